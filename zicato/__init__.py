@@ -1,0 +1,45 @@
+"""Evolve and gate an LLM agent's harness. The names in `__all__` are the public surface."""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from zicato.errors import InfrastructureError
+    from zicato.mutation.point import Point
+    from zicato.proposing.request import Feedback, PastExperiment, ProposalRequest
+    from zicato.running.context import RunContext, current_run
+    from zicato.running.result import RunResult, Violation
+
+__all__ = [
+    "Feedback",
+    "InfrastructureError",
+    "PastExperiment",
+    "Point",
+    "ProposalRequest",
+    "RunContext",
+    "RunResult",
+    "Violation",
+    "current_run",
+]
+
+# Imported on first use, because every harness process pays for what is imported here.
+_HOMES = {
+    "Feedback": "proposing.request",
+    "InfrastructureError": "errors",
+    "PastExperiment": "proposing.request",
+    "Point": "mutation.point",
+    "ProposalRequest": "proposing.request",
+    "RunContext": "running.context",
+    "RunResult": "running.result",
+    "Violation": "running.result",
+    "current_run": "running.context",
+}
+
+if not TYPE_CHECKING:  # or type checkers would accept any name
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'zicato' has no attribute {name!r}")
+        return getattr(importlib.import_module(f"zicato.{_HOMES[name]}"), name)

@@ -1,0 +1,3 @@
+from zicato.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""What users write: settings, board, brief and scoring, and the hash that identifies them."""

@@ -1,0 +1,208 @@
+"""`board.jsonl`: the tasks on which generations are compared."""
+
+from __future__ import annotations
+
+import json
+import re
+import unicodedata
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal, Self
+
+from pydantic import Field, ValidationError, field_validator, model_validator
+
+from zicato.contract.expectations import Expectation, Judge
+from zicato.contract.validation import AtLeastOne, Positive, Share, Strict, Text, explain
+from zicato.errors import ConfigError, suggest
+from zicato.text import one_line, parse_json
+
+MAX_LINE_CHARACTERS = 4 * 2**20
+MAX_ID_BYTES = 200
+DEFAULT_EMULATED_TURNS = 8
+HOLDOUT_TAG = "holdout"
+
+_NEEDS = {
+    "single_turn": "input",
+    "multi_turn_scripted": "turns",
+    "multi_turn_emulated": "user_persona",
+}
+
+
+class Turn(Strict):
+    user: str
+
+
+class Persona(Strict):
+    goal: Text
+    constraints: list[str] = Field(default_factory=list)
+    stop_when: str = ""
+
+    @field_validator("constraints", mode="before")
+    @classmethod
+    def _as_list(cls, value: Any) -> Any:
+        return [value] if isinstance(value, str) else value
+
+
+class Entry(Strict):
+    id: str
+    kind: Literal["single_turn", "multi_turn_scripted", "multi_turn_emulated"] = "single_turn"
+    input: str | None = None
+    turns: list[Turn] | None = Field(default=None, min_length=1)
+    user_persona: Persona | None = None
+    max_turns: AtLeastOne | None = None
+    wall_clock_budget_seconds: Positive = 120
+    weight: Positive = 1
+    min_pass_rate: Share | None = None
+    tags: list[Text] = Field(default_factory=list)
+    context: dict[str, Any] = Field(default_factory=dict)
+    expectations: list[Expectation] = Field(default_factory=list)
+    judges: list[Judge] = Field(default_factory=list)
+
+    @classmethod
+    def respell(cls, data: dict[str, Any]) -> dict[str, Any]:
+        data = {k: v for k, v in data.items() if v is not None or k not in cls._keys()}
+        for short, full in [
+            ("budget_s", "wall_clock_budget_seconds"),
+            ("expectation", "expectations"),
+        ]:
+            if short in data:
+                if full in data:
+                    raise ValueError(f'give "{short}" or "{full}", not both.')
+                value = data.pop(short)
+                data[full] = [value] if short == "expectation" else value
+        return data
+
+    @classmethod
+    def _keys(cls) -> list[str]:
+        return [*cls.model_fields, "budget_s", "expectation"]
+
+    @classmethod
+    def advice(cls, key: str) -> str:
+        return suggest(key, cls._keys())
+
+    @field_validator("id")
+    @classmethod
+    def _check_id(cls, name: str) -> str:
+        # Marks (M) are part of the letters of many scripts.
+        allowed = all(c in "_-." or unicodedata.category(c)[0] in "LNM" for c in name)
+        if not allowed or not name.strip("."):
+            raise ValueError('may hold only letters, digits, "_", "-" and ".", and is not a path.')
+        if len(name.encode()) > MAX_ID_BYTES:
+            raise ValueError(f"is longer than the limit of {MAX_ID_BYTES} bytes.")
+        return name
+
+    @model_validator(mode="after")
+    def _check_kind(self) -> Self:
+        for kind, key in _NEEDS.items():
+            if kind != self.kind and getattr(self, key) is not None:
+                raise ValueError(f'"{key}" needs "kind": "{kind}", and this is {self.kind}.')
+        if getattr(self, _NEEDS[self.kind]) is None:
+            raise ValueError(f'a {self.kind} entry needs "{_NEEDS[self.kind]}".')
+        if self.min_pass_rate is not None and not self.has_verdict:
+            raise ValueError('"min_pass_rate" needs an expectation that can pass or fail.')
+        if len({judge.name for judge in self.judges}) < len(self.judges):
+            raise ValueError("two judges have the same name. Rename one.")
+        return self
+
+    @property
+    def has_verdict(self) -> bool:
+        return any(expectation.has_verdict for expectation in self.expectations)
+
+    @property
+    def script(self) -> list[str]:
+        """The user's messages, where they are known beforehand."""
+        if self.input is not None:
+            return [self.input]
+        return [turn.user for turn in self.turns or []][: self.max_turns]
+
+    @property
+    def needs_model(self) -> bool:
+        """Whether the auxiliary model plays the user or grades."""
+        return (
+            self.user_persona is not None
+            or any(expectation.kind == "rubric" for expectation in self.expectations)
+            or any(judge.mode == "inline" for judge in self.judges)
+        )
+
+    @property
+    def graders(self) -> list[str]:
+        """The predicates and Python judges that this entry names."""
+        return [e.spec for e in self.expectations if e.kind == "predicate"] + [
+            judge.body for judge in self.judges if judge.mode == "python"
+        ]
+
+
+class BoardMeta(Strict):
+    board_meta: Literal[True] = True
+    disable_drift: list[str] = Field(default_factory=list)
+    judge_only: bool = False
+
+
+@dataclass(frozen=True)
+class Board:
+    entries: list[Entry]
+    meta: BoardMeta = field(default_factory=BoardMeta)
+    lines: dict[str, int] = field(default_factory=dict)
+
+    @cached_property
+    def by_id(self) -> dict[str, Entry]:
+        return {entry.id: entry for entry in self.entries}
+
+
+def parse_board(text: str, name: str) -> Board:
+    """Raises `ConfigError` with every problem of the file."""
+    entries: list[Entry] = []
+    meta: BoardMeta | None = None
+    lines: dict[str, int] = {}
+    seen: dict[str, int] = {}
+    problems: list[str] = []
+    # Not splitlines(), which also splits at separators that JSON allows inside a string.
+    for number, line in enumerate(text.split("\n"), 1):
+        if not line.strip():
+            continue
+        try:
+            item = _parse_line(line, f"{name}:{number}")
+        except ConfigError as error:
+            problems += error.problems
+            continue
+        if isinstance(item, BoardMeta):
+            if entries or meta:
+                problems.append(f'{name}:{number}: "board_meta" belongs on the first line, once.')
+            meta = item
+            continue
+        # Ids name folders, and many file systems ignore case and Unicode form.
+        folded = unicodedata.normalize("NFC", item.id).casefold()
+        if (first := seen.setdefault(folded, number)) != number:
+            problems.append(
+                f'{name}:{number}: entry "{item.id}": line {first} has the same id '
+                "(letter case aside). Rename one."
+            )
+        entries.append(item)
+        lines[item.id] = number
+    if problems:
+        raise ConfigError(*problems)
+    return Board(entries, meta or BoardMeta(), lines)
+
+
+def _parse_line(line: str, where: str) -> Entry | BoardMeta:
+    if len(line) > MAX_LINE_CHARACTERS:
+        raise ConfigError(f"{where}: longer than the limit of {MAX_LINE_CHARACTERS:,} characters.")
+    remedy = "Write one JSON object per line."
+    try:
+        data = parse_json(line)
+    except json.JSONDecodeError as error:
+        cause = f"{error.msg.removesuffix(' at')} at column {error.colno}"
+        raise ConfigError(f"{where}: not valid JSON: {cause}. {remedy}") from None
+    if not isinstance(data, dict):
+        raise ConfigError(f"{where}: not a JSON object. {remedy}")
+    if re.search(r"[\ud800-\udfff]", json.dumps(data, ensure_ascii=False)):
+        raise ConfigError(f"{where}: a \\u escape is half of a character. Write the whole one.")
+    try:
+        return (BoardMeta if "board_meta" in data else Entry).model_validate(data)
+    except ValidationError as error:
+        if isinstance(data.get("id"), str):
+            where += f': entry "{one_line(data["id"], 80)}"'
+        messages = [message for _, message in explain(error)]
+        if "expectation" in data:
+            messages = [m.replace("expectations.0", "expectation", 1) for m in messages]
+        raise ConfigError(*(f"{where}: {message}" for message in messages)) from None

@@ -1,0 +1,88 @@
+"""The contract hash. Edits that change no meaning change no hash.
+
+Defaults are left out, so a key added by a later release rolls nobody's epoch.
+"""
+
+from __future__ import annotations
+
+import importlib.util
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from zicato.contract.board import Entry
+from zicato.contract.loading import Contract, source_files
+from zicato.contract.scoring import Scoring
+from zicato.contract.settings import Project
+from zicato.hashing import digest
+
+SIGNIFICANT_DIGITS = 12
+
+
+def components(project: Project, contract: Contract) -> dict[str, str]:
+    """A hash for each of the five components. `digest` of the result is the contract hash."""
+    settings, board = project.settings, contract.board
+
+    def sources(specs: Iterable[str]) -> dict[str, list[str]]:
+        return {spec: _sources(contract.sources[spec]) for spec in set(specs)}
+
+    proposer: list[Any] = ["search"]
+    if settings.proposer not in ("auto", "search"):
+        files = source_files(project, settings.proposer, project.where("proposer"))
+        proposer = [settings.proposer, _sources(files)]
+    parts = {
+        "board": {
+            "entries": {entry.id: canonical_entry(entry) for entry in board.entries},
+            "disable_drift": sorted({kind.lower() for kind in board.meta.disable_drift}),
+            "judge_only": board.meta.judge_only,
+            "graders": sources(spec for entry in board.entries for spec in entry.graders),
+        },
+        "brief": canonical_text(contract.texts.brief),
+        "scoring": [canonical_scoring(contract.scoring), sources(contract.scoring.plugins)],
+        "harness": {
+            "entrypoint": settings.entrypoint,
+            "mutable_trees": sorted(set(settings.mutable_trees)),
+            "mutable_files": sorted(set(settings.mutable_files)),
+        },
+        "proposer": proposer,
+    }
+    return {name: digest(part) for name, part in parts.items()}
+
+
+def canonical_entry(entry: Entry) -> Any:
+    data = _changes(_plain(entry.model_dump()), _plain(Entry(id="_", input="").model_dump()))
+    data |= {"id": entry.id, "input": entry.input, "context": entry.context}
+    data["tags"] = sorted(set(entry.tags))
+    for unordered in ("expectations", "judges"):
+        data[unordered] = sorted(data.get(unordered, []), key=digest)
+    return data
+
+
+def canonical_scoring(scoring: Scoring) -> Any:
+    return _changes(_plain(scoring.model_dump()), _plain(Scoring().model_dump()))
+
+
+def canonical_text(text: str) -> str:
+    return "\n".join(line.rstrip() for line in text.split("\n")).strip("\n")
+
+
+def _sources(files: Iterable[Path]) -> list[str]:
+    return [digest(canonical_text(importlib.util.decode_source(f.read_bytes()))) for f in files]
+
+
+def _plain(value: Any) -> Any:
+    """`value` without float noise, and with 1.0 written as 1."""
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_plain(item) for item in value]
+    if isinstance(value, float):
+        rounded = float(f"{value:.{SIGNIFICANT_DIGITS}g}")
+        return int(rounded) if rounded.is_integer() else rounded
+    return value
+
+
+def _changes(value: Any, default: Any) -> Any:
+    if not (isinstance(value, dict) and isinstance(default, dict)):
+        return value
+    return {k: _changes(v, default.get(k)) for k, v in value.items() if v != default.get(k)}

@@ -1,0 +1,137 @@
+"""A project's contract, read and checked as a whole."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from zicato import importing
+from zicato.contract.board import Board, parse_board
+from zicato.contract.scoring import Scoring, parse_scoring
+from zicato.contract.settings import Project
+from zicato.contract.validation import line_of
+from zicato.errors import ConfigError, describe, suggest
+from zicato.text import one_line, read_text
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Texts:
+    """The three contract files as written, which is how an epoch freezes them."""
+
+    board: str
+    brief: str
+    scoring: str
+
+
+@dataclass(frozen=True)
+class Contract:
+    texts: Texts
+    board: Board
+    scoring: Scoring
+    sources: dict[str, list[Path]]
+    """The files that define each predicate, judge and scoring plugin."""
+    warnings: list[str]
+
+
+def read_texts(project: Project) -> Texts:
+    settings = project.settings
+    if not project.board.is_file():
+        raise ConfigError(
+            f"{settings.board}: no such file. Write a board, or run `zicato init` for a start."
+        )
+
+    def optional(name: str) -> str:
+        return read_text(project.root / name, name) if (project.root / name).exists() else ""
+
+    board = read_text(project.board, settings.board)
+    return Texts(board, optional(settings.brief), optional(settings.scoring))
+
+
+def load_contract(project: Project, texts: Texts, structures: Collection[str] | None) -> Contract:
+    """Raises `ConfigError` with every problem found. `structures` is None where none will run."""
+    settings = project.settings
+    problems: list[str] = []
+
+    def attempt(step: Callable[[], T], otherwise: T) -> T:
+        try:
+            return step()
+        except ConfigError as error:
+            problems.extend(error.problems)
+            return otherwise
+
+    board = attempt(lambda: parse_board(texts.board, settings.board), Board([]))
+    if not board.entries and not problems:
+        problems.append(f"{settings.board}: has no entry. Add one with `zicato board add`.")
+    scoring, warnings = attempt(
+        lambda: parse_scoring(texts.scoring, settings.scoring), (Scoring(), list[str]())
+    )
+
+    def in_scoring(*keys: str) -> str:
+        return f"{settings.scoring}:{line_of(texts.scoring, keys)}"
+
+    def in_board(entry: str) -> str:
+        return f'{settings.board}:{board.lines[entry]}: entry "{entry}"'
+
+    places = {spec: in_board(e.id) for e in reversed(board.entries) for spec in e.graders}
+    for key in ("drift_reducer", "scalar_fn"):
+        if spec := getattr(scoring, key):
+            places[spec] = f"{in_scoring(key)}: {key}"
+    sources = {}
+    for spec, where in places.items():
+        try:
+            sources[spec] = source_files(project, spec, where)
+        except ConfigError as error:
+            problems += error.problems
+
+    needy = [entry.id for entry in board.entries if entry.needs_model]
+    if needy and settings.auxiliary_call_llm is None:
+        problems.append(
+            f"{in_board(needy[0])}: rubrics, inline judges and emulated users need a model. "
+            'Set auxiliary_call_llm in [tool.zicato], such as "openai:MODEL".'
+        )
+    name = scoring.tournament.structure
+    if structures is not None and name not in structures:
+        where = in_scoring("tournament", "structure")
+        problems.append(f'{where}: unknown structure "{name}". {suggest(name, structures)}')
+    if board.entries:
+        problems += [f"{in_scoring('board_ids')}: {p}" for p in _unknown_ids(scoring, board)]
+    if problems:
+        raise ConfigError(*problems)
+
+    judges = {judge.name for entry in board.entries for judge in entry.judges}
+    warnings += [
+        f'{in_scoring("per_judge_weights", name)}: no judge on the board is named "{name}", '
+        "so its weight has no effect."
+        for name in scoring.per_judge_weights
+        if name not in judges
+    ]
+    return Contract(texts, board, scoring, sources, warnings)
+
+
+def _unknown_ids(scoring: Scoring, board: Board) -> Iterator[str]:
+    if scoring.tournament.structure == "racing":
+        for name in scoring.tournament.params.get("board_ids", []):
+            if name not in board.by_id:
+                yield f'board_ids: no entry "{name}". {suggest(name, board.by_id)}'
+
+
+def source_files(project: Project, spec: str, where: str) -> list[Path]:
+    """Import a callable from the working tree, and give the files that name and define it."""
+    for folder in (project.root / "src", project.root):
+        if folder.is_dir() and str(folder) not in sys.path:
+            sys.path.insert(0, str(folder))
+    try:
+        found = importing.load(spec)
+    except (Exception, SystemExit) as error:
+        raise ConfigError(
+            f'{where}: cannot import "{spec}": {one_line(describe(error))}. '
+            "Check the name; the folder of pyproject.toml is importable."
+        ) from None
+    names = {importing.split_spec(spec)[0], getattr(found, "__module__", "")}
+    files = (getattr(sys.modules.get(name), "__file__", None) for name in sorted(names, key=str))
+    return [Path(file) for file in files if file and file.endswith(".py")]

@@ -1,0 +1,221 @@
+"""`scoring.json`: how runs become a loss, and what the gate asks of a challenger."""
+
+from __future__ import annotations
+
+import json
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, Field, ValidationError, field_validator, model_validator
+
+from zicato.contract.expectations import Severity
+from zicato.contract.tournament import Tournament
+from zicato.contract.validation import (
+    AtLeastOne,
+    Count,
+    NonNegative,
+    Positive,
+    Spec,
+    Strict,
+    Text,
+    explain,
+    line_of,
+)
+from zicato.errors import ConfigError, suggest
+from zicato.text import parse_json
+
+_TRANSFORM_PARAMS = {"pow": {"exponent"}, "cap": {"max"}, "clip": {"lo", "hi"}}
+_CHANNEL_SPELLINGS = {"drift_weight": "drift:", "runtime_weight": "runtime:"}
+_WITHOUT_EFFECT = ("telemetry_dialect", "experimental")
+_PARAMS_WITHOUT_EFFECT = ("resolver", "rating")
+
+
+def _channel(name: str) -> str:
+    if not re.fullmatch(r"[a-z][a-z0-9_]*:", name):
+        raise ValueError('a channel is a lower-case name and a colon, such as "cost:".')
+    return name
+
+
+def _kind(name: str) -> str:
+    if name != name.lower().strip():
+        raise ValueError(f'drift kinds are lower-case. Write "{name.lower().strip()}".')
+    return name
+
+
+Channel = Annotated[str, AfterValidator(_channel)]
+Kind = Annotated[str, AfterValidator(_kind)]
+
+
+class Transform(Strict):
+    op: Literal["linear", "pow", "harmonic", "cap", "clip", "log1p"]
+    exponent: Positive | None = None
+    max: float | None = None
+    lo: float | None = None
+    hi: float | None = None
+
+    @property
+    def params(self) -> dict[str, float]:
+        return self.model_dump(exclude={"op"}, exclude_none=True)
+
+    @model_validator(mode="after")
+    def _check_params(self) -> Self:
+        params, needed = self.params, _TRANSFORM_PARAMS.get(self.op, set())
+        if set(params) != needed:
+            takes = " and ".join(f'"{name}"' for name in sorted(needed)) or "no parameter"
+            raise ValueError(f'"{self.op}" takes {takes}.')
+        if self.op == "clip" and params["lo"] > params["hi"]:
+            raise ValueError('"lo" is above "hi". Swap them.')
+        return self
+
+
+class Ladder(Strict):
+    enabled: bool = True
+    threshold: NonNegative | None = None
+    budget: Count = 16
+    noise_scale: NonNegative = 0
+
+
+class Overfitting(Strict):
+    enabled: bool = True
+    holdout_fraction: Annotated[float, Field(ge=0, lt=1)] = 0.3
+    min_board_size_for_split: Count = 6
+    rotate_holdout: bool = True
+    restrict_proposer_visibility: bool = True
+    random_baseline_every_n: Count = 0
+    max_generations_per_contract: Count | None = None
+    ladder: Ladder = Ladder()
+
+
+class ProposerQuality(Strict):
+    best_of_n: AtLeastOne = 3
+    critique_enabled: bool = True
+    screen_entries: Count = 0
+    screen_veto_only: bool = False
+    process_exemplars: Count = 0
+    recombine: bool = False
+
+
+class ExperimentMemory(Strict):
+    cross_epoch: bool = False
+
+
+class SequentialGate(Strict):
+    enabled: bool = False
+    alpha: Annotated[float, Field(gt=0.001, le=0.5)] = 0.05
+    min_gain: Positive = 0.05
+    max_sweeps: Annotated[int, Field(ge=1, le=1000)] = 32
+
+
+class Scoring(Strict):
+    pass_weight: NonNegative = 1
+    severity_weights: dict[Severity, NonNegative] = Field(
+        default={"info": 1.0, "warning": 3.0, "critical": 10.0}
+    )
+    per_kind_weights: dict[Kind, NonNegative] = Field(default={})
+    per_judge_weights: dict[str, NonNegative] = Field(default={})
+    default_judge_weight: NonNegative = 1
+    plan_revision_weight: NonNegative = 0.5
+    task_failure_weight: NonNegative = 10
+    not_completed_weight: NonNegative = 50
+    namespace_weights: dict[Channel, float] = Field(
+        default={
+            "drift:": 1.0,
+            "judge:": 1.0,
+            "failure:": 1.0,
+            "runtime:": 0.0,
+            "cost:": 0.00001,
+            "latency:": 0.0001,
+            "rubric:": -1.0,
+            "output:": 0.0,
+            "schema:": 5.0,
+        }
+    )
+    namespace_monotonicity: dict[Channel, bool] = Field(default={"rubric:": True, "schema:": True})
+    promote_margin: NonNegative = 0.01
+    holdout_margin: NonNegative | None = None
+    holdout_entry_regression_budget: Count = 0
+    pass_rate_monotonicity: bool = True
+    pass_rate_monotonicity_scope: Literal["per_entry", "aggregate"] = "per_entry"
+    diff_complexity_weight: NonNegative = 0
+    diff_complexity_ceiling: NonNegative = 0
+    regression_gate_enabled: bool = False
+    regression_test_command: list[Text] = Field(default=["pytest", "tests/", "-q"], min_length=1)
+    regression_timeout_s: Positive = 600
+    block_on_containment_violation: bool = True
+    block_on_gate_contradiction: bool = True
+    pass_transform: Transform | None = None
+    drift_kind_aggregation: dict[Kind, Transform] = Field(default={})
+    drift_reducer: Spec | None = None
+    scalar_fn: Spec | None = None
+    tournament: Tournament = Tournament()
+    overfitting: Overfitting = Overfitting()
+    proposer_quality: ProposerQuality = ProposerQuality()
+    experiment_memory: ExperimentMemory = ExperimentMemory()
+    sequential_gate: SequentialGate = SequentialGate()
+
+    @classmethod
+    def respell(cls, data: dict[str, Any]) -> dict[str, Any]:
+        for key in _WITHOUT_EFFECT:
+            data.pop(key, None)
+        for key in ("drift_reducer", "scalar_fn", "drift_kind_aggregation"):
+            if data.get(key) in ("", None):
+                data.pop(key, None)
+        for key, channel in _CHANNEL_SPELLINGS.items():
+            if key in data and isinstance(weights := data.get("namespace_weights", {}), dict):
+                weight = data.pop(key)
+                if weights.get(channel, weight) != weight:
+                    raise ValueError(f'"{key}" and the "{channel}" weight disagree. Keep one.')
+                data["namespace_weights"] = {**weights, channel: weight}
+        return data
+
+    @classmethod
+    def advice(cls, key: str) -> str:
+        if key == "pass_exponent":
+            return 'Write "pass_transform": {"op": "pow", "exponent": N} in its place.'
+        return suggest(key, [*cls.model_fields, *_CHANNEL_SPELLINGS])
+
+    @field_validator("severity_weights", "namespace_weights", "namespace_monotonicity")
+    @classmethod
+    def _over_defaults(cls, given: dict[str, Any], info: Any) -> dict[str, Any]:
+        merged = {**cls.model_fields[info.field_name].default, **given}
+        if info.field_name == "namespace_weights" and merged["failure:"] <= 0:
+            raise ValueError('"failure:" must stay above 0, or crashing would be free.')
+        return merged
+
+    @model_validator(mode="after")
+    def _check_gates(self) -> Self:
+        if self.sequential_gate.enabled and self.tournament.confidence_threshold is not None:
+            raise ValueError(
+                '"sequential_gate" and "promote_confidence_threshold" are two gates. Keep one.'
+            )
+        return self
+
+    @property
+    def plugins(self) -> list[str]:
+        return [spec for spec in (self.drift_reducer, self.scalar_fn) if spec]
+
+
+def parse_scoring(text: str, name: str) -> tuple[Scoring, list[str]]:
+    """The scoring, and warnings about it. Raises `ConfigError` with every problem of the file."""
+    data = scoring_data(text, name)
+    ignored = [key for key in _WITHOUT_EFFECT if key in data]
+    if isinstance(block := data.get("tournament"), dict) and isinstance(block.get("params"), dict):
+        params = block["params"]
+        ignored += [key for key in _PARAMS_WITHOUT_EFFECT if params.pop(key, None) is not None]
+    try:
+        scoring = Scoring.model_validate(data)
+    except ValidationError as error:
+        raise ConfigError(
+            *(f"{name}:{line_of(text, place)}: {message}" for place, message in explain(error))
+        ) from None
+    return scoring, [f'{name}:{line_of(text, [key])}: "{key}" has no effect.' for key in ignored]
+
+
+def scoring_data(text: str, name: str) -> dict[str, Any]:
+    try:
+        data = parse_json(text) if text.strip() else {}
+    except json.JSONDecodeError as error:
+        raise ConfigError(f"{name}:{error.lineno}: not valid JSON: {error.msg}.") from None
+    if not isinstance(data, dict):
+        raise ConfigError(f"{name}:1: must be a JSON object, such as {{}}.")
+    return data

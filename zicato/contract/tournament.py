@@ -1,0 +1,99 @@
+"""The `tournament` block of `scoring.json`: a structure's name, and its params."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, ValidationInfo, field_validator
+
+from zicato.contract.validation import AtLeastOne, Count, Positive, Strict, Text
+
+FieldSize = Annotated[int, Field(ge=1, le=1024)]
+Replicates = Annotated[int, Field(ge=1, le=1000)]
+
+
+class Params(Strict):
+    """What every structure takes."""
+
+    field_size: FieldSize = 2
+    replicates: Replicates = 1
+    promote_confidence_threshold: Annotated[float, Field(gt=0, lt=1)] | None = None
+    promote_confidence_replicates: Replicates = 32
+
+
+class GauntletParams(Params):
+    field_size: Literal[1] = 1
+
+    @field_validator("field_size", mode="before")
+    @classmethod
+    def _one_challenger(cls, size: Any) -> Any:
+        if size != 1:
+            raise ValueError('a gauntlet has one challenger. For a field, choose "racing".')
+        return size
+
+
+class BracketParams(Params):
+    replicates: Replicates = 2
+
+
+class SwissParams(BracketParams):
+    rounds_n: Replicates = 4
+
+
+class RacingParams(Params):
+    eta: int = 2
+    board_fraction: Annotated[float, Field(gt=0, le=1)] = 0.25
+    rung0_board_size: Count = 0
+    board_ids: list[str] | None = Field(default=None, min_length=1)
+    matchup_budget_seconds: Positive | None = None
+    final_rung_budget_seconds: Positive | None = None
+
+    @field_validator("eta")
+    @classmethod
+    def _at_least_halving(cls, eta: int) -> int:
+        return max(2, eta)
+
+
+class ClimbParams(Params):
+    field_size: FieldSize = 8
+    stages: Replicates = 6
+    slice_size: AtLeastOne | None = None
+
+
+BUILT_IN: dict[str, type[Params]] = {
+    "gauntlet": GauntletParams,
+    "swiss": SwissParams,
+    "single_elim": BracketParams,
+    "double_elim": BracketParams,
+    "racing": RacingParams,
+    "climb": ClimbParams,
+}
+
+
+class Tournament(Strict):
+    structure: Text = "gauntlet"
+    params: dict[str, Any] = Field(default={})
+    """Only what differs from the defaults, so that spelling out a default changes no hash."""
+
+    @field_validator("params")
+    @classmethod
+    def _check_params(cls, params: dict[str, Any], info: ValidationInfo) -> dict[str, Any]:
+        given = {key: value for key, value in params.items() if value is not None}
+        if model := BUILT_IN.get(info.data.get("structure", "")):
+            return model.model_validate(given).model_dump(exclude_defaults=True)
+        _common(given)
+        return given
+
+    @property
+    def resolved(self) -> Params:
+        """The params with their defaults; for another package's structure, the common ones."""
+        model = BUILT_IN.get(self.structure)
+        return model.model_validate(self.params) if model else _common(self.params)
+
+    @property
+    def confidence_threshold(self) -> float | None:
+        return self.params.get("promote_confidence_threshold")
+
+
+def _common(params: dict[str, Any]) -> Params:
+    return Params.model_validate({k: v for k, v in params.items() if k in Params.model_fields})

@@ -1,0 +1,110 @@
+"""The base of every model that users write, and its errors in users' words."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from typing import Annotated, Any
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    ModelWrapValidatorHandler,
+    ValidationError,
+    model_validator,
+)
+from pydantic_core import InitErrorDetails, PydanticCustomError
+
+from zicato.errors import suggest
+from zicato.importing import is_spec
+from zicato.text import one_line
+
+Location = tuple[int | str, ...]
+
+
+class Strict(BaseModel):
+    """Frozen, with no coercion, no unknown key and only finite numbers."""
+
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, strict=True, allow_inf_nan=False, defer_build=True
+    )
+
+    @classmethod
+    def respell(cls, data: dict[str, Any]) -> dict[str, Any]:
+        """Rewrite other spellings of a key to the one that the model has."""
+        return data
+
+    @classmethod
+    def advice(cls, key: str) -> str:
+        return suggest(key, cls.model_fields)
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _advise_on_unknown_keys(cls, data: Any, handler: ModelWrapValidatorHandler[Any]) -> Any:
+        try:
+            return handler(cls.respell(dict(data)) if isinstance(data, dict) else data)
+        except ValidationError as error:
+            details = [
+                InitErrorDetails(
+                    type=PydanticCustomError("worded", "{text}", {"text": cls._word(item)}),
+                    loc=item["loc"],
+                    input=item["input"],
+                )
+                for item in error.errors()
+            ]
+            raise ValidationError.from_exception_data(cls.__name__, details) from None
+
+    @classmethod
+    def _word(cls, error: Any) -> str:
+        key = str(error["loc"][-1]) if error["loc"] else ""
+        message: str = error["msg"]
+        match error["type"]:
+            case "worded":
+                return message
+            case "extra_forbidden":
+                return f'unknown key "{one_line(key)}". {cls.advice(key)}'
+            case "missing":
+                return f'the key "{key}" is missing.'
+            case "value_error":
+                return message.removeprefix("Value error, ")
+            case "model_type" | "dict_type":
+                message = "Input should be an object"
+        given = one_line(json.dumps(error["input"], default=str, ensure_ascii=False), 60)
+        return f"{re.sub('^(Input|String|List) ', '', message)}, not {given}."
+
+
+def explain(error: ValidationError) -> Iterator[tuple[Location, str]]:
+    """Each problem's place in the data, and a message that starts with that place."""
+    for item in error.errors():
+        location, message = item["loc"], item["msg"]
+        named_in_message = message.startswith(("unknown key", "the key"))
+        path = ".".join(map(str, location[:-1] if named_in_message else location))
+        yield location, f"{one_line(path)}: {message}" if path else message
+
+
+def line_of(text: str, location: Sequence[int | str]) -> int:
+    """The line of a JSON or TOML text on which the deepest key of `location` is written."""
+    position = 0
+    for key in location:
+        pattern = re.compile(rf"""(?<![\w-])["']?{re.escape(str(key))}["']?\s*[:=\]]""")
+        if isinstance(key, str) and (found := pattern.search(text, position)):
+            position = found.start()
+    return text.count("\n", 0, position) + 1
+
+
+def _check_spec(text: str) -> str:
+    if not is_spec(text):
+        raise ValueError(f'"{one_line(text)}" does not name a callable. Write "pkg.module:name".')
+    return text
+
+
+Spec = Annotated[str, AfterValidator(_check_spec)]
+NonNegative = Annotated[float, Field(ge=0)]
+Positive = Annotated[float, Field(gt=0)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Count = Annotated[int, Field(ge=0)]
+AtLeastOne = Annotated[int, Field(ge=1)]
+Text = Annotated[str, Field(min_length=1)]

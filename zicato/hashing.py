@@ -1,0 +1,17 @@
+"""Hashes that are the same on every machine and in every process."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+
+
+def digest(value: object) -> str:
+    """The SHA-256 of a JSON value, whatever the order of its keys."""
+    text = json.dumps(value, sort_keys=True, separators=(",", ":"))
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def derive_seed(*parts: object) -> int:
+    """31 bits, which every random generator and model API accepts."""
+    return int(digest(parts)[:8], 16) >> 1

@@ -1,0 +1,112 @@
+"""Rows of CSV, TSV, JSON and JSONL files, as people and spreadsheets save them. Cells stay text."""
+
+from __future__ import annotations
+
+import csv
+import io
+import json
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from zicato.errors import ConfigError, suggest
+from zicato.text import MAX_FILE_BYTES, read_text
+
+_SEPARATORS = ",;\t|"
+_HEADER_WITHIN_ROWS = 20
+
+
+class Row(NamedTuple):
+    line: int
+    cells: dict[str, str]
+
+
+def read_rows(path: Path, name: str, columns: Sequence[str]) -> list[Row]:
+    """The named columns of every row that is not empty."""
+    text = read_text(path, name)
+    if path.suffix.lower() in (".jsonl", ".ndjson", ".json"):
+        rows = _json_rows(text, name, columns)
+    else:
+        rows = _delimited_rows(text, name, columns)
+    return [row for row in rows if any(cell.strip() for cell in row.cells.values())]
+
+
+def _fold(heading: str) -> str:
+    return re.sub(r"[\s_-]+", " ", heading).strip().casefold()
+
+
+def _positions(header: Sequence[str], columns: Sequence[str], where: str) -> dict[str, int]:
+    positions = {}
+    for column in columns:
+        found = [i for i, heading in enumerate(header) if _fold(heading) == _fold(column)]
+        if not found:
+            raise ConfigError(f'{where}: no column "{column}". {suggest(column, header)}')
+        if len(found) > 1:
+            raise ConfigError(f'{where}: two columns are named "{column}". Rename one.')
+        positions[column] = found[0]
+    return positions
+
+
+def _json_rows(text: str, name: str, columns: Sequence[str]) -> Iterator[Row]:
+    # Numbers are kept as they were typed: 1e5 and 1.10 are not 100000.0 and 1.1.
+    decoder = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
+    between = re.compile(r"[\s,\[\]]*")
+    position, line = 0, 1
+    while (gap := between.match(text, position)) and gap.end() < len(text):
+        line += gap[0].count("\n")
+        try:
+            record, position = decoder.raw_decode(text, gap.end())
+        except json.JSONDecodeError as error:
+            raise ConfigError(f"{name}:{error.lineno}: not valid JSON: {error.msg}.") from None
+        except RecursionError:
+            raise ConfigError(f"{name}:{line}: nested too deeply.") from None
+        if not isinstance(record, dict):
+            raise ConfigError(f"{name}:{line}: each row must be a JSON object.")
+        if record:
+            values = list(record.values())
+            cells = {}
+            for column, at in _positions(list(record), columns, f"{name}:{line}").items():
+                if isinstance(value := values[at], dict | list):
+                    raise ConfigError(f'{name}:{line}: "{column}" must be text, not nested JSON.')
+                cells[column] = json.dumps(value) if isinstance(value, bool) else value or ""
+            yield Row(line, cells)
+        line += text.count("\n", gap.end(), position)
+
+
+def _delimited_rows(text: str, name: str, columns: Sequence[str]) -> Iterator[Row]:
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_FILE_BYTES))
+    separator, header_line = _find_header(text, columns)
+    lines = io.StringIO(text).readlines()[header_line - 1 :]
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    line = header_line
+    try:
+        header = next(reader, [])
+        positions = _positions(header, columns, f"{name}:{line}")
+        line = header_line + reader.line_num
+        for cells in reader:
+            filled = [i for i, cell in enumerate(cells) if cell.strip()]
+            if filled and (filled[-1] >= len(header) or len(cells) <= max(positions.values())):
+                raise ConfigError(
+                    f"{name}:{line}: {len(cells)} cells under a header of {len(header)}. "
+                    f"Give every column, and quote a cell that contains {separator!r}."
+                )
+            if filled and cells != header:
+                yield Row(line, {column: cells[at] for column, at in positions.items()})
+            line = header_line + reader.line_num
+    except csv.Error as error:
+        raise ConfigError(f"{name}:{line}: {error}. Check this row's quotes.") from None
+
+
+def _find_header(text: str, columns: Sequence[str]) -> tuple[str, int]:
+    """The separator and line that show most of the wanted columns, so that nothing is guessed."""
+    wanted = {_fold(column) for column in columns}
+
+    def fit(candidate: tuple[str, int]) -> tuple[int, int, int]:
+        separator, number = candidate
+        cells = next(csv.reader([head[number - 1]], delimiter=separator, skipinitialspace=True))
+        return len(wanted & {_fold(cell) for cell in cells}), -number, len(cells)
+
+    head = text.split("\n", _HEADER_WITHIN_ROWS)[:_HEADER_WITHIN_ROWS]
+    candidates = [(s, n) for n, line in enumerate(head, 1) if line.strip() for s in _SEPARATORS]
+    return max(candidates, key=fit, default=(",", 1))

@@ -1,0 +1,105 @@
+"""Reading users' text files and JSON, within stated limits."""
+
+from __future__ import annotations
+
+import json
+import math
+import re
+from pathlib import Path
+from typing import Any
+
+from zicato.errors import ConfigError
+
+MAX_FILE_BYTES = 64 * 2**20
+MAX_NESTING = 64
+
+
+def read_text(path: Path, name: str) -> str:
+    """A UTF-8 file's text with LF line ends. `name` is what errors call the file."""
+    try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise ConfigError(f"{name}: larger than the limit of {MAX_FILE_BYTES // 2**20} MB.")
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise ConfigError(f"{name}: cannot be read: {error.strerror}.") from None
+    except UnicodeDecodeError as error:
+        raise not_utf8(name, error) from None
+
+
+def not_utf8(name: str, error: UnicodeDecodeError) -> ConfigError:
+    line = error.object.count(b"\n", 0, error.start) + 1
+    return ConfigError(f"{name}:{line}: not UTF-8 text. Save the file as UTF-8.")
+
+
+def parse_json(text: str) -> Any:
+    """Strict JSON: no repeated key, no number that is not finite, bounded nesting.
+
+    Raises `json.JSONDecodeError`, whose `lineno` points at the cause.
+    """
+
+    def refuse(cause: str, pattern: str, occurrence: int = 0) -> json.JSONDecodeError:
+        spots = [match.start() for match in re.finditer(pattern, text)][occurrence:]
+        return json.JSONDecodeError(cause, text, spots[0] if spots else 0)
+
+    def number(token: str) -> float:
+        if not math.isfinite(value := float(token)):
+            raise refuse(f"{token[:20]} is not a finite number", re.escape(token))
+        return value
+
+    def integer(token: str) -> int:
+        number(token)
+        return int(token)
+
+    def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        result: dict[str, Any] = {}
+        for key, value in pairs:
+            if key in result:
+                raise refuse(f'the key "{key}" is given twice', re.escape(f'"{key}"'), 1)
+            result[key] = value
+        return result
+
+    too_deep = json.JSONDecodeError(f"nested deeper than the limit of {MAX_NESTING}", "", 0)
+    try:
+        value = json.loads(
+            text,
+            parse_float=number,
+            parse_int=integer,
+            parse_constant=number,
+            object_pairs_hook=unique,
+        )
+    except RecursionError:
+        raise too_deep from None
+    level = [value]
+    for _ in range(MAX_NESTING + 1):
+        if not (level := [child for item in level for child in _children(item)]):
+            return value
+    raise too_deep
+
+
+def _children(value: Any) -> list[Any]:
+    if isinstance(value, dict):
+        return list(value.values())
+    return value if isinstance(value, list) else []
+
+
+def shorten(text: str, limit: int) -> str:
+    """Keep both ends: a traceback's cause is last, and an answer's gist is first."""
+    if len(text) <= limit:
+        return text
+    half = limit // 2
+    return f"{text[:half]} [... {len(text) - 2 * half:,} characters left out ...] {text[-half:]}"
+
+
+def one_line(text: str, limit: int = 200) -> str:
+    """Users' text made safe for a line of a terminal or a table."""
+    line = "".join(c if c.isprintable() else "?" for c in " ".join(text[: limit * 4].split()))
+    return line if len(line) <= limit else line[: limit - 3] + "..."
+
+
+def last_line(text: str) -> str:
+    """Where a traceback gives its cause."""
+    return one_line(text.strip().rpartition("\n")[2], 400)
+
+
+def count(number: int, noun: str, plural: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
