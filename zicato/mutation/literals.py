@@ -1,0 +1,94 @@
+"""Finding Python literals in source text, and writing them."""
+
+from __future__ import annotations
+
+import ast
+import re
+import warnings
+from collections.abc import Iterator
+from itertools import accumulate
+
+BOM = "\ufeff"
+
+
+def split_lines(text: str) -> list[str]:
+    """Lines as Python counts them, with their ends. `str.splitlines` splits at more."""
+    return re.findall(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+", text)
+
+
+def parse_python(text: str) -> ast.Module:
+    with warnings.catch_warnings(action="ignore"):  # a bad escape is the harness's own business
+        return ast.parse(text.removeprefix(BOM))
+
+
+class Literals:
+    """The string and number literals of one file."""
+
+    def __init__(self, text: str) -> None:
+        self._tree = parse_python(text)
+        self._lines = split_lines(text.removeprefix(BOM))
+        self._starts = list(accumulate(map(len, self._lines), initial=text.startswith(BOM)))
+
+    def after(self, line: int) -> tuple[str | int | float, tuple[int, int]]:
+        """The value and extent of the next literal. Raises `ValueError` with the cause."""
+        below = [node for node in _values(self._tree) if node.lineno > line]
+        node = min(below, key=lambda n: (n.lineno, n.col_offset), default=None)
+        if node is None or self._statement_between(line, node):
+            raise ValueError(
+                "no string or number literal follows this marker. "
+                "Put it right above one, or use a zicato:mutable:code region."
+            )
+        if not isinstance(node, ast.Constant | ast.UnaryOp):
+            raise ValueError(
+                "an f-string is code, so a span cannot cover it. Use a region: "
+                "zicato:mutable:code above it and zicato:mutable:end below."
+            )
+        value = ast.literal_eval(node)
+        if not isinstance(value, str | int | float):
+            raise ValueError("only a string or a real number can be a span. Use a code region.")
+        assert node.end_lineno is not None
+        assert node.end_col_offset is not None
+        start = self._offset(node.lineno, node.col_offset)
+        return value, (start, self._offset(node.end_lineno, node.end_col_offset))
+
+    def _statement_between(self, line: int, node: ast.expr) -> bool:
+        return any(
+            isinstance(other, ast.stmt) and line < (other.end_lineno or 0) < node.lineno
+            for other in ast.walk(self._tree)
+        )
+
+    def _offset(self, line: int, column: int) -> int:
+        # ast counts columns in UTF-8 bytes.
+        return self._starts[line - 1] + len(self._lines[line - 1].encode()[:column].decode())
+
+
+def _values(tree: ast.AST) -> Iterator[ast.expr]:
+    """Literals, leaving out keys, subscripts and annotations, which name a value."""
+    pending = [tree]
+    while pending:
+        node = pending.pop()
+        signed = isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.USub | ast.UAdd)
+        inner = node.operand if isinstance(node, ast.UnaryOp) and signed else node
+        if isinstance(inner, ast.Constant):
+            if not isinstance(inner.value, bool) and inner.value not in (None, ...):
+                yield node if isinstance(node, ast.expr) else inner
+        elif type(node).__name__ in ("JoinedStr", "TemplateStr") and isinstance(node, ast.expr):
+            yield node
+        else:
+            for name, value in ast.iter_fields(node):
+                if name not in ("keys", "slice", "annotation", "returns"):
+                    children = value if isinstance(value, list) else [value]
+                    pending += [child for child in children if isinstance(child, ast.AST)]
+
+
+def string_literal(value: str) -> str:
+    """Source for exactly `value`, on several lines if it has several, so that diffs read well."""
+    multiline = "\n" in value
+    body = "".join(
+        c if c == "\n" or (c.isprintable() and c != "\\") else c.encode("unicode_escape").decode()
+        for c in value
+    )
+    if not multiline:
+        return '"' + body.replace('"', '\\"') + '"'
+    # Only a quote that could close the literal needs an escape.
+    return '"""' + re.sub(r'"(?="|\Z)', r'\\"', body) + '"""'

@@ -1,0 +1,186 @@
+"""Applying patches: all or nothing, and nothing outside their points."""
+
+from __future__ import annotations
+
+import json
+import re
+import tomllib
+import warnings
+from collections.abc import Collection, Mapping, Sequence
+from itertools import combinations
+from pathlib import PurePosixPath
+
+from zicato.errors import ConfigError, suggest
+from zicato.mutation.diff import changed_paths
+from zicato.mutation.literals import BOM, string_literal
+from zicato.mutation.markers import normal_line_ends
+from zicato.mutation.point import Point, as_number, bounds, listed, missing_placeholders
+from zicato.mutation.proposal import Patch, Refused
+from zicato.mutation.snapshot import MAX_SOURCE_BYTES, Snapshot
+from zicato.mutation.surface import Surface
+from zicato.text import one_line
+
+_FIELD = re.compile(r"(?<!\{)\{\w*\}(?!\})")
+
+
+def apply_patches(parent: Snapshot, patches: Sequence[Patch], surface: Surface) -> Snapshot:
+    """The child snapshot. Raises `Refused` with a reason that a proposer can act on."""
+    points = surface.points(parent)
+    contents: dict[str, str] = {}
+    for patch in patches:
+        name = patch.mutation_id
+        if name not in points:
+            advice = suggest(name, surface.open_points(parent))
+            raise Refused(f'there is no point "{one_line(name)}". {advice}')
+        if why := surface.barred(points[name]):
+            raise Refused(f'the point "{name}" is {why}.')
+        if name in contents:
+            raise Refused(f'the point "{name}" is patched twice.')
+        contents[name] = _new_content(points[name], patch)
+    for a, b in combinations(contents, 2):
+        if _overlap(points[a], points[b]):
+            raise Refused(f'"{a}" and "{b}" overlap. Patch one of them.')
+
+    files = dict(parent.files)
+    changed = [points[name] for name in contents if contents[name] != points[name].content]
+    # From the end of each file, so that earlier extents stay true.
+    for point in sorted(changed, key=lambda point: point.extent, reverse=True):
+        files[point.path] = _splice(files[point.path].decode(), point, contents[point.id])
+    child = Snapshot(files)
+    if not changed:
+        raise Refused("the patches change nothing.")
+    _verify(parent, child, contents, surface)
+    return child
+
+
+def strayed(parent: Snapshot, child: Snapshot, patched: Collection[str], surface: Surface) -> str:
+    """The first file with a changed byte outside the patched points, or else the empty string."""
+    for path in changed_paths(parent, child):
+        try:
+            rests = [_outside(side.files[path], path, patched, surface) for side in (parent, child)]
+        except (KeyError, ConfigError, UnicodeDecodeError):
+            return path
+        if rests[0] != rests[1]:
+            return path
+    return ""
+
+
+def _outside(data: bytes, path: str, patched: Collection[str], surface: Surface) -> list[str]:
+    text, position, pieces = data.decode(), 0, []
+    for start, end in sorted(p.extent for p in surface.read(path, data).points if p.id in patched):
+        pieces.append(text[position:start])
+        position = max(position, end)
+    return [*pieces, text[position:]]
+
+
+def _overlap(a: Point, b: Point) -> bool:
+    return a.path == b.path and a.extent[0] <= b.extent[1] and b.extent[0] <= a.extent[1]
+
+
+def _new_content(point: Point, patch: Patch) -> str:
+    """What `point.content` must be afterwards."""
+    old = as_number(point.content)
+    if patch.new_content is not None:
+        content = patch.new_content
+    elif patch.new_enum is not None:
+        if "enum" not in point.attributes:
+            raise Refused(f'"{point.id}" has no enum. Use the op "replace".')
+        content = patch.new_enum
+    elif old is None:
+        raise Refused(f'"{point.id}" does not hold a number. Use the op "replace".')
+    else:
+        number = patch.new_numeric or 0.0
+        content = str(int(number) if isinstance(old, int) and number.is_integer() else number)
+    if len(content) > MAX_SOURCE_BYTES:
+        raise Refused(f'"{point.id}" would pass the limit of {MAX_SOURCE_BYTES:,} characters.')
+
+    if point.is_number:
+        if (new := as_number(content)) is None:
+            raise Refused(f'"{point.id}" holds a number, and {one_line(content, 40)!r} is not one.')
+        return point.content if new == old else str(new)
+    if point.kind == "span":
+        return content
+    if patch.op != "replace":
+        content = point.content.replace(point.content.strip(), content, 1)  # keeps the indent
+    content = normal_line_ends(content)
+    needs_line_end = point.kind == "code" and content and not content.endswith("\n")
+    return content + "\n" if needs_line_end else content
+
+
+def _splice(text: str, point: Point, content: str) -> bytes:
+    source = string_literal(content) if point.kind == "span" and not point.is_number else content
+    if line_end := re.search(r"\r\n|\r|\n", text):
+        source = source.replace("\n", line_end[0])
+    try:
+        return (text[: point.extent[0]] + source + text[point.extent[1] :]).encode()
+    except UnicodeEncodeError:
+        raise Refused(f'the text for "{point.id}" is not valid Unicode.') from None
+
+
+def _verify(parent: Snapshot, child: Snapshot, wanted: Mapping[str, str], surface: Surface) -> None:
+    for path in changed_paths(parent, child):
+        old, new = parent.files[path], child.files[path]
+        # A file that never parsed, such as a template with its own tags, is held to nothing.
+        if (error := _syntax_error(path, new)) and not _syntax_error(path, old):
+            raise Refused(f"{path} would no longer parse: {one_line(error)}")
+    before = surface.points(parent)
+    try:
+        after = surface.points(child)
+    except ConfigError as problem:
+        raise Refused(f"after the patch, {problem.problems[0]}") from None
+    for path in changed_paths(parent, child):
+        markers = [surface.read(path, side.files[path]).markers for side in (parent, child)]
+        if markers[0] != markers[1]:
+            raise Refused(f"the markers of {path} would change. Keep each marker line as it is.")
+    for name, point in after.items():
+        if name in wanted and point.content != wanted[name]:
+            raise Refused(f'"{name}" would not hold exactly the new text.')
+        if point.content != before[name].content:
+            if why := surface.barred(point):
+                raise Refused(f'the patch changes "{name}", which is {why}.')
+            _check_limits(before[name], point.content)
+    if path := strayed(parent, child, wanted, surface):
+        raise Refused(f"{path} would change outside the patched points.")
+
+
+def _check_limits(point: Point, content: str) -> None:
+    low, high = bounds(point)
+    number = as_number(content)
+    if "examples" not in point.attributes and number is not None and not low <= number <= high:
+        raise Refused(f'"{point.id}" must stay between {low:g} and {high:g}.')
+    choices = listed(point, "enum")
+    if choices and _number_or_text(content.strip()) not in map(_number_or_text, choices):
+        raise Refused(f'"{point.id}" must be one of: {", ".join(choices)}.')
+    if missing := missing_placeholders(point, content):
+        raise Refused(f'"{point.id}" must keep the placeholder {missing[0]}.')
+    added = set(_FIELD.findall(content)) - set(_FIELD.findall(point.content))
+    if added and "required_placeholders" in point.attributes:
+        raise Refused(f'"{point.id}" is a template, and nothing fills {min(added)}.')
+
+
+def _number_or_text(text: str) -> float | str:
+    return text if (number := as_number(text)) is None else number
+
+
+def _syntax_error(path: str, data: bytes) -> str:
+    text = data.decode().removeprefix(BOM)
+    try:
+        match PurePosixPath(path).suffix.lower():
+            case ".py":
+                with warnings.catch_warnings(action="ignore"):
+                    compile(text, path, "exec", dont_inherit=True)
+            case ".json":
+                json.loads(text)
+            case ".toml":
+                tomllib.loads(text)
+            case ".yaml" | ".yml":
+                import yaml
+
+                list(yaml.compose_all(text, Loader=yaml.SafeLoader))
+            case ".j2" | ".jinja" | ".jinja2":
+                import jinja2
+
+                jinja2.Environment(autoescape=True).parse(text)
+    except Exception as error:  # each parser has errors of its own
+        return str(error) or type(error).__name__
+    return ""

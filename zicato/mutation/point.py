@@ -1,0 +1,59 @@
+"""A mutation point, and the limits that its attributes set."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+Kind = Literal["span", "code", "file"]
+
+
+@dataclass(frozen=True)
+class Point:
+    """A part of the harness that a proposer may replace."""
+
+    id: str
+    kind: Kind
+    content: str
+    """A literal's value as text, or the lines covered. Line ends are always LF."""
+    attributes: Mapping[str, str]
+    path: str
+    line: int
+    is_number: bool = False
+    """Whether a span covers a number literal, not a string."""
+    extent: tuple[int, int] = field(default=(0, 0), repr=False)
+
+    @property
+    def where(self) -> str:
+        return f'{self.path}:{self.line}: point "{self.id}"'
+
+
+def listed(point: Point, attribute: str) -> list[str]:
+    return [item.strip() for item in point.attributes.get(attribute, "").split(",") if item.strip()]
+
+
+def bounds(point: Point) -> tuple[float, float]:
+    return float(point.attributes.get("min", "-inf")), float(point.attributes.get("max", "inf"))
+
+
+def as_number(text: str) -> int | float | None:
+    try:
+        value = float(text)
+    except ValueError:
+        return None
+    if not math.isfinite(value):
+        return None
+    return int(text) if re.fullmatch(r"\s*[-+]?\d+\s*", text) else value
+
+
+def placeholders(point: Point) -> list[str]:
+    return [n if "{" in n else f"{{{n}}}" for n in listed(point, "required_placeholders")]
+
+
+def missing_placeholders(point: Point, content: str) -> list[str]:
+    # Doubled braces are literal text to str.format, unless the placeholder is written that way.
+    plain = re.sub(r"\{\{|\}\}(?!\})", "", content)
+    return [n for n in placeholders(point) if n not in (content if "{{" in n else plain)]

@@ -1,0 +1,73 @@
+"""What a proposer returns: a hypothesis, and the patches that test it."""
+
+from __future__ import annotations
+
+from typing import Any, Literal, Self
+
+from pydantic import Field, ValidationError, field_validator, model_validator
+
+from zicato.contract.validation import Strict, Text, explain
+
+Direction = Literal["decrease", "increase", "neutral", "decrease_or_neutral", "increase_or_neutral"]
+
+_VALUE_KEYS = {"replace": "new_content", "set_numeric": "new_numeric", "set_enum": "new_enum"}
+
+
+class Refused(Exception):
+    """A proposal that cannot become a challenger. The reason goes back to the proposer."""
+
+
+class DriftMovement(Strict):
+    kind: Text
+    direction: Direction
+    magnitude: str = ""
+
+
+class MetricMovement(Strict):
+    metric_name: Text
+    direction: Direction
+    magnitude: str = ""
+
+
+class Hypothesis(Strict):
+    core_idea: Text
+    modulating: list[str]
+    why: str
+    expected_pass_rate_delta: str
+    risks: str = ""
+    expected_drift_movements: list[DriftMovement] = Field(default_factory=list)
+    expected_metric_movements: list[MetricMovement] = Field(default_factory=list)
+
+    @field_validator("expected_pass_rate_delta", mode="before")
+    @classmethod
+    def _number_as_text(cls, value: Any) -> Any:
+        return f"{value:+g}" if type(value) in (int, float) else value
+
+
+class Patch(Strict):
+    mutation_id: Text
+    op: Literal["replace", "set_numeric", "set_enum"] = "replace"
+    new_content: str | None = None
+    new_numeric: float | None = None
+    new_enum: str | None = None
+    rationale: str = ""
+
+    @model_validator(mode="after")
+    def _check_value(self) -> Self:
+        given = [key for key in _VALUE_KEYS.values() if getattr(self, key) is not None]
+        if given != [_VALUE_KEYS[self.op]]:
+            raise ValueError(f'the op "{self.op}" takes "{_VALUE_KEYS[self.op]}", and only that.')
+        return self
+
+
+class Proposal(Strict):
+    hypothesis: Hypothesis
+    patches: list[Patch] = Field(min_length=1)
+
+
+def parse_proposal(data: object) -> Proposal:
+    try:
+        return Proposal.model_validate(data)
+    except ValidationError as error:
+        problems = " ".join(message for _, message in list(explain(error))[:8])
+        raise Refused(f"not a valid proposal: {problems}") from None

@@ -1,0 +1,65 @@
+"""The mutation points of a whole snapshot, and which of them are off limits."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from zicato.contract.brief import forbidden_ids
+from zicato.contract.loading import Contract
+from zicato.contract.settings import Project
+from zicato.errors import ConfigError
+from zicato.mutation.markers import MarkedFile, read_markers
+from zicato.mutation.point import Point
+from zicato.mutation.snapshot import Snapshot, matches
+
+
+@dataclass(frozen=True)
+class Surface:
+    """What decides where a snapshot may change."""
+
+    mutable_files: Sequence[str] = ()
+    forbidden: Collection[str] = ()
+    """Ids that the brief forbids."""
+    grader_files: Collection[str] = ()
+
+    @classmethod
+    def of(cls, project: Project, contract: Contract) -> Surface:
+        graders = {
+            file.relative_to(project.root).as_posix()
+            for files in contract.sources.values()
+            for file in files
+            if file.is_relative_to(project.root)
+        }
+        return cls(project.settings.mutable_files, forbidden_ids(contract.texts.brief), graders)
+
+    def read(self, path: str, data: bytes) -> MarkedFile:
+        return read_markers(path, data, matches(path, self.mutable_files))
+
+    def points(self, snapshot: Snapshot) -> dict[str, Point]:
+        """Every marked point. Raises `ConfigError` with every problem of every file."""
+        points: dict[str, Point] = {}
+        problems: list[str] = []
+        for path, data in sorted(snapshot.files.items()):
+            try:
+                marked = self.read(path, data)
+            except ConfigError as error:
+                problems += error.problems
+                continue
+            for point in marked.points:
+                if (first := points.setdefault(point.id, point)) is not point:
+                    problems.append(
+                        f"{point.where}: {first.path}:{first.line} has the same id. Rename one."
+                    )
+        if problems:
+            raise ConfigError(*problems)
+        return points
+
+    def barred(self, point: Point) -> str | None:
+        """Why a point may not be patched, if it may not."""
+        if point.id in self.forbidden:
+            return "forbidden by the brief"
+        return "in a file that grades" if point.path in self.grader_files else None
+
+    def open_points(self, snapshot: Snapshot) -> dict[str, Point]:
+        return {name: p for name, p in self.points(snapshot).items() if not self.barred(p)}
