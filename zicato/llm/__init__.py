@@ -1,0 +1,1 @@
+"""Calling models: providers, usage, and telling an outage from a fault."""

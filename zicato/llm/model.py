@@ -1,0 +1,120 @@
+"""One model, whatever serves it: calls are counted, and outages are waited out."""
+
+from __future__ import annotations
+
+import contextvars
+import math
+import threading
+import time
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, Any, Protocol
+
+from zicato import importing
+from zicato.errors import InfrastructureError, describe
+from zicato.llm.outages import Backoff, as_outage
+from zicato.llm.providers import Provider, Reply, provider_of
+
+if TYPE_CHECKING:
+    import asyncio
+
+CHARACTERS_PER_TOKEN = 4
+"""The estimate for a model that reports no usage."""
+
+reported_usage: contextvars.ContextVar[list[bool] | None] = contextvars.ContextVar(
+    "reported_usage", default=None
+)
+"""Set during a call, so that a callable which reports its own usage is not counted twice."""
+
+
+class Meter(Protocol):
+    def usage(self, input_tokens: int, output_tokens: int) -> None: ...
+
+    def backoff(self, seconds: float, lost: float = 0.0) -> None:
+        """A wait begins, after an attempt that took `lost` seconds."""
+
+    def outage(self, error: InfrastructureError) -> None:
+        """The model is gone for good. Whatever the caller does next must not be scored."""
+
+
+def load_backend(spec: str) -> Callable[..., Any]:
+    return Provider(spec) if provider_of(spec) else importing.load(spec)
+
+
+class Model:
+    def __init__(self, backend: Callable[..., Any], patience: float, meter: Meter) -> None:
+        self._backend, self._patience, self._meter = backend, patience, meter
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._lock = threading.Lock()
+
+    def call(self, system: str, user: str, model: str = "") -> str:
+        backoff = Backoff(self._patience)
+        while True:
+            started, reported = time.monotonic(), list[bool]()
+            reported_usage.set(reported)
+            try:
+                reply = self._backend(system, user, model)
+                if isinstance(reply, Awaitable):
+                    reply = self._wait_for(reply)
+                return self._count(system + user, reply, bool(reported))
+            except Exception as error:
+                time.sleep(self._delay(error, model, backoff, started))
+
+    async def acall(self, system: str, user: str, model: str = "") -> str:
+        import asyncio
+        import inspect
+
+        backoff = Backoff(self._patience)
+        while True:
+            started, reported = time.monotonic(), list[bool]()
+            reported_usage.set(reported)
+            try:
+                if inspect.iscoroutinefunction(self._backend):
+                    reply = self._backend(system, user, model)
+                else:
+                    reply = await asyncio.to_thread(self._backend, system, user, model)
+                if isinstance(reply, Awaitable):
+                    reply = await reply
+                return self._count(system + user, reply, bool(reported))
+            except Exception as error:
+                await asyncio.sleep(self._delay(error, model, backoff, started))
+
+    def _wait_for(self, reply: Awaitable[Any]) -> Any:
+        """On one loop of our own: the caller may be inside a loop, and clients outlive a call."""
+        import asyncio
+
+        async def wait() -> Any:
+            return await reply
+
+        with self._lock:
+            if self._loop is None:
+                self._loop = asyncio.new_event_loop()
+                threading.Thread(target=self._loop.run_forever, daemon=True).start()
+        return asyncio.run_coroutine_threadsafe(wait(), self._loop).result()
+
+    def _count(self, prompt: str, reply: object, reported: bool) -> str:
+        if not isinstance(reply, Reply | str):
+            raise TypeError(f"a call_llm must return text, and this gave a {type(reply).__name__}")
+        text, spent_in, spent_out = Reply(reply) if isinstance(reply, str) else reply
+        if not reported:
+            self._meter.usage(
+                math.ceil(len(prompt) / CHARACTERS_PER_TOKEN) if spent_in is None else spent_in,
+                math.ceil(len(text) / CHARACTERS_PER_TOKEN) if spent_out is None else spent_out,
+            )
+        return text
+
+    def _delay(self, error: Exception, model: str, backoff: Backoff, started: float) -> float:
+        """Seconds until the next attempt. Raises if there will be none."""
+        outage = as_outage(error)
+        if isinstance(error, ConnectionError):  # from a callable with an HTTP client of its own
+            outage = outage or InfrastructureError(describe(error))
+        if not model and getattr(error, "status_code", None) == 404:  # the setting is wrong
+            outage = InfrastructureError(describe(error), retry=False)
+        if outage is None:
+            raise error
+        delay = backoff.next_delay(outage.retry_after) if outage.retry else None
+        if delay is None:
+            lasting = InfrastructureError(str(outage), retry=False)
+            self._meter.outage(lasting)
+            raise lasting from error
+        self._meter.backoff(delay, time.monotonic() - started)
+        return delay

@@ -1,0 +1,50 @@
+"""Whether the callables that the settings name exist."""
+
+from __future__ import annotations
+
+import importlib.util
+import re
+from collections.abc import Iterator
+from importlib.machinery import PathFinder
+from pathlib import Path
+
+from zicato.contract.settings import Project
+from zicato.errors import suggest
+from zicato.importing import split_spec
+from zicato.llm.providers import provider_of
+from zicato.mutation.snapshot import mutable_source
+from zicato.running import view
+
+
+def callable_problems(project: Project) -> Iterator[str]:
+    """Looks without importing: the harness is only ever imported in a run's own process."""
+    search_path = view.search_path(project.root, project.root)
+    claims = view.claims(mutable_source(project), project.root, search_path)
+    for key in ("entrypoint", "harness_setup", "harness_call_llm", "auxiliary_call_llm"):
+        if (spec := getattr(project.settings, key)) is None:
+            continue
+        if key.endswith("_llm") and (sdk := provider_of(spec)):
+            if importlib.util.find_spec(sdk) is None:
+                yield (
+                    f'{project.where(key)}: "{spec}" needs the {sdk} package. '
+                    f"Install it: pip install 'pytest-zicato[{sdk}]'"
+                )
+        elif problem := _not_found(spec, [*claims.values(), *search_path]):
+            yield f"{project.where(key)}: {problem} The folder of pyproject.toml is importable."
+
+
+def _not_found(spec: str, search_path: list[str]) -> str:
+    module, name = split_spec(spec)
+    top, *rest = module.split(".")
+    found = PathFinder.find_spec(top, search_path) or importlib.util.find_spec(top)
+    for part in rest:
+        found = found and PathFinder.find_spec(part, list(found.submodule_search_locations or []))
+    if found is None:
+        return f'there is no module "{module}".'
+    if found.origin and found.origin.endswith(".py"):
+        source = Path(found.origin).read_text("utf-8", errors="replace")
+        word = name.partition(".")[0]
+        if not re.search(rf"\b{word}\b|import \*|__getattr__", source):
+            defined = re.findall(r"^(?:async def|def|class) (\w+)", source, re.MULTILINE)
+            return f'the module "{module}" has no "{word}". {suggest(word, defined)}'
+    return ""

@@ -1,0 +1,96 @@
+"""What a harness can see of its run, and how it reports on it."""
+
+from __future__ import annotations
+
+import math
+from pathlib import Path
+from typing import Any
+
+from zicato.llm.model import Model, reported_usage
+from zicato.running.isolation.program import LinkMeter
+from zicato.running.isolation.wire import Link, Message
+
+_SEVERITIES = ("info", "warning", "critical")
+
+_current: RunContext | None = None  # a process has one run, so all of its threads share this
+
+
+def current_run() -> RunContext | None:
+    """The context of the run that this process is making, or None outside a run."""
+    return _current
+
+
+class RunContext:
+    """Passed to a harness that takes a second argument. It never exposes the expectation."""
+
+    context: dict[str, Any]
+    """The entry's `context`."""
+    history: list[dict[str, str]]
+    """Earlier messages of this conversation, each with `role` and `content`."""
+    seed: int
+    """Depends on `--zicato-seed`, entry and replicate only, so both sides of a duel share it."""
+    replicate: int
+    judge_only: bool
+    """The board asks the harness to observe itself, and not to steer."""
+
+    def __init__(self, start: Message, link: Link, model: Model | None) -> None:
+        global _current
+        self.context, self.history = start["context"], []
+        self.seed, self.replicate = start["seed"], start["replicate"]
+        self.judge_only = start["judge_only"]
+        self._scratch, self._link, self._model = start["scratch"], link, model
+        _current = self
+
+    @property
+    def scratch_dir(self) -> Path:
+        """A folder for this run alone, empty at first and removed afterwards."""
+        path = Path(self._scratch)
+        path.mkdir(exist_ok=True)
+        return path
+
+    def call_llm(self, system: str, user: str, model: str = "") -> str:
+        """Call the harness model. Outages are waited out, at no cost to the entry's budget."""
+        return self._harness_model().call(system, user, model)
+
+    async def acall_llm(self, system: str, user: str, model: str = "") -> str:
+        return await self._harness_model().acall(system, user, model)
+
+    def usage(self, input_tokens: int, output_tokens: int) -> None:
+        """Count one model call that was made with a client of your own."""
+        if min(input_tokens, output_tokens) < 0:
+            raise ValueError("token counts cannot be negative")
+        if (reported := reported_usage.get()) is not None:
+            reported.append(True)
+        LinkMeter(self._link).usage(int(input_tokens), int(output_tokens))
+
+    def drift(self, kind: str, severity: str = "warning", detail: str = "") -> None:
+        if severity.lower() not in _SEVERITIES:
+            raise ValueError(f"severity must be one of {', '.join(_SEVERITIES)}, not {severity!r}")
+        self._event("drift", kind=kind.lower(), severity=severity.lower(), detail=str(detail))
+
+    def metric(self, name: str, value: float) -> None:
+        """Add to the channel that `name` starts with, as in `cost:tokens`."""
+        if not math.isfinite(value):
+            raise ValueError(f"the metric {name!r} must be a finite number, not {value}")
+        self._event("metric", name=str(name), value=float(value))
+
+    def plan_revised(self) -> None:
+        self._event("plan_revised")
+
+    def task(self, ok: bool) -> None:
+        """A sub-task has finished."""
+        self._event("task", ok=bool(ok))
+
+    def reasoning(self, text: str) -> None:
+        """Text for judges to read."""
+        self._event("reasoning", text=str(text))
+
+    def _event(self, name: str, /, **fields: object) -> None:
+        self._link.send({"type": "event", "event": {"type": name, **fields}})
+
+    def _harness_model(self) -> Model:
+        if self._model is None:
+            raise RuntimeError(
+                'no harness model. Set harness_call_llm in [tool.zicato], such as "openai:MODEL".'
+            )
+        return self._model

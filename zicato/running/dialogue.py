@@ -1,0 +1,75 @@
+"""Asking an isolated process for one answer after another, on a clock that stops for outages."""
+
+from __future__ import annotations
+
+import time
+from typing import Any
+
+from zicato.errors import InfrastructureError
+from zicato.running.isolation.client import Ended, Process
+from zicato.running.isolation.wire import Message
+from zicato.running.record import Usage
+
+MAX_EVENTS = 100_000
+
+
+class Failed(Exception):
+    """The process raised, died or passed a limit. The message is what a user should read."""
+
+
+class Overdue(Failed):
+    """The process used up its time."""
+
+
+def raise_for(answer: Message) -> None:
+    if answer["type"] == "outage":
+        raise InfrastructureError(
+            answer["error"], retry=answer["retry"], retry_after=answer["retry_after"]
+        )
+    if answer["type"] == "error":
+        raise Failed(answer["error"])
+
+
+class Dialogue:
+    def __init__(self, process: Process, usage: Usage, imported: set[str]) -> None:
+        self.process, self._usage, self._imported = process, usage, imported
+        self.events: list[dict[str, Any]] = []
+        self.seconds = 0.0
+        """Spent waiting for answers so far, back-off aside."""
+
+    def ask(self, order: Any, seconds: float) -> Message:
+        """Raises `Failed` or `InfrastructureError`."""
+        started = excused_until = time.monotonic()
+        excused = 0.0
+        self.process.send(order)
+        try:
+            while True:
+                answer = self.process.receive(started + seconds + excused)
+                if answer["type"] == "backoff":
+                    # Calls may wait side by side, and each moment is excused once.
+                    now = time.monotonic()
+                    begin, end = max(now - answer["lost"], excused_until), now + answer["seconds"]
+                    excused, excused_until = excused + max(end - begin, 0), max(end, excused_until)
+                elif not self._note(answer):
+                    raise_for(answer)
+                    self._imported.update(answer.get("imported", ()))
+                    return answer
+        except TimeoutError:
+            raise Overdue(f"no answer within {seconds:.3g} s") from None
+        except Ended as ended:
+            raise Failed(f"The process {ended}.") from None
+        finally:
+            self.seconds += max(time.monotonic() - started - excused, 0)
+
+    def _note(self, answer: Message) -> bool:
+        if answer["type"] == "usage":
+            self._usage.add(
+                Usage(calls=1, input_tokens=answer["input"], output_tokens=answer["output"])
+            )
+        elif answer["type"] == "event":
+            if len(self.events) >= MAX_EVENTS:
+                raise Failed(f"The run passed the limit of {MAX_EVENTS:,} events.")
+            self.events.append(answer["event"])
+        else:
+            return False
+        return True

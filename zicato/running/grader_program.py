@@ -1,0 +1,73 @@
+"""The program of a grading process. It imports the working tree, and never a candidate."""
+
+from __future__ import annotations
+
+import importlib
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from zicato import importing
+from zicato.llm.model import Model, load_backend
+from zicato.running import checks, model_graders
+from zicato.running.isolation.program import Imports, LinkMeter, Loop, failure
+from zicato.running.isolation.wire import Link
+from zicato.running.record import Check
+from zicato.scoring.plugins import call_plugin
+
+
+class GraderProgram:
+    def __init__(
+        self, specs: Sequence[str], modules: Sequence[str], model: str | None, patience: float
+    ) -> None:
+        self._imports = Imports(os.getcwd())
+        self._callables = {spec: importing.load(spec) for spec in specs}
+        self._backend = load_backend(model) if model else None
+        self._patience = patience
+        for module in modules:
+            importlib.import_module(module)
+        self._imported = self._imports.news()
+        Check(kind="", score=0)  # builds the validator once, and not in every run
+
+    def serve(self, link: Link) -> None:
+        self._loop, self._meter = Loop(), LinkMeter(link)
+        self._built_model: Model | None = None
+        while True:
+            job, *arguments = link.receive()
+            try:
+                answer = {"type": "done", "value": getattr(self, job)(*arguments)}
+            except checks.BadVerdict as error:
+                answer = {"type": "error", "error": str(error)}
+            except Exception as error:
+                answer = failure(error)
+            link.send({**answer, "imported": self._imported + self._imports.news()})
+
+    @property
+    def _model(self) -> Model:
+        assert self._backend is not None, "loading the contract checks for a model"
+        self._built_model = self._built_model or Model(self._backend, self._patience, self._meter)
+        return self._built_model
+
+    def expect(self, expectation: Any, result: Any) -> Any:
+        if expectation.kind == "rubric":
+            check = model_graders.grade_rubric(self._model, expectation, result)
+        elif expectation.kind == "predicate":
+            check = checks.check_predicate(self._callables[expectation.spec], result, self._loop)
+        else:
+            check = checks.check_text(expectation, result)
+        return check.model_dump()
+
+    def judge(self, judge: Any, result: Any) -> Any:
+        if judge.mode == "inline":
+            finding = model_graders.ask_inline_judge(self._model, judge, result)
+        else:
+            finding = checks.ask_python_judge(
+                self._callables[judge.body], judge, result, self._loop
+            )
+        return finding and finding.model_dump()
+
+    def play_user(self, persona: Any, transcript: Any) -> Any:
+        return model_graders.next_user_message(self._model, persona, transcript)
+
+    def reduce(self, spec: str, drift: Any, token: str) -> Any:
+        return call_plugin(self._callables[spec], drift, drift.builtin_loss, token)

@@ -1,0 +1,95 @@
+"""The program of a run's process: it calls the harness once per user turn."""
+
+from __future__ import annotations
+
+import dataclasses
+import inspect
+import json
+import os
+import random
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from zicato import importing
+from zicato.llm.model import Model, load_backend
+from zicato.llm.outages import watch_sdk_backoff
+from zicato.running.context import RunContext
+from zicato.running.isolation.program import Imports, LinkMeter, Loop, flush_output
+from zicato.running.isolation.wire import Link
+
+
+class HarnessProgram:
+    def __init__(
+        self, entrypoint: str, setup: str | None, model: str | None, patience: float
+    ) -> None:
+        self._imports = Imports(os.getcwd())
+        self._entrypoint, self._patience = entrypoint, patience
+        harness = importing.load(entrypoint)
+        self._call = _calling_convention(harness)
+        self._setup = importing.load(setup) if setup else None
+        self._backend = load_backend(model) if model else None
+        if inspect.iscoroutinefunction(harness):
+            import asyncio  # noqa: F401  # once here, and not in every run
+        self._imported = self._imports.news()
+
+    def serve(self, link: Link) -> None:
+        start = link.receive()
+        os.environ.update(start["environment"])
+        random.seed(start["seed"])
+        if numpy := sys.modules.get("numpy"):
+            numpy.random.seed(start["seed"])
+        meter, loop = LinkMeter(link), Loop()
+        if "openai" in sys.modules or "anthropic" in sys.modules:
+            watch_sdk_backoff(meter.backoff)
+        model = Model(self._backend, self._patience, meter) if self._backend else None
+        context = RunContext(start, link, model)
+        if self._setup:
+            loop.resolve(self._setup())
+        harness = importing.load(self._entrypoint)  # the set-up may have replaced it
+        link.send({"type": "ready", "imported": self._imported})
+        history: list[dict[str, str]] = []
+        while True:
+            message = link.receive()
+            context.history = [dict(earlier) for earlier in history]
+            reply = _as_text(loop.resolve(self._call(harness, message, context)))
+            history += [
+                {"role": "user", "content": message},
+                {"role": "assistant", "content": reply},
+            ]
+            flush_output()
+            link.send({"type": "reply", "text": reply, "imported": self._imports.news()})
+
+
+def _calling_convention(function: Callable[..., Any]) -> Callable[[Any, str, RunContext], Any]:
+    try:
+        others = list(inspect.signature(function).parameters.values())[1:]
+    except ValueError:  # a built-in
+        others = []
+    # An optional second argument, such as `temperature=0`, is not a place for the context.
+    if others and others[0].kind <= inspect.Parameter.POSITIONAL_OR_KEYWORD:
+        second = others[0]
+        named = second.name in ("ctx", "context") or "RunContext" in str(second.annotation)
+        if named or second.default is second.empty:
+            return lambda harness, message, context: harness(message, context)
+    if any(parameter.name == "ctx" for parameter in others):
+        return lambda harness, message, context: harness(message, ctx=context)
+    return lambda harness, message, context: harness(message)
+
+
+def _as_text(reply: object) -> str:
+    return (
+        reply if isinstance(reply, str) else json.dumps(reply, ensure_ascii=False, default=_plain)
+    )
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(value, "model_dump"):
+        return value.model_dump(mode="json")
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return dataclasses.asdict(value)
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    if inspect.isgenerator(value) or inspect.isasyncgen(value):
+        raise TypeError("the harness returned a generator. Join the stream, and return its text.")
+    return str(value)

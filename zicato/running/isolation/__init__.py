@@ -1,0 +1,1 @@
+"""Fork servers, which give each run a process of its own. This guards against accidents only."""

@@ -1,0 +1,53 @@
+"""What an import can leave behind that forked runs must not share."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import gc
+import os
+import random
+import sys
+import threading
+
+_NUMPY_GENERATORS = ("Generator", "RandomState")
+
+
+def open_descriptors() -> set[int]:
+    """All but files open for appending, such as logs, which runs can share."""
+    found = set()
+    for name in os.listdir("/dev/fd"):
+        with contextlib.suppress(OSError):  # the listing's own descriptor is closed by now
+            if not fcntl.fcntl(int(name), fcntl.F_GETFL) & os.O_APPEND:
+                found.add(int(name))
+    return found
+
+
+def fork_hazard(descriptors_before: set[int]) -> str:
+    """Why each run needs an import of its own, or the empty string."""
+    if sys.platform != "linux":
+        return "forking after an import is safe on Linux only"
+    if threading.active_count() > 1:
+        return "the import left a thread running"
+    gc.collect()
+    if open_descriptors() - descriptors_before:
+        return "the import left a file or connection open"
+    if _has_private_generator():
+        return "the import made a random generator, which every replicate would replay"
+    return ""
+
+
+def _has_private_generator() -> bool:
+    kinds: tuple[type, ...] = (random.Random,)
+    reseeded = [getattr(random.random, "__self__", None)]
+    if numpy_random := sys.modules.get("numpy.random"):
+        kinds += tuple(getattr(numpy_random, name) for name in _NUMPY_GENERATORS)
+        reseeded.append(numpy_random.mtrand._rand)
+    if names := getattr(sys.modules.get("tempfile"), "_name_sequence", None):
+        reseeded.append(getattr(names, "_rng", None))  # tempfile renews it after a fork
+    return any(
+        issubclass(type(item), kinds)
+        and not isinstance(item, random.SystemRandom)
+        and not any(item is known for known in reseeded)
+        for item in gc.get_objects()
+    )

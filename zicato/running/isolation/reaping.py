@@ -1,0 +1,50 @@
+"""Ending every process that a run left behind."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import os
+import signal
+import sys
+from collections.abc import Collection
+
+_PR_SET_CHILD_SUBREAPER = 36
+_prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
+
+
+def adopt_orphans() -> None:
+    """Have descendants whose parent dies become our children, even those that called `setsid`."""
+    if _prctl:
+        _prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def kill_group(pid: int) -> None:
+    """For a process that is not reaped yet, so that its id cannot have been reused."""
+    for kill in (os.killpg, os.kill):  # it may not have made its group yet
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            kill(pid, signal.SIGKILL)
+
+
+def kill_children(spare: Collection[int] = ()) -> list[int]:
+    children: list[int] = []
+    listing = f"/proc/self/task/{os.getpid()}/children"
+    with contextlib.suppress(FileNotFoundError), open(listing, "rb") as file:
+        children = [pid for pid in map(int, file.read().split()) if pid not in spare]
+    for pid in children:
+        kill_group(pid)
+    return children
+
+
+def kill_descendants() -> None:
+    while children := kill_children():
+        for pid in children:
+            with contextlib.suppress(ChildProcessError):
+                os.waitpid(pid, 0)
+
+
+def describe_exit(status: int) -> str:
+    code = os.waitstatus_to_exitcode(status)
+    if code >= 0:
+        return f"exited with status {code}"
+    return f"was killed by signal {-code} ({signal.strsignal(-code)})"
