@@ -1,0 +1,43 @@
+"""The one interface through which deciding code gets runs and challengers."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Literal, NamedTuple, Protocol
+
+from zicato.scoring.loss import Loss
+
+Purpose = Literal["select", "crown", "guard", "gain", "audit"]
+
+
+class Unit(NamedTuple):
+    generation: str
+    entry: str
+    replicate: int
+
+
+class Arena(Protocol):
+    def run(self, units: Sequence[Unit], seconds: float | None = None) -> Mapping[Unit, Loss]:
+        """The units' losses, measured once and then remembered.
+
+        A unit is absent if a grader broke on it, or if the units before it took `seconds`.
+        """
+
+    def why_absent(self, unit: Unit) -> str: ...
+
+    def replicate(self, purpose: Purpose, key: str, reuse: bool = False) -> int:
+        """See `Allocator.number`."""
+
+    def is_old(self, unit: Unit) -> bool:
+        """Whether an earlier invocation measured the unit."""
+
+
+class Nursery(Protocol):
+    def fork(self, parent: str, count: int) -> list[str]:
+        """Up to `count` new challengers, oldest first, each fit to run."""
+
+    def placebo(self) -> str:
+        """A new generation that is the champion in all but name."""
+
+    def complexity(self, generation: str) -> int:
+        """The size of its change against the champion."""

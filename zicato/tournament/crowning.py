@@ -1,0 +1,99 @@
+"""The one duel that can promote: a finalist against the champion, through the whole gate."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from zicato.tournament import gate, holdout
+from zicato.tournament.arena import Unit
+from zicato.tournament.evidence import MarginGate
+from zicato.tournament.pairs import Duel, Pairs, Unfinished
+from zicato.tournament.verdict import NOISE, Rule, Verdict, name_some
+
+FLOOR_RUNS = 10
+
+
+@dataclass(frozen=True)
+class Slices:
+    train: Sequence[str]
+    holdout: Sequence[str] = ()
+    floors: Mapping[str, float] = field(default_factory=dict)
+    """Each entry's `min_pass_rate`."""
+
+
+class Crowning:
+    """`cached` lets a margin gate use selection's runs, if they did not choose this challenger."""
+
+    def __init__(
+        self, duel: Duel, slices: Slices, reading: MarginGate, cached: bool, name: str
+    ) -> None:
+        self._duel, self._slices, self._reading = duel, slices, reading
+        purpose, evidence = reading.purpose(cached), reading.is_sequential
+        self.train = Pairs(duel, slices.train, purpose, f"{name}/train", evidence)
+        self._holdout = Pairs(duel, slices.holdout, purpose, f"{name}/holdout", evidence)
+        self.train_sweeps = 0
+        """How many of the train sweeps the verdict's scores were made from."""
+        self.queried_holdout = False
+
+    def on_train(self) -> Verdict:
+        try:
+            verdict = self._reading.judge(self.train)
+        except Unfinished as gap:
+            return Verdict([_unfinished(gap)], "no verdict, since runs are missing")
+        assert verdict.challenger is not None
+        self.train_sweeps = verdict.challenger.runs // verdict.challenger.entries
+        return verdict
+
+    def decide(self, ladder_spent: int) -> Verdict:
+        verdict, scoring = self.on_train(), self._duel.scorer.scoring
+        if verdict.objection:
+            return verdict
+        assert verdict.champion is not None
+        assert verdict.challenger is not None
+        gain = verdict.champion.scalar - verdict.challenger.scalar
+        steps: list[Callable[[], Rule]] = []
+        if self._slices.holdout and scoring.overfitting.ladder.enabled:
+            steps.append(lambda: holdout.ladder_rule(gain, scoring, ladder_spent))
+        if self._slices.floors:
+            steps.append(lambda: floor_rule(self._duel, self._slices.floors))
+        if self._slices.holdout:
+            steps.append(lambda: self._confirm(verdict))
+        for step in steps:
+            try:
+                verdict.rules.append(step())
+            except Unfinished as gap:
+                verdict.rules.append(_unfinished(gap))
+            if verdict.objection:
+                break
+        return verdict
+
+    def _confirm(self, verdict: Verdict) -> Rule:
+        rule = self._reading.confirm(self._holdout)
+        self.queried_holdout = True
+        verdict.holdout_champion, verdict.holdout_challenger = self._holdout.scores()
+        return rule
+
+
+def floor_rule(duel: Duel, floors: Mapping[str, float]) -> Rule:
+    """On runs of its own: those that won the duel are the lucky ones."""
+    numbers = [duel.arena.replicate("guard", f"floor/{index}") for index in range(FLOOR_RUNS)]
+    units = [Unit(duel.challenger, entry, number) for number in numbers for entry in floors]
+    losses = duel.arena.run(units)
+    if absent := [unit for unit in units if unit not in losses]:
+        raise Unfinished(f"a floor could not be checked: {duel.arena.why_absent(absent[0])}")
+    rates = {
+        entry: sum(bool(losses[unit].passed) for unit in units if unit.entry == entry) / FLOOR_RUNS
+        for entry in floors
+    }
+    below = [
+        f"{entry} ({rates[entry]:.0%} of {FLOOR_RUNS} runs, floor {floor:.0%})"
+        for entry, floor in floors.items()
+        if rates[entry] < floor - NOISE
+    ]
+    reason = f"min_pass_rate: {name_some(below, 3)}"
+    return gate.rule("floors", not below, reason, pass_rates=rates, floors=dict(floors))
+
+
+def _unfinished(gap: Unfinished) -> Rule:
+    return Rule("complete", None, f"unfinished duel: {gap}")

@@ -1,0 +1,195 @@
+"""Three ways to read rules 1 to 3 and the holdout: by margin, by ratings, or sequentially."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import asdict, dataclass, replace
+
+from zicato.contract.scoring import Scoring
+from zicato.text import count
+from zicato.tournament import gate
+from zicato.tournament.arena import Purpose
+from zicato.tournament.inquiry import REGRESSION_ALPHA, Finding, Inquiry, Statistics
+from zicato.tournament.pairs import Pairs, score_pairs
+from zicato.tournament.verdict import NOISE, Rule, Verdict, name_some
+
+
+@dataclass(frozen=True)
+class MarginGate:
+    """Takes the averages of a fixed number of sweeps at face value."""
+
+    scoring: Scoring
+    seed: int
+    statistics: Statistics
+    sweeps: int
+    """How many this gate may take."""
+    noise_floor: float | None = None
+
+    is_sequential = False
+
+    def purpose(self, cached: bool) -> Purpose:
+        return "select" if cached else "crown"
+
+    def judge(self, pairs: Pairs) -> Verdict:
+        pairs.extend_to(self.sweeps)
+        parent, child = pairs.scores()
+        sureness = "by margin alone, with no noise floor measured"
+        if self.noise_floor is not None:
+            sureness = f"by margin; identical sides differ by about {self.noise_floor:.3g}"
+        rules = gate.score_rules(parent, child, self.scoring)
+        return _verdict(pairs, rules, sureness)
+
+    def confirm(self, pairs: Pairs) -> Rule:
+        pairs.extend_to(self.scoring.tournament.resolved.replicates)
+        return gate.holdout_rule(*pairs.scores(), self.scoring)
+
+
+class RatingsGate(MarginGate):
+    """Each sweep is one game. The margin rules apply once the ratings have separated."""
+
+    def purpose(self, cached: bool) -> Purpose:
+        return "crown"
+
+    def judge(self, pairs: Pairs) -> Verdict:
+        threshold, wins = self.scoring.tournament.confidence_threshold or 0.0, 0.0
+        for games in range(1, self.sweeps + 1):
+            parent, child = score_pairs(pairs.duel, pairs.sweep(games - 1))
+            gain = parent.scalar - child.scalar
+            wins += 0.5 if abs(gain) <= NOISE else gain > 0
+            ratings = self.statistics.fit(wins, games)
+            if settled := ratings.separated and (
+                ratings.lead < 0 or ratings.confidence >= threshold
+            ):
+                break
+        numbers = {"wins": wins, "games": games, "threshold": threshold, **ratings._asdict()}
+        record = f"won {wins:g} of {count(games, 'sweep')}"
+        if not settled:
+            remedy = "Raise promote_confidence_replicates or add entries to settle it"
+            rules = [Rule("ratings", None, f"not settled: {record}. {remedy}", numbers)]
+        elif ratings.lead < 0:
+            rules = [Rule("ratings", False, f"challenger regressed: {record}", numbers)]
+        else:
+            rules = [Rule("ratings", True, "", numbers)]
+            rules += gate.score_rules(*pairs.scores(), self.scoring)
+        return _verdict(
+            pairs, rules, f"{record}, so it is stronger with chance {ratings.confidence:.1%}"
+        )
+
+
+class SequentialGate(MarginGate):
+    """Stops as soon as the paired runs show a gain, or that none is coming."""
+
+    is_sequential = True
+
+    def purpose(self, cached: bool) -> Purpose:
+        return "crown"
+
+    def judge(self, pairs: Pairs) -> Verdict:
+        inquiry = Inquiry(pairs, self.seed, self.statistics)
+        found, alpha = inquiry.improvement(self.sweeps), self.scoring.sequential_gate.alpha
+        parent, child = pairs.scores()
+        margin = gate.margin_rule(parent, child, self.scoring)
+        margin = replace(margin, numbers={**margin.numbers, **asdict(found), "most": self.sweeps})
+        if found.state == "win":
+            sureness = f"luck alone wins such a duel at most {alpha * 100:.3g}% of the time"
+        elif found.state == "futile":
+            sureness = "more runs were unlikely to show a gain"
+            if margin.passed:
+                reason = (
+                    f"insufficient improvement: a gain of {found.shift:.3g} is within the noise"
+                )
+                margin = replace(margin, passed=False, reason=reason)
+        else:
+            sureness = "the runs neither show a gain nor rule one out"
+            margin = replace(margin, passed=None, reason=_what_would_settle(found))
+        if found.steady:
+            sureness = f"every run repeated exactly; {sureness}"
+        if found.clipped:
+            sureness += f"; {count(found.clipped, 'very unequal pair')} counted for less"
+        # Before the guards run, since they may add sweeps that rule 1 did not see.
+        verdict = _verdict(pairs, [margin], sureness)
+        if verdict.objection is None and self.scoring.pass_rate_monotonicity:
+            verdict.rules.append(self._pass_rate(inquiry, alpha, "pass_rate"))
+        for channel in gate.guarded_channels(self.scoring):
+            if verdict.objection is None:
+                verdict.rules.append(self._channel(inquiry, channel))
+        return verdict
+
+    def confirm(self, pairs: Pairs) -> Rule:
+        inquiry = Inquiry(pairs, self.seed + 1, self.statistics)
+        found = inquiry.regression(inquiry.measures.total, "holdout")
+        margin = gate.holdout_margin(self.scoring)
+        result = _no_regression("holdout", "loss", found, margin)
+        if result.passed and self.scoring.pass_rate_monotonicity:
+            budget = self.scoring.holdout_entry_regression_budget
+            entries = self._pass_rate(inquiry, REGRESSION_ALPHA, "holdout", budget)
+            result = replace(entries, numbers={**result.numbers, "pass_rate": entries.numbers})
+        return (
+            result
+            if result.passed
+            else replace(result, reason=f"holdout_not_confirmed: {result.reason}")
+        )
+
+    def _pass_rate(self, inquiry: Inquiry, alpha: float, name: str, budget: int = 0) -> Rule:
+        if self.scoring.pass_rate_monotonicity_scope == "aggregate":
+            found = inquiry.regression(inquiry.measures.miss, "pass_rate", unit=1.0)
+            margin = (
+                gate.holdout_margin(self.scoring)
+                if name == "holdout"
+                else self.scoring.promote_margin
+            )
+            return _no_regression(name, "pass-rate regression: the share of misses", found, margin)
+        broken = inquiry.broken_entries(alpha, budget)
+        reason = f"pass-rate regression on {name_some(broken)}"
+        return gate.rule(name, len(broken) <= budget, reason, broken_entries=broken, budget=budget)
+
+    def _channel(self, inquiry: Inquiry, channel: str) -> Rule:
+        pairs = [pair for sweep in inquiry.pairs.sweeps for pair in sweep]
+        if not any(
+            channel in p.champion.channels or channel in p.challenger.channels for p in pairs
+        ):
+            return Rule(channel, True, "", {"champion": 0.0, "challenger": 0.0})
+        found = inquiry.regression(inquiry.measures.channel(channel), channel)
+        subject = f"monotonicity_regression on namespace={channel}"
+        return _no_regression(channel, subject, found, self.scoring.promote_margin)
+
+
+def choose_gate(
+    scoring: Scoring, seed: int, statistics: Statistics, noise_floor: float | None = None
+) -> MarginGate:
+    params = scoring.tournament.resolved
+    if scoring.sequential_gate.enabled:
+        return SequentialGate(scoring, seed, statistics, scoring.sequential_gate.max_sweeps)
+    if params.promote_confidence_threshold is not None:
+        return RatingsGate(scoring, seed, statistics, params.promote_confidence_replicates)
+    return MarginGate(scoring, seed, statistics, params.replicates, noise_floor)
+
+
+def is_worse(found: Finding, margin: float) -> bool:
+    """Without the margin, a prompt three tokens longer would be a certain regression."""
+    return found.state == "win" and found.shift > NOISE and found.shift >= margin - NOISE
+
+
+def _no_regression(name: str, subject: str, found: Finding, margin: float) -> Rule:
+    reason = f"{subject} rose by {found.shift:.3g}"
+    return gate.rule(name, not is_worse(found, margin), reason, margin=margin, **asdict(found))
+
+
+def _what_would_settle(found: Finding) -> str:
+    seen = f"not settled: a gain of {found.shift:.3g} after {count(found.sweeps, 'sweep')}"
+    if found.z <= 0:
+        return f"{seen}. More entries, or a higher sequential_gate.max_sweeps, would settle it"
+    needed = max(math.ceil(found.sweeps * (3 / found.z) ** 2), found.sweeps + 1)
+    return (
+        f"{seen}. If it is real, about {needed} sweeps would show it: "
+        "raise sequential_gate.max_sweeps or the run cap, or add entries"
+    )
+
+
+def _verdict(pairs: Pairs, rules: list[Rule], sureness: str) -> Verdict:
+    parent, child = pairs.scores()
+    sample = (
+        f"{count(len(pairs.sweeps), 'sweep')} of {count(len(pairs.entries), 'entry', 'entries')}"
+    )
+    line = f"loss {parent.scalar:.3f} -> {child.scalar:.3f} over {sample}; {sureness}"
+    return Verdict(rules, line, parent, child)

@@ -1,0 +1,121 @@
+"""Asking for just as many paired runs as each statistical test needs."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+from zicato.hashing import derive_seed
+from zicato.tournament import entry_guard, ratings
+from zicato.tournament.measures import Measure, Measures
+from zicato.tournament.pairs import Pair, Pairs
+from zicato.tournament.sequential import SequentialTest
+
+REGRESSION_ALPHA = 0.025
+REGRESSION_SWEEPS = (2, 8)
+
+
+@dataclass(frozen=True)
+class Statistics:
+    """How evidence is read. Only the cost estimate swaps these, to take the dearest turns."""
+
+    test: type[SequentialTest] = SequentialTest
+    entry_state: Callable[..., entry_guard.State] = entry_guard.entry_state
+    fit: Callable[[float, int], ratings.Ratings] = ratings.fit
+
+
+@dataclass(frozen=True)
+class Finding:
+    state: Literal["win", "futile", "undecided"]
+    sweeps: int
+    shift: float
+    """The mean difference in the direction that was tested, unclipped."""
+    z: float
+    clipped: int
+    steady: bool
+    seed: int
+
+
+class Inquiry:
+    def __init__(self, pairs: Pairs, seed: int, statistics: Statistics) -> None:
+        self.pairs, self._seed, self._statistics = pairs, seed, statistics
+        self._scoring = pairs.duel.scorer.scoring
+        self.measures = Measures(pairs.duel.scorer, pairs.entries)
+
+    def improvement(self, sweeps: int) -> Finding:
+        alpha = self._scoring.sequential_gate.alpha
+        return self._test(
+            self.measures.total, "gain", alpha, (1, sweeps), self._scoring.pass_weight
+        )
+
+    def regression(self, measure: Measure, name: str, unit: float | None = None) -> Finding:
+        """A win here means that the challenger is worse."""
+        unit = self._scoring.pass_weight if unit is None else unit
+        return self._test(measure, name, REGRESSION_ALPHA, REGRESSION_SWEEPS, unit, swap=True)
+
+    def broken_entries(self, alpha: float, tolerated: int = 0) -> list[str]:
+        """Re-runs the entries that look broken, until more than `tolerated` are known to be."""
+        scores: dict[str, list[tuple[float, float]]] = defaultdict(list)
+
+        def note(pairs: list[Pair]) -> None:
+            for entry, _, champion, challenger in pairs:
+                if champion.score is not None and challenger.score is not None:
+                    scores[entry].append((champion.score, challenger.score))
+
+        for sweep in self.pairs.sweeps:
+            note(sweep)
+        suspects, broken, threshold = list(scores), [], len(scores) / alpha
+        for rerun in range(entry_guard.MOST_RERUNS + 1):
+            states = {e: self._statistics.entry_state(scores[e], threshold) for e in suspects}
+            broken += [entry for entry in suspects if states[entry] == "broken"]
+            suspects = [entry for entry in suspects if states[entry] == "suspect"]
+            if len(broken) > tolerated or not suspects or rerun == entry_guard.MOST_RERUNS:
+                break
+            note(self.pairs.again(suspects, f"entry/{rerun}"))
+        return sorted(broken)
+
+    def _test(
+        self,
+        measure: Measure,
+        name: str,
+        alpha: float,
+        sweeps: tuple[int, int],
+        unit: float,
+        swap: bool = False,
+    ) -> Finding:
+        fewest, most = sweeps
+        seed, min_gain = derive_seed(self._seed, name), self._scoring.sequential_gate.min_gain
+        test = self._statistics.test(
+            alpha=alpha, min_gain=min_gain, sweeps=most, unit=unit, seed=seed
+        )
+        self.pairs.extend_to(fewest)
+        total, state = 0.0, "open"
+        while test.done < most and (state == "open" or test.done < fewest):
+            sweep = self.pairs.sweep(test.done)
+            champion = [measure(pair.entry, pair.champion) for pair in sweep]
+            challenger = [measure(pair.entry, pair.challenger) for pair in sweep]
+            first, second = (challenger, champion) if swap else (champion, challenger)
+            total += sum(first) - sum(second)
+            state = test.add(first, second)
+            if state == "steady":
+                test.steady = self._repeats([sweep[i] for i in test.differing()], measure)
+                state = "win" if test.steady else "open"
+        return Finding(
+            state="win" if state == "win" else "futile" if state == "futile" else "undecided",
+            sweeps=test.done,
+            shift=total / (test.done * len(self.pairs.entries)),
+            z=test.z,
+            clipped=test.clipped,
+            steady=test.steady and test.done > 1,
+            seed=seed,
+        )
+
+    def _repeats(self, pairs: list[Pair], measure: Measure) -> bool:
+        def losses(pair: Pair) -> tuple[float, float]:
+            return measure(pair.entry, pair.champion), measure(pair.entry, pair.challenger)
+
+        expected = {pair.entry: losses(pair) for pair in pairs}
+        again = self.pairs.again(list(expected), "steady/0", "steady/1")
+        return all(losses(pair) == expected[pair.entry] for pair in again)

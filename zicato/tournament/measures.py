@@ -1,0 +1,38 @@
+"""Per-run losses whose plain mean over a slice is the linear scalar, or one part of it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from zicato.scoring.loss import Loss
+from zicato.scoring.scalar import Scorer
+
+Measure = Callable[[str, Loss], float]
+
+
+class Measures:
+    def __init__(self, scorer: Scorer, entries: Sequence[str]) -> None:
+        self._scoring, weights = scorer.scoring, scorer.weights
+        total = sum(weights[entry] for entry in entries)
+        graded = sum(weights[entry] for entry in entries if entry in scorer.with_verdict)
+        self._share = {entry: weights[entry] * len(entries) / total for entry in entries}
+        # The pass term is a mean over the entries with a verdict only.
+        self._graded_share = {
+            entry: weights[entry] * len(entries) / graded if entry in scorer.with_verdict else 0.0
+            for entry in entries
+        }
+
+    def miss(self, entry: str, loss: Loss) -> float:
+        return self._graded_share[entry] * (1 - (loss.score or 0.0))
+
+    def total(self, entry: str, loss: Loss) -> float:
+        value = self._scoring.pass_weight * self.miss(entry, loss)
+        if loss.channels:
+            weights = self._scoring.namespace_weights
+            channels = sum(weights.get(name, 0.0) * v for name, v in loss.channels.items())
+            value += self._share[entry] * channels
+        return value
+
+    def channel(self, name: str) -> Measure:
+        weight = self._scoring.namespace_weights[name]
+        return lambda entry, loss: self._share[entry] * weight * loss.channels.get(name, 0.0)

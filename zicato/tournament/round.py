@@ -1,0 +1,86 @@
+"""One round: a structure picks a finalist, and the gate alone can crown it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+from zicato.contract.scoring import Scoring
+from zicato.scoring.scalar import Score, Scorer
+from zicato.tournament.arena import Arena, Nursery
+from zicato.tournament.crowning import FLOOR_RUNS, Crowning, Slices
+from zicato.tournament.evidence import MarginGate, choose_gate
+from zicato.tournament.field import Allowance, Field, Structure
+from zicato.tournament.inquiry import Statistics
+from zicato.tournament.pairs import Duel
+from zicato.tournament.verdict import Verdict
+
+
+@dataclass(frozen=True)
+class Terms:
+    """Everything but runs and challengers that a round's decisions depend on."""
+
+    scorer: Scorer
+    slices: Slices
+    structure: Callable[[], Structure]
+    champion: str
+    index: int = 0
+    seed: int = 0
+    ladder_spent: int = 0
+    noise_floor: float | None = None
+    allowance: Allowance | None = None
+    statistics: Statistics = field(default_factory=Statistics)
+
+
+def allowance(scoring: Scoring, slices: Slices, runs: int, gain_runs: int) -> Allowance:
+    """The reserve is for a usual duel. An unusual one is cut off by the cap, and resumed."""
+    sequential = scoring.sequential_gate.enabled
+    holdout_sweeps = 3 if sequential else scoring.tournament.resolved.replicates
+    guards = len(slices.train) if sequential and scoring.pass_rate_monotonicity else 0
+    floors = FLOOR_RUNS * len(slices.floors)
+    return Allowance(runs, 2 * holdout_sweeps * len(slices.holdout) + guards + floors + gain_runs)
+
+
+@dataclass
+class Played:
+    field: Field
+    opening: Score
+    """The champion's, on one sweep of the train slice."""
+    standings: list[str]
+    finalist: str | None = None
+    verdict: Verdict | None = None
+    crowning: Crowning | None = None
+    placebo: tuple[str, Verdict] | None = None
+
+
+def play_round(terms: Terms, arena: Arena, nursery: Nursery) -> Played:
+    scoring, champion = terms.scorer.scoring, terms.champion
+    contest = Field(arena, nursery, terms.scorer, champion, terms.slices.train, terms.allowance)
+    # Proposers learn from these runs, and a champion that cannot run is found before any proposal.
+    contest.scalars([champion], replicates=1)
+    opening = contest.scores[champion]
+    order = list(dict.fromkeys(terms.structure().play(contest)))
+    if stray := [name for name in order if name not in contest.challengers]:
+        raise ValueError(f"the structure ranked {stray[0]!r}, which it did not fork")
+    played = Played(
+        contest, opening, order + [name for name in contest.challengers if name not in order]
+    )
+
+    reading = choose_gate(scoring, terms.seed, terms.statistics, terms.noise_floor)
+    if contest.final_sweeps and type(reading) is not MarginGate:
+        reading = replace(reading, sweeps=min(reading.sweeps, contest.final_sweeps))
+    # Runs that chose a challenger never test it.
+    cached = all(unit.generation == champion for unit in contest.asked)
+
+    every = scoring.overfitting.random_baseline_every_n
+    if every and (terms.index + 1) % every == 0 and contest.challengers:
+        duel = Duel(arena, terms.scorer, champion, nursery.placebo())
+        verdict = Crowning(duel, terms.slices, reading, cached, "placebo").on_train()
+        played.placebo = duel.challenger, verdict
+    if order:
+        played.finalist = order[0]
+        complexity = nursery.complexity(order[0])
+        duel = Duel(arena, terms.scorer, champion, order[0], complexity, contest.final_seconds)
+        played.crowning = Crowning(duel, terms.slices, reading, cached, "final")
+        played.verdict = played.crowning.decide(terms.ladder_spent)
+    return played

@@ -1,0 +1,18 @@
+"""Ways to pick one finalist from a field. A structure only schedules: it cannot promote."""
+
+from __future__ import annotations
+
+from zicato.tournament.field import Structure
+from zicato.tournament.structures.brackets import DoubleElimination, Gauntlet, SingleElimination
+from zicato.tournament.structures.climb import Climb
+from zicato.tournament.structures.racing import Racing
+from zicato.tournament.structures.swiss import Swiss
+
+STRUCTURES: dict[str, type[Structure]] = {
+    "gauntlet": Gauntlet,
+    "swiss": Swiss,
+    "single_elim": SingleElimination,
+    "double_elim": DoubleElimination,
+    "racing": Racing,
+    "climb": Climb,
+}

@@ -1,0 +1,54 @@
+"""What the gate found, rule by rule."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from zicato.scoring.scalar import Score
+
+Decision = Literal["promoted", "rejected", "deferred", "pending"]
+
+NOISE = 1e-9
+"""The float noise that every comparison allows."""
+
+
+@dataclass(frozen=True)
+class Rule:
+    name: str
+    passed: bool | None
+    """None if the evidence ran out before the rule could say."""
+    reason: str = ""
+    numbers: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass
+class Verdict:
+    rules: list[Rule] = field(default_factory=list)
+    """In the order of the gate."""
+    evidence: str = ""
+    """What was seen and how sure it is, in a line."""
+    champion: Score | None = None
+    challenger: Score | None = None
+    """Both on the train slice."""
+    holdout_champion: Score | None = None
+    holdout_challenger: Score | None = None
+
+    @property
+    def objection(self) -> Rule | None:
+        return next((rule for rule in self.rules if not rule.passed), None)
+
+    @property
+    def decision(self) -> Decision:
+        if self.objection is None:
+            return "promoted"
+        return "deferred" if self.objection.passed is None else "rejected"
+
+    @property
+    def reason(self) -> str:
+        return self.objection.reason if self.objection else ""
+
+
+def name_some(entries: list[str], most: int = 5) -> str:
+    more = f" and {len(entries) - most} more" if len(entries) > most else ""
+    return ", ".join(entries[:most]) + more
