@@ -1,0 +1,1 @@
+"""Who suggests the next change, and what they may know."""
