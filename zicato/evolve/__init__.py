@@ -1,0 +1,1 @@
+"""The jobs that spend runs. They wire the other packages together."""

@@ -1,0 +1,163 @@
+"""The real `Arena`: a unit comes from the store if it is there, and from the runner if not."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Protocol
+
+from zicato.evolve.launcher import Launcher
+from zicato.evolve.ledger import Halt
+from zicato.mutation.snapshot import Snapshot
+from zicato.running.record import BASELINE_IMPORT_SECONDS, Order, RunRecord, run_seed
+from zicato.scoring.loss import Loss
+from zicato.text import last_line
+from zicato.tournament.allocator import Allocator
+from zicato.tournament.arena import Purpose, Unit
+
+SHORTEST_IMPORT_SECONDS = 10.0
+IMPORT_FACTOR = 10
+
+
+class Stored(Protocol):
+    def read(self, unit: Unit, kind: str = "loss") -> RunRecord | None: ...
+
+    def has(self, unit: Unit) -> bool: ...
+
+
+class Store(Protocol):
+    allocator: Allocator
+
+    @property
+    def runs(self) -> Stored: ...
+
+    def number(self, purpose: Purpose, key: str, reuse: bool) -> int: ...
+
+    def save(self) -> None: ...
+
+    def store(self, record: RunRecord, snapshot: Snapshot) -> None: ...
+
+
+class Bench:
+    def __init__(
+        self, launcher: Launcher, store: Store, snapshot: Callable[[str], Snapshot], champion: str
+    ) -> None:
+        self._launcher, self._store, self._snapshot = launcher, store, snapshot
+        self._made: set[Unit] = set()
+        self._warm: set[str] = set()
+        self._import_seconds = BASELINE_IMPORT_SECONDS
+        self.begin(champion)
+
+    def begin(self, champion: str) -> None:
+        """Start on a round, forgetting the last one's losses."""
+        self._champion, self._champion_works = champion, False
+        self._losses: dict[Unit, Loss] = {}
+        self._ungraded: dict[Unit, str] = {}
+        self.champion_ran = False
+        self.selection_runs: dict[str, dict[str, Unit]] = {}
+        """For each generation, a run of each entry, which proposers may learn from."""
+
+    def replicate(self, purpose: Purpose, key: str, reuse: bool = False) -> int:
+        return self._store.number(purpose, key, reuse)
+
+    def is_old(self, unit: Unit) -> bool:
+        return unit not in self._made and self._store.runs.has(unit)
+
+    def why_absent(self, unit: Unit) -> str:
+        if unit in self._ungraded:
+            return f"grading error on {unit.entry}: {self._ungraded[unit]}"
+        return "the time budget was spent"
+
+    def run(self, units: Sequence[Unit], seconds: float | None = None) -> Mapping[Unit, Loss]:
+        self._launcher.check()
+        units = list(dict.fromkeys(units))
+        todo = [unit for unit in units if not self._recall(unit)]
+        spent = sum(self._losses[u].channels.get("runtime:", 0) for u in units if u in self._losses)
+        # A champion that cannot run at all is a broken set-up, and nothing of it may be cached.
+        failures: list[RunRecord] = []
+
+        def accept(record: RunRecord) -> bool:
+            nonlocal spent
+            spent += record.runtime_ms / 1000
+            record.purpose = self._store.allocator.by_number[record.replicate].purpose
+            is_champion = record.generation == self._champion
+            self.champion_ran |= is_champion
+            if is_champion and record.scored and record.status != "completed":
+                failures.append(record)
+            else:
+                self._keep(record)
+            while failures and self._champion_works:
+                self._keep(failures.pop())
+            if is_champion and record.status == "ungraded":
+                raise Halt(
+                    f"grading error on {record.entry}: {record.error}\nMend the grader, "
+                    "and run again."
+                )
+            return seconds is None or spent < seconds
+
+        if todo and (seconds is None or spent < seconds):
+            self._store.save()
+            self._retire_all_but({unit.generation for unit in units})
+            self._launcher.launch(map(self._order, todo), accept)
+        if failures:
+            first = min(
+                failures, key=lambda r: todo.index(Unit(r.generation, r.entry, r.replicate))
+            )
+            raise Halt(
+                f"no run of {first.generation} completed, so there is nothing to compare with. "
+                f"The first, on {first.entry}:\n{first.error}"
+            )
+        for unit in units:
+            if (
+                unit in self._losses
+                and self._store.allocator.by_number[unit.replicate].purpose == "select"
+            ):
+                self.selection_runs.setdefault(unit.generation, {}).setdefault(unit.entry, unit)
+        return {unit: self._losses[unit] for unit in units if unit in self._losses}
+
+    def _recall(self, unit: Unit) -> bool:
+        if unit in self._losses or unit in self._ungraded:
+            return True
+        record = self._store.runs.read(unit)
+        if record is None and unit.generation != self._champion:
+            # A grader may break on just the bad outputs, and a second try would hide them.
+            record = self._store.runs.read(unit, "ungraded")
+        if record:
+            self._note(record)
+            self._launcher.ledger.spending.cached += 1
+        return record is not None
+
+    def _keep(self, record: RunRecord) -> None:
+        self._store.store(record, self._snapshot(record.generation))
+        self._made.add(self._note(record))
+
+    def _note(self, record: RunRecord) -> Unit:
+        unit = Unit(record.generation, record.entry, record.replicate)
+        if record.scored:
+            self._losses[unit] = record.loss
+        else:
+            self._ungraded[unit] = last_line(record.error)
+        if record.generation == self._champion and record.status == "completed":
+            self._champion_works = True
+            self._import_seconds = max(
+                SHORTEST_IMPORT_SECONDS, IMPORT_FACTOR * record.import_ms / 1000
+            )
+        return unit
+
+    def _order(self, unit: Unit) -> tuple[Order, Snapshot]:
+        snapshot = self._snapshot(unit.generation)
+        seed = run_seed(
+            self._store.allocator.by_number[unit.replicate].seed, unit.entry, unit.replicate
+        )
+        seconds = (
+            BASELINE_IMPORT_SECONDS if unit.generation == self._champion else self._import_seconds
+        )
+        return Order(*unit, seed, snapshot.digest, seconds), snapshot
+
+    def _retire_all_but(self, generations: set[str]) -> None:
+        """Stop the servers of eliminated generations."""
+        wanted = {self._snapshot(name).digest for name in generations | {self._champion}}
+        if generations != {self._champion}:
+            for digest in self._warm - wanted:
+                self._launcher.runner.retire(digest)
+            self._warm &= wanted
+        self._warm |= wanted

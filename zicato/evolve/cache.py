@@ -1,0 +1,89 @@
+"""An epoch's replicate numbers, and whether its cached runs still describe today's harness."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import os
+import sys
+from typing import Any
+
+from zicato.contract.board import Board
+from zicato.contract.settings import Project
+from zicato.hashing import digest
+from zicato.mutation.snapshot import Snapshot
+from zicato.running.record import RunRecord
+from zicato.tournament.allocator import Allocator
+from zicato.tournament.arena import Purpose
+from zicato.workspace.epoch import Epoch
+
+
+class Cache:
+    """Stale runs are never deleted. Selection just moves on to numbers that they do not have."""
+
+    def __init__(self, project: Project, epoch: Epoch, board: Board, seed: int, fast: bool) -> None:
+        self._root, self._epoch = project.root, epoch
+        self._state = state = epoch.replicates()
+        self.runs = epoch.runs
+        if state.round_index != epoch.config.rounds:  # killed just after closing a round
+            state.draws.open.clear()
+            state.round_index = epoch.config.rounds
+
+        conditions = _conditions(project, board)
+        self.changed = [k for k, v in state.conditions.items() if conditions.get(k, v) != v]
+        self.changed += [p for p, known in state.project_files.items() if self._hash(p) != known]
+        if self.changed:
+            state.draws.kept.clear()
+            state.draws.open.clear()
+            state.project_files.clear()
+        state.conditions = conditions
+        self.allocator = Allocator(state.draws, seed, fast)
+        self._unsaved = True
+
+    def number(self, purpose: Purpose, key: str, reuse: bool) -> int:
+        self._unsaved |= f"{purpose}/{key}" not in self._state.draws.open
+        return self.allocator.number(purpose, key, reuse)
+
+    def save(self) -> None:
+        """Before any run under a new number."""
+        if self._unsaved:
+            self._epoch.save_replicates(self._state)
+            self._unsaved = False
+
+    def store(self, record: RunRecord, snapshot: Snapshot) -> None:
+        state = self._state
+        mutable = {path for path in record.imported if path in snapshot.files}
+        for path in {*record.imported} - mutable | {*record.grader_imported}:
+            if path not in state.project_files:
+                state.project_files[path], self._unsaved = self._hash(path), True
+        if not mutable.issubset(state.mutable_imported):
+            state.mutable_imported, self._unsaved = (
+                sorted({*state.mutable_imported, *mutable}),
+                True,
+            )
+        self.save()
+        self.runs.write(record)
+
+    def close_round(self, promoted: bool) -> None:
+        self.allocator.close_round(promoted)
+        self._state.round_index, self._unsaved = self._epoch.config.rounds, True
+        self.save()
+
+    def _hash(self, path: str) -> str:
+        file = self._root / path
+        data = file.read_bytes().replace(b"\r\n", b"\n") if file.is_file() else b""
+        return hashlib.sha256(data).hexdigest()[:16]
+
+
+def _conditions(project: Project, board: Board) -> dict[str, Any]:
+    settings, packages = project.settings, set[str]()
+    for folder in sys.path:
+        with contextlib.suppress(OSError):  # these folders are named for package and version
+            packages.update(name for name in os.listdir(folder) if name.endswith(".dist-info"))
+    graded_by_model = any(entry.needs_model for entry in board.entries)
+    return {
+        "the harness model": digest(settings.harness_call_llm),
+        "the grading model": digest(settings.auxiliary_call_llm if graded_by_model else None),
+        "harness_setup": settings.harness_setup,
+        "the installed packages": digest([sorted(packages), sys.version_info[:2]]),
+    }

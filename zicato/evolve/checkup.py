@@ -1,0 +1,134 @@
+"""Everything that can be found wrong with a project before a run is spent."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+
+from zicato.contract import identity
+from zicato.contract.brief import forbidden_ids
+from zicato.contract.loading import Texts, load_contract
+from zicato.contract.settings import Project
+from zicato.errors import ConfigError, suggest
+from zicato.evolve.epochs import Live
+from zicato.mutation.point import Point
+from zicato.mutation.pools import Pool, load_pool
+from zicato.mutation.snapshot import Snapshot, take_snapshot
+from zicato.mutation.surface import Surface
+from zicato.proposing.search import can_search
+from zicato.redaction import SHORTEST_REAL_KEY, secrets
+from zicato.running.callables import callable_problems
+from zicato.text import count
+from zicato.tournament.holdout import choose_holdout
+
+
+@dataclass(frozen=True)
+class Checked:
+    live: Live
+    surface: Surface
+    warnings: list[str]
+
+
+def check_project(project: Project, texts: Texts, structures: Collection[str]) -> Checked:
+    """Raises `ConfigError` with the problems of every file at once."""
+    settings, problems = project.settings, list(callable_problems(project))
+    if not settings.mutable_trees and not settings.mutable_files:
+        problems.append(
+            f"{project.where('mutable_trees')}: missing, so nothing may change. "
+            'Name the folder of your harness: mutable_trees = ["my_agent"].'
+        )
+    tree = Snapshot({})
+    try:
+        tree = take_snapshot(project)
+        Surface(settings.mutable_files).points(tree)
+    except ConfigError as error:
+        problems += error.problems
+    try:
+        contract = load_contract(project, texts, structures)
+    except ConfigError as error:
+        problems += error.problems
+    problems += _keys_in_files(project, texts, tree)
+    if problems:
+        raise ConfigError(*problems)
+
+    if len(choose_holdout(contract.board, contract.scoring.overfitting, "")) == len(
+        contract.board.entries
+    ):
+        raise ConfigError(
+            f'{settings.board}: every entry is tagged "holdout". Leave some to train on.'
+        )
+    surface = Surface.of(project, contract)
+    points = surface.points(tree)
+    warnings = contract.warnings + [
+        f'{settings.brief}:{line}: no point is named "{name}", so this forbids nothing. '
+        f"{suggest(name, points)}"
+        for name, line in forbidden_ids(texts.brief).items()
+        if name not in points
+    ]
+    warnings += [
+        f"{point.where}: left alone, since the file also holds a predicate, "
+        "judge or scoring plugin."
+        for point in points.values()
+        if point.path in surface.grader_files
+    ]
+    return Checked(
+        Live(project, contract, identity.components(project, contract), tree), surface, warnings
+    )
+
+
+def check_points(checked: Checked, snapshot: Snapshot) -> tuple[dict[str, Pool], list[str]]:
+    """The few-shot pools and warnings about them, if the proposer has something to change."""
+    project = checked.live.project
+    points = checked.surface.open_points(snapshot)
+    if not points:
+        raise ConfigError(
+            f"{project.where('mutable_trees')}: no mutation point may be patched. Put "
+            '# zicato:mutable id="prompt" above a string, and check with `zicato mutations`.'
+        )
+    if project.settings.proposer in ("auto", "search") and not any(
+        map(can_search, points.values())
+    ):
+        raise ConfigError(
+            f"{next(iter(points.values())).where}: the search proposer cannot change this or any "
+            "other point. Give one min and max, enum or examples, "
+            'or set proposer = "pkg.mod:callable".'
+        )
+    return _pools(checked.live, points)
+
+
+def _pools(live: Live, points: Mapping[str, Point]) -> tuple[dict[str, Pool], list[str]]:
+    def fold(text: str) -> str:
+        return " ".join(text.casefold().split())
+
+    inputs = {fold(text) for entry in live.contract.board.entries for text in entry.script}
+    pools, warnings = {}, []
+    for point in points.values():
+        if "examples" in point.attributes:
+            pool = load_pool(live.project.root, point)
+            apart = [row for row in pool.examples if inputs.isdisjoint(map(fold, row.cells))]
+            pools[point.id] = Pool(apart, pool.pattern)
+            if shared := len(pool.examples) - len(apart):
+                warnings.append(
+                    f"{point.attributes['examples']}: leaving out {count(shared, 'row')} that the "
+                    "board also has, since that would hand the harness its answers."
+                )
+    return pools, warnings
+
+
+def _keys_in_files(project: Project, texts: Texts, tree: Snapshot) -> Iterator[str]:
+    """These files are copied into the workspace as they are, so they cannot be redacted."""
+    settings = project.settings
+    copied = {
+        settings.board: texts.board,
+        settings.brief: texts.brief,
+        settings.scoring: texts.scoring,
+    }
+    for value, variable in secrets(os.environ, project.root).items():
+        for path, data in {**{p: t.encode() for p, t in copied.items()}, **tree.files}.items():
+            if len(value) >= SHORTEST_REAL_KEY and (at := data.find(os.fsencode(value))) >= 0:
+                line = data.count(b"\n", 0, at) + 1
+                yield (
+                    f"{path}:{line}: holds the value of {variable}, and no key may reach the "
+                    "workspace. Read it from the environment."
+                )

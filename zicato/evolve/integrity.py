@@ -1,0 +1,57 @@
+"""Two last checks, from the files, that a crowning is what it claims to be."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from zicato.mutation.patches import strayed
+from zicato.mutation.snapshot import Snapshot
+from zicato.mutation.surface import Surface
+from zicato.tournament import gate
+from zicato.tournament.arena import Unit
+from zicato.tournament.crowning import Crowning
+from zicato.tournament.pairs import Pair, score_pairs
+from zicato.tournament.verdict import NOISE, Verdict
+from zicato.workspace.epoch import Epoch
+
+
+def containment_problem(epoch: Epoch, generation: str, surface: Surface, view: Path) -> str:
+    """Whether the stored source, or the copy that ran, differs outside the patched points."""
+    experiment, child = epoch.experiment(generation), epoch.snapshot(generation)
+    assert experiment.parent_generation_id is not None
+    patched = [patch.mutation_id for patch in experiment.patches]
+    if path := strayed(epoch.snapshot(experiment.parent_generation_id), child, patched, surface):
+        return f"{path} changed outside the patched points"
+    if child.digest != experiment.snapshot:
+        return "the stored snapshot is not the one that was proposed"
+    for path, data in child.files.items() if view.is_dir() else ():
+        if not (view / path).is_file() or (view / path).read_bytes() != data:
+            return f"a run rewrote {path}"
+    return ""
+
+
+def snapshot_problem(epoch: Epoch, generation: str, snapshot: Snapshot) -> str:
+    if snapshot.digest == epoch.experiment(generation).snapshot:
+        return ""
+    return (
+        f"the stored source of {generation} in epoch {epoch.id} was edited, "
+        "so its scores no longer "
+        "describe it. Restore it, or start a new epoch with `zicato epoch new NAME`."
+    )
+
+
+def contradiction(epoch: Epoch, crowning: Crowning, verdict: Verdict) -> str:
+    """Whether the stored runs, scored again, fail to give the numbers of the verdict."""
+    duel, pairs = crowning.train.duel, []
+    for sweep in crowning.train.sweeps[: crowning.train_sweeps]:
+        for entry, replicate, _, _ in sweep:
+            ours = epoch.runs.read(Unit(duel.champion, entry, replicate))
+            theirs = epoch.runs.read(Unit(duel.challenger, entry, replicate))
+            if ours is None or theirs is None:
+                return f"a run of {entry} is not on record"
+            pairs.append(Pair(entry, replicate, ours.loss, theirs.loss))
+    parent, child = score_pairs(duel, pairs)
+    for stored, claimed in ((parent, verdict.champion), (child, verdict.challenger)):
+        if claimed is None or not abs(stored.scalar - claimed.scalar) <= NOISE:
+            return f"the stored runs score {stored.scalar:.6g}, which is not what the gate saw"
+    return gate.margin_rule(parent, child, duel.scorer.scoring).reason

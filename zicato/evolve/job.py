@@ -1,0 +1,99 @@
+"""What every job that spends runs has in common."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from zicato import importing
+from zicato.contract.loading import Contract
+from zicato.contract.settings import Project
+from zicato.errors import ConfigError
+from zicato.evolve.events import Listener
+from zicato.evolve.launcher import Launcher, Runner
+from zicato.evolve.ledger import CapReached, Caps, Halt, Ledger
+from zicato.report.summary import Summary
+from zicato.report.text import Line
+from zicato.running.host import Host
+from zicato.running.isolation.client import Cancelled
+from zicato.scoring.scalar import Scorer
+
+NO_VERDICT = 2
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    seed: int = 0
+    caps: Caps = field(default_factory=Caps)
+
+
+class Job(ABC):
+    """Made from checked input, without writing anything. Then `open`, `run`, and `close`."""
+
+    project: Project
+    contract: Contract
+    summary: Summary
+    status_at_cap = 0
+
+    def __init__(self, options: Options) -> None:
+        self.seed, self.ledger = options.seed, Ledger(options.caps)
+        self._held = contextlib.ExitStack()
+
+    @abstractmethod
+    def open(self, listener: Listener) -> None:
+        """Take what the job needs. Raises `ConfigError`."""
+
+    @abstractmethod
+    def work(self) -> None: ...
+
+    @abstractmethod
+    def lines(self, width: int, verbose: bool) -> Iterator[Line]:
+        """The summary, for a terminal."""
+
+    def attach(self, runner: Runner, host: Host, listener: Listener) -> None:
+        self.host, self.listener = host, listener
+        self.launcher = Launcher(
+            runner, self.ledger, self.project.settings.outage_patience_seconds, listener
+        )
+
+    def run(self) -> None:
+        """Blocks until `summary` is complete."""
+        with contextlib.ExitStack() as stack, self.halting():
+            if (seconds := self.ledger.caps.seconds) is not None:
+                timer = threading.Timer(seconds, self.stop, [self.ledger.out_of_time()])
+                timer.start()
+                stack.callback(timer.cancel)
+            self.work()
+
+    def stop(self, reason: Halt) -> None:
+        """From any thread."""
+        self.launcher.stop(reason)
+        self.host.cancellation.cancel()
+
+    def close(self) -> None:
+        self._held.close()
+
+    @contextlib.contextmanager
+    def halting(self) -> Iterator[None]:
+        """Turn whatever ends the work early into the summary's reason and status."""
+        try:
+            try:
+                yield
+            except Cancelled:
+                self.launcher.check()
+                raise
+        except (Halt, ConfigError, OSError) as reason:
+            text = str(reason)
+            if isinstance(reason, OSError):
+                text = f"cannot write {reason.filename or 'a file'}: {reason.strerror or reason}"
+            status = self.status_at_cap if isinstance(reason, CapReached) else NO_VERDICT
+            if status or not self.summary.stopped:
+                self.summary.stopped, self.summary.exit_status = text, status
+
+
+def make_scorer(contract: Contract) -> Scorer:
+    spec = contract.scoring.scalar_fn
+    return Scorer(contract.scoring, contract.board, importing.load(spec) if spec else None)

@@ -1,0 +1,66 @@
+"""The one account of runs, model calls and time, and the caps that hold against it."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import dataclass
+
+from zicato.report.summary import Spending
+from zicato.running.record import RunRecord
+
+
+class Halt(Exception):
+    """The work must stop here. What was finished is kept, and the rest can be resumed."""
+
+
+class CapReached(Halt):
+    pass
+
+
+@dataclass(frozen=True)
+class Caps:
+    runs: int | None = None
+    tokens: int | None = None
+    seconds: float | None = None
+
+    def __bool__(self) -> bool:
+        return any(cap is not None for cap in (self.runs, self.tokens, self.seconds))
+
+
+class Ledger:
+    def __init__(self, caps: Caps) -> None:
+        self.caps, self.spending = caps, Spending()
+        self.reserve = 0
+        """Runs held back to measure the gain."""
+        self._started = time.monotonic()
+        self._most_tokens = 0
+
+    @property
+    def runs(self) -> int:
+        return self.spending.executed + self.spending.retried
+
+    def charge(self, record: RunRecord) -> None:
+        spending = self.spending
+        spending.usage["harness"].add(record.usage)
+        spending.usage["graders"].add(record.grader_usage)
+        self._most_tokens = max(self._most_tokens, record.usage.tokens + record.grader_usage.tokens)
+        spending.executed += record.scored or record.status == "ungraded"
+        spending.ungraded += record.status == "ungraded"
+        spending.retried += record.status == "outage"
+
+    def in_the_way(self, launching: int, later: int = 0) -> CapReached | None:
+        """The cap that these runs would pass. Tokens and time are foreseen from the runs so far."""
+        caps, tokens, done = self.caps, self.spending.tokens, max(self.runs, 1)
+        later += self.reserve
+        if caps.runs is not None and self.runs + launching + later > caps.runs:
+            return CapReached(f"reached --zicato-max-runs={caps.runs}")
+        foreseen = tokens + launching * self._most_tokens + later * tokens / done
+        if caps.tokens is not None and (tokens >= caps.tokens or foreseen > caps.tokens):
+            return CapReached(f"reached --zicato-max-tokens={caps.tokens}")
+        elapsed = time.monotonic() - self._started
+        if caps.seconds is not None and elapsed * (1 + later / done) >= caps.seconds:
+            return self.out_of_time()
+        return None
+
+    def out_of_time(self) -> CapReached:
+        return CapReached(f"reached --zicato-max-seconds={self.caps.seconds:g}")

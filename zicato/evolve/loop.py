@@ -1,0 +1,235 @@
+"""Evolve: round after round of propose, duel, gate and promote."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from zicato.contract.settings import Project
+from zicato.evolve import events, integrity
+from zicato.evolve.bench import Bench
+from zicato.evolve.cache import Cache
+from zicato.evolve.checkup import check_points
+from zicato.evolve.job import Job
+from zicato.evolve.nursery import Nursery
+from zicato.evolve.plan import EvolveOptions, Plan, Structures
+from zicato.evolve.settling import settle
+from zicato.mutation.diff import unified_diff
+from zicato.report import text
+from zicato.report.summary import EvolveSummary
+from zicato.report.text import Line
+from zicato.text import count
+from zicato.tournament import gate, holdout
+from zicato.tournament.gain import gain_sweeps, measure_gain
+from zicato.tournament.pairs import Duel, Unfinished
+from zicato.tournament.round import Played, Terms, allowance, play_round
+from zicato.workspace.records import Round
+
+IDLE_ROUNDS = 5
+"""With only a cap to end it, the loop stops after this many rounds in a row that ran nothing."""
+
+
+class Evolve(Job):
+    summary: EvolveSummary
+
+    def __init__(self, project: Project, options: EvolveOptions, structures: Structures) -> None:
+        super().__init__(options)
+        self.plan = Plan(project, options, structures)
+        self.project, self.contract = self.plan.project, self.plan.contract
+        self._rounds = options.rounds or (None if options.caps else 1)
+        self._gain_runs = 2 * gain_sweeps(options.caps.runs) * len(self.contract.board.entries)
+        if not options.epoch:
+            check_points(self.plan.checked, self.plan.checked.live.tree)
+
+    def open(self, listener: events.Listener) -> None:
+        self._held.enter_context(self.plan.workspace.writing())
+        self._epoch = epoch = self.plan.open_epoch(listener)
+        champion, options = epoch.config.champion, self.plan.options
+        self._pools, warnings = check_points(self.plan.checked, epoch.snapshot(champion))
+        self._cache = Cache(self.project, epoch, self.contract.board, self.seed, options.fast)
+        if changed := self._cache.changed:
+            warnings.append(
+                f"stored runs are not reused, since these changed: {', '.join(changed[:5])}"
+            )
+        for warning in warnings:
+            listener(Line(warning, "warning"))
+        self.summary = EvolveSummary(
+            self.ledger.spending, epoch=epoch.id, first_champion=champion, champion=champion
+        )
+
+    def lines(self, width: int, verbose: bool) -> Iterator[Line]:
+        return text.evolve_lines(self.summary, width, verbose)
+
+    def work(self) -> None:
+        plan, epoch, summary = self.plan, self._epoch, self.summary
+        known = plan.workspace.generations(epoch)
+        self._nursery = nursery = Nursery(
+            plan.checked,
+            epoch,
+            known,
+            self._pools,
+            plan.scorer,
+            self.host,
+            self.launcher,
+            self.listener,
+        )
+        self._bench = Bench(self.launcher, self._cache, nursery.snapshot, summary.champion)
+        self._introduce()
+        try:
+            with self.halting():
+                self._play_rounds()
+        finally:
+            nursery.proposer.close()
+        if summary.champion != summary.first_champion:
+            patch = unified_diff(*map(nursery.snapshot, (summary.first_champion, summary.champion)))
+            summary.change = patch.decode(errors="replace")
+            self._report_gain()
+
+    def _introduce(self) -> None:
+        config, scoring = self._epoch.config, self.contract.scoring
+        entries = count(len(self.contract.board.entries), "entry", "entries")
+        entries += f" ({len(config.holdout)} held out)" if config.holdout else ""
+        reading = "sequential" if scoring.sequential_gate.enabled else "margin"
+        reading = "evidence" if scoring.tournament.confidence_threshold else reading
+        how = f"{scoring.tournament.structure}, {reading} gate"
+        self.listener(
+            Line(f"zicato: epoch {config.id}, champion {config.champion}, {entries}, {how}")
+        )
+
+    def _play_rounds(self) -> None:
+        config, summary, idle = self._epoch.config, self.summary, 0
+        while self._rounds is None or len(summary.rounds) < self._rounds:
+            if config.holdout and holdout.ladder_is_spent(
+                self.contract.scoring, config.ladder_spent
+            ):
+                summary.stopped = f"nothing more can be promoted: {holdout.LADDER_SPENT}"
+                return
+            if self._rounds is None and idle >= IDLE_ROUNDS:
+                summary.stopped = f"{IDLE_ROUNDS} rounds in a row gave no challenger that could run"
+                return
+            runs = self.ledger.runs
+            if not self._play_round():
+                summary.stopped = (
+                    self._nursery.exhausted or "the run cap leaves no room for another round"
+                )
+                return
+            idle = 0 if self.ledger.runs > runs else idle + 1
+
+    def _play_round(self) -> bool:
+        """Whether there was a round to play."""
+        epoch, terms = self._epoch, self.plan.terms(self._epoch.config)
+        resumed = epoch.round(terms.index)
+        record = resumed or self._new_round(terms)
+        self.listener(Line(f"round {terms.index}{', resumed' if resumed else ''}"))
+        self._bench.begin(terms.champion)
+        self._nursery.begin(record, self._bench)
+        try:
+            terms = replace(terms, seed=record.seed, allowance=record.allowance)
+            played = play_round(terms, self._bench, self._nursery)
+            self._check_integrity(played)
+        finally:
+            if self._bench.champion_ran and record.champion_eval_mode == "fast":
+                record.champion_eval_mode = "fast-degraded"
+            if record.slots:
+                self.summary.rounds.append(record)
+                epoch.save_round(record)
+                self.plan.workspace.index(
+                    epoch, [epoch.experiment(c.id) for c in record.challengers]
+                )
+        if record.slots:
+            record.replicates = dict(self._cache.allocator.draws.open)
+            settle(self.plan.workspace, epoch, record, played, self._nursery.admissions)
+            self._cache.close_round(promoted=record.champion_after != record.champion_before)
+            self._announce(record, played)
+        return bool(record.slots)
+
+    def _new_round(self, terms: Terms) -> Round:
+        record = Round(
+            round_index=terms.index,
+            champion_before=terms.champion,
+            champion_after=terms.champion,
+            champion_eval_mode="fast" if self.plan.options.fast else "full",
+            seed=terms.seed,
+        )
+        if (cap := self.ledger.caps.runs) is not None:
+            rounds_left = self._rounds - len(self.summary.rounds) if self._rounds else 1
+            runs, gain_runs = (
+                (cap - self.ledger.runs) // rounds_left,
+                self._gain_runs // rounds_left,
+            )
+            record.allowance = allowance(self.contract.scoring, terms.slices, runs, gain_runs)
+        return record
+
+    def _check_integrity(self, played: Played) -> None:
+        verdict = played.verdict
+        if verdict and verdict.objection is None and played.crowning and played.finalist:
+            problem = integrity.contradiction(self._epoch, played.crowning, verdict)
+            blocks = self.contract.scoring.block_on_gate_contradiction
+            if problem and not blocks:
+                self.listener(Line(f"{played.finalist}: gate contradiction: {problem}", "warning"))
+            reason = f"gate_contradiction: {problem}"
+            verdict.rules.append(self._nursery.containment(played.finalist))
+            verdict.rules.append(
+                gate.rule("contradiction", not (problem and blocks), reason, problem=problem)
+            )
+
+    def _announce(self, record: Round, played: Played) -> None:
+        say, before, after = self.listener, record.champion_before, record.champion_after
+        for line in text.match_lines(record):
+            say(Line(line))
+        if record.placebo and record.placebo.reason.startswith("placebo crowned"):
+            say(Line(f"ALARM: {record.placebo.reason}. Recent promotions may be luck.", "bad"))
+        for duel in (c for c in record.challengers if c.id == played.finalist):
+            tone: text.Tone = "good" if duel.decision == "promoted" else "plain"
+            say(Line(f"{duel.id} {duel.decision}: {duel.evidence}", tone))
+            fields = duel.model_dump(include={"decision", "reason", "scalar", "champion_scalar"})
+            say(
+                events.DuelDecided(
+                    round_index=record.round_index, champion=before, challenger=duel.id, **fields
+                )
+            )
+        if after != before:
+            self.summary.champion = after
+            if not self.ledger.reserve and not self.ledger.in_the_way(0, self._gain_runs):
+                self.ledger.reserve = self._gain_runs
+            parent = self._epoch.experiment(after).parent_generation_id or before
+            say(
+                events.Promoted(
+                    id=after, epoch=self._epoch.id, parent=parent, round_index=record.round_index
+                )
+            )
+        say(
+            events.RoundFinished(
+                epoch=self._epoch.id,
+                round_index=record.round_index,
+                champion_before=before,
+                champion=after,
+                challengers=tuple(challenger.id for challenger in record.challengers),
+            )
+        )
+
+    def _report_gain(self) -> None:
+        summary, ledger = self.summary, self.ledger
+        reserved, ledger.reserve = ledger.reserve, 0
+        summary.no_gain_because = "the work stopped first"
+        if summary.exit_status:
+            return
+        if not reserved and (cap := ledger.in_the_way(0, self._gain_runs)):
+            summary.no_gain_because = f"its {self._gain_runs:,} runs would have {cap}"
+            return
+        self.listener(
+            Line(
+                f"measuring the gain of {summary.champion} over {summary.first_champion} on "
+                "fresh runs"
+            )
+        )
+        self._bench.begin(summary.champion)
+        duel = Duel(self._bench, self.plan.scorer, summary.first_champion, summary.champion)
+        slices, executed = self.plan.slices(self._epoch.config.holdout), ledger.spending.executed
+        try:
+            entries, sweeps = [*slices.train, *slices.holdout], gain_sweeps(ledger.caps.runs)
+            summary.gain = measure_gain(duel, entries, slices.holdout, sweeps)
+        except Unfinished as gap:
+            summary.no_gain_because = str(gap)
+        finally:
+            ledger.spending.for_gain = ledger.spending.executed - executed

@@ -1,0 +1,237 @@
+"""The real `Nursery`: it turns proposals into stored generations, or replays an open round's."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from zicato.errors import InfrastructureError
+from zicato.evolve.bench import Bench
+from zicato.evolve.checkup import Checked
+from zicato.evolve.events import Listener
+from zicato.evolve.integrity import containment_problem
+from zicato.evolve.launcher import Launcher
+from zicato.evolve.suite import suite_rule
+from zicato.hashing import derive_seed
+from zicato.mutation.diff import changed_lines
+from zicato.mutation.patches import apply_patches
+from zicato.mutation.pools import Pool
+from zicato.mutation.proposal import Hypothesis, Patch, Proposal, Refused, parse_proposal
+from zicato.mutation.snapshot import Snapshot
+from zicato.proposing.custom import CustomProposer
+from zicato.proposing.feedback import build_feedback
+from zicato.proposing.request import Exhausted, PastExperiment, ProposalRequest, Proposer
+from zicato.proposing.search import SearchProposer
+from zicato.redaction import Redactor
+from zicato.report.text import Line
+from zicato.running.host import Host
+from zicato.running.isolation.client import ServerLost
+from zicato.scoring.scalar import Scorer
+from zicato.text import one_line, shorten
+from zicato.tournament import gate
+from zicato.tournament.verdict import Rule
+from zicato.workspace.epoch import Epoch
+from zicato.workspace.records import Challenger, Experiment, Kin, Round, Slot
+
+ATTEMPTS = 3
+MEMORY = 24
+
+_PLACEBO = Hypothesis(
+    core_idea="placebo: the champion, unchanged",
+    modulating=[],
+    why="A gate that would crown it cannot tell signal from noise.",
+    expected_pass_rate_delta="0",
+)
+
+
+class Nursery:
+    def __init__(
+        self,
+        checked: Checked,
+        epoch: Epoch,
+        known: Sequence[Kin],
+        pools: Mapping[str, Pool],
+        scorer: Scorer,
+        host: Host,
+        launcher: Launcher,
+        listener: Listener,
+    ) -> None:
+        self._surface, self._contract = checked.surface, checked.live.contract
+        self._epoch, self._scorer, self._host = epoch, scorer, host
+        self._launcher, self._listener = launcher, listener
+        self._redact = Redactor(os.environ, host.project.root)
+        self._tried = {kin.snapshot: kin.id for kin in reversed(known[: epoch.config.generations])}
+        self.snapshot: Callable[[str], Snapshot] = functools.lru_cache(256)(epoch.snapshot)
+        spec, usage = host.project.settings.proposer, launcher.ledger.spending.usage["proposer"]
+        self.proposer: Proposer = (
+            SearchProposer(pools, self._is_new)
+            if spec in ("auto", "search")
+            else CustomProposer(spec, host, usage)
+        )
+        self.exhausted = ""
+
+    def begin(self, record: Round, bench: Bench) -> None:
+        self._round, self._bench, self._next_slot = record, bench, 0
+        self.admissions: dict[str, list[Rule]] = {}
+        """The rules that each challenger met, or failed, before any run."""
+        self._complexities = {record.champion_before: 0}
+
+    def fork(self, parent: str, count: int) -> list[str]:
+        born = []
+        for _ in range(count):
+            if self._next_slot == len(self._round.slots) and not self._fill_slot(parent):
+                break
+            slot = self._round.slots[self._next_slot]
+            self._next_slot += 1
+            if slot.generation and self._admit(slot.generation):
+                born.append(slot.generation)
+        return born
+
+    def placebo(self) -> str:
+        record = self._round
+        if record.placebo is None:
+            name = self._store(record.champion_before, self.snapshot(record.champion_before), None)
+            record.placebo = Challenger(id=name, decision="pending", idea=_PLACEBO.core_idea)
+            self._epoch.save_round(record)
+        return record.placebo.id
+
+    def complexity(self, generation: str) -> int:
+        if generation not in self._complexities:
+            champion, patches, name = self._round.champion_before, 0, generation
+            while name != champion:
+                experiment = self._epoch.experiment(name)
+                patches += len(experiment.patches)
+                name = experiment.parent_generation_id or champion
+            lines = changed_lines(self.snapshot(champion), self.snapshot(generation))
+            self._complexities[generation] = lines + patches
+        return self._complexities[generation]
+
+    def containment(self, generation: str) -> Rule:
+        view = self._host.view_folder(self.snapshot(generation).digest)
+        problem = containment_problem(self._epoch, generation, self._surface, view)
+        blocks = self._scorer.scoring.block_on_containment_violation
+        if problem and not blocks:
+            self._listener(Line(f"{generation}: containment violation: {problem}", "warning"))
+        reason = f"containment_violation: {problem}"
+        return gate.rule("containment", not (problem and blocks), reason, problem=problem)
+
+    def _admit(self, generation: str) -> bool:
+        experiment, scoring = self._epoch.experiment(generation), self._scorer.scoring
+        self._tried.setdefault(experiment.snapshot, generation)
+        assert experiment.hypothesis is not None
+        idea = one_line(experiment.hypothesis.core_idea, 120)
+        self._listener(Line(f"{generation} from {experiment.parent_generation_id}: {idea}"))
+        rules = self.admissions[generation] = []
+        if not (containment := self.containment(generation)).passed:
+            rules.append(containment)
+        elif scoring.regression_gate_enabled:
+            rules.append(suite_rule(self._host, self.snapshot(generation), scoring))
+        if scoring.diff_complexity_ceiling:
+            rules.append(gate.complexity_rule(self.complexity(generation), scoring))
+        return all(rule.passed for rule in rules)
+
+    def _fill_slot(self, parent: str) -> bool:
+        slot, self._parent = Slot(parent=parent), parent
+        while slot.generation is None and len(slot.refusals) < ATTEMPTS:
+            self._launcher.rest()
+            if cap := self._launcher.ledger.in_the_way(1):  # a proposal that cannot run is wasted
+                raise cap
+            try:
+                proposal = parse_proposal(self.proposer.propose(self._request(slot)))
+                slot.generation = self._store(parent, self._child(proposal.patches), proposal)
+            except Refused as refusal:
+                slot.refusals.append(self._redact(shorten(str(refusal), 4000)))
+            except Exhausted as end:
+                self.exhausted = str(end)
+                return False
+            except (InfrastructureError, ServerLost) as outage:
+                retry, after = getattr(outage, "retry", False), getattr(outage, "retry_after", None)
+                self._launcher.wait_out(self._redact(str(outage)), retry, after)
+        self._round.slots.append(slot)
+        self._epoch.save_round(self._round)
+        return True
+
+    def _child(self, patches: Sequence[Patch]) -> Snapshot:
+        if any(self._redact.holds_secret(patch.new_content or "") for patch in patches):
+            raise Refused("the patch holds a key, and no key may be stored.")
+        child = apply_patches(self.snapshot(self._parent), patches, self._surface)
+        if twin := self._tried.get(child.digest):
+            raise Refused(f"this is the same candidate as {twin}. Try something else.")
+        return child
+
+    def _is_new(self, patches: list[dict[str, Any]]) -> bool:
+        try:
+            self._child([Patch.model_validate(patch) for patch in patches])
+        except Refused:
+            return False
+        return True
+
+    def _store(self, parent: str, snapshot: Snapshot, proposal: Proposal | None) -> str:
+        record = self._round
+        born = sum(slot.generation is not None for slot in record.slots) + (
+            record.placebo is not None
+        )
+        name = f"v{self._epoch.config.generations + born}"
+        hypothesis, patches = _PLACEBO, []
+        if proposal:
+            hypothesis = Hypothesis.model_validate(self._redact(proposal.hypothesis.model_dump()))
+            patches = [
+                p.model_copy(update={"rationale": self._redact(p.rationale)})
+                for p in proposal.patches
+            ]
+            idea = one_line(hypothesis.core_idea)
+            record.challengers.append(Challenger(id=name, decision="pending", idea=idea))
+        experiment = Experiment(
+            generation_id=name,
+            parent_generation_id=parent,
+            round_index=record.round_index,
+            snapshot=snapshot.digest,
+            placebo=proposal is None,
+            hypothesis=hypothesis,
+            patches=patches,
+        )
+        self._epoch.add_generation(experiment, snapshot)
+        return name
+
+    def _request(self, slot: Slot) -> ProposalRequest:
+        config, record = self._epoch.config, self._round
+        allowed = not self._scorer.scoring.overfitting.restrict_proposer_visibility
+        if allowed and not self.proposer.sees_everything and not config.train_text_shown:
+            config.train_text_shown = True
+            self._epoch.save()
+        units = self._bench.selection_runs.get(slot.parent, {}).values()
+        runs = [run for unit in units if (run := self._epoch.runs.read(unit))]
+        text = allowed or self.proposer.sees_everything
+        return ProposalRequest(
+            points=self._surface.open_points(self.snapshot(slot.parent)),
+            brief=self._contract.texts.brief,
+            round_index=record.round_index,
+            slot=len(record.slots),
+            feedback=build_feedback(runs, self._contract.board, self._scorer, text),
+            memory=self._memory(),
+            error=slot.refusals[-1] if slot.refusals else None,
+            seed=derive_seed(record.seed, len(record.slots), len(slot.refusals)),
+        )
+
+    def _memory(self) -> list[PastExperiment]:
+        newest = self._epoch.config.generations
+        experiments = (
+            self._epoch.experiment(f"v{n}") for n in range(max(1, newest - MEMORY), newest)
+        )
+        return [
+            PastExperiment(
+                generation=past.generation_id,
+                parent=past.parent_generation_id or "",
+                round_index=past.round_index,
+                hypothesis=past.hypothesis.model_dump(),
+                patches=[patch.model_dump(exclude_none=True) for patch in past.patches],
+                decision=past.outcome.tournament_decision,
+                # A reason's details name entries, and the holdout may give away only yes or no.
+                reason=past.outcome.reason.partition(":")[0].partition(" on ")[0],
+                scalar_delta=past.outcome.scalar_score_delta,
+            )
+            for past in experiments
+            if past.hypothesis and past.outcome and not past.placebo
+        ]

@@ -1,0 +1,132 @@
+"""From the live files and the command line to the epoch, and the terms, of the next round."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from zicato.contract.loading import Texts, read_texts
+from zicato.contract.scoring import scoring_data
+from zicato.contract.settings import Project
+from zicato.errors import ConfigError
+from zicato.evolve import epochs
+from zicato.evolve.checkup import check_project
+from zicato.evolve.events import Listener
+from zicato.evolve.integrity import snapshot_problem
+from zicato.evolve.job import Options, make_scorer
+from zicato.hashing import derive_seed
+from zicato.report.text import Line
+from zicato.tournament.crowning import Slices
+from zicato.tournament.field import Structure
+from zicato.tournament.holdout import hash_order
+from zicato.tournament.round import Terms
+from zicato.workspace import files
+from zicato.workspace.epoch import Epoch
+from zicato.workspace.records import EpochConfig
+from zicato.workspace.store import Workspace
+
+Structures = Mapping[str, type[Structure]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class EvolveOptions(Options):
+    rounds: int | None = None
+    fast: bool = True
+    epoch: str | None = None
+    epoch_name: str | None = None
+    auto_epoch: bool = True
+    structure: str | None = None
+    params: Mapping[str, Any] = field(default_factory=dict)
+
+
+class Plan:
+    """Checks everything, and writes nothing until `open_epoch`."""
+
+    def __init__(self, project: Project, options: EvolveOptions, structures: Structures) -> None:
+        self.options, self.workspace = options, Workspace(project.workspace)
+        self.rewrites_scoring = bool(options.structure or options.params)
+        if options.epoch:
+            if self.rewrites_scoring:
+                raise ConfigError(
+                    "--zicato-epoch runs a frozen contract, "
+                    "which the tournament flags cannot change."
+                )
+            pinned = self.workspace.epoch(options.epoch)
+            pinned.require_open()
+            frozen = pinned.config.model_dump(
+                include={"entrypoint", "mutable_trees", "mutable_files", "proposer"}
+            )
+            project = replace(project, settings=project.settings.model_copy(update=frozen))
+            texts = pinned.texts
+        else:
+            texts = self._with_tournament_flags(project, read_texts(project))
+        self.project = project
+        self.checked = check_project(project, texts, structures)
+        self.contract = self.checked.live.contract
+        self.scorer = make_scorer(self.contract)
+        self._structure = structures[self.contract.scoring.tournament.structure]
+
+    def find_epoch(self) -> Epoch | None:
+        """The epoch that would go on, or None if a new one would begin."""
+        if self.options.epoch:
+            return self.workspace.epoch(self.options.epoch)
+        return epochs.find_epoch(self.workspace, self.checked.live)
+
+    def open_epoch(self, listener: Listener) -> Epoch:
+        """With the workspace's lock held."""
+        options, live = self.options, self.checked.live
+        for warning in self.checked.warnings:
+            listener(Line(warning, "warning"))
+        if options.epoch:
+            epoch = self.workspace.epoch(options.epoch)
+            epoch.require_open()
+        else:
+            epoch = epochs.resolve_epoch(
+                self.workspace, live, options.epoch_name, options.auto_epoch, listener
+            )
+        if self.rewrites_scoring:
+            path = self.project.root / self.project.settings.scoring
+            files.rewrite_text(path, self.contract.texts.scoring)
+        champion = epoch.snapshot(epoch.config.champion)
+        if problem := snapshot_problem(epoch, epoch.config.champion, champion):
+            raise ConfigError(problem)
+        if live.tree.digest not in (epoch.config.origin, champion.digest):
+            text = (
+                f"the working tree has moved on since {epoch.id} began. Evolve goes on from "
+                f"{epoch.config.champion}, which does not have your edits."
+            )
+            listener(Line(text, "warning"))
+        return epoch
+
+    def slices(self, holdout: list[str]) -> Slices:
+        entries, held = self.contract.board.entries, set(holdout)
+        floors = {e.id: e.min_pass_rate for e in entries if e.min_pass_rate}
+        train = hash_order(entry.id for entry in entries if entry.id not in held)
+        return Slices(train, hash_order(held), dict(sorted(floors.items())))
+
+    def terms(self, config: EpochConfig) -> Terms:
+        return Terms(
+            scorer=self.scorer,
+            slices=self.slices(config.holdout),
+            structure=self._structure,
+            champion=config.champion,
+            index=config.rounds,
+            seed=derive_seed(self.options.seed, "round", config.rounds),
+            ladder_spent=config.ladder_spent,
+            noise_floor=config.noise_floor.delta_std if config.noise_floor else None,
+        )
+
+    def _with_tournament_flags(self, project: Project, texts: Texts) -> Texts:
+        if not self.rewrites_scoring:
+            return texts
+        data = scoring_data(texts.scoring, project.settings.scoring)
+        block = data.get("tournament")
+        block = block if isinstance(block, dict) else {}
+        structure = self.options.structure or block.get("structure", "gauntlet")
+        params = block.get("params") or {}
+        if structure != block.get("structure", "gauntlet"):  # the gate's params outlive a structure
+            params = {key: value for key, value in params.items() if key.startswith("promote_")}
+        data["tournament"] = {"structure": structure, "params": {**params, **self.options.params}}
+        return replace(texts, scoring=json.dumps(data, indent=2, ensure_ascii=False) + "\n")

@@ -1,0 +1,106 @@
+"""Writing down a round's decisions. Every step can be repeated, until the last one closes it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from zicato.evolve.outcomes import check_hypothesis
+from zicato.report.journal import journal_section
+from zicato.tournament.round import Played
+from zicato.tournament.verdict import Rule, Verdict
+from zicato.workspace.epoch import Epoch
+from zicato.workspace.records import Challenger, Experiment, Outcome, Round, Scores
+from zicato.workspace.store import Workspace
+
+
+def settle(
+    workspace: Workspace,
+    epoch: Epoch,
+    record: Round,
+    played: Played,
+    admissions: Mapping[str, list[Rule]],
+) -> None:
+    field, config, champion = played.field, epoch.config, record.champion_before
+    record.matches = field.matches
+    ranks = {name: rank for rank, name in enumerate(played.standings, 1)}
+    record.challengers.sort(key=lambda challenger: ranks.get(challenger.id, len(ranks) + 1))
+    experiments = []
+    for challenger in record.challengers:
+        verdict = Verdict(
+            [_not_finalist(challenger.id, played)], "", None, field.scores.get(challenger.id)
+        )
+        if challenger.id == played.finalist and played.verdict:
+            verdict = played.verdict
+        verdict.rules[:0] = admissions.get(challenger.id, [])
+        experiments.append(_decide(epoch, record, challenger, verdict, ranks.get(challenger.id)))
+        if challenger.decision == "promoted":
+            record.champion_after = challenger.id
+    if record.placebo and played.placebo:
+        verdict = played.placebo[1]
+        crowned = verdict.objection is None
+        reason = "placebo crowned: the gate would have promoted a copy of the champion"
+        verdict.rules += [Rule("placebo", False, reason)] * crowned
+        experiments.append(_decide(epoch, record, record.placebo, verdict, None))
+    if epoch.scores(champion) is None and played.opening.entries:
+        epoch.save_scores(champion, Scores(train=played.opening))
+
+    epoch.save_round(record)
+    epoch.add_to_journal(journal_section(record, experiments))
+    config.champion, config.rounds = record.champion_after, record.round_index + 1
+    config.generations += len(experiments)
+    config.ladder_spent += bool(played.crowning and played.crowning.queried_holdout)
+    workspace.index(epoch, experiments)
+    epoch.save()
+
+
+def _not_finalist(name: str, played: Played) -> Rule:
+    lost: Sequence[str] = [
+        m.stage for m in played.field.matches if name in m.scalars and name not in m.winners
+    ]
+    where = f"lost at {lost[-1]}" if lost else "was not put forward"
+    rival = f"; {played.finalist} met the champion" if played.finalist else ""
+    return Rule("tournament", False, f"not the finalist: {where}{rival}")
+
+
+def _decide(
+    epoch: Epoch, record: Round, challenger: Challenger, verdict: Verdict, rank: int | None
+) -> Experiment:
+    before, after = verdict.champion, verdict.challenger
+    challenger.decision, challenger.reason = verdict.decision, verdict.reason
+    challenger.evidence = verdict.evidence
+    challenger.scalar = after.scalar if after else None
+    challenger.champion_scalar = before.scalar if before else None
+    sides = (before, after, verdict.holdout_champion, verdict.holdout_challenger)
+    challenger.fallbacks = sorted({note for side in sides if side for note in side.fallbacks})
+
+    experiment = epoch.experiment(challenger.id)
+    outcome = experiment.outcome = Outcome(
+        tournament_decision=verdict.decision,
+        reason=verdict.reason,
+        evidence=verdict.evidence,
+        champion=record.champion_before,
+        scalar=challenger.scalar,
+        champion_scalar=challenger.champion_scalar,
+        scalar_score_delta=after.scalar - before.scalar if before and after else None,
+        holdout_scalar=verdict.holdout_challenger.scalar if verdict.holdout_challenger else None,
+        holdout_champion_scalar=verdict.holdout_champion.scalar
+        if verdict.holdout_champion
+        else None,
+        rules=verdict.rules,
+        structure=epoch.scoring.tournament.structure,
+        final_rank=rank,
+        match_record=[match for match in record.matches if challenger.id in match.scalars],
+        champion_eval_mode=record.champion_eval_mode,
+    )
+    if experiment.hypothesis and before and after:
+        check_hypothesis(outcome, experiment.hypothesis, before, after)
+    if after:
+        scores = Scores(
+            train=after,
+            champion=before,
+            holdout=verdict.holdout_challenger,
+            holdout_champion=verdict.holdout_champion,
+        )
+        epoch.save_scores(challenger.id, scores)
+    epoch.save_experiment(experiment)
+    return experiment

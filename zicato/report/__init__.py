@@ -1,0 +1,1 @@
+"""What people read. Nothing here can change a score or a decision."""

@@ -1,0 +1,76 @@
+"""One run, as a person debugging an entry wants to read it."""
+
+from __future__ import annotations
+
+import json
+import textwrap
+from collections.abc import Iterator
+
+from zicato.contract.board import Entry
+from zicato.contract.expectations import Expectation
+from zicato.report.text import printable
+from zicato.running.record import RunRecord
+from zicato.text import last_line, one_line, shorten
+
+_EVENTS_SHOWN = 30
+_CHARACTERS_SHOWN = 4_000
+
+
+def headline(entry: Entry, record: RunRecord) -> str:
+    if record.status != "completed":
+        return f"{record.status.replace('_', ' ')}: {last_line(record.error)}"
+    for expectation, check in zip(entry.expectations, record.checks, strict=True):
+        if check.score == 0:
+            wanted, got = one_line(_wanted(expectation), 80), one_line(record.final_output, 80)
+            return f"expected {wanted}, got {got!r}"
+    return "passed"
+
+
+def describe_run(entry: Entry, record: RunRecord) -> str:
+    rows = [(label, shorten(text, _CHARACTERS_SHOWN)) for label, text in _rows(entry, record)]
+    return "\n".join(
+        f"{label + ':':<10} {textwrap.indent(printable(text), ' ' * 11)[11:] or repr(text)}"
+        for label, text in rows
+    )
+
+
+def _rows(entry: Entry, record: RunRecord) -> Iterator[tuple[str, str]]:
+    if entry.input is not None:
+        yield "input", entry.input
+    else:
+        yield from ((message["role"], message["content"]) for message in record.transcript)
+    graded = len(record.checks) == len(entry.expectations)
+    for index, expectation in enumerate(entry.expectations):
+        text = _wanted(expectation)
+        if graded and len(entry.expectations) > 1:
+            text += " (missed)" if record.checks[index].score == 0 else " (met)"
+        yield "expected", text
+        if graded and record.checks[index].detail:
+            yield "grader", record.checks[index].detail
+    if record.status in ("completed", "ungraded"):
+        yield "actual", record.final_output
+    for finding in record.findings:
+        yield "judge", f"{finding.judge} ({finding.severity}): {finding.detail}"
+    for event in record.events[:_EVENTS_SHOWN]:
+        yield "event", " ".join(str(value) for value in event.values())
+    if len(record.events) > _EVENTS_SHOWN:
+        yield "event", f"... and {len(record.events) - _EVENTS_SHOWN} more"
+    if record.error:
+        yield "error", record.error
+
+
+def _wanted(expectation: Expectation) -> str:
+    spec = expectation.spec
+    match expectation.kind:
+        case "equals":
+            return repr(spec)
+        case "expected_text":
+            return f"text containing {spec!r}"
+        case "regex":
+            return f"text matching /{spec}/"
+        case "predicate":
+            return f"predicate {spec} to hold"
+        case "json_schema":
+            return f"JSON that fits {json.dumps(spec, ensure_ascii=False)}"
+    bar = "" if spec["threshold"] is None else f" of at least {spec['threshold']:g}"
+    return f"a grade{bar} on: {spec['rubric']}"

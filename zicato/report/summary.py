@@ -1,0 +1,92 @@
+"""What one invocation did, and its form as `--zicato-json`."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from zicato.running.record import Usage
+from zicato.tournament.gain import Gain
+from zicato.workspace.records import Round
+
+_CHALLENGER_KEYS = {"id", "decision", "reason", "scalar", "champion_scalar", "evidence"}
+
+
+@dataclass
+class Spending:
+    executed: int = 0
+    cached: int = 0
+    retried: int = 0
+    for_gain: int = 0
+    ungraded: int = 0
+    usage: dict[str, Usage] = field(
+        default_factory=lambda: {role: Usage() for role in ("harness", "graders", "proposer")}
+    )
+
+    @property
+    def tokens(self) -> int:
+        return sum(usage.tokens for usage in self.usage.values())
+
+    @property
+    def calls(self) -> int:
+        return sum(usage.calls for usage in self.usage.values())
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "runs": {
+                key: getattr(self, key) for key in ("executed", "cached", "retried", "for_gain")
+            },
+            "grading_errors": self.ungraded,
+            "usage": {
+                "calls": self.calls,
+                "tokens": self.tokens,
+                **{role: usage.model_dump() for role, usage in self.usage.items()},
+            },
+        }
+
+
+@dataclass
+class Summary:
+    """The part that every mode has."""
+
+    spending: Spending
+    exit_status: int = 0
+    stopped: str = ""
+    """Why the work ended early, if it did."""
+
+    def as_json(self) -> dict[str, Any]:
+        return {**self.spending.as_json(), "stopped": self.stopped or None}
+
+
+@dataclass(kw_only=True)
+class EvolveSummary(Summary):
+    epoch: str
+    first_champion: str
+    champion: str
+    rounds: list[Round] = field(default_factory=list)
+    gain: Gain | None = None
+    no_gain_because: str = ""
+    change: str = ""
+    """The diff from the first champion to the last."""
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "mode": "evolve",
+            "epoch": self.epoch,
+            "champion": self.champion,
+            **super().as_json(),
+            "rounds": [round_as_json(record) for record in self.rounds],
+            "gain": self.gain and asdict(self.gain),
+        }
+
+
+def round_as_json(record: Round) -> dict[str, Any]:
+    return {
+        "round_index": record.round_index,
+        "champion_before": record.champion_before,
+        "champion_eval_mode": record.champion_eval_mode,
+        "challengers": [c.model_dump(include=_CHALLENGER_KEYS) for c in record.challengers],
+        "skipped_slots": [slot.refusals[-1] for slot in record.slots if slot.generation is None],
+        "placebo": record.placebo and record.placebo.model_dump(include=_CHALLENGER_KEYS),
+        "matches": [asdict(match) for match in record.matches],
+    }

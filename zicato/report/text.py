@@ -1,0 +1,128 @@
+"""Results as lines for a terminal. Our own text is ASCII, since a console may not be UTF-8."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Literal, NamedTuple
+
+from tabulate import tabulate
+
+from zicato.report.summary import EvolveSummary, Spending
+from zicato.text import count, last_line, one_line
+from zicato.tournament.gain import Interval
+from zicato.workspace.records import Round
+
+Tone = Literal["plain", "good", "warning", "bad"]
+
+DIFF_LINES = 40
+_NARROWEST_LAST_COLUMN = 40
+
+
+class Line(NamedTuple):
+    text: str = ""
+    tone: Tone = "plain"
+
+
+def figure(value: float | None) -> str:
+    return "-" if value is None else f"{value:.3f}"
+
+
+def interval(gain: Interval) -> str:
+    return f"{gain.estimate:+.3f} (95% interval {gain.low:+.3f} to {gain.high:+.3f})"
+
+
+def printable(text: str) -> str:
+    """Users' text, unable to move the cursor or recolour the terminal."""
+    return "".join(c if c.isprintable() or c in "\n\t" else "?" for c in text.replace("\r\n", "\n"))
+
+
+def table(headers: Sequence[str], rows: Iterable[Sequence[object]], width: int = 100) -> list[Line]:
+    """The last column wraps to fit."""
+    cells = [[one_line(str(cell), 400) for cell in row] for row in rows]
+    if not cells:
+        return []
+    columns = list(zip(headers, *cells, strict=True))[:-1]
+    used = sum(max(len(column[0]) + 2, *map(len, column)) + 2 for column in columns)
+    limits = [None] * len(columns) + [max(width - used - 1, _NARROWEST_LAST_COLUMN)]
+    text = tabulate(cells, headers, maxcolwidths=limits, disable_numparse=True)
+    return [Line(line.rstrip()) for line in text.split("\n")]
+
+
+def challenger_table(rounds: Sequence[Round], width: int) -> list[Line]:
+    rows: list[Sequence[object]] = []
+    for record in rounds:
+        for c in (*record.challengers, *([record.placebo] if record.placebo else [])):
+            before = "" if c.champion_scalar is None else f"{c.champion_scalar:.3f} -> "
+            reason = ("placebo; " if c is record.placebo else "") + (c.reason or c.idea)
+            rows.append((record.round_index, c.id, before + figure(c.scalar), c.decision, reason))
+        skipped = (slot for slot in record.slots if slot.generation is None)
+        rows += [
+            (record.round_index, "-", "-", "skipped", last_line(s.refusals[-1])) for s in skipped
+        ]
+    return table(["round", "id", "loss", "decision", "reason"], rows, width)
+
+
+def match_lines(record: Round) -> Iterator[str]:
+    for match in record.matches:
+        sides = ", ".join(
+            f"{name}{'*' if name in match.winners else ''} {scalar:.3f}"
+            for name, scalar in match.scalars.items()
+        )
+        yield f"  {match.stage} ({count(match.entries, 'entry', 'entries')}): {sides}"
+    if len(record.challengers) > 1:
+        yield f"  standings: {', '.join(challenger.id for challenger in record.challengers)}"
+
+
+def spending_line(spending: Spending) -> Line:
+    parts = [f"{spending.executed:,} executed"]
+    parts[0] += f" ({spending.for_gain:,} to measure the gain)" if spending.for_gain else ""
+    others = {"cached": spending.cached, "retried": spending.retried, "ungraded": spending.ungraded}
+    parts += [f"{number:,} {name}" for name, number in others.items() if number]
+    model = f"; {count(spending.calls, 'model call')}, {count(spending.tokens, 'token')}"
+    return Line(f"Runs: {', '.join(parts)}{model if spending.calls else ''}")
+
+
+def diff_lines(patch: str, most: int | None = None) -> list[Line]:
+    tones: dict[str, Tone] = {"+": "good", "-": "bad"}
+    lines = printable(patch).rstrip("\n").split("\n")
+    shown = [Line(line[:400], tones.get(line[:1], "plain")) for line in lines[:most]]
+    return shown + [Line(f"... {len(lines) - len(shown)} more lines")] * (len(lines) > len(shown))
+
+
+def evolve_lines(summary: EvolveSummary, width: int, verbose: bool) -> Iterator[Line]:
+    if rows := challenger_table(summary.rounds, width):
+        yield from (*rows, Line())
+    fallbacks = {note for r in summary.rounds for c in r.challengers for note in c.fallbacks}
+    for note in sorted(fallbacks):
+        yield Line(
+            f"WARNING: a scoring plugin broke, so the built-in value was used: {note}", "warning"
+        )
+    improved = summary.champion != summary.first_champion
+    if improved:
+        yield from (*diff_lines(summary.change, None if verbose else DIFF_LINES), Line())
+        yield Line(
+            f"Champion: {summary.champion}, was {summary.first_champion} (epoch {summary.epoch})",
+            "good",
+        )
+    else:
+        yield Line(f"Champion: still {summary.champion} (epoch {summary.epoch})")
+    if summary.gain:
+        yield Line(
+            f"Gain on fresh runs: {interval(summary.gain)}",
+            "good" if summary.gain.low > 0 else "plain",
+        )
+        if summary.gain.holdout:
+            yield Line(f"On the holdout alone: {interval(summary.gain.holdout)}")
+    elif summary.no_gain_because:
+        yield Line(f"Gain: not measured, since {summary.no_gain_because}", "warning")
+    yield spending_line(summary.spending)
+    if summary.stopped:
+        yield Line(
+            f"Stopped: {printable(summary.stopped)}", "bad" if summary.exit_status else "warning"
+        )
+    if any(c.decision == "pending" for r in summary.rounds for c in r.challengers):
+        yield Line("Next: run the same command to resume. Finished runs are not paid for again.")
+    elif improved:
+        yield Line("Next: `zicato diff` shows the change, and `zicato diff | git apply` takes it.")
+    elif not summary.stopped:
+        yield Line("Next: try more rounds with --zicato-rounds=N, or see `zicato status`.")

@@ -1,0 +1,1 @@
+"""The files under `.zicato/`, which are the only truth about past work."""

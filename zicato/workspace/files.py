@@ -1,0 +1,77 @@
+"""Writing a file whole or not at all, and reading records back."""
+
+from __future__ import annotations
+
+import json
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from zicato.errors import ConfigError
+from zicato.text import one_line
+
+FORMAT_VERSION = 1
+
+M = TypeVar("M", bound=BaseModel)
+
+
+def write_text(path: Path, text: str) -> None:
+    """Only one process writes at a time, so the draft needs no name of its own."""
+    draft = path.with_name(f".{path.name}.draft")
+    try:
+        draft.write_bytes(text.encode())
+        os.replace(draft, path)
+    except OSError:
+        draft.unlink(missing_ok=True)
+        raise
+
+
+@contextmanager
+def new_folder(path: Path) -> Iterator[Path]:
+    """A draft that becomes `path` when the block ends, replacing what a killed writer left."""
+    draft = path.with_name(f".{path.name}.draft")
+    shutil.rmtree(draft, ignore_errors=True)
+    draft.mkdir(parents=True)
+    yield draft
+    shutil.rmtree(path, ignore_errors=True)
+    draft.rename(path)
+
+
+def stamped(data: dict[str, Any], indent: int | None = None) -> str:
+    record = {"format_version": FORMAT_VERSION, **data}
+    return json.dumps(record, indent=indent, ensure_ascii=False, allow_nan=False) + "\n"
+
+
+def write_record(path: Path, record: BaseModel) -> None:
+    write_text(path, stamped(record.model_dump(mode="json"), indent=2))
+
+
+def read_record(path: Path, model: type[M]) -> M:
+    remedy = "Restore the file, or move the workspace aside to start afresh."
+    try:
+        data = json.loads(path.read_bytes())
+        if (version := data["format_version"]) > FORMAT_VERSION:
+            raise ConfigError(
+                f"{path}: has format_version {version}, and this release reads up to "
+                f"{FORMAT_VERSION}. Upgrade pytest-zicato."
+            )
+        return model.model_validate(data)
+    except OSError as error:
+        raise ConfigError(f"{path}: cannot be read: {error.strerror}. {remedy}") from None
+    except (ValidationError, ValueError, KeyError, TypeError) as error:
+        raise ConfigError(f"{path}: damaged: {one_line(str(error))}. {remedy}") from None
+
+
+def rewrite_text(path: Path, text: str) -> None:
+    """For a user's file, which keeps its line ends, its mode and any link to it."""
+    path = path.resolve()
+    if not path.exists():
+        return write_text(path, text)
+    mode, crlf = path.stat().st_mode, b"\r\n" in path.read_bytes()
+    write_text(path, text.replace("\n", "\r\n") if crlf else text)
+    return path.chmod(mode)

@@ -1,0 +1,183 @@
+"""The shape of each stored record. A field added later needs a default, so old files still open."""
+
+from __future__ import annotations
+
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+from pydantic import Field
+
+from zicato.mutation.proposal import Hypothesis, Patch
+from zicato.running.record import Data
+from zicato.scoring.scalar import Score
+from zicato.tournament.allocator import Draw, Draws
+from zicato.tournament.field import Allowance, Match
+from zicato.tournament.verdict import Decision, Rule
+
+BASELINE = "v0"
+
+EvalMode = Literal["full", "fast", "fast-degraded"]
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+class NoiseFloor(Data):
+    generation: str
+    runs: int
+    delta_std: float
+    max_abs_delta: float
+    measured_at: str = Field(default_factory=now)
+
+
+class EpochConfig(Data):
+    """`config.json`. Writing it is what closes a round."""
+
+    id: str
+    goal: str = ""
+    contract_hash: str
+    components: dict[str, str]
+    entrypoint: str
+    mutable_trees: list[str]
+    mutable_files: list[str]
+    proposer: str
+    created_at: str = Field(default_factory=now)
+    closed_at: str | None = None
+    parent: str | None = None
+    v0_parent: str | None = None
+    """The champion that was carried forward, as `epoch:generation`."""
+    origin: str
+    """The hash of the working tree that this line of generations began from."""
+    holdout: list[str]
+    train_text_shown: bool = False
+    champion: str = BASELINE
+    rounds: int = 0
+    generations: int = 1
+    ladder_spent: int = 0
+    noise_floor: NoiseFloor | None = None
+
+
+class Movement(Data):
+    name: str
+    expected: str
+    champion: float
+    challenger: float
+    hypothesis_match: bool
+
+
+class Outcome(Data):
+    tournament_decision: Decision
+    reason: str = ""
+    evidence: str = ""
+    champion: str
+    scalar: float | None = None
+    champion_scalar: float | None = None
+    scalar_score_delta: float | None = None
+    holdout_scalar: float | None = None
+    holdout_champion_scalar: float | None = None
+    rules: list[Rule] = Field(default_factory=list)
+    drift_movements: list[Movement] = Field(default_factory=list)
+    metric_movements: list[Movement] = Field(default_factory=list)
+    hypothesis_match: bool | None = None
+    """Whether every direction that the hypothesis named, the pass rate's too, was measured."""
+    structure: str
+    final_rank: int | None = None
+    match_record: list[Match] = Field(default_factory=list)
+    champion_eval_mode: EvalMode
+
+
+class Experiment(Data):
+    """`experiment.json`: written before any run, and completed with its outcome after."""
+
+    generation_id: str
+    parent_generation_id: str | None = None
+    round_index: int = 0
+    snapshot: str
+    placebo: bool = False
+    hypothesis: Hypothesis | None = None
+    patches: list[Patch] = Field(default_factory=list)
+    created_at: str = Field(default_factory=now)
+    outcome: Outcome | None = None
+
+
+class Scores(Data):
+    """With the fields of `train` beside these, `gen_score.json`."""
+
+    train: Score
+    champion: Score | None = None
+    holdout: Score | None = None
+    holdout_champion: Score | None = None
+
+
+class Slot(Data):
+    parent: str
+    generation: str | None = None
+    """None if the slot was skipped."""
+    refusals: list[str] = Field(default_factory=list)
+
+
+class Challenger(Data):
+    id: str
+    decision: Decision
+    reason: str = ""
+    scalar: float | None = None
+    champion_scalar: float | None = None
+    idea: str = ""
+    evidence: str = ""
+    fallbacks: list[str] = Field(default_factory=list)
+
+
+class Round(Data):
+    """`rounds/N.json`. An open round is replayed from this, its draws and its stored runs."""
+
+    round_index: int
+    champion_before: str
+    champion_after: str
+    champion_eval_mode: EvalMode = "fast"
+    seed: int
+    allowance: Allowance | None = None
+    slots: list[Slot] = Field(default_factory=list)
+    challengers: list[Challenger] = Field(default_factory=list)
+    """Best first, once the round is decided."""
+    placebo: Challenger | None = None
+    matches: list[Match] = Field(default_factory=list)
+    replicates: dict[str, Draw] = Field(default_factory=dict)
+
+
+class Replicates(Data):
+    """`replicates.json`: the allocator's state, and what cached runs depend on."""
+
+    draws: Draws = Field(default_factory=Draws)
+    round_index: int = 0
+    conditions: dict[str, Any] = Field(default_factory=dict)
+    project_files: dict[str, str] = Field(default_factory=dict)
+    """The hash of each working-tree file that a run imported."""
+    mutable_imported: list[str] = Field(default_factory=list)
+
+
+class Kin(Data):
+    id: str
+    parent_id: str | None = None
+    round_index: int = 0
+    decision: Decision | None = None
+    """None for the baseline."""
+    snapshot: str
+    placebo: bool = False
+
+
+class Line(Data):
+    id: str
+    parent: str | None = None
+    v0_parent: str | None = None
+    started_at: str
+    closed_at: str | None = None
+    goal: str = ""
+    champion: str = BASELINE
+    generations: list[Kin] = Field(default_factory=list)
+
+
+class Lineage(Data):
+    """`lineage.json`: an index, so that nothing has to open every generation."""
+
+    epochs: list[Line] = Field(default_factory=list)

@@ -1,0 +1,52 @@
+"""The stored runs of an epoch, which are also its unit cache."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from zicato.running.record import RunRecord
+from zicato.tournament.arena import Unit
+from zicato.workspace.files import read_record, stamped, write_text
+
+_NOT_STORED = {"events", "imported", "grader_imported", "retry", "retry_after"}
+
+
+class Runs:
+    def __init__(self, generations: Path) -> None:
+        self._generations = generations
+
+    def read(self, unit: Unit, kind: str = "loss") -> RunRecord | None:
+        """A measurement, or with the kind `ungraded` a run on which a grader broke."""
+        path = self._path(unit, kind)
+        return read_record(path, RunRecord) if path.exists() else None
+
+    def has(self, unit: Unit) -> bool:
+        return self._path(unit, "loss").exists()
+
+    def events(self, unit: Unit) -> list[dict[str, object]]:
+        lines = self._path(unit, "events", ".jsonl").read_bytes().splitlines()
+        return [{k: v for k, v in json.loads(x).items() if k != "format_version"} for x in lines]
+
+    def write(self, record: RunRecord) -> None:
+        unit = Unit(record.generation, record.entry, record.replicate)
+        if self.has(unit):
+            raise FileExistsError(f"{unit} is already measured, and is never overwritten")
+        path = self._path(unit, "loss" if record.scored else "ungraded")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        # Events first: the run exists once its loss does.
+        write_text(self._path(unit, "events", ".jsonl"), "".join(map(stamped, record.events)))
+        write_text(path, stamped(record.model_dump(exclude=_NOT_STORED)))
+
+    def of(self, generation: str, entry: str = "*", kind: str = "loss") -> Iterator[RunRecord]:
+        def order(path: Path) -> tuple[str, int]:
+            return path.parent.name, int("0" + re.sub(r"\D", "", path.name))
+
+        paths = (self._generations / generation).glob(f"runs/{entry}/{kind}*.json")
+        return (read_record(path, RunRecord) for path in sorted(paths, key=order))
+
+    def _path(self, unit: Unit, kind: str, suffix: str = ".json") -> Path:
+        name = f"{kind}.r{unit.replicate}{suffix}" if unit.replicate else kind + suffix
+        return self._generations.joinpath(unit.generation, "runs", unit.entry, name)

@@ -1,0 +1,128 @@
+"""The workspace as a whole: its lock, its epochs and their lineage."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from zicato.contract.loading import Texts
+from zicato.errors import ConfigError, suggest
+from zicato.mutation.snapshot import Snapshot
+from zicato.tournament.verdict import Decision
+from zicato.workspace import files
+from zicato.workspace.epoch import FROZEN_FILES, Epoch
+from zicato.workspace.records import BASELINE, EpochConfig, Experiment, Kin, Line, Lineage
+
+
+class Workspace:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    @contextlib.contextmanager
+    def writing(self) -> Iterator[None]:
+        """The lock goes with its process, so a killed writer leaves none behind."""
+        lock = FileLock(self.folder / ".lock", thread_local=False)
+        try:
+            is_new = not self.folder.exists() or not any(self.folder.iterdir())
+            self.folder.mkdir(parents=True, exist_ok=True)
+            lock.acquire(timeout=0)
+        except Timeout:
+            raise ConfigError(
+                f"another zicato process is writing to {self.folder}. "
+                "Wait for it to end, or use another workspace."
+            ) from None
+        except OSError as error:
+            raise ConfigError(f"{self.folder}: cannot be a workspace: {error.strerror}.") from None
+        try:
+            if is_new:
+                files.write_text(self.folder / ".gitignore", "*\n")
+            yield
+        finally:
+            lock.release()
+
+    def epoch_ids(self) -> list[str]:
+        configs = (self.folder / "epochs").glob("[!.]*/config.json")
+        return sorted(path.parent.name for path in configs)
+
+    def epochs(self) -> list[Epoch]:
+        order = {line.id: index for index, line in enumerate(self.lineage().epochs)}
+        return [
+            self.epoch(n) for n in sorted(self.epoch_ids(), key=lambda n: order.get(n, len(order)))
+        ]
+
+    def epoch(self, name: str) -> Epoch:
+        if name not in (known := self.epoch_ids()):
+            raise ConfigError(f'there is no epoch "{name}". {suggest(name, known)}')
+        return Epoch(self.folder / "epochs" / name)
+
+    def current(self) -> Epoch | None:
+        pointer = self.folder / "current_epoch"
+        return self.epoch(pointer.read_text(encoding="utf-8").strip()) if pointer.exists() else None
+
+    def require_current(self) -> Epoch:
+        if (epoch := self.current()) is None:
+            raise ConfigError(f"{self.folder} has no epoch yet. Run `pytest --zicato-evolve`.")
+        return epoch
+
+    def switch(self, epoch: Epoch) -> None:
+        files.write_text(self.folder / "current_epoch", f"{epoch.id}\n")
+
+    def create(
+        self, config: EpochConfig, texts: Texts, baseline: Snapshot, origin: Snapshot
+    ) -> Epoch:
+        folder = self.folder / "epochs" / config.id
+        with files.new_folder(folder) as draft:
+            for key, name in FROZEN_FILES.items():
+                empty = "{}\n" if key == "scoring" else ""
+                files.write_text(draft / name, getattr(texts, key) or empty)
+            files.write_text(draft / "journal.md", f"# Journal of epoch {config.id}\n")
+            if origin.digest != baseline.digest:
+                origin.write(draft / "origin")
+            epoch = Epoch(draft, config)
+            epoch.add_generation(
+                Experiment(generation_id=BASELINE, snapshot=baseline.digest), baseline
+            )
+            epoch.save()
+        return Epoch(folder, config)
+
+    def lineage(self) -> Lineage:
+        path = self.folder / "lineage.json"
+        return files.read_record(path, Lineage) if path.exists() else Lineage()
+
+    def generations(self, epoch: Epoch) -> list[Kin]:
+        return next((x.generations for x in self.lineage().epochs if x.id == epoch.id), [])
+
+    def index(self, epoch: Epoch, experiments: Sequence[Experiment] = ()) -> None:
+        """Bring `lineage.json` up to date with an epoch, and with these generations of it."""
+        lineage, config = self.lineage(), epoch.config
+        lines = {line.id: line for line in lineage.epochs}
+        known = {kin.id: kin for kin in lines[epoch.id].generations} if epoch.id in lines else {}
+        unlisted = (
+            f"v{number}" for number in range(config.generations) if f"v{number}" not in known
+        )
+        for experiment in (*map(epoch.experiment, unlisted), *experiments):
+            undecided: Decision | None = "pending" if experiment.parent_generation_id else None
+            known[experiment.generation_id] = Kin(
+                id=experiment.generation_id,
+                parent_id=experiment.parent_generation_id,
+                round_index=experiment.round_index,
+                decision=experiment.outcome.tournament_decision
+                if experiment.outcome
+                else undecided,
+                snapshot=experiment.snapshot,
+                placebo=experiment.placebo,
+            )
+        lines[epoch.id] = Line(
+            id=epoch.id,
+            parent=config.parent,
+            v0_parent=config.v0_parent,
+            started_at=config.created_at,
+            closed_at=config.closed_at,
+            goal=config.goal,
+            champion=config.champion,
+            generations=list(known.values()),
+        )
+        files.write_record(self.folder / "lineage.json", Lineage(epochs=list(lines.values())))
