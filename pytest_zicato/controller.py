@@ -1,0 +1,167 @@
+"""The plugin that runs a job: blocking code on a thread, whose runs are this session's tests."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+from collections.abc import Generator, Sequence
+from typing import Literal
+
+import pytest
+
+from pytest_zicato.activation import selection_error, usage_errors
+from pytest_zicato.dispatch import Crew, Dispatch
+from pytest_zicato.local import LocalCrew
+from pytest_zicato.site import private_folder
+from pytest_zicato.terminal import Terminal
+from pytest_zicato.units import RECORD, Units
+from zicato.errors import ConfigError, describe
+from zicato.evolve import events
+from zicato.evolve.job import NO_VERDICT, Job
+from zicato.evolve.ledger import Halt
+from zicato.report.text import Line
+from zicato.running.host import Host
+from zicato.running.record import Order
+from zicato.workspace import files
+
+_HOOKS = {
+    events.RunFinished: ("pytest_zicato_run_finished", "run"),
+    events.DuelDecided: ("pytest_zicato_duel_decided", "duel"),
+    events.Promoted: ("pytest_zicato_promoted", "generation"),
+    events.RoundFinished: ("pytest_zicato_round_finished", "round"),
+}
+
+
+class Controller:
+    def __init__(self, config: pytest.Config, job: Job) -> None:
+        self._config, self.job, self.folder = config, job, private_folder(config)
+        self._terminal = Terminal(config)
+        self._thread: threading.Thread | None = None
+        self._crash: BaseException | None = None
+        self._warned: set[str] = set()
+        self.finished = False
+        self._json = (
+            config.option.zicato_json and config.invocation_params.dir / config.option.zicato_json
+        )
+        if self._json:
+            try:
+                self._json.parent.mkdir(parents=True, exist_ok=True)
+                self._json.unlink(missing_ok=True)  # a stale result must not pass for this one's
+            except OSError as error:
+                raise ConfigError(f"--zicato-json={self._json}: {error.strerror}.") from None
+        config.add_cleanup(job.close)
+        config.pluginmanager.register(self._terminal)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionstart(self) -> None:
+        """xdist has decided by now, and has not yet started its workers."""
+        config, job = self._config, self.job
+        if config.pluginmanager.has_plugin("dsession"):
+            from pytest_zicato.xdist_bridge import XdistCrew
+
+            config.pluginmanager.register(XdistCrew(self))
+        else:
+            host = Host(job.project, self.folder, job.seed)
+            units = Units(config, host, job.contract.board, job.contract.scoring, self._warn)
+            config.pluginmanager.register(LocalCrew(self, units))
+
+    def begin(self, crew: Crew, slots: int, entries: Sequence[str]) -> None:
+        """Once the entries are collected."""
+        with usage_errors():
+            if set(entries) != self.job.contract.board.by_id.keys():
+                raise selection_error()
+            self.job.open(self._handle)
+        self._dispatch = dispatch = Dispatch(crew, slots)
+        host = Host(self.job.project, self.folder, self.job.seed)
+        self._config.add_cleanup(host.close)
+        self.job.attach(dispatch, host, lambda event: dispatch.later(lambda: self._handle(event)))
+        self._thread = threading.Thread(target=self._work, name="zicato", daemon=True)
+        self._thread.start()
+
+    def serve(self) -> None:
+        for call in self._dispatch.pending():
+            call()
+
+    def warn_later(self, text: str) -> None:
+        self._dispatch.later(lambda: self._warn(text))
+
+    def abandoned(self, order: Order, sibling: str, node: object) -> None:
+        """Without these reports, JUnit would have a case with no name."""
+        path = sibling.rpartition("::")[0]
+        phases: list[Literal["call", "teardown"]] = ["call", "teardown"]
+        for when in phases:
+            skipped = when == "call"
+            report = pytest.TestReport(
+                nodeid=f"{path}::{order.name}",
+                location=(path, 0, order.name),
+                keywords={},
+                outcome="skipped" if skipped else "passed",
+                longrepr=(path, 0, "its worker died, so it is run again") if skipped else None,
+                when=when,
+                node=node,
+            )
+            self._config.hook.pytest_runtest_logreport(report=report)
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if record := vars(report).pop(RECORD, None):  # popped, since pytest keeps every report
+            self._dispatch.deliver(record)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtestloop(self) -> Generator[None, object, object]:
+        try:
+            return (yield)
+        finally:
+            if self._thread:
+                if not self.finished:
+                    self.job.stop(Halt("interrupted"))
+                self._thread.join()
+                self.serve()
+                self._terminal.end_line()
+            if self._crash:
+                raise self._crash
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        if self._thread is None:
+            return
+        if (
+            session.exitstatus < NO_VERDICT
+            or session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED
+        ):
+            session.exitstatus = self.job.summary.exit_status
+        result = files.stamped(self.job.summary.as_json(), indent=2)
+        if self._json and not self._crash:
+            files.write_text(self._json, result)
+        if (descriptor := self._config.option.zicato_json_descriptor) and not self._crash:
+            with open(descriptor, "wb") as stream:
+                stream.write(result.encode())
+
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        if self._thread and not self._crash:
+            terminalreporter.section("zicato")
+            self._terminal.write(
+                self.job.lines(self._terminal.width, self._config.get_verbosity() > 0)
+            )
+
+    def _work(self) -> None:
+        try:
+            self.job.run()
+        except BaseException as error:
+            self._crash = error
+        self._dispatch.later(lambda: setattr(self, "finished", True))
+
+    def _handle(self, event: events.Event) -> None:
+        if isinstance(event, Line):
+            self._terminal.say(event)
+            return
+        hook, argument = _HOOKS[type(event)]
+        try:
+            getattr(self._config.hook, hook)(**{argument: event})
+        except Exception as error:  # reporting must not be able to change or lose a result
+            self._warn(f"{hook} raised {describe(error)}")
+
+    def _warn(self, text: str) -> None:
+        if text not in self._warned:
+            self._warned.add(text)
+            capture = self._config.pluginmanager.getplugin("capturemanager")
+            with capture.global_and_fixture_disabled() if capture else contextlib.nullcontext():
+                self._terminal.say(Line(f"warning: {text}", "warning"))

@@ -1,0 +1,40 @@
+"""Hooks for other plugins and for `conftest.py`. All are called on the controller's main thread."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+import pluggy
+
+if TYPE_CHECKING:
+    from zicato.evolve.events import DuelDecided, Promoted, RoundFinished, RunFinished
+    from zicato.tournament.field import Structure
+
+hookspec = pluggy.HookspecMarker("pytest")
+
+
+@hookspec
+def pytest_zicato_run_finished(run: RunFinished) -> None:
+    """A run was made and graded. Cached runs and outages do not count."""
+
+
+@hookspec
+def pytest_zicato_duel_decided(duel: DuelDecided) -> None:
+    """The gate has decided between the champion and a finalist."""
+
+
+@hookspec
+def pytest_zicato_promoted(generation: Promoted) -> None:
+    """A challenger has become champion."""
+
+
+@hookspec
+def pytest_zicato_round_finished(round: RoundFinished) -> None:
+    """A round is closed and stored."""
+
+
+@hookspec
+def pytest_zicato_structures() -> Mapping[str, type[Structure]]:
+    """Return more tournament structures, by the names that `scoring.json` may use."""
+    raise NotImplementedError

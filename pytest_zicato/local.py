@@ -1,0 +1,50 @@
+"""Running the units in this process, when there are no xdist workers."""
+
+from __future__ import annotations
+
+import threading
+from collections import deque
+from typing import TYPE_CHECKING
+
+import pytest
+
+from pytest_zicato.units import Units
+from zicato.mutation.snapshot import Snapshot
+from zicato.running.record import Order
+
+if TYPE_CHECKING:
+    from pytest_zicato.controller import Controller
+
+
+class LocalCrew:
+    def __init__(self, controller: Controller, units: Units) -> None:
+        self._controller, self._units = controller, units
+        self._orders: deque[Order] = deque()
+        self._awake = threading.Event()
+
+    def submit(self, order: Order, snapshot: Snapshot) -> None:
+        self._units.host.add_snapshot(snapshot)
+        self._orders.append(order)
+
+    def retire(self, digest: str) -> None:
+        self._units.host.retire(digest)
+
+    def cancel(self) -> None:
+        self._units.host.cancellation.cancel()
+
+    def wake(self) -> None:
+        self._awake.set()
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> bool | None:
+        if session.config.option.collectonly or session.testsfailed:
+            return None
+        self._controller.begin(self, 1, [item.name for item in session.items])
+        while not (self._controller.finished or session.shouldstop or session.shouldfail):
+            self._awake.wait()
+            self._awake.clear()
+            self._controller.serve()
+            while self._orders:
+                item = self._units.item(self._orders.popleft())
+                item.ihook.pytest_runtest_protocol(item=item, nextitem=self._units.placeholder)
+        return True

@@ -1,0 +1,93 @@
+"""The entry point. Every pytest run loads this, so it imports the rest only when it is needed."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Callable
+from pathlib import Path
+
+import pytest
+
+from pytest_zicato import hookspecs
+
+
+def _above_zero(kind: type[int] | type[float]) -> Callable[[str], float]:
+    def number(text: str) -> float:
+        if not 0 < (value := kind(text)) < float("inf"):
+            raise argparse.ArgumentTypeError(f"must be above 0, not {text}")
+        return value
+
+    return number
+
+
+def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
+    pluginmanager.add_hookspecs(hookspecs)
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    add, whole = parser.getgroup("zicato", "evolving an LLM harness").addoption, _above_zero(int)
+
+    def flag(name: str, text: str) -> None:
+        add(f"--zicato-{name}", action="store_true", default=None, help=text)
+
+    def option(name: str, metavar: str, text: str, **more: object) -> None:
+        add(f"--zicato-{name}", metavar=metavar, help=text, **more)
+
+    flag("evolve", "propose changes, duel them, and promote what is really better")
+    option("rounds", "N", "rounds to play (default: 1; with a cap, until the cap)", type=whole)
+    option("mode", "fast|full", "reuse stored runs (the default), or not", choices=["fast", "full"])
+    option("proposer", "SPEC", "search, or pkg.module:callable")
+    option("epoch", "ID", "go on in this epoch, under its frozen contract")
+    option("epoch-name", "NAME", "what to call an epoch, if one is opened")
+    flag("no-auto-epoch", "stop, and open no epoch, if the contract has changed")
+    option("tournament-structure", "NAME", "write this structure into scoring.json")
+    option("tournament-param", "KEY=VALUE", "write this param into scoring.json", action="append")
+    option("max-runs", "N", "stop before passing this many runs", type=whole)
+    option("max-tokens", "N", "stop before passing this many tokens", type=whole)
+    option("max-seconds", "N", "stop after this long", type=_above_zero(float))
+    option("seed", "N", "the seed of runs and proposals (default: 0)", type=int)
+    option("harness-call-llm", "SPEC", "the model behind ctx.call_llm")
+    option("auxiliary-call-llm", "SPEC", "the model for rubrics, judges and emulated users")
+    option("workspace", "PATH", "where results are kept (default: .zicato)")
+    option("json", "PATH", "write the result there")
+    # Private: how the zicato command hands its work to pytest.
+    option("command", "JSON", argparse.SUPPRESS)
+    option("json-descriptor", "N", argparse.SUPPRESS, type=int)
+
+
+def _runs_a_job(options: argparse.Namespace) -> bool:
+    return bool(options.zicato_evolve or options.zicato_command)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests(early_config: pytest.Config, parser: pytest.Parser) -> None:
+    if _runs_a_job(early_config.known_args_namespace):
+        from pytest_zicato import activation
+
+        activation.prepare(early_config, parser)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_cmdline_main(config: pytest.Config) -> int | None:
+    if config.option.zicato_command and not hasattr(config, "workerinput"):
+        from pytest_zicato import activation
+
+        return activation.run_command(config)
+    return None
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    if config.option.help:
+        return
+    flagged = any(k.startswith("zicato_") and v is not None for k, v in vars(config.option).items())
+    if flagged or any(arg.partition("::")[0].endswith(".jsonl") for arg in config.args):
+        from pytest_zicato import activation
+
+        activation.activate(config, _runs_a_job(config.option))
+
+
+def pytest_ignore_collect(collection_path: Path) -> bool | None:
+    # A workspace that is not hidden may hold snapshots with test files in them.
+    if collection_path.name == "epochs" and (collection_path.parent / "lineage.json").exists():
+        return True
+    return None

@@ -1,0 +1,51 @@
+"""The plugin of a process in which items run: it owns the executor, and watches the fixtures."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import pytest
+
+from pytest_zicato.collection import EntryItem
+from pytest_zicato.patch_watch import PatchWatch
+from zicato.contract.board import Board
+from zicato.contract.scoring import Scoring
+from zicato.running.executor import Executor
+from zicato.running.host import Host
+from zicato.running.record import Order, RunRecord
+
+
+def private_folder(config: pytest.Config) -> Path:
+    """Not under pytest's own temporary folder, whose path can be too long for a socket."""
+    folder = Path(tempfile.mkdtemp(prefix="zicato-")).resolve()
+    config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
+    return folder
+
+
+class Site:
+    def __init__(self, config: pytest.Config, host: Host, board: Board, scoring: Scoring) -> None:
+        self.host, self._executor, self._watch = (
+            host,
+            Executor(host, board, scoring),
+            PatchWatch(host),
+        )
+        config.add_cleanup(host.close)
+        config.pluginmanager.register(self)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_setup(self, item: pytest.Item) -> None:
+        if isinstance(item, EntryItem):
+            self._watch.remember()
+
+    def run(self, item: EntryItem, order: Order, warn: Callable[[str], None]) -> RunRecord:
+        """Under the environment that the item's fixtures have made."""
+        for warning in self._watch.warnings():
+            warn(warning)
+        record = self._executor.run(order, dict(os.environ))
+        if record.printed:
+            item.add_report_section("call", "stdout", record.printed)
+        return record

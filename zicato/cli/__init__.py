@@ -1,0 +1,65 @@
+"""The `zicato` command."""
+
+from __future__ import annotations
+
+import io
+import sys
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from zicato.cli import board, epoch, inspect, jobs, setup
+from zicato.cli.common import INSIDE_PYTEST, Output
+from zicato.errors import ConfigError
+
+if TYPE_CHECKING:
+    from zicato.contract.settings import Project
+    from zicato.evolve.plan import Structures
+
+USAGE_ERROR = 4
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="pytest-zicato")
+def zicato() -> None:
+    """Evolve and gate an LLM agent's harness. Commands that make runs start pytest."""
+
+
+for _command in (
+    setup.init,
+    setup.register,
+    jobs.evolve,
+    inspect.status,
+    inspect.diff,
+    inspect.mutations,
+    inspect.validate,
+    board.board,
+    epoch.epoch,
+):
+    zicato.add_command(_command)
+
+
+def main() -> None:
+    """Bad usage exits 4, as in pytest. Click's 2 would read as "no verdict"."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        sys.exit(zicato.main(prog_name="zicato", standalone_mode=False))
+    except ConfigError as error:
+        click.echo("\n".join(f"ERROR: {line}" for line in str(error).split("\n")), err=True)
+    except click.ClickException as error:
+        error.show()
+    except click.Abort:
+        sys.exit(2)
+    sys.exit(USAGE_ERROR)
+
+
+def run_inside_pytest(
+    command: dict[str, Any], project: Project, structures: Structures
+) -> int | None:
+    """The second half of a command that `start_pytest` handed over. None if it makes runs."""
+    if (finish := INSIDE_PYTEST.get(command["name"])) is None:
+        return None
+    finish(project, structures, Output(command["json"]), **command["arguments"])
+    return 0

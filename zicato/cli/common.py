@@ -1,0 +1,88 @@
+"""What the commands share: their options, their output, and the way to pytest."""
+
+from __future__ import annotations
+
+import json
+import os
+import shutil
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NoReturn, TypeVar
+
+import click
+
+from zicato.contract.settings import Project, load_project
+from zicato.report.text import Line, printable
+from zicato.workspace.store import Workspace
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+INSIDE_PYTEST: dict[str, Callable[..., None]] = {}
+_COLOURS = {"good": "green", "warning": "yellow", "bad": "red"}
+
+
+@dataclass(frozen=True)
+class Output:
+    as_json: bool
+
+    @property
+    def width(self) -> int:
+        return shutil.get_terminal_size((100, 24)).columns
+
+    def show(self, data: object, lines: Iterable[Line | str]) -> None:
+        if self.as_json:
+            click.echo(json.dumps(data, indent=2))
+            return
+        for line in lines:
+            self.say(Line(line) if isinstance(line, str) else line)
+
+    def say(self, line: object) -> None:
+        """Progress and warnings. They must not mix with JSON."""
+        if isinstance(line, Line):
+            click.secho(printable(line.text), fg=_COLOURS.get(line.tone), err=self.as_json)
+
+
+workspace_option = click.option(
+    "--workspace", metavar="PATH", help="Where results are kept, if not as in [tool.zicato]."
+)
+json_option = click.option(
+    "--json", "output", is_flag=True, help="Print JSON.", callback=lambda _, __, on: Output(on)
+)
+
+
+def open_project(workspace: str | None) -> Project:
+    return load_project(Path.cwd(), {"workspace": workspace and os.path.abspath(workspace)})
+
+
+def open_workspace(workspace: str | None) -> Workspace:
+    """Named outright, it needs no project, so one restored from CI can be read anywhere."""
+    return Workspace(Path(workspace) if workspace else open_project(None).workspace)
+
+
+def inside_pytest(name: str) -> Callable[[F], F]:
+    """For the half of a command that needs pytest's import path, or other plugins' structures."""
+
+    def register(function: F) -> F:
+        INSIDE_PYTEST[name] = function
+        return function
+
+    return register
+
+
+def hand_over(name: str, workspace: str | None, output: Output, **arguments: Any) -> NoReturn:
+    command = json.dumps({"name": name, "json": output.as_json, "arguments": arguments})
+    start_pytest([f"--zicato-command={command}"], workspace=workspace)
+
+
+def start_pytest(arguments: Sequence[str], **flags: Any) -> NoReturn:
+    """Replaces this process, so that signals and the exit status are pytest's own."""
+    command = [sys.executable, "-m", "pytest"]
+    for name, given in flags.items():
+        flag = f"--zicato-{name.replace('_', '-')}"
+        for value in given if isinstance(given, tuple) else [given]:
+            if value is not None and value is not False:
+                command.append(flag if value is True else f"{flag}={value}")
+    sys.stdout.flush()
+    os.execv(sys.executable, [*command, *arguments])

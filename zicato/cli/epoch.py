@@ -1,0 +1,158 @@
+"""`zicato epoch`: for when the epochs that evolve opens and closes by itself are not enough."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from zicato.cli.common import (
+    Output,
+    hand_over,
+    inside_pytest,
+    json_option,
+    open_workspace,
+    workspace_option,
+)
+from zicato.contract.settings import Project
+from zicato.report import markdown
+from zicato.workspace.files import rewrite_text
+from zicato.workspace.store import Workspace
+
+if TYPE_CHECKING:
+    from zicato.evolve.plan import Structures
+
+_FILE = click.Path(exists=True, dir_okay=False)
+
+
+@click.group()
+def epoch() -> None:
+    """Spans of work under one frozen contract."""
+
+
+@epoch.command("list")
+@workspace_option
+@json_option
+def list_epochs(workspace: str | None, output: Output) -> None:
+    """Every epoch, as a Markdown table."""
+    store = open_workspace(workspace)
+    current, data = store.current(), []
+    for line in store.lineage().epochs:
+        decisions = Counter(kin.decision for kin in line.generations if not kin.placebo)
+        counts = {name: decisions[name] for name in ("promoted", "rejected", "deferred")}
+        is_current = current is not None and line.id == current.id
+        data.append({**line.model_dump(exclude={"generations"}), **counts, "current": is_current})
+    columns = ["started_at", "closed_at", "champion", "promoted", "rejected", "parent", "goal"]
+    rows = [
+        [
+            f"{row['id']} (current)" if row["current"] else row["id"],
+            *("" if row[c] is None else row[c] for c in columns),
+        ]
+        for row in data
+    ]
+    table = markdown.table(["epoch", *(column.removesuffix("_at") for column in columns)], rows)
+    output.show(data, [table if rows else "No epoch yet. Run `pytest --zicato-evolve`."])
+
+
+@epoch.command()
+@click.argument("name")
+@click.option("--board", type=_FILE, help="Use this file, and make it the live board.")
+@click.option("--brief", type=_FILE, help="Likewise for the brief.")
+@click.option("--scoring", type=_FILE, help="Likewise for the scoring.")
+@click.option("--goal", help="What this epoch is for.")
+@workspace_option
+@json_option
+def new(
+    name: str, goal: str | None, workspace: str | None, output: Output, **files: str | None
+) -> None:
+    """Close the current epoch, and open one from its champion."""
+    if goal is None and sys.stdin.isatty() and not output.as_json:
+        goal = click.prompt("Goal", default="", show_default=False)
+    supplied = {key: os.path.abspath(path) for key, path in files.items() if path}
+    hand_over("epoch new", workspace, output, epoch_name=name, goal=goal or "", supplied=supplied)
+
+
+@inside_pytest("epoch new")
+def _new(
+    project: Project,
+    structures: Structures,
+    output: Output,
+    epoch_name: str,
+    goal: str,
+    supplied: dict[str, str],
+) -> None:
+    from zicato.contract.loading import load_contract, read_texts
+    from zicato.evolve import epochs
+    from zicato.evolve.checkup import check_project
+
+    # Checked under their own names first, so that errors name the files that were given.
+    given = replace(project, settings=project.settings.model_copy(update=supplied))
+    texts = read_texts(given)
+    load_contract(given, texts, structures)
+    live, store = check_project(project, texts, structures).live, Workspace(project.workspace)
+    with store.writing():
+        opened = epochs.start_epoch(store, live, epoch_name, goal, output.say)
+        for key in supplied:
+            path: Path = project.root / getattr(project.settings, key)
+            if path.exists() and path.resolve() != Path(supplied[key]).resolve():
+                # It may hold edits that no epoch has frozen.
+                (opened.folder / f"replaced.{path.name}").write_bytes(path.read_bytes())
+            rewrite_text(path, getattr(texts, key))
+    source = opened.config.v0_parent or "the working tree"
+    output.show(
+        opened.config.model_dump(), [f"Opened epoch {opened.id}. Its baseline is {source}."]
+    )
+
+
+@epoch.command()
+@click.argument("epoch_id", required=False)
+@workspace_option
+@json_option
+def close(epoch_id: str | None, workspace: str | None, output: Output) -> None:
+    """Make an epoch read-only, and write its analysis.md. The current one by default."""
+    from zicato.evolve.epochs import close_epoch
+
+    store = open_workspace(workspace)
+    store.require_current()
+    with store.writing():
+        chosen = store.epoch(epoch_id) if epoch_id else store.require_current()
+        close_epoch(store, chosen)
+    analysis = os.path.relpath(chosen.folder / "analysis.md")
+    output.show(chosen.config.model_dump(), [f"Epoch {chosen.id} is closed. See {analysis}."])
+
+
+@epoch.command()
+@click.argument("epoch_id")
+@workspace_option
+@json_option
+def switch(epoch_id: str, workspace: str | None, output: Output) -> None:
+    """Make another epoch the current one, to inspect it."""
+    store = open_workspace(workspace)
+    chosen = store.epoch(epoch_id)
+    with store.writing():
+        store.switch(chosen)
+    state = " It is closed, and so read-only." if chosen.config.closed_at else ""
+    output.show(chosen.config.model_dump(), [f"The current epoch is {chosen.id}.{state}"])
+
+
+@epoch.command("set-goal")
+@click.option("--epoch", "epoch_id", metavar="ID", help="The current one by default.")
+@click.option("--goal", required=True)
+@workspace_option
+@json_option
+def set_goal(epoch_id: str | None, goal: str, workspace: str | None, output: Output) -> None:
+    """Say what an epoch is for. This rolls nothing."""
+    store = open_workspace(workspace)
+    store.require_current()
+    with store.writing():
+        chosen = store.epoch(epoch_id) if epoch_id else store.require_current()
+        chosen.require_open()
+        chosen.config.goal = goal
+        chosen.save()
+        store.index(chosen)
+    output.show(chosen.config.model_dump(), [f"The goal of {chosen.id} is set."])

@@ -1,0 +1,196 @@
+"""The commands that only look: `status`, `diff`, `mutations` and `validate`."""
+
+from __future__ import annotations
+
+import sys
+from typing import TYPE_CHECKING
+
+import click
+
+from zicato.cli.common import (
+    Output,
+    hand_over,
+    inside_pytest,
+    json_option,
+    open_project,
+    open_workspace,
+    workspace_option,
+)
+from zicato.contract.brief import forbidden_ids
+from zicato.contract.settings import Project
+from zicato.hashing import digest
+from zicato.mutation.diff import changed_paths, unified_diff
+from zicato.mutation.snapshot import take_snapshot
+from zicato.mutation.surface import Surface
+from zicato.report import text
+from zicato.report.summary import round_as_json
+from zicato.report.text import Line
+from zicato.text import count, one_line, read_text
+
+if TYPE_CHECKING:
+    from zicato.evolve.plan import Structures
+
+ROUNDS_SHOWN = 10
+
+
+@click.command()
+@workspace_option
+@json_option
+def status(workspace: str | None, output: Output) -> None:
+    """Where things stand: the epoch, its champion and its latest rounds."""
+    if (epoch := open_workspace(workspace).current()) is None:
+        nothing: dict[str, object] = {"epoch": None, "champion": None, "rounds": []}
+        return output.show(nothing, ["No epoch yet. Run `pytest --zicato-evolve`."])
+    config, rounds = epoch.config, epoch.rounds(ROUNDS_SHOWN)
+    scores = epoch.scores(config.champion)
+    is_open = any(record.round_index == config.rounds for record in rounds)
+    data = {
+        "epoch": config.id,
+        "closed": config.closed_at is not None,
+        "goal": config.goal,
+        "contract_hash": config.contract_hash,
+        "champion": config.champion,
+        "champion_scalar": scores and scores.train.scalar,
+        "rounds_played": config.rounds,
+        "open_round": config.rounds if is_open else None,
+        "holdout": config.holdout,
+        "holdout_queries": config.ladder_spent,
+        "rounds": [round_as_json(record) for record in rounds],
+    }
+    lines = [
+        Line(
+            f"Epoch {config.id}{' (closed)' if config.closed_at else ''}: "
+            f"{config.goal or 'no goal set'}"
+        )
+    ]
+    champion = f"Champion: {config.champion} after {count(config.rounds, 'round')}"
+    if scores:
+        champion += (
+            f", train loss {scores.train.scalar:.3f}, pass rate {scores.train.pass_rate:.0%}"
+        )
+    lines.append(Line(champion))
+    if config.holdout:
+        entries = count(len(config.holdout), "entry", "entries")
+        lines.append(Line(f"Holdout: {entries}, asked {count(config.ladder_spent, 'time')}"))
+    if is_open:
+        lines.append(Line(f"Round {config.rounds} is open. The next evolve resumes it.", "warning"))
+    if rows := text.challenger_table(rounds, output.width):
+        lines += [Line(), *rows]
+    return output.show(data, lines)
+
+
+@click.command()
+@click.argument("generation", required=False)
+@workspace_option
+@json_option
+def diff(generation: str | None, workspace: str | None, output: Output) -> None:
+    """The champion's change, or GENERATION's, since its line began. `git apply` takes it."""
+    epoch = open_workspace(workspace).require_current()
+    name = epoch.experiment(generation or epoch.config.champion).generation_id
+    before, after = epoch.origin(), epoch.snapshot(name)
+    patch = unified_diff(before, after)
+    shown = patch.decode(errors="replace")
+    if not patch and not output.as_json:
+        click.echo(f"{name} is the same as the working tree that it began from.", err=True)
+    elif output.as_json or sys.stdout.isatty():
+        data = {
+            "epoch": epoch.id,
+            "generation": name,
+            "files": changed_paths(before, after),
+            "diff": shown,
+        }
+        output.show(data, text.diff_lines(shown))
+    else:
+        click.echo(patch, nl=False)
+
+
+@click.command()
+@workspace_option
+@json_option
+def mutations(workspace: str | None, output: Output) -> None:
+    """The working tree's mutation points."""
+    project = open_project(workspace)
+    settings = project.settings
+    brief = project.root / settings.brief
+    forbidden = forbidden_ids(read_text(brief, settings.brief)) if brief.exists() else {}
+    points = Surface(settings.mutable_files).points(take_snapshot(project)).values()
+    data = [
+        {
+            "id": point.id,
+            "kind": point.kind,
+            "file": point.path,
+            "line": point.line,
+            "attributes": point.attributes,
+            "forbidden": point.id in forbidden,
+            "content": point.content,
+        }
+        for point in points
+    ]
+    rows = [
+        (
+            point.id,
+            point.kind,
+            f"{point.path}:{point.line}",
+            "forbidden"
+            if point.id in forbidden
+            else " ".join(
+                k if k == "examples" else f"{k}={v}"
+                for k, v in point.attributes.items()
+                if k != "format"
+            ),
+            one_line(point.content, 28),
+        )
+        for point in points
+    ]
+    none = 'No mutation points. Put # zicato:mutable id="prompt" above a string or a number.'
+    output.show(
+        data,
+        text.table(["id", "kind", "where", "limits", "now"], rows, output.width) or [Line(none)],
+    )
+
+
+@click.command()
+@workspace_option
+@json_option
+def validate(workspace: str | None, output: Output) -> None:
+    """Check the settings, the contract and the markers, as evolve would. Makes no run."""
+    hand_over("validate", workspace, output)
+
+
+@inside_pytest("validate")
+def _validate(project: Project, structures: Structures, output: Output) -> None:
+    from zicato.errors import ConfigError
+    from zicato.evolve.checkup import check_points
+    from zicato.evolve.plan import EvolveOptions, Plan
+
+    try:
+        plan = Plan(project, EvolveOptions(), structures)
+        live, warnings = plan.checked.live, list(plan.checked.warnings)
+        points = plan.checked.surface.open_points(live.tree)
+        warnings += (
+            check_points(plan.checked, live.tree)[1]
+            if points
+            else ["no mutation point may be patched, so evolve cannot run."]
+        )
+    except ConfigError as error:
+        output.show({"valid": False, "errors": list(error.problems)}, [])
+        raise
+    current, going_on = plan.workspace.current(), plan.find_epoch()
+    changed = live.changed_since(current) if current and not going_on else []
+    entries = count(len(plan.contract.board.entries), "entry", "entries")
+    fate = f"goes on in epoch {going_on.id}" if going_on else "opens a new epoch"
+    output.show(
+        {
+            "valid": True,
+            "errors": [],
+            "warnings": warnings,
+            "contract_hash": digest(live.components),
+            "epoch": going_on and going_on.id,
+            "changed": changed,
+        },
+        [
+            *(Line(f"warning: {warning}", "warning") for warning in warnings),
+            Line(f"Valid: {entries}, {count(len(points), 'mutation point')}.", "good"),
+            f"The next evolve {fate}{' (changed: ' + ', '.join(changed) + ')' if changed else ''}.",
+        ],
+    )

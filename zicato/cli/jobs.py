@@ -1,0 +1,55 @@
+"""The commands that are pytest modes under a shorter name."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from zicato.cli.common import F, Output, json_option, start_pytest, workspace_option
+
+PASS_THROUGH = {"ignore_unknown_options": True}
+
+
+def run_options(command: F) -> F:
+    """What every command that makes runs takes. The rest of its arguments go to pytest."""
+    options: list[Callable[[F], F]] = [
+        click.option("--max-runs", metavar="N", help="Stop before passing this many runs."),
+        click.option("--max-tokens", metavar="N", help="Stop before passing this many tokens."),
+        click.option("--max-seconds", metavar="N", help="Stop after this long."),
+        click.option("--seed", metavar="N", help="The seed of runs and proposals."),
+        click.option("--harness-call-llm", metavar="SPEC", help="The model behind ctx.call_llm."),
+        click.option("--auxiliary-call-llm", metavar="SPEC", help="The model that grades."),
+        workspace_option,
+        json_option,
+        click.argument("pytest_args", nargs=-1, type=click.UNPROCESSED),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+def start_job(output: Output, pytest_args: tuple[str, ...], **flags: Any) -> None:
+    if output.as_json:  # the result keeps standard output, and pytest's report moves to errors
+        result = os.dup(1)
+        os.set_inheritable(result, True)
+        os.dup2(2, 1)
+        flags["json_descriptor"] = result
+    start_pytest(pytest_args, **flags)
+
+
+@click.command(context_settings=PASS_THROUGH)
+@click.option("--rounds", metavar="N", help="Rounds to play (1; with a cap, until the cap).")
+@click.option("--mode", metavar="fast|full", help="Reuse stored runs (the default), or not.")
+@click.option("--proposer", metavar="SPEC", help="search, or pkg.module:callable.")
+@click.option("--epoch", metavar="ID", help="Go on in this epoch, under its frozen contract.")
+@click.option("--epoch-name", metavar="NAME", help="What to call an epoch, if one is opened.")
+@click.option("--no-auto-epoch", is_flag=True, help="Stop if the contract has changed.")
+@click.option("--tournament-structure", metavar="NAME", help="Write it into scoring.json.")
+@click.option("--tournament-param", metavar="KEY=VALUE", multiple=True, help="Likewise.")
+@run_options
+def evolve(**options: Any) -> None:
+    """Propose, duel and promote: `pytest --zicato-evolve`. Other arguments go to pytest."""
+    start_job(evolve=True, **options)

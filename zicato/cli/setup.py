@@ -1,0 +1,131 @@
+"""`zicato init` and `zicato register`: writing `[tool.zicato]`, and a first contract."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+import tomlkit
+from tomlkit.exceptions import TOMLKitError
+
+from zicato.cli.common import F, Output, json_option, workspace_option
+from zicato.contract.settings import PYPROJECT, Project, find_pyproject, parse_settings
+from zicato.errors import ConfigError
+from zicato.importing import is_spec, split_spec
+from zicato.report.text import Line
+from zicato.running.callables import callable_problems
+from zicato.text import read_text
+from zicato.workspace.files import rewrite_text
+
+_BRIEF = """# Brief
+
+Say here what a better harness does. Proposers read this.
+
+## Forbidden
+
+List the ids of points that must not change, one bullet each, in backticks.
+"""
+_SCORING = {
+    "sequential_gate": {"enabled": True},
+    "overfitting": {"restrict_proposer_visibility": False},
+}
+
+
+def _settings_options(command: F) -> F:
+    options: list[Callable[[F], F]] = [
+        click.option("--entrypoint", metavar="SPEC", help="The harness, as pkg.module:function."),
+        click.option(
+            "--mutable-tree",
+            "mutable_trees",
+            metavar="PATH",
+            multiple=True,
+            help="What may change.",
+        ),
+        click.option("--proposer", metavar="SPEC", help="search, or pkg.module:callable."),
+        click.option("--harness-call-llm", metavar="SPEC", help="The model behind ctx.call_llm."),
+        click.option("--auxiliary-call-llm", metavar="SPEC", help="The model that grades."),
+        workspace_option,
+        json_option,
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+@click.command()
+@_settings_options
+def init(output: Output, **keys: Any) -> None:
+    """Set this folder up: [tool.zicato], a board, a brief and a scoring file. Overwrites none."""
+    project = _write_settings(Path.cwd() / PYPROJECT, keys)
+    settings = project.settings
+    scaffold = {
+        settings.board: "",
+        settings.brief: _BRIEF,
+        settings.scoring: json.dumps(_SCORING, indent=2) + "\n",
+    }
+    created = [name for name in scaffold if not (project.root / name).exists()]
+    for name in created:
+        (project.root / name).parent.mkdir(parents=True, exist_ok=True)
+        (project.root / name).write_text(scaffold[name], encoding="utf-8")
+    steps = [
+        "Next:",
+        '  1. Add entries:  zicato board add ID --input "..." --expected "..."',
+        f"  2. Try them:     pytest {settings.board}",
+        '  3. Mark a value: put  # zicato:mutable id="limit" min=1 max=10  on the line above it',
+        "  4. Evolve:       pytest --zicato-evolve",
+    ]
+    _report(project, output, created, steps)
+
+
+@click.command()
+@_settings_options
+def register(output: Output, **keys: Any) -> None:
+    """Change keys of [tool.zicato], keeping the file's comments."""
+    path = find_pyproject(Path.cwd()) or Path.cwd() / PYPROJECT
+    _report(_write_settings(path, keys), output, [], [])
+
+
+def _write_settings(path: Path, keys: dict[str, Any]) -> Project:
+    text = read_text(path, PYPROJECT) if path.exists() else ""
+    try:
+        document = tomlkit.parse(text)
+    except TOMLKitError as error:
+        raise ConfigError(f"{PYPROJECT}: not valid TOML: {error}.") from None
+    table = document.unwrap().get("tool", {}).get("zicato", {})
+    given = {key: list(v) if isinstance(v, tuple) else v for key, v in keys.items() if v}
+    entrypoint = given.get("entrypoint", table.get("entrypoint"))
+    if entrypoint is None:
+        raise ConfigError(
+            "which function is the harness? Give --entrypoint pkg.module:function. "
+            "It takes the user's message and returns the reply."
+        )
+    if not {"mutable_trees", "mutable_files"} & {*given, *table} and is_spec(str(entrypoint)):
+        top = split_spec(entrypoint)[0].partition(".")[0]
+        homes = [top, f"src/{top}", f"{top}.py", f"src/{top}.py"]
+        given["mutable_trees"] = [home for home in homes if (path.parent / home).exists()][:1]
+    settings = parse_settings(table, text, given)
+    tool = document.setdefault("tool", tomlkit.table(is_super_table=True))
+    if "zicato" in tool:
+        tool["zicato"].update(given)
+    else:
+        tool["zicato"] = given
+    rewrite_text(path, tomlkit.dumps(document))
+    return Project(path.parent, settings)
+
+
+def _report(project: Project, output: Output, created: list[str], steps: list[str]) -> None:
+    settings = project.settings.model_dump(exclude_defaults=True)
+    warnings = list(callable_problems(project))
+    output.show(
+        {"settings": settings, "created": created, "warnings": warnings},
+        [
+            f"[tool.zicato] in {PYPROJECT}:",
+            *(f"  {key} = {json.dumps(value)}" for key, value in settings.items()),
+            *(f"Created {name}" for name in created),
+            *(Line(warning, "warning") for warning in warnings),
+            *steps,
+        ],
+    )
