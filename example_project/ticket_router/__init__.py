@@ -1,0 +1,1 @@
+"""A support-ticket router that learns from a few examples."""
