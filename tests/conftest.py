@@ -1,0 +1,39 @@
+import compileall
+import importlib
+import pkgutil
+
+import pytest
+from lab import Lab
+from model_server import ModelServer
+
+import pytest_zicato
+import zicato
+
+# pytester forgets what an in-process run imported, and numpy cannot be imported twice.
+for package in (zicato, pytest_zicato):
+    compileall.compile_dir(package.__path__[0], quiet=1)  # for the many child processes
+    for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
+        if module.name != "zicato.__main__":
+            importlib.import_module(module.name)
+for name in ("numpy.random", "jsonschema", "yaml", "jinja2"):
+    importlib.import_module(name)
+
+
+@pytest.fixture
+def lab(pytester, monkeypatch):
+    # These two are slow to load, and come with the development tools only.
+    monkeypatch.setenv("PYTEST_ADDOPTS", "-p no:hypothesispytest -p no:anyio")
+    monkeypatch.setenv("COLUMNS", "200")
+    for name in ("PYTEST_XDIST_WORKER", "OPENAI_API_KEY", "ANTHROPIC_API_KEY", "OPENAI_BASE_URL"):
+        monkeypatch.delenv(name, raising=False)
+    return Lab(pytester)
+
+
+@pytest.fixture
+def server(lab, monkeypatch):
+    """After `lab`, which clears the keys of whoever runs the tests."""
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "dummy")
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    with ModelServer() as running:
+        yield running
+        running.shutdown()

@@ -1,0 +1,200 @@
+"""A small project in pytester's folder, and ways to run the product on it."""
+
+import json
+import os
+import subprocess
+import sys
+import textwrap
+import time
+from pathlib import Path
+
+import tomlkit
+
+# It answers the questions up to its level, so a higher level is a better harness.
+AGENT = """
+# zicato:mutable id="level" min=0 max=9
+LEVEL = 1
+
+
+def answer(message, ctx):
+    return "yes" if int(message) <= LEVEL else "no"
+"""
+
+# Its whole body is one point, so that a test can propose any behaviour.
+OPEN_AGENT = """
+# zicato:mutable:code id="body"
+def answer(message, ctx):
+    return "yes" if int(message) <= 1 else "no"
+# zicato:mutable:end
+"""
+
+PROPOSER = """
+import json
+
+SCRIPT = {script!r}
+calls = 0
+
+
+def propose(request):
+    global calls
+    calls += 1
+    step = SCRIPT[{step} % len(SCRIPT)]
+    return {{
+        "hypothesis": {{
+            "core_idea": "scripted",
+            "modulating": list(step),
+            "why": "a test says so",
+            "expected_pass_rate_delta": "+0.1",
+        }},
+        "patches": [
+            {{"mutation_id": name, "op": "replace", "new_content": str(value)}}
+            for name, value in step.items()
+        ],
+    }}
+"""
+
+NO_HOLDOUT = {"overfitting": {"enabled": False}}
+
+
+def entry(name, message=None, expected="yes", kind="equals", **more):
+    text = name.removeprefix("q") if message is None else message
+    return {"id": name, "input": text, "expectation": {"kind": kind, "spec": expected}, **more}
+
+
+def questions(count, **more):
+    return [entry(f"q{n}", **more) for n in range(1, count + 1)]
+
+
+def alive(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    except (FileNotFoundError, ProcessLookupError):
+        return False
+
+
+def wait_until(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.005)
+
+
+class Lab:
+    def __init__(self, pytester):
+        self.pytester, self.root = pytester, pytester.path
+        self.settings = {"entrypoint": "agent.core:answer", "mutable_trees": ["agent"]}
+        self.configure()
+        self.write("agent/__init__.py", "")
+        self.agent(AGENT)
+        self.board(*questions(4))
+
+    def write(self, name, text):
+        path = self.root / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(text if isinstance(text, bytes) else textwrap.dedent(text).encode())
+        return path
+
+    def read(self, name):
+        return (self.root / name).read_text(encoding="utf-8")
+
+    def configure(self, **settings):
+        self.settings = {k: v for k, v in (self.settings | settings).items() if v is not None}
+        self.write("pyproject.toml", tomlkit.dumps({"tool": {"zicato": self.settings}}))
+
+    def agent(self, source):
+        self.write("agent/core.py", source)
+
+    def board(self, *entries):
+        self.write("board.jsonl", "".join(json.dumps(item) + "\n" for item in entries))
+
+    def scoring(self, **keys):
+        self.write("scoring.json", json.dumps(keys, indent=2))
+
+    def propose(self, *script, step="request.round_index"):
+        """Each item of the script maps point ids to their new content."""
+        steps = [{k: textwrap.dedent(str(v)) for k, v in item.items()} for item in script]
+        self.write("scripted.py", PROPOSER.format(script=steps, step=step))
+        self.configure(proposer="scripted:propose")
+
+    def pytest(self, *args, apart=False):
+        separate = apart or "-n" in args or "no:xdist" in args
+        run = self.pytester.runpytest_subprocess if separate else self.pytester.runpytest_inprocess
+        result = run(*args)
+        result.text = result.stdout.str() + "\n" + result.stderr.str()
+        return result
+
+    def job(self, *args, status=0, apart=False):
+        """The result has `text`, and `data` from --zicato-json."""
+        path = self.root.parent / f"{self.root.name}.json"
+        path.unlink(missing_ok=True)
+        result = self.pytest(f"--zicato-json={path}", *args, apart=apart)
+        assert result.ret == status, result.text
+        assert "INTERNALERROR" not in result.text
+        result.data = json.loads(path.read_text()) if path.exists() else None
+        return result
+
+    def evolve(self, *args, **options):
+        result = self.job("--zicato-evolve", *args, **options)
+        rounds = result.data["rounds"] if result.data else []
+        result.challengers = [item for played in rounds for item in played["challengers"]]
+        result.decisions = [item["decision"] for item in result.challengers]
+        result.reasons = [item["reason"] for item in result.challengers]
+        return result
+
+    def refused(self, *args):
+        """The message of an evolve that must stop as bad input."""
+        result = self.evolve(*args, status=4)
+        assert "Traceback" not in result.text
+        assert not list(self.root.glob(".zicato/epochs/*/generations/v1"))
+        return result.stderr.str()
+
+    def start(self, *args):
+        command = [sys.executable, "-m", "pytest", *args]
+        return subprocess.Popen(
+            command,
+            cwd=self.root,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            start_new_session=True,
+        )
+
+    def cli(self, *args, status=0, **environment):
+        command = [sys.executable, "-m", "zicato", *args]
+        done = subprocess.run(
+            command,
+            cwd=self.root,
+            capture_output=True,
+            text=True,
+            stdin=subprocess.DEVNULL,
+            env=os.environ | environment,
+        )
+        assert done.returncode == status, done.stdout + done.stderr
+        assert "Traceback" not in done.stderr
+        return done
+
+    def cli_json(self, *args):
+        return json.loads(self.cli(*args, "--json").stdout)
+
+    def git(self, *args):
+        command = ["git", "-c", "user.name=t", "-c", "user.email=t@example.com", *args]
+        done = subprocess.run(command, cwd=self.root, check=True, capture_output=True, text=True)
+        return done.stdout
+
+    def record(self, name, epoch="e0"):
+        return json.loads(self.read(f".zicato/epochs/{epoch}/{name}"))
+
+    def run_record(self, generation, name, epoch="e0"):
+        return self.record(f"generations/{generation}/runs/{name}/loss.json", epoch)
+
+    def outcome(self, generation, epoch="e0"):
+        return self.record(f"generations/{generation}/experiment.json", epoch)["outcome"]
+
+    def stored_runs(self, generation="*"):
+        return sorted(
+            self.root.glob(f".zicato/epochs/*/generations/{generation}/runs/*/loss*.json")
+        )
+
+    def workspace_text(self):
+        files = (path for path in (self.root / ".zicato").rglob("*") if path.is_file())
+        return "\n".join(path.read_text(errors="replace") for path in files)

@@ -1,0 +1,66 @@
+"""A scripted model on loopback that speaks the OpenAI and Anthropic protocols."""
+
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+HANG_UP = object()
+
+
+def error(status, kind="error", message="scripted", **headers):
+    return (
+        status,
+        {"type": "error", "error": {"type": kind, "code": kind, "message": message}},
+        headers,
+    )
+
+
+class ModelServer(ThreadingHTTPServer):
+    """`reply(system, user, number)` gives text, an `error(...)` or `HANG_UP`."""
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.requests, self.lock = [], threading.Lock()
+        self.reply = lambda system, user, number: "yes"
+        threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
+
+    def spec(self, provider="openai"):
+        return f"{provider}:tiny@{self.url}{'/v1' if provider == 'openai' else ''}"
+
+    def handle_error(self, request, client_address):
+        """Runs that are killed hang up at any moment."""
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        with self.server.lock:
+            self.server.requests.append(body)
+            number = len(self.server.requests)
+        said = {message["role"]: message["content"] for message in body["messages"]}
+        reply = self.server.reply(
+            body.get("system") or said.get("system", ""), said["user"], number
+        )
+        if reply is HANG_UP:
+            return
+        status, payload, headers = (200, self._wrap(reply), {}) if isinstance(reply, str) else reply
+        self.send_response(status)
+        for name, value in {"Content-Type": "application/json", **headers}.items():
+            self.send_header(name.replace("_", "-"), value)
+        self.end_headers()
+        self.wfile.write(json.dumps(payload).encode())
+
+    def _wrap(self, text):
+        if self.path.endswith("/messages"):
+            usage = {"input_tokens": 70, "output_tokens": 30}
+            return {
+                "role": "assistant",
+                "content": [{"type": "text", "text": text}],
+                "usage": usage,
+            }
+        usage = {"prompt_tokens": 70, "completion_tokens": 30}
+        return {"choices": [{"message": {"role": "assistant", "content": text}}], "usage": usage}
+
+    def log_message(self, *_):
+        pass
