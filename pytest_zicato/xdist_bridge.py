@@ -138,8 +138,9 @@ class XdistCrew:
 
     def add_node_collection(self, node: Node, collection: Sequence[str], *_: object) -> None:
         self._collections.append(collection)
-        node.send_runtest_some([FIRST_TICKET])
-        self._seats[node].primed = True
+        if collection:
+            node.send_runtest_some([FIRST_TICKET])
+            self._seats[node].primed = True
 
     def schedule(self) -> None:
         if not self._begun:
@@ -240,4 +241,4 @@ class _Worker:
                 return resolve(index) if is_ticket else super().__getitem__(index)
 
         session.items = Tickets(collected)
-        return (yield) if collected else True
+        return (yield)

@@ -22,6 +22,7 @@ from zicato.running.isolation.client import Cancelled
 from zicato.scoring.scalar import Scorer
 
 NO_VERDICT = 2
+BAD_INPUT = 4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,6 +91,7 @@ class Job(ABC):
             if isinstance(reason, OSError):
                 text = f"cannot write {reason.filename or 'a file'}: {reason.strerror or reason}"
             status = self.status_at_cap if isinstance(reason, CapReached) else NO_VERDICT
+            status = BAD_INPUT if isinstance(reason, ConfigError) else status
             if status or not self.summary.stopped:
                 self.summary.stopped, self.summary.exit_status = text, status
 

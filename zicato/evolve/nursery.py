@@ -27,7 +27,6 @@ from zicato.proposing.search import SearchProposer
 from zicato.redaction import Redactor
 from zicato.report.text import Line
 from zicato.running.host import Host
-from zicato.running.isolation.client import ServerLost
 from zicato.scoring.scalar import Scorer
 from zicato.text import one_line, shorten
 from zicato.tournament import gate
@@ -146,9 +145,8 @@ class Nursery:
             except Exhausted as end:
                 self.exhausted = str(end)
                 return False
-            except (InfrastructureError, ServerLost) as outage:
-                retry, after = getattr(outage, "retry", False), getattr(outage, "retry_after", None)
-                self._launcher.wait_out(self._redact(str(outage)), retry, after)
+            except InfrastructureError as outage:
+                self._launcher.wait_out(self._redact(str(outage)), outage.retry, outage.retry_after)
         self._round.slots.append(slot)
         self._epoch.save_round(self._round)
         return True

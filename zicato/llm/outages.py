@@ -33,10 +33,11 @@ def as_outage(error: BaseException) -> InfrastructureError | None:
                 return InfrastructureError(text, retry=False)
             continue
         status = getattr(cause, "status_code", 0)
-        if status in _ACCOUNT_STATUSES or _has(text, _ACCOUNT_WORDS):
+        details = f"{text} {getattr(cause, 'body', '')}"  # the error's code is only in its body
+        if status in _ACCOUNT_STATUSES or _has(details, _ACCOUNT_WORDS):
             return InfrastructureError(text, retry=False)
         # A stream that breaks after its 200 reports the error in its body.
-        broke_off = status < 400 and _has(text, ("overloaded", "server_error", "api_error"))
+        broke_off = status < 400 and _has(details, ("overloaded", "server_error", "api_error"))
         lost = "APIConnectionError" in classes
         if lost or broke_off or status in _RETRIED_STATUSES or status >= 500:
             return InfrastructureError(text, retry_after=_retry_after(cause))

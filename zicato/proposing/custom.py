@@ -7,15 +7,18 @@ import json
 import os
 
 from zicato import importing
+from zicato.errors import InfrastructureError
 from zicato.mutation.proposal import Refused
 from zicato.proposing.request import ProposalRequest
 from zicato.running.dialogue import Dialogue, Failed, Overdue, raise_for
 from zicato.running.host import Host, split_environment
+from zicato.running.isolation.client import ServerLost
 from zicato.running.isolation.program import Loop, failure
 from zicato.running.isolation.wire import Link
 from zicato.running.record import Usage
 
 SECONDS = 600.0
+_PROGRAM = f"{__name__}:ProposerProgram"
 
 
 class CustomProposer:
@@ -32,12 +35,15 @@ class CustomProposer:
     def propose(self, request: ProposalRequest) -> object:
         try:
             if self._dialogue is None:
-                program = f"{__name__}:ProposerProgram"
-                server = self._host.server(program, {"spec": self._spec}, self._environment)
+                server = self._host.server(_PROGRAM, {"spec": self._spec}, self._environment)
                 raise_for(server.status)
                 process = self._process.enter_context(server.fork())
                 self._dialogue = Dialogue(process, self._usage, set())
             answer = self._dialogue.ask(request, SECONDS)
+        except ServerLost as error:
+            self.close()
+            self._host.release(_PROGRAM, None)
+            raise InfrastructureError(str(error)) from None
         except Failed as error:
             self.close()
             cause = "gave" if isinstance(error, Overdue) else "failed:"

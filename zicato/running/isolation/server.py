@@ -106,8 +106,6 @@ def _await_import(
     watched = [reports, printed, starter.fileno()]
     while (status := wire.take_answer(buffer)) is None:
         ready = select.select(watched, [], [], 0.05)[0]
-        if starter.fileno() in ready:
-            return None
         if printed in ready:
             tail.add(chunk := os.read(printed, 2**16))
             if not chunk:
@@ -115,6 +113,8 @@ def _await_import(
         if reports in ready:
             buffer += os.read(reports, 2**16)
             continue
+        if starter.fileno() in ready:  # after the report, since a served starter also hangs up
+            return None
         if time.monotonic() > deadline:
             reaping.kill_group(pid)
             cause = f"was still importing after {seconds:.0f} s"
