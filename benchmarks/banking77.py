@@ -1,0 +1,77 @@
+"""Evolve the example's router on real tickets, and test it on tickets that the loop never saw.
+
+    python benchmarks/banking77.py FOLDER
+
+FOLDER has `board.csv` and `pool.csv`, each with the columns `text` and `category`.
+"""
+
+import argparse
+import runpy
+import shutil
+import statistics
+import tempfile
+from pathlib import Path
+
+from common import evolve, show, write_board
+
+from zicato.tables import read_rows
+
+EXAMPLE = Path(__file__).parent.parent / "example_project"
+ROUTER = "ticket_router/router.py"
+OWN_EXAMPLE = "I was charged twice for my subscription => billing"
+
+Rows = list[tuple[str, str]]
+
+
+def read(path: Path) -> Rows:
+    rows = read_rows(path, path.name, ["text", "category"])
+    return [(row.cells["text"], row.cells["category"]) for row in rows]
+
+
+def accuracy(router: Path, rows: Rows) -> float:
+    route = runpy.run_path(str(router))["route"]
+    return statistics.mean(route(text) == category for text, category in rows)
+
+
+def trial(data: Path, seed: int, rounds: int) -> list[object]:
+    rows = read(data / "board.csv")
+    seen, unseen = rows[::2], rows[1::2]
+    with tempfile.TemporaryDirectory() as folder:
+        project = Path(shutil.copytree(EXAMPLE, f"{folder}/p", ignore=shutil.ignore_patterns(".*")))
+        shutil.copyfile(data / "pool.csv", project / "pool.csv")
+        write_board(project, seen)
+        source = (project / ROUTER).read_text("utf-8")
+        first = " => ".join(read(data / "pool.csv")[0])
+        (project / ROUTER).write_text(source.replace(OWN_EXAMPLE, first), "utf-8")
+
+        seconds, result = evolve(
+            project, f"--zicato-rounds={rounds}", f"--zicato-seed={seed}", "-n", "2"
+        )
+        champion = project / ".zicato/epochs/e0/generations" / result["champion"] / "snapshot"
+        decisions = [c["decision"] for played in result["rounds"] for c in played["challengers"]]
+        return [
+            seed,
+            f"{accuracy(project / ROUTER, unseen):.1%}",
+            f"{accuracy(champion / ROUTER, unseen):.1%}",
+            decisions.count("promoted"),
+            result["runs"]["executed"],
+            result["runs"]["for_gain"],
+            f"{seconds:.1f}",
+        ]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=10)
+    options = parser.parse_args()
+    show(
+        f"Accuracy on the unseen half, after {options.rounds} rounds",
+        ["seed", "before", "after", "promotions", "runs", "of those, for the gain", "seconds"],
+        [trial(options.folder, seed, options.rounds) for seed in range(options.seeds)],
+    )
+
+
+if __name__ == "__main__":
+    main()
