@@ -67,16 +67,20 @@ def activate(config: pytest.Config, runs_a_job: bool) -> None:
 
 
 def run_command(config: pytest.Config) -> int | None:
-    """Commands that need pytest's import path and plugins, but no run."""
+    """Commands that need pytest's import path and plugins. None for one that is a job."""
     from zicato.cli import run_inside_pytest
 
-    command = json.loads(config.option.zicato_command)
+    name, arguments = json.loads(config.option.zicato_command)
+    if name == "calibrate":
+        return None
+    with usage_errors(), uncaptured(config):
+        run_inside_pytest(name, _project(config, config.option), _structures(config), **arguments)
+    return 0
+
+
+def uncaptured(config: pytest.Config) -> contextlib.AbstractContextManager[None]:
     capture = config.pluginmanager.getplugin("capturemanager")
-    with (
-        usage_errors(),
-        capture.global_and_fixture_disabled() if capture else contextlib.nullcontext(),
-    ):
-        return run_inside_pytest(command, _project(config, config.option), _structures(config))
+    return capture.global_and_fixture_disabled() if capture else contextlib.nullcontext()
 
 
 def _activate_entries(config: pytest.Config) -> None:
@@ -96,6 +100,7 @@ def _activate_entries(config: pytest.Config) -> None:
 
 
 def _job(config: pytest.Config) -> Job:
+    from zicato.evolve.calibration import Calibration
     from zicato.evolve.ledger import Caps
     from zicato.evolve.loop import Evolve
     from zicato.evolve.plan import EvolveOptions
@@ -114,6 +119,9 @@ def _job(config: pytest.Config) -> Job:
         structure=option.zicato_tournament_structure,
         params=dict(map(_param, option.zicato_tournament_param or ())),
     )
+    if option.zicato_command:
+        arguments = json.loads(option.zicato_command)[1]
+        return Calibration(_project(config, option), options, _structures(config), **arguments)
     return Evolve(_project(config, option), options, _structures(config))
 
 

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import contextlib
 import threading
 from collections.abc import Generator, Sequence
 from typing import Literal
 
 import pytest
 
-from pytest_zicato.activation import selection_error, usage_errors
+from pytest_zicato.activation import selection_error, uncaptured, usage_errors
 from pytest_zicato.dispatch import Crew, Dispatch
 from pytest_zicato.local import LocalCrew
 from pytest_zicato.site import private_folder
@@ -162,6 +161,5 @@ class Controller:
     def _warn(self, text: str) -> None:
         if text not in self._warned:
             self._warned.add(text)
-            capture = self._config.pluginmanager.getplugin("capturemanager")
-            with capture.global_and_fixture_disabled() if capture else contextlib.nullcontext():
+            with uncaptured(self._config):
                 self._terminal.say(Line(f"warning: {text}", "warning"))

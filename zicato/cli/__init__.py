@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from zicato.cli import board, epoch, inspect, jobs, setup
+from zicato.cli import advice, board, epoch, inspect, jobs, setup
 from zicato.cli.common import INSIDE_PYTEST, Output
 from zicato.errors import ConfigError
 
@@ -33,6 +33,8 @@ for _command in (
     inspect.diff,
     inspect.mutations,
     inspect.validate,
+    advice.cost,
+    advice.health,
     board.board,
     epoch.epoch,
 ):
@@ -56,10 +58,7 @@ def main() -> None:
 
 
 def run_inside_pytest(
-    command: dict[str, Any], project: Project, structures: Structures
-) -> int | None:
-    """The second half of a command that `start_pytest` handed over. None if it makes runs."""
-    if (finish := INSIDE_PYTEST.get(command["name"])) is None:
-        return None
-    finish(project, structures, Output(command["json"]), **command["arguments"])
-    return 0
+    name: str, project: Project, structures: Structures, as_json: bool, **arguments: Any
+) -> None:
+    """The second half of a command that `hand_over` began."""
+    INSIDE_PYTEST[name](project, structures, Output(as_json), **arguments)

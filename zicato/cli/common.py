@@ -72,8 +72,13 @@ def inside_pytest(name: str) -> Callable[[F], F]:
 
 
 def hand_over(name: str, workspace: str | None, output: Output, **arguments: Any) -> NoReturn:
-    command = json.dumps({"name": name, "json": output.as_json, "arguments": arguments})
-    start_pytest([f"--zicato-command={command}"], workspace=workspace)
+    start_pytest(
+        [], command=command_flag(name, as_json=output.as_json, **arguments), workspace=workspace
+    )
+
+
+def command_flag(name: str, /, **arguments: Any) -> str:
+    return json.dumps([name, arguments])
 
 
 def start_pytest(arguments: Sequence[str], **flags: Any) -> NoReturn:

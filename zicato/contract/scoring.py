@@ -191,6 +191,10 @@ class Scoring(Strict):
         return self
 
     @property
+    def by_margin_alone(self) -> bool:
+        return not self.sequential_gate.enabled and self.tournament.confidence_threshold is None
+
+    @property
     def plugins(self) -> list[str]:
         return [spec for spec in (self.drift_reducer, self.scalar_fn) if spec]
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from zicato.contract.settings import Project
 from zicato.evolve import events, integrity
@@ -16,13 +15,14 @@ from zicato.evolve.plan import EvolveOptions, Plan, Structures
 from zicato.evolve.settling import settle
 from zicato.mutation.diff import unified_diff
 from zicato.report import text
+from zicato.report.health import findings
 from zicato.report.summary import EvolveSummary
 from zicato.report.text import Line
 from zicato.text import count
 from zicato.tournament import gate, holdout
 from zicato.tournament.gain import gain_sweeps, measure_gain
 from zicato.tournament.pairs import Duel, Unfinished
-from zicato.tournament.round import Played, Terms, allowance, play_round
+from zicato.tournament.round import Played, play_round
 from zicato.workspace.records import Round
 
 IDLE_ROUNDS = 5
@@ -37,7 +37,7 @@ class Evolve(Job):
         self.plan = Plan(project, options, structures)
         self.project, self.contract = self.plan.project, self.plan.contract
         self._rounds = options.rounds or (None if options.caps else 1)
-        self._gain_runs = 2 * gain_sweeps(options.caps.runs) * len(self.contract.board.entries)
+        self._gain_runs = self.plan.gain_runs
         if not options.epoch:
             check_points(self.plan.checked, self.plan.checked.live.tree)
 
@@ -80,6 +80,7 @@ class Evolve(Job):
                 self._play_rounds()
         finally:
             nursery.proposer.close()
+        summary.findings = findings(epoch, plan.workspace.generations(epoch))
         if summary.champion != summary.first_champion:
             patch = unified_diff(*map(nursery.snapshot, (summary.first_champion, summary.champion)))
             summary.change = patch.decode(errors="replace")
@@ -95,6 +96,11 @@ class Evolve(Job):
         self.listener(
             Line(f"zicato: epoch {config.id}, champion {config.champion}, {entries}, {how}")
         )
+
+        for line in text.cost_lines(
+            self.plan.cost(self._epoch), self._gain_runs, self.ledger.caps.runs
+        ):
+            self.listener(line)
 
     def _play_rounds(self) -> None:
         config, summary, idle = self._epoch.config, self.summary, 0
@@ -117,14 +123,22 @@ class Evolve(Job):
 
     def _play_round(self) -> bool:
         """Whether there was a round to play."""
-        epoch, terms = self._epoch, self.plan.terms(self._epoch.config)
+        epoch, cap = self._epoch, self.ledger.caps.runs
+        rounds_left = self._rounds - len(self.summary.rounds) if self._rounds else 1
+        terms = self.plan.terms(epoch, None if cap is None else cap - self.ledger.runs, rounds_left)
         resumed = epoch.round(terms.index)
-        record = resumed or self._new_round(terms)
+        record = resumed or Round(
+            round_index=terms.index,
+            champion_before=terms.champion,
+            champion_after=terms.champion,
+            champion_eval_mode="fast" if self.plan.options.fast else "full",
+            seed=terms.seed,
+            allowance=terms.allowance,
+        )
         self.listener(Line(f"round {terms.index}{', resumed' if resumed else ''}"))
         self._bench.begin(terms.champion)
         self._nursery.begin(record, self._bench)
         try:
-            terms = replace(terms, seed=record.seed, allowance=record.allowance)
             played = play_round(terms, self._bench, self._nursery)
             self._check_integrity(played)
         finally:
@@ -142,23 +156,6 @@ class Evolve(Job):
             self._cache.close_round(promoted=record.champion_after != record.champion_before)
             self._announce(record, played)
         return bool(record.slots)
-
-    def _new_round(self, terms: Terms) -> Round:
-        record = Round(
-            round_index=terms.index,
-            champion_before=terms.champion,
-            champion_after=terms.champion,
-            champion_eval_mode="fast" if self.plan.options.fast else "full",
-            seed=terms.seed,
-        )
-        if (cap := self.ledger.caps.runs) is not None:
-            rounds_left = self._rounds - len(self.summary.rounds) if self._rounds else 1
-            runs, gain_runs = (
-                (cap - self.ledger.runs) // rounds_left,
-                self._gain_runs // rounds_left,
-            )
-            record.allowance = allowance(self.contract.scoring, terms.slices, runs, gain_runs)
-        return record
 
     def _check_integrity(self, played: Played) -> None:
         verdict = played.verdict
@@ -182,6 +179,8 @@ class Evolve(Job):
         for duel in (c for c in record.challengers if c.id == played.finalist):
             tone: text.Tone = "good" if duel.decision == "promoted" else "plain"
             say(Line(f"{duel.id} {duel.decision}: {duel.evidence}", tone))
+            if duel.reason:
+                say(Line(f"  {duel.reason}"))
             fields = duel.model_dump(include={"decision", "reason", "scalar", "champion_scalar"})
             say(
                 events.DuelDecided(

@@ -12,19 +12,23 @@ from zicato.contract.scoring import scoring_data
 from zicato.contract.settings import Project
 from zicato.errors import ConfigError
 from zicato.evolve import epochs
+from zicato.evolve.cache import Cache
 from zicato.evolve.checkup import check_project
 from zicato.evolve.events import Listener
 from zicato.evolve.integrity import snapshot_problem
 from zicato.evolve.job import Options, make_scorer
 from zicato.hashing import derive_seed
 from zicato.report.text import Line
+from zicato.tournament.allocator import Allocator, Draws
+from zicato.tournament.cost import Cost, round_cost
 from zicato.tournament.crowning import Slices
 from zicato.tournament.field import Structure
-from zicato.tournament.holdout import hash_order
-from zicato.tournament.round import Terms
+from zicato.tournament.gain import gain_runs
+from zicato.tournament.holdout import choose_holdout, hash_order
+from zicato.tournament.round import Terms, allowance
 from zicato.workspace import files
 from zicato.workspace.epoch import Epoch
-from zicato.workspace.records import EpochConfig
+from zicato.workspace.records import BASELINE
 from zicato.workspace.store import Workspace
 
 Structures = Mapping[str, type[Structure]]
@@ -66,6 +70,7 @@ class Plan:
         self.checked = check_project(project, texts, structures)
         self.contract = self.checked.live.contract
         self.scorer = make_scorer(self.contract)
+        self.gain_runs = gain_runs(len(self.contract.board.entries), options.caps.runs)
         self._structure = structures[self.contract.scoring.tournament.structure]
 
     def find_epoch(self) -> Epoch | None:
@@ -106,16 +111,46 @@ class Plan:
         train = hash_order(entry.id for entry in entries if entry.id not in held)
         return Slices(train, hash_order(held), dict(sorted(floors.items())))
 
-    def terms(self, config: EpochConfig) -> Terms:
-        return Terms(
-            scorer=self.scorer,
-            slices=self.slices(config.holdout),
-            structure=self._structure,
-            champion=config.champion,
-            index=config.rounds,
-            seed=derive_seed(self.options.seed, "round", config.rounds),
-            ladder_spent=config.ladder_spent,
-            noise_floor=config.noise_floor.delta_std if config.noise_floor else None,
+    def terms(self, epoch: Epoch | None, runs: int | None, rounds: int = 1) -> Terms:
+        """Of the next round, one of `rounds` that share `runs`. With no epoch, of a new one's."""
+        scoring = self.contract.scoring
+        if epoch is None:
+            name = epochs.new_epoch_name(self.workspace, None)
+            slices = self.slices(choose_holdout(self.contract.board, scoring.overfitting, name))
+            terms = Terms(self.scorer, slices, self._structure, BASELINE)
+        else:
+            config = epoch.config
+            terms = Terms(
+                scorer=self.scorer,
+                slices=self.slices(config.holdout),
+                structure=self._structure,
+                champion=config.champion,
+                index=config.rounds,
+                seed=derive_seed(self.options.seed, "round", config.rounds),
+                ladder_spent=config.ladder_spent,
+                noise_floor=config.noise_floor.delta_std if config.noise_floor else None,
+            )
+        if epoch and (resumed := epoch.round(terms.index)):
+            return replace(terms, seed=resumed.seed, allowance=resumed.allowance)
+        if runs is None:
+            return terms
+        share = allowance(scoring, terms.slices, runs // rounds, self.gain_runs // rounds)
+        return replace(terms, allowance=share)
+
+    def cost(self, epoch: Epoch | None) -> Cost:
+        options = self.options
+        terms = self.terms(epoch, options.caps.runs, options.rounds or 1)
+        if epoch is None:
+            return round_cost(
+                terms, Allocator(Draws(), options.seed, options.fast), 1, lambda _: False
+            )
+        cache = Cache(self.project, epoch, self.contract.board, options.seed, options.fast)
+        drawn = cache.allocator.draws.next
+        return round_cost(
+            terms,
+            cache.allocator,
+            epoch.config.generations,
+            lambda unit: unit.replicate < drawn and epoch.runs.has(unit),
         )
 
     def _with_tournament_flags(self, project: Project, texts: Texts) -> Texts:

@@ -91,7 +91,8 @@ def _history(point: Point, memory: Sequence[PastExperiment]) -> list[PastExperim
 
 
 def _losing_streak(point: Point, memory: Sequence[PastExperiment]) -> int:
-    decisions = [past.decision for past in reversed(_history(point, memory))]
+    duels = [past for past in _history(point, memory) if past.reason != "not the finalist"]
+    decisions = [past.decision for past in reversed(duels)]
     return decisions.index("promoted") if "promoted" in decisions else len(decisions)
 
 

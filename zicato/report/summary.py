@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from zicato.report.health import Finding
 from zicato.running.record import Usage
 from zicato.tournament.gain import Gain
 from zicato.workspace.records import Round
@@ -66,6 +67,7 @@ class EvolveSummary(Summary):
     rounds: list[Round] = field(default_factory=list)
     gain: Gain | None = None
     no_gain_because: str = ""
+    findings: list[Finding] = field(default_factory=list)
     change: str = ""
     """The diff from the first champion to the last."""
 
@@ -77,6 +79,7 @@ class EvolveSummary(Summary):
             **super().as_json(),
             "rounds": [round_as_json(record) for record in self.rounds],
             "gain": self.gain and asdict(self.gain),
+            "findings": [asdict(finding) for finding in self.findings],
         }
 
 

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from tabulate import tabulate
 
-from zicato.report.summary import EvolveSummary, Spending
+from zicato.report.health import Finding
+from zicato.report.summary import EvolveSummary, Spending, Summary
 from zicato.text import count, last_line, one_line
+from zicato.tournament.cost import Cost
 from zicato.tournament.gain import Interval
 from zicato.workspace.records import Round
 
@@ -43,8 +46,10 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[object]], width: int =
         return []
     columns = list(zip(headers, *cells, strict=True))[:-1]
     used = sum(max(len(column[0]) + 2, *map(len, column)) + 2 for column in columns)
-    limits = [None] * len(columns) + [max(width - used - 1, _NARROWEST_LAST_COLUMN)]
-    text = tabulate(cells, headers, maxcolwidths=limits, disable_numparse=True)
+    room = max(width - used - 1, _NARROWEST_LAST_COLUMN)
+    # Not tabulate's own wrapping, which fails on cells that look like numbers.
+    cells = [[*row[:-1], textwrap.fill(row[-1], room, break_on_hyphens=False)] for row in cells]
+    text = tabulate(cells, headers, disable_numparse=True)
     return [Line(line.rstrip()) for line in text.split("\n")]
 
 
@@ -82,6 +87,36 @@ def spending_line(spending: Spending) -> Line:
     return Line(f"Runs: {', '.join(parts)}{model if spending.calls else ''}")
 
 
+def closing_lines(summary: Summary) -> Iterator[Line]:
+    yield spending_line(summary.spending)
+    if summary.stopped:
+        yield Line(f"Stopped: {summary.stopped}", "bad" if summary.exit_status else "warning")
+
+
+def cost_lines(cost: Cost, gain_runs: int, cap: int | None) -> Iterator[Line]:
+    runs = f"{cost.min_runs:,}" + f" to {cost.max_runs:,}" * (cost.max_runs > cost.min_runs)
+    yield Line(f"zicato: the next round costs {runs} runs; measuring a gain, {gain_runs:,} more")
+    if cap is not None and cap < cost.min_runs:
+        needs = f"the cheapest takes {cost.min_runs:,} runs. A later invocation can resume"
+        yield Line(f"--zicato-max-runs={cap} cannot buy a verdict: {needs}.", "warning")
+    elif cap is not None and cost.promotion_runs is None:
+        yield Line(
+            f"--zicato-max-runs={cap} cannot buy a verdict: it is too low to explore.", "warning"
+        )
+    elif cap is not None and cost.promotion_runs and cap < cost.promotion_runs:
+        needs = f"that takes at least {cost.promotion_runs:,} runs"
+        yield Line(
+            f"--zicato-max-runs={cap} can reject, but cannot buy a promotion: {needs}.", "warning"
+        )
+
+
+def finding_lines(findings: Iterable[Finding]) -> Iterator[Line]:
+    tones: dict[str, Tone] = {"info": "plain", "warning": "warning", "critical": "bad"}
+    for finding in findings:
+        yield Line(f"{finding.code}: {finding.summary}", tones[finding.severity])
+        yield Line(f"  {finding.remedy}")
+
+
 def diff_lines(patch: str, most: int | None = None) -> list[Line]:
     tones: dict[str, Tone] = {"+": "good", "-": "bad"}
     lines = printable(patch).rstrip("\n").split("\n")
@@ -97,6 +132,12 @@ def evolve_lines(summary: EvolveSummary, width: int, verbose: bool) -> Iterator[
         yield Line(
             f"WARNING: a scoring plugin broke, so the built-in value was used: {note}", "warning"
         )
+    reasons = [c.reason for record in summary.rounds for c in record.challengers]
+    if any(reason.startswith("pass-rate regression on") for reason in reasons):
+        hint = 'set "pass_rate_monotonicity_scope": "aggregate" in scoring.json.'
+        yield from (Line(f"To let a challenger lose some entries if it gains more, {hint}"), Line())
+    if summary.findings:
+        yield from (*finding_lines(summary.findings), Line())
     improved = summary.champion != summary.first_champion
     if improved:
         yield from (*diff_lines(summary.change, None if verbose else DIFF_LINES), Line())
@@ -115,11 +156,7 @@ def evolve_lines(summary: EvolveSummary, width: int, verbose: bool) -> Iterator[
             yield Line(f"On the holdout alone: {interval(summary.gain.holdout)}")
     elif summary.no_gain_because:
         yield Line(f"Gain: not measured, since {summary.no_gain_because}", "warning")
-    yield spending_line(summary.spending)
-    if summary.stopped:
-        yield Line(
-            f"Stopped: {printable(summary.stopped)}", "bad" if summary.exit_status else "warning"
-        )
+    yield from closing_lines(summary)
     if any(c.decision == "pending" for r in summary.rounds for c in r.challengers):
         yield Line("Next: run the same command to resume. Finished runs are not paid for again.")
     elif improved:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -50,6 +51,11 @@ class Scorer:
         self.weights = {entry.id: entry.weight for entry in board.entries}
         self.with_verdict = {entry.id for entry in board.entries if entry.has_verdict}
         self._scalar_fn = scalar_fn
+
+    def without_plugin(self) -> Scorer:
+        plain = copy.copy(self)
+        plain._scalar_fn = None
+        return plain
 
     def score(self, losses: Losses, complexity: int = 0) -> Score:
         scoring = self.scoring

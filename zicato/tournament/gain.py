@@ -30,6 +30,10 @@ def gain_sweeps(max_runs: int | None) -> int:
     return 2 if max_runs is not None and max_runs <= SMALL_CAP else 3
 
 
+def gain_runs(entries: int, max_runs: int | None) -> int:
+    return 2 * gain_sweeps(max_runs) * entries
+
+
 def measure_gain(duel: Duel, entries: Sequence[str], holdout: Sequence[str], sweeps: int) -> Gain:
     """The fall in loss from `duel.champion` to `duel.challenger`. Raises `Unfinished`."""
     pairs = Pairs(duel, entries, "gain", duel.challenger)

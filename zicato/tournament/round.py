@@ -9,11 +9,14 @@ from zicato.contract.scoring import Scoring
 from zicato.scoring.scalar import Score, Scorer
 from zicato.tournament.arena import Arena, Nursery
 from zicato.tournament.crowning import FLOOR_RUNS, Crowning, Slices
-from zicato.tournament.evidence import MarginGate, choose_gate
+from zicato.tournament.evidence import choose_gate
 from zicato.tournament.field import Allowance, Field, Structure
 from zicato.tournament.inquiry import Statistics
 from zicato.tournament.pairs import Duel
 from zicato.tournament.verdict import Verdict
+
+MOST_FOR_GAIN = 0.25
+"""Of a round's runs. A smaller cap is better spent on finding a gain than on measuring it."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,11 @@ def allowance(scoring: Scoring, slices: Slices, runs: int, gain_runs: int) -> Al
     """The reserve is for a usual duel. An unusual one is cut off by the cap, and resumed."""
     sequential = scoring.sequential_gate.enabled
     holdout_sweeps = 3 if sequential else scoring.tournament.resolved.replicates
-    guards = len(slices.train) if sequential and scoring.pass_rate_monotonicity else 0
+    per_entry = (
+        scoring.pass_rate_monotonicity and scoring.pass_rate_monotonicity_scope == "per_entry"
+    )
+    guards = len(slices.train) if sequential and per_entry else 0
+    gain_runs *= gain_runs <= MOST_FOR_GAIN * runs
     floors = FLOOR_RUNS * len(slices.floors)
     return Allowance(runs, 2 * holdout_sweeps * len(slices.holdout) + guards + floors + gain_runs)
 
@@ -67,7 +74,7 @@ def play_round(terms: Terms, arena: Arena, nursery: Nursery) -> Played:
     )
 
     reading = choose_gate(scoring, terms.seed, terms.statistics, terms.noise_floor)
-    if contest.final_sweeps and type(reading) is not MarginGate:
+    if contest.final_sweeps and not scoring.by_margin_alone:
         reading = replace(reading, sweeps=min(reading.sweeps, contest.final_sweeps))
     # Runs that chose a challenger never test it.
     cached = all(unit.generation == champion for unit in contest.asked)

@@ -11,7 +11,10 @@ from zicato.tournament.field import Cell, Field
 SMALLEST_SLICE = 10
 RUNS_PER_PROPOSAL = 40
 """Under a cap, the slice is sized as if each proposal could have this many of its runs."""
+SLICES_PER_PROPOSAL = 2.25
+"""Two for the halving, and on average a quarter for the leader's runs."""
 FINAL_SHARE = 0.2
+FEWEST_FINAL_SWEEPS = 2
 
 
 class Climb:
@@ -40,10 +43,10 @@ def _plan(field: Field) -> tuple[int, int | None]:
     size, cap = field.params["slice_size"], field.allowance
     if cap is None:
         return size or SMALLEST_SLICE, None
-    final = max(round(FINAL_SHARE * cap.runs), 2 * len(field.entries))
+    final = max(round(FINAL_SHARE * cap.runs), 2 * FEWEST_FINAL_SWEEPS * len(field.entries))
     budget = cap.runs - final - cap.reserved
     proposals = max(cap.runs / RUNS_PER_PROPOSAL, 1)
-    return size or max(SMALLEST_SLICE, int(budget / (2.5 * proposals))), budget
+    return size or max(SMALLEST_SLICE, int(budget / (SLICES_PER_PROPOSAL * proposals))), budget
 
 
 def _width(field: Field, size: int, budget: int | None, stage: int) -> int:

@@ -1,0 +1,107 @@
+"""The commands that advise: `cost`, `health`, and the board's `audit` and `preflight`."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from zicato.cli.board import board
+from zicato.cli.common import (
+    Output,
+    command_flag,
+    hand_over,
+    inside_pytest,
+    json_option,
+    open_workspace,
+    workspace_option,
+)
+from zicato.cli.jobs import PASS_THROUGH, run_options, start_job
+from zicato.contract.settings import Project
+from zicato.report import text
+from zicato.report.health import findings
+from zicato.report.text import Line
+
+if TYPE_CHECKING:
+    from zicato.evolve.plan import Structures
+
+_runs_option = click.option(
+    "--runs",
+    type=click.IntRange(2, 1000),
+    default=5,
+    show_default=True,
+    help="Sweeps of the champion.",
+)
+
+
+@board.command(context_settings=PASS_THROUGH)
+@_runs_option
+@run_options
+def audit(runs: int, **options: Any) -> None:
+    """Measure the champion against itself, and recommend a margin. Spends runs."""
+    start_job(command=command_flag("calibrate", runs=runs), **options)
+
+
+@board.command(context_settings=PASS_THROUGH)
+@_runs_option
+@click.option(
+    "--points", type=click.IntRange(1), default=3, show_default=True, help="How many to degrade."
+)
+@run_options
+def preflight(runs: int, points: int, **options: Any) -> None:
+    """Audit, then degrade mutation points to see whether the board notices. Spends runs."""
+    start_job(command=command_flag("calibrate", runs=runs, points=points), **options)
+
+
+@click.command()
+@workspace_option
+@json_option
+def health(workspace: str | None, output: Output) -> None:
+    """Signs that the loop is not measuring what you think, each with a remedy."""
+    store = open_workspace(workspace)
+    epoch = store.require_current()
+    found = findings(epoch, store.generations(epoch))
+    data = {"epoch": epoch.id, "findings": [asdict(finding) for finding in found]}
+    output.show(
+        data, list(text.finding_lines(found)) or [Line(f"No findings in {epoch.id}.", "good")]
+    )
+
+
+@click.command()
+@click.option("--mode", type=click.Choice(["fast", "full"]), default="fast", help="As for evolve.")
+@click.option("--max-runs", type=click.IntRange(1), help="The cap that climb would plan for.")
+@click.option("--seed", type=int, default=0, help="As for evolve. Stored runs are of one seed.")
+@workspace_option
+@json_option
+def cost(workspace: str | None, output: Output, **arguments: Any) -> None:
+    """What the next round will cost in runs. Makes none."""
+    hand_over("cost", workspace, output, **arguments)
+
+
+@inside_pytest("cost")
+def _cost(
+    project: Project,
+    structures: Structures,
+    output: Output,
+    mode: str,
+    max_runs: int | None,
+    seed: int,
+) -> None:
+    from zicato.evolve.ledger import Caps
+    from zicato.evolve.plan import EvolveOptions, Plan
+
+    options = EvolveOptions(fast=mode == "fast", seed=seed, caps=Caps(runs=max_runs))
+    plan = Plan(project, options, structures)
+    estimate = plan.cost(plan.find_epoch())
+    rows = [(term.term, f"{term.min_runs:,}", f"{term.max_runs:,}") for term in estimate.breakdown]
+    rows.append(("the next round", f"{estimate.min_runs:,}", f"{estimate.max_runs:,}"))
+    output.show(
+        {**asdict(estimate), "gain_runs": plan.gain_runs},
+        [
+            *text.table(["runs for", "least", "most"], rows, output.width),
+            "",
+            "Least: no challenger is any good. Most: every test goes on as long as it can.",
+            f"After a promotion, measuring the gain takes {plan.gain_runs:,} more runs, once.",
+        ],
+    )

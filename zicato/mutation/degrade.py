@@ -1,0 +1,54 @@
+"""Knowingly worse copies of a harness, which show whether a board can see a change at all."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterator
+
+from zicato.hashing import digest
+from zicato.mutation.markers import is_marker_line
+from zicato.mutation.patches import apply_patches
+from zicato.mutation.point import Point, as_number, bounds, listed
+from zicato.mutation.proposal import Patch, Refused
+from zicato.mutation.snapshot import Snapshot
+from zicato.mutation.surface import Surface
+
+
+def degraded(snapshot: Snapshot, surface: Surface) -> Iterator[tuple[str, Snapshot]]:
+    """One copy per point. Long texts come first, and code, which mostly just crashes, last."""
+
+    def order(point: Point) -> tuple[bool, int, str]:
+        return _is_code(point), -len(point.content), digest(point.id)
+
+    for point in sorted(surface.open_points(snapshot).values(), key=order):
+        try:
+            patch = Patch(mutation_id=point.id, new_content=_spoiled(point))
+            yield point.id, apply_patches(snapshot, [patch], surface)
+        except Refused:
+            continue
+
+
+def _is_code(point: Point) -> bool:
+    return point.kind != "span" and point.path.endswith(".py")
+
+
+def _spoiled(point: Point) -> str:
+    old = point.content.strip()
+    if choices := [choice for choice in listed(point, "enum") if choice != old]:
+        return point.content.replace(old, choices[-1], 1)
+    if (number := as_number(old)) is not None:
+        ends = [end for end in bounds(point) if math.isfinite(end)] or [0, 1]
+        far = float(max(ends, key=lambda end: abs(end - number)))
+        whole = isinstance(number, int) and far.is_integer()
+        return point.content.replace(old, str(int(far) if whole else far), 1)
+    lines = point.content.split("\n")
+    if _is_code(point):
+        indent = next((line[: -len(line.lstrip())] for line in lines if line.strip()), "")
+        return "\n".join([*filter(is_marker_line, lines), f"{indent}pass\n"])
+    # Words are spelled backwards, which keeps the layout and placeholders that code relies on.
+    word = re.compile(r"(\{+[^{}]*\}+|%\S+|\$\w+)|[^\W\d]+")
+    return "\n".join(
+        line if is_marker_line(line) else word.sub(lambda m: m[1] or m[0][::-1], line)
+        for line in lines
+    )

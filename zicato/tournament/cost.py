@@ -1,0 +1,134 @@
+"""What a round costs, counted by playing it. Only the results are made up, never the schedule."""
+
+from __future__ import annotations
+
+import copy
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from zicato.scoring.loss import Loss
+from zicato.tournament import gate, ratings
+from zicato.tournament.allocator import Allocator
+from zicato.tournament.arena import Unit
+from zicato.tournament.dry import DryArena, DryNursery
+from zicato.tournament.field import Field
+from zicato.tournament.inquiry import Statistics
+from zicato.tournament.round import Terms, play_round
+from zicato.tournament.sequential import STEADY_SWEEPS, SequentialTest, State
+
+_HUGE, _TINY = 1e9, 1e-4
+
+
+@dataclass(frozen=True)
+class Term:
+    term: str
+    min_runs: int
+    max_runs: int
+
+
+@dataclass(frozen=True)
+class Cost:
+    min_runs: int
+    """A full field that promotes nothing."""
+    max_runs: int
+    """The dearest path: every test runs to its last sweep, and every entry looks broken."""
+    promotion_runs: int | None
+    """The cheapest path that promotes, or None if there is none."""
+    breakdown: list[Term]
+
+
+def tabulate_paths(cheapest: Counter[str], dearest: Counter[str], promotion: int | None) -> Cost:
+    terms = [Term(name, cheapest[name], dearest[name]) for name in {**dearest, **cheapest}]
+    return Cost(cheapest.total(), dearest.total(), promotion, terms)
+
+
+def dearest_statistics(confirm: bool, last_game: Callable[[], int] = lambda: 0) -> Statistics:
+    """With `confirm`, a test of just three sweeps ends in a steady duel's repeats."""
+
+    class Slowest(SequentialTest):
+        def add(self, first_side: Sequence[float], second_side: Sequence[float]) -> State:
+            self.done, self._entries = self.done + 1, len(first_side)
+            if self.done == STEADY_SWEEPS and (confirm or self.done < self.sweeps):
+                return "steady"
+            return "win" if self.done == self.sweeps else "open"
+
+        def differing(self) -> list[int]:
+            return list(range(self._entries))
+
+    def fit(wins: float, games: int) -> ratings.Ratings:
+        return ratings.Ratings(_HUGE * (games >= last_game()), 1.0)
+
+    return Statistics(Slowest, lambda *_: "suspect", fit)
+
+
+def round_cost(
+    terms: Terms, allocator: Allocator, first: int, stored: Callable[[Unit], bool]
+) -> Cost:
+    """`first` is the next generation's number. Units that are `stored` cost nothing."""
+    path = _Paths(terms, allocator, first, stored)
+    cheapest, _ = path.play(_TINY)
+    promotion, promoted = path.play(-_HUGE)
+    variants = [False, True] if terms.scorer.scoring.sequential_gate.enabled else [False]
+    dearest = max((path.play(-_HUGE, confirm)[0] for confirm in variants), key=Counter.total)
+    return tabulate_paths(cheapest, dearest, promotion.total() if promoted else None)
+
+
+class _Paths:
+    def __init__(
+        self, terms: Terms, allocator: Allocator, first: int, stored: Callable[[Unit], bool]
+    ) -> None:
+        self._terms = replace(terms, scorer=terms.scorer.without_plugin())
+        self._allocator, self._first, self._stored = allocator, first, stored
+
+    def play(self, step: float, confirm: bool | None = None) -> tuple[Counter[str], bool]:
+        """Each generation's loss is `step` above the last. `confirm` asks for the dearest path."""
+        terms, scoring = self._terms, self._terms.scorer.scoring
+        fields: list[Field] = []
+        guarded = dict.fromkeys(gate.guarded_channels(scoring), 1.0) if confirm is not None else {}
+
+        def draw(unit: Unit) -> Loss:
+            loss, key = 0.0, arena.keys[unit.replicate]
+            if unit.generation == DryNursery.PLACEBO:
+                loss = _TINY if confirm is None else step
+            elif unit.generation != terms.champion:
+                loss = step * (int(unit.generation[1:]) - self._first + 1)
+            repeats = confirm is None or (confirm and "/train/" in key)
+            loss += "/steady/" in key and not repeats
+            failure = loss / scoring.namespace_weights["failure:"]
+            return Loss(1.0, channels={**guarded, "failure:": failure})
+
+        def last_game() -> int:
+            most = scoring.tournament.resolved.promote_confidence_replicates
+            return min(most, fields[0].final_sweeps or most)
+
+        class Watched:
+            def play(self, field: Field) -> Any:
+                fields.append(field)
+                return terms.structure().play(field)
+
+        statistics = Statistics() if confirm is None else dearest_statistics(confirm, last_game)
+        arena = DryArena(copy.deepcopy(self._allocator), draw, self._stored)
+        dry_terms = replace(terms, structure=Watched, statistics=statistics)
+        played = play_round(dry_terms, arena, DryNursery(self._first))
+        holdout = set(terms.slices.holdout)
+        runs = Counter(
+            self._term(unit, arena.keys[unit.replicate], holdout, played.field)
+            for unit in arena.losses
+            if not self._stored(unit)
+        )
+        return runs, played.verdict is not None and played.verdict.objection is None
+
+    def _term(self, unit: Unit, key: str, holdout: set[str], field: Field) -> str:
+        if unit.generation == DryNursery.PLACEBO or "/placebo/" in key:
+            return "placebo"
+        if "/floor/" in key:
+            return "min_pass_rate floors"
+        if unit.entry in holdout:
+            return "holdout"
+        if key.startswith("guard/"):
+            return "re-runs of single entries"
+        if unit not in field.asked:
+            return "final duel"
+        return "champion's train runs" if unit.generation == field.champion else "selection"

@@ -1,0 +1,60 @@
+"""An arena and a nursery that run and store nothing, for cost estimates and simulations."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+
+from zicato.scoring.loss import Loss
+from zicato.tournament.allocator import Allocator
+from zicato.tournament.arena import Purpose, Unit
+
+
+class DryArena:
+    """`draw` stands for making a run. It is called once per unit."""
+
+    def __init__(
+        self,
+        allocator: Allocator,
+        draw: Callable[[Unit], Loss],
+        stored: Callable[[Unit], bool] = lambda unit: False,
+    ) -> None:
+        self.allocator, self._draw, self._stored = allocator, draw, stored
+        self.losses: dict[Unit, Loss] = {}
+        self.keys: dict[int, str] = {}
+
+    def run(self, units: Sequence[Unit], seconds: float | None = None) -> Mapping[Unit, Loss]:
+        for unit in units:
+            if unit not in self.losses:
+                self.losses[unit] = self._draw(unit)
+        return {unit: self.losses[unit] for unit in units}
+
+    def why_absent(self, unit: Unit) -> str:
+        raise AssertionError("every unit is drawn")
+
+    def replicate(self, purpose: Purpose, key: str, reuse: bool = False) -> int:
+        number = self.allocator.number(purpose, key, reuse)
+        self.keys[number] = f"{purpose}/{key}"
+        return number
+
+    def is_old(self, unit: Unit) -> bool:
+        return self._stored(unit)
+
+
+class DryNursery:
+    """Fills every slot. `born` is told of each child and its parent, and may decline."""
+
+    PLACEBO = "placebo"
+
+    def __init__(self, first: int = 1, born: Callable[[str, str], bool] = lambda *_: True) -> None:
+        self.next, self._born = first, born
+
+    def fork(self, parent: str, count: int) -> list[str]:
+        names = [f"v{number}" for number in range(self.next, self.next + count)]
+        self.next += count
+        return [name for name in names if self._born(name, parent)]
+
+    def placebo(self) -> str:
+        return self.PLACEBO
+
+    def complexity(self, generation: str) -> int:
+        return 0
