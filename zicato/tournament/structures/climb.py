@@ -13,6 +13,8 @@ RUNS_PER_PROPOSAL = 40
 """Under a cap, the slice is sized as if each proposal could have this many of its runs."""
 SLICES_PER_PROPOSAL = 2.25
 """Two for the halving, and on average a quarter for the leader's runs."""
+LEADER_RUNS = 3
+"""Per entry, at most. With only one, a lucky leader could hold off better challengers."""
 FINAL_SHARE = 0.2
 FEWEST_FINAL_SWEEPS = 2
 
@@ -88,8 +90,11 @@ def _overtakes(
     known: dict[str, list[Loss]],
     stage: str,
 ) -> bool:
-    unknown = {entry: (entry, index) for entry, index in reversed(used) if entry not in known}
-    known.update(field.losses([leader], list(unknown.values()))[leader])
+    # The champion has run every entry at index 0 already.
+    cells = {e: (e, index) for e, index in used if index or leader != field.champion}
+    thin = [cell for entry, cell in cells.items() if len(known.get(entry, ())) < LEADER_RUNS]
+    for entry, losses in field.losses([leader], thin)[leader].items():
+        known.setdefault(entry, []).extend(losses)
     theirs = field.losses([winner], [cell for cell in used if cell[0] in known])[winner]
     scalars = {
         leader: field.score(leader, {entry: known[entry] for entry in theirs}),
