@@ -19,17 +19,14 @@ if TYPE_CHECKING:
     from zicato.evolve.job import Job
     from zicato.evolve.plan import Structures
 
-_EVOLVE_ONLY = (
-    "rounds",
-    "mode",
-    "proposer",
-    "epoch",
-    "epoch_name",
-    "no_auto_epoch",
-    "tournament_structure",
-    "tournament_param",
-)
-_JOB_ONLY = ("max_runs", "max_tokens", "max_seconds", "json")
+_EVOLVE, _GATE, _ENTRIES = "--zicato-evolve", "--zicato-gate", "entries run as ordinary tests"
+_BELONGS_TO = {
+    (_EVOLVE,): "evolve rounds mode proposer candidate rebase epoch epoch_name no_auto_epoch "
+    "tournament_structure tournament_param",
+    (_GATE,): "require markdown base_python",
+    (_EVOLVE, _GATE): "max_runs max_tokens max_seconds json",
+    (_ENTRIES,): "generation replicates",
+}
 
 
 @contextlib.contextmanager
@@ -84,7 +81,7 @@ def uncaptured(config: pytest.Config) -> contextlib.AbstractContextManager[None]
 
 
 def _activate_entries(config: pytest.Config) -> None:
-    _refuse(config, _EVOLVE_ONLY + _JOB_ONLY, "--zicato-evolve")
+    _refuse_other_flags(config, _ENTRIES)
     boards = {
         _path(config, arg) for arg in config.args if arg.partition("::")[0].endswith(".jsonl")
     }
@@ -101,18 +98,33 @@ def _activate_entries(config: pytest.Config) -> None:
 
 def _job(config: pytest.Config) -> Job:
     from zicato.evolve.calibration import Calibration
+    from zicato.evolve.ci import Gate, GateOptions
     from zicato.evolve.ledger import Caps
     from zicato.evolve.loop import Evolve
     from zicato.evolve.plan import EvolveOptions
 
     option = config.option
-    if any("::" in arg for arg in option.file_or_dir or ()) or config.getoption("lf", False):
-        raise selection_error()
+    _refuse_other_flags(config, _EVOLVE if option.zicato_gate is None else _GATE)
+    project, seed = _project(config, option), option.zicato_seed or 0
+    caps = Caps(option.zicato_max_runs, option.zicato_max_tokens, option.zicato_max_seconds)
+    if option.zicato_gate is not None:
+        reports = (option.zicato_json, option.zicato_markdown, config.getoption("xmlpath", None))
+        gate = GateOptions(
+            seed=seed,
+            caps=caps,
+            ref=option.zicato_gate,
+            require_improvement=option.zicato_require == "improvement",
+            base_python=option.zicato_base_python,
+            outputs=[_path(config, report) for report in reports if report],
+        )
+        return Gate(project, gate)
     options = EvolveOptions(
-        seed=option.zicato_seed or 0,
-        caps=Caps(option.zicato_max_runs, option.zicato_max_tokens, option.zicato_max_seconds),
+        seed=seed,
+        caps=caps,
         rounds=option.zicato_rounds,
         fast=option.zicato_mode != "full",
+        candidate=option.zicato_candidate,
+        rebase=bool(option.zicato_rebase),
         epoch=option.zicato_epoch,
         epoch_name=option.zicato_epoch_name,
         auto_epoch=not option.zicato_no_auto_epoch,
@@ -121,15 +133,21 @@ def _job(config: pytest.Config) -> Job:
     )
     if option.zicato_command:
         arguments = json.loads(option.zicato_command)[1]
-        return Calibration(_project(config, option), options, _structures(config), **arguments)
-    return Evolve(_project(config, option), options, _structures(config))
+        return Calibration(project, options, _structures(config), **arguments)
+    if config.getoption("lf", False):  # even when it would select all, it is meant to select some
+        raise ConfigError("evolve runs the whole board. Drop --lf.")
+    return Evolve(project, options, _structures(config))
 
 
-def selection_error() -> ConfigError:
-    return ConfigError(
-        "evolve runs the whole board, since a selection would change the board under an unchanged "
-        "contract. Drop ::ID, -k, -m, --lf and --deselect, or edit the board."
-    )
+def board_arguments(config: pytest.Config, board: Path) -> list[str]:
+    """What a job collects: the entries that were named, or else the board. No other tests."""
+    named = (arg.partition("::") for arg in config.args)
+    chosen = [
+        f"{board}::{name}"
+        for path, _, name in named
+        if name and _path(config, path).name == board.name
+    ]
+    return chosen or [str(board)]
 
 
 def _structures(config: pytest.Config) -> Structures:
@@ -157,10 +175,12 @@ def _param(text: str) -> tuple[str, Any]:
         return key.strip(), value
 
 
-def _refuse(config: pytest.Config, names: tuple[str, ...], needed: str) -> None:
-    for name in names:
-        if config.getoption(f"zicato_{name}") is not None:
-            raise ConfigError(f"--zicato-{name.replace('_', '-')} has no effect without {needed}.")
+def _refuse_other_flags(config: pytest.Config, mode: str) -> None:
+    for modes, names in _BELONGS_TO.items():
+        for name in names.split():
+            if mode not in modes and config.getoption(f"zicato_{name}") is not None:
+                where = f"without {' or '.join(modes)}" if mode == _ENTRIES else f"with {mode}"
+                raise ConfigError(f"--zicato-{name.replace('_', '-')} has no effect {where}.")
 
 
 def _path(config: pytest.Config, argument: str) -> Path:

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import os
 import threading
 from collections.abc import Generator, Sequence
+from pathlib import Path
 from typing import Literal
 
 import pytest
 
-from pytest_zicato.activation import selection_error, uncaptured, usage_errors
+from pytest_zicato.activation import uncaptured, usage_errors
 from pytest_zicato.dispatch import Crew, Dispatch
 from pytest_zicato.local import LocalCrew
+from pytest_zicato.reports import report_test
 from pytest_zicato.site import private_folder
 from pytest_zicato.terminal import Terminal
 from pytest_zicato.units import RECORD, Units
@@ -18,7 +21,8 @@ from zicato.errors import ConfigError, describe
 from zicato.evolve import events
 from zicato.evolve.job import NO_VERDICT, Job
 from zicato.evolve.ledger import Halt
-from zicato.report.text import Line
+from zicato.report.text import Line, printable
+from zicato.report.verdict import GateSummary, gate_lines, gate_markdown
 from zicato.running.host import Host
 from zicato.running.record import Order
 from zicato.workspace import files
@@ -31,6 +35,24 @@ _HOOKS = {
 }
 
 
+VERDICT = "gate[verdict]"
+
+
+def _fresh_report(config: pytest.Config, name: str) -> Path | None:
+    """Emptied at once: an old result must not pass for this one's, nor a bad path cost runs."""
+    if (given := config.getoption(f"zicato_{name}")) is None:
+        return None
+    path: Path = config.invocation_params.dir / given
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text("")
+        if path.is_file() and not path.is_symlink():
+            path.unlink()
+    except OSError as error:
+        raise ConfigError(f"--zicato-{name}={given}: {error.strerror}.") from None
+    return path
+
+
 class Controller:
     def __init__(self, config: pytest.Config, job: Job) -> None:
         self._config, self.job, self.folder = config, job, private_folder(config)
@@ -39,15 +61,7 @@ class Controller:
         self._crash: BaseException | None = None
         self._warned: set[str] = set()
         self.finished = False
-        self._json = (
-            config.option.zicato_json and config.invocation_params.dir / config.option.zicato_json
-        )
-        if self._json:
-            try:
-                self._json.parent.mkdir(parents=True, exist_ok=True)
-                self._json.unlink(missing_ok=True)  # a stale result must not pass for this one's
-            except OSError as error:
-                raise ConfigError(f"--zicato-json={self._json}: {error.strerror}.") from None
+        self._json, self._markdown = (_fresh_report(config, name) for name in ("json", "markdown"))
         config.add_cleanup(job.close)
         config.pluginmanager.register(self._terminal)
 
@@ -67,8 +81,7 @@ class Controller:
     def begin(self, crew: Crew, slots: int, entries: Sequence[str]) -> None:
         """Once the entries are collected."""
         with usage_errors():
-            if set(entries) != self.job.contract.board.by_id.keys():
-                raise selection_error()
+            self.job.select(entries)
             self.job.open(self._handle)
         self._dispatch = dispatch = Dispatch(crew, slots)
         host = Host(self.job.project, self.folder, self.job.seed)
@@ -84,22 +97,14 @@ class Controller:
     def warn_later(self, text: str) -> None:
         self._dispatch.later(lambda: self._warn(text))
 
-    def abandoned(self, order: Order, sibling: str, node: object) -> None:
-        """Without these reports, JUnit would have a case with no name."""
-        path = sibling.rpartition("::")[0]
-        phases: list[Literal["call", "teardown"]] = ["call", "teardown"]
-        for when in phases:
-            skipped = when == "call"
-            report = pytest.TestReport(
-                nodeid=f"{path}::{order.name}",
-                location=(path, 0, order.name),
-                keywords={},
-                outcome="skipped" if skipped else "passed",
-                longrepr=(path, 0, "its worker died, so it is run again") if skipped else None,
-                when=when,
-                node=node,
-            )
-            self._config.hook.pytest_runtest_logreport(report=report)
+    def abandoned(self, order: Order, node: object) -> None:
+        """Without this report, JUnit would have a case with no name."""
+        reason = "its worker died, so it is run again"
+        report_test(self._config, self._board_name, order.name, "skipped", reason, node=node)
+
+    @property
+    def _board_name(self) -> str:
+        return os.path.relpath(self.job.project.board, self._config.rootpath)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if record := vars(report).pop(RECORD, None):  # popped, since pytest keeps every report
@@ -116,8 +121,22 @@ class Controller:
                 self._thread.join()
                 self.serve()
                 self._terminal.end_line()
-            if self._crash:
-                raise self._crash
+                if self._crash:
+                    raise self._crash
+                self._report_verdict()
+
+    def _report_verdict(self) -> None:
+        """As a test of its own, so that a red job shows a failure, and a green one none."""
+        if isinstance(summary := self.job.summary, GateSummary):
+            text = printable("\n".join(line.text for line in gate_lines(summary)))
+            outcome: Literal["passed", "failed"] = "failed" if summary.exit_status else "passed"
+            properties = [("verdict", summary.verdict)]
+            report_test(
+                self._config, self._board_name, VERDICT, outcome, text, user_properties=properties
+            )
+            if self._markdown:
+                markdown = gate_markdown(summary, self.job.project.settings.board)
+                self._markdown.write_text(markdown, encoding="utf-8")
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         if self._thread is None:
@@ -129,7 +148,7 @@ class Controller:
             session.exitstatus = self.job.summary.exit_status
         result = files.stamped(self.job.summary.as_json(), indent=2)
         if self._json and not self._crash:
-            files.write_text(self._json, result)
+            self._json.write_text(result, encoding="utf-8")
         if (descriptor := self._config.option.zicato_json_descriptor) and not self._crash:
             with open(descriptor, "wb") as stream:
                 stream.write(result.encode())

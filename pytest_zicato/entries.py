@@ -1,21 +1,32 @@
-"""`pytest board.jsonl`: entries as ordinary tests of the working tree."""
+"""`pytest board.jsonl`: entries as ordinary tests."""
 
 from __future__ import annotations
 
+import re
 import time
+from collections.abc import Generator
 
 import pytest
 
 from pytest_zicato.collection import Collector, EntryItem
+from pytest_zicato.console import Console
 from pytest_zicato.site import Site, private_folder
 from zicato.contract.loading import load_contract, read_texts
 from zicato.contract.settings import Project
 from zicato.errors import ConfigError
+from zicato.evolve.contract_changes import settings_at
 from zicato.llm.outages import Backoff
-from zicato.report.runs import describe_run, headline
+from zicato.mutation.git import read_revision
+from zicato.mutation.snapshot import Snapshot
+from zicato.report.runs import describe_run, headline, pass_rate, succeeded
 from zicato.running.callables import callable_problems
 from zicato.running.host import Host
-from zicato.running.record import Order, RunRecord, run_seed
+from zicato.running.record import Harness, Order, RunRecord, run_seed
+from zicato.tournament.verdict import NOISE
+from zicato.workspace.store import Workspace
+
+_RATE = "pass_rate"
+_RAN = pytest.StashKey[bool]()
 
 
 class Entries:
@@ -23,30 +34,84 @@ class Entries:
         contract = load_contract(project, read_texts(project), None)
         if problems := list(callable_problems(project)):
             raise ConfigError(*problems)
-        self._seed, self._patience = (
-            config.option.zicato_seed or 0,
-            project.settings.outage_patience_seconds,
-        )
+        option = config.option
+        self._seed, self._replicates = option.zicato_seed or 0, option.zicato_replicates
+        self._patience = project.settings.outage_patience_seconds
         host = Host(project, private_folder(config), self._seed)
         self._site = Site(config, host, contract.board, contract.scoring)
+        self._order = Order("worktree", "", 0, 0)
+        if name := option.zicato_generation:
+            snapshot, harness = _generation(project, name)
+            host.add_snapshot(snapshot)
+            self._order = Order(name, "", 0, 0, snapshot.digest, harness=harness)
+        self._rates: dict[str, object] = {}
         config.pluginmanager.register(Collector(config, project.board, contract.board, self._test))
 
     def _test(self, item: EntryItem) -> None:
         __tracebackhide__ = True
-        record = self._run(item, 0)
-        if record.status == "outage":
-            item.session.shouldstop = "an outage did not pass"
-        if record.status != "completed" or record.passed is False:
-            text = f"{headline(item.entry, record)}\n\n{describe_run(item.entry, record)}"
-            pytest.fail(text, pytrace=False)
+        item.stash[_RAN], entry, records = True, item.entry, []
+        for replicate in range(self._replicates or 1):
+            records.append(record := self._run(item, replicate))
+            if record.status == "outage":
+                item.session.shouldstop = "an outage did not pass"
+            if not record.scored:
+                pytest.fail(
+                    f"{headline(entry, record)}\n\n{describe_run(entry, record)}", pytrace=False
+                )
+        failures = [record for record in records if not succeeded(record)]
+        passed, summary = len(records) - len(failures), ""
+        if self._replicates:
+            item.user_properties.append((_RATE, rate := pass_rate(passed, len(records))))
+            summary = f"{rate}; replicate {failures[0].replicate}: " if failures else ""
+        floor = entry.min_pass_rate if len(records) > 1 and entry.min_pass_rate is not None else 1
+        if passed / len(records) < floor - NOISE:
+            details = describe_run(entry, failures[0])
+            pytest.fail(f"{summary}{headline(entry, failures[0])}\n\n{details}", pytrace=False)
 
     def _run(self, item: EntryItem, replicate: int) -> RunRecord:
-        order = Order(
-            "worktree", item.entry.id, replicate, run_seed(self._seed, item.entry.id, replicate)
-        )
-        backoff = Backoff(self._patience)
+        def warn(text: str) -> None:
+            item.warn(pytest.PytestWarning(text))
+
+        seed, backoff = run_seed(self._seed, item.entry.id, replicate), Backoff(self._patience)
+        order = self._order._replace(entry=item.entry.id, replicate=replicate, seed=seed)
         while True:
-            record = self._site.run(item, order, lambda text: item.warn(pytest.PytestWarning(text)))
+            record = self._site.run(item, order, warn, Console(item, item.entry))
             if not record.retry or (delay := backoff.next_delay(record.retry_after)) is None:
                 return record
             time.sleep(delay)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(
+        self, item: pytest.Item, call: pytest.CallInfo[None]
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        if call.when == "call" and _RAN in item.stash and item.config.getoption("usepdb", False):
+            call.excinfo = None  # or pytest would open a second debugger, in our own frames
+        return report
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if report.when == "call" and (rate := dict(report.user_properties).get(_RATE)):
+            self._rates[report.nodeid] = rate
+
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        if self._replicates and self._rates:
+            terminalreporter.section("zicato")
+            for name, rate in sorted(self._rates.items()):
+                terminalreporter.write_line(f"{name}: {rate}")
+
+
+def _generation(project: Project, name: str) -> tuple[Snapshot, Harness]:
+    """A stored generation goes before a tag of the same name."""
+    problems: list[str] = []
+    if re.fullmatch(r"(.+:)?v\d+", name):
+        try:
+            epoch, generation = Workspace(project.workspace).generation(name)
+            harness = Harness.of(project.settings)._replace(entrypoint=epoch.config.entrypoint)
+            return epoch.snapshot(generation), harness
+        except ConfigError as error:
+            problems += error.problems
+    try:
+        revision = read_revision(project, name)
+    except ConfigError as error:
+        raise ConfigError(*problems, *error.problems) from None
+    return revision.snapshot, Harness.of(settings_at(project, revision))

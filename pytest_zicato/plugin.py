@@ -37,11 +37,20 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     option("rounds", "N", "rounds to play (default: 1; with a cap, until the cap)", type=whole)
     option("mode", "fast|full", "reuse stored runs (the default), or not", choices=["fast", "full"])
     option("proposer", "SPEC", "search, or pkg.module:callable")
+    option("candidate", "worktree|REF", "enter a change of your own as a challenger")
+    flag("rebase", "start a new epoch from the working tree; the champion enters as a challenger")
     option("epoch", "ID", "go on in this epoch, under its frozen contract")
     option("epoch-name", "NAME", "what to call an epoch, if one is opened")
     flag("no-auto-epoch", "stop, and open no epoch, if the contract has changed")
     option("tournament-structure", "NAME", "write this structure into scoring.json")
     option("tournament-param", "KEY=VALUE", "write this param into scoring.json", action="append")
+    option("gate", "REF", "fail if the working tree is really worse than this git ref")
+    requirements = ["no-regression", "improvement"]
+    option("require", "|".join(requirements), "what passes the gate", choices=requirements)
+    option("markdown", "PATH", "write the gate's summary there, for a pull request")
+    option("base-python", "PATH", "run the gate's base with this interpreter")
+    option("generation", "GEN|REF", "run entries against a stored generation or a commit")
+    option("replicates", "N", "run each entry N times, and give its pass rate", type=whole)
     option("max-runs", "N", "stop before passing this many runs", type=whole)
     option("max-tokens", "N", "stop before passing this many tokens", type=whole)
     option("max-seconds", "N", "stop after this long", type=_above_zero(float))
@@ -56,7 +65,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def _runs_a_job(options: argparse.Namespace) -> bool:
-    return bool(options.zicato_evolve or options.zicato_command)
+    return bool(options.zicato_evolve or options.zicato_command) or options.zicato_gate is not None
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -14,6 +14,7 @@ from pytest_zicato.collection import EntryItem
 from pytest_zicato.patch_watch import PatchWatch
 from zicato.contract.board import Board
 from zicato.contract.scoring import Scoring
+from zicato.running.conversation import Console
 from zicato.running.executor import Executor
 from zicato.running.host import Host
 from zicato.running.record import Order, RunRecord
@@ -41,11 +42,17 @@ class Site:
         if isinstance(item, EntryItem):
             self._watch.remember()
 
-    def run(self, item: EntryItem, order: Order, warn: Callable[[str], None]) -> RunRecord:
+    def run(
+        self,
+        item: EntryItem,
+        order: Order,
+        warn: Callable[[str], None],
+        console: Console | None = None,
+    ) -> RunRecord:
         """Under the environment that the item's fixtures have made."""
         for warning in self._watch.warnings():
             warn(warning)
-        record = self._executor.run(order, dict(os.environ))
+        record = self._executor.run(order, dict(os.environ), console)
         if record.printed:
             item.add_report_section("call", "stdout", record.printed)
         return record

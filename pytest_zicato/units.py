@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import pytest
 
+from pytest_zicato.activation import board_arguments
 from pytest_zicato.collection import Collector, EntryItem
 from pytest_zicato.site import Site
 from zicato.contract.board import Board
@@ -44,7 +45,7 @@ class Units:
     ) -> None:
         self.host, self._site, self._warn = host, Site(config, host, board, scoring), warn
         self._templates: dict[str, EntryItem] = {}
-        config.args = [str(host.project.board)]  # other tests are not run
+        config.args = board_arguments(config, host.project.board)
         config.pluginmanager.register(Collector(config, host.project.board, board, self._run))
         config.pluginmanager.register(self)
 

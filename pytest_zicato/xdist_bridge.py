@@ -28,7 +28,7 @@ from zicato.contract.scoring import parse_scoring
 from zicato.contract.settings import Project, Settings
 from zicato.mutation.snapshot import Snapshot
 from zicato.running.host import Host
-from zicato.running.record import Order
+from zicato.running.record import Harness, Order
 
 if TYPE_CHECKING:
     from pytest_zicato.controller import Controller
@@ -154,9 +154,11 @@ class XdistCrew:
         for node, seat in self._seats.items():
             if self._waiting and seat.primed and seat.order is None and not node.shutting_down:
                 order, snapshot = seat.order = self._waiting.popleft()
-                files = None if snapshot.digest in seat.snapshots else dict(snapshot.files)
+                source = dict(snapshot.files), snapshot.absent, dict(snapshot.links)
+                is_new = snapshot.digest not in seat.snapshots
                 seat.snapshots.add(snapshot.digest)
-                if _send(seat, "order", seat.ticket, tuple(order), files):
+                plain = (*order[:-1], order.harness and tuple(order.harness))
+                if _send(seat, "order", seat.ticket, plain, source if is_new else None):
                     seat.ticket += 1
                     with contextlib.suppress(OSError):  # `remove_node` will follow
                         node.send_runtest_some([seat.ticket])
@@ -175,7 +177,7 @@ class XdistCrew:
     def remove_node(self, node: Node) -> None:
         if (seat := self._seats.pop(node)).order:
             self._waiting.appendleft(seat.order)
-            self._controller.abandoned(seat.order[0], self._collections[0][0], node)
+            self._controller.abandoned(seat.order[0], node)
             self.wake()
 
 
@@ -215,10 +217,10 @@ class _Worker:
         elif message[0] == "retire":
             self._retired.append(message[1])
         else:
-            _, ticket, order, files = message
-            if files is not None:
-                self._snapshots[ticket] = Snapshot(files)
-            self._orders[ticket] = Order(*order)
+            _, ticket, (*fields, harness), source = message
+            if source is not None:
+                self._snapshots[ticket] = Snapshot(*source)
+            self._orders[ticket] = Order(*fields)._replace(harness=harness and Harness(*harness))
 
     def resolve(self, ticket: int) -> pytest.Item:
         if ticket in self._orders:

@@ -196,12 +196,7 @@ def test_cost_holds_through_pytest(lab, structure):
         **contract(structure, 3), sequential_gate={"enabled": structure in ("gauntlet", "racing")}
     )
     for _ in range(2):
-        said = json.loads(
-            lab.pytest(
-                '--zicato-command=["cost", {"as_json": true, "mode": "fast", "max_runs": null, '
-                '"seed": 0}]'
-            ).stdout.str()
-        )
+        said = json.loads(lab.pytest('--zicato-command=["cost", {"as_json": true}]').stdout.str())
         result = lab.evolve()
         runs = result.data["runs"]
         assert said["min_runs"] <= runs["executed"] - runs["for_gain"] <= said["max_runs"]

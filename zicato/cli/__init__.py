@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from zicato.cli import advice, board, epoch, inspect, jobs, setup
+from zicato.cli import advice, board, champion, epoch, importing, inspect, jobs, setup
 from zicato.cli.common import INSIDE_PYTEST, Output
 from zicato.errors import ConfigError
 
@@ -29,8 +29,11 @@ for _command in (
     setup.init,
     setup.register,
     jobs.evolve,
+    jobs.gate,
     inspect.status,
-    inspect.diff,
+    inspect.show,
+    champion.diff,
+    champion.apply,
     inspect.mutations,
     inspect.validate,
     advice.cost,
@@ -39,6 +42,8 @@ for _command in (
     epoch.epoch,
 ):
     zicato.add_command(_command)
+for _command in (importing.import_rows, advice.audit, advice.preflight):
+    board.board.add_command(_command)
 
 
 def main() -> None:

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from zicato.cli.board import board
 from zicato.cli.common import (
     Output,
     command_flag,
@@ -35,7 +34,7 @@ _runs_option = click.option(
 )
 
 
-@board.command(context_settings=PASS_THROUGH)
+@click.command(context_settings=PASS_THROUGH)
 @_runs_option
 @run_options
 def audit(runs: int, **options: Any) -> None:
@@ -43,7 +42,7 @@ def audit(runs: int, **options: Any) -> None:
     start_job(command=command_flag("calibrate", runs=runs), **options)
 
 
-@board.command(context_settings=PASS_THROUGH)
+@click.command(context_settings=PASS_THROUGH)
 @_runs_option
 @click.option(
     "--points", type=click.IntRange(1), default=3, show_default=True, help="How many to degrade."
@@ -69,13 +68,15 @@ def health(workspace: str | None, output: Output) -> None:
 
 
 @click.command()
+@click.option("--gate", is_flag=True, help="Of a gate's verdict, not of a round.")
+@click.option("--require", type=click.Choice(["no-regression", "improvement"]), help="As for gate.")
 @click.option("--mode", type=click.Choice(["fast", "full"]), default="fast", help="As for evolve.")
 @click.option("--max-runs", type=click.IntRange(1), help="The cap that climb would plan for.")
 @click.option("--seed", type=int, default=0, help="As for evolve. Stored runs are of one seed.")
 @workspace_option
 @json_option
 def cost(workspace: str | None, output: Output, **arguments: Any) -> None:
-    """What the next round will cost in runs. Makes none."""
+    """What the next round, or a gate, will cost in runs. Makes none."""
     hand_over("cost", workspace, output, **arguments)
 
 
@@ -84,24 +85,43 @@ def _cost(
     project: Project,
     structures: Structures,
     output: Output,
-    mode: str,
-    max_runs: int | None,
-    seed: int,
+    gate: bool = False,
+    require: str | None = None,
+    mode: str = "fast",
+    max_runs: int | None = None,
+    seed: int = 0,
 ) -> None:
+    from zicato.contract.loading import load_contract, read_texts
+    from zicato.evolve.ci import whole_board
+    from zicato.evolve.job import make_scorer
     from zicato.evolve.ledger import Caps
     from zicato.evolve.plan import EvolveOptions, Plan
+    from zicato.tournament.comparison import comparison_cost
 
-    options = EvolveOptions(fast=mode == "fast", seed=seed, caps=Caps(runs=max_runs))
-    plan = Plan(project, options, structures)
-    estimate = plan.cost(plan.find_epoch())
+    if gate:
+        contract = load_contract(project, read_texts(project), None)
+        slices, gain_runs = whole_board(contract, list(contract.board.by_id)), 0
+        estimate = comparison_cost(make_scorer(contract), slices, require == "improvement")
+        notes = ["Least: the answer is plain at once. An unchanged project costs nothing."]
+    else:
+        plan = Plan(
+            project, EvolveOptions(fast=mode == "fast", seed=seed, caps=Caps(max_runs)), structures
+        )
+        estimate, gain_runs = plan.cost(plan.find_epoch()), plan.gain_runs
+        notes = [
+            f"After a promotion, measuring the gain takes {gain_runs:,} more runs, once.",
+            "Least: no challenger is any good.",
+        ]
     rows = [(term.term, f"{term.min_runs:,}", f"{term.max_runs:,}") for term in estimate.breakdown]
-    rows.append(("the next round", f"{estimate.min_runs:,}", f"{estimate.max_runs:,}"))
+    rows.append(
+        (
+            "a verdict" if gate else "the next round",
+            f"{estimate.min_runs:,}",
+            f"{estimate.max_runs:,}",
+        )
+    )
+    table = text.table(["runs for", "least", "most"], rows, output.width)
     output.show(
-        {**asdict(estimate), "gain_runs": plan.gain_runs},
-        [
-            *text.table(["runs for", "least", "most"], rows, output.width),
-            "",
-            "Least: no challenger is any good. Most: every test goes on as long as it can.",
-            f"After a promotion, measuring the gain takes {plan.gain_runs:,} more runs, once.",
-        ],
+        {**asdict(estimate), "gain_runs": gain_runs},
+        [*table, "", *notes, "Most: every test goes on as long as it can."],
     )

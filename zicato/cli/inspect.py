@@ -1,8 +1,7 @@
-"""The commands that only look: `status`, `diff`, `mutations` and `validate`."""
+"""The commands that only look: `status`, `show`, `mutations` and `validate`."""
 
 from __future__ import annotations
 
-import sys
 from typing import TYPE_CHECKING
 
 import click
@@ -18,14 +17,17 @@ from zicato.cli.common import (
 )
 from zicato.contract.brief import forbidden_ids
 from zicato.contract.settings import Project
+from zicato.errors import ConfigError, suggest
 from zicato.hashing import digest
-from zicato.mutation.diff import changed_paths, unified_diff
 from zicato.mutation.snapshot import take_snapshot
 from zicato.mutation.surface import Surface
 from zicato.report import text
+from zicato.report.runs import side_by_side
 from zicato.report.summary import round_as_json
 from zicato.report.text import Line
 from zicato.text import count, one_line, read_text
+from zicato.tournament.arena import Unit
+from zicato.workspace.runs import UNSTORED
 
 if TYPE_CHECKING:
     from zicato.evolve.plan import Structures
@@ -80,28 +82,29 @@ def status(workspace: str | None, output: Output) -> None:
 
 
 @click.command()
-@click.argument("generation", required=False)
+@click.argument("entry")
+@click.option("--generation", metavar="GEN", help="Only this generation's runs, as v3 or e0:v3.")
 @workspace_option
 @json_option
-def diff(generation: str | None, workspace: str | None, output: Output) -> None:
-    """The champion's change, or GENERATION's, since its line began. `git apply` takes it."""
-    epoch = open_workspace(workspace).require_current()
-    name = epoch.experiment(generation or epoch.config.champion).generation_id
-    before, after = epoch.origin(), epoch.snapshot(name)
-    patch = unified_diff(before, after)
-    shown = patch.decode(errors="replace")
-    if not patch and not output.as_json:
-        click.echo(f"{name} is the same as the working tree that it began from.", err=True)
-    elif output.as_json or sys.stdout.isatty():
-        data = {
-            "epoch": epoch.id,
-            "generation": name,
-            "files": changed_paths(before, after),
-            "diff": shown,
-        }
-        output.show(data, text.diff_lines(shown))
-    else:
-        click.echo(patch, nl=False)
+def show(entry: str, generation: str | None, workspace: str | None, output: Output) -> None:
+    """An entry's stored runs: a tally by generation, and a passing run beside a failing one."""
+    store = open_workspace(workspace)
+    epoch, only = store.generation(generation)
+    name = entry.rpartition("::")[2]
+    if name not in epoch.board.by_id:
+        raise ConfigError(
+            f'epoch "{epoch.id}" has no entry "{name}". {suggest(name, epoch.board.by_id)}'
+        )
+    names = [only] if generation else [kin.id for kin in store.generations(epoch)]
+    records = [record for known in names for record in epoch.runs.of(known, name)]
+    for record in records:
+        record.events = epoch.runs.events(Unit(record.generation, name, record.replicate))
+    data = {
+        "epoch": epoch.id,
+        "entry": name,
+        "runs": [r.model_dump(exclude=UNSTORED) for r in records],
+    }
+    output.show(data, side_by_side(epoch.board.by_id[name], records, output.width))
 
 
 @click.command()
@@ -159,22 +162,21 @@ def validate(workspace: str | None, output: Output) -> None:
 
 @inside_pytest("validate")
 def _validate(project: Project, structures: Structures, output: Output) -> None:
-    from zicato.errors import ConfigError
-    from zicato.evolve.checkup import check_points
+    from zicato.evolve.checkup import check_pools, require_points
     from zicato.evolve.plan import EvolveOptions, Plan
 
     try:
         plan = Plan(project, EvolveOptions(), structures)
         live, warnings = plan.checked.live, list(plan.checked.warnings)
         points = plan.checked.surface.open_points(live.tree)
-        warnings += (
-            check_points(plan.checked, live.tree)[1]
-            if points
-            else ["no mutation point may be patched, so evolve cannot run."]
-        )
+        warnings += check_pools(plan.checked, live.tree)[1]
     except ConfigError as error:
         output.show({"valid": False, "errors": list(error.problems)}, [])
         raise
+    try:
+        require_points(plan.checked, live.tree)
+    except ConfigError as error:  # the gate and ordinary tests need none
+        warnings.append(f"evolve cannot run: {error}")
     current, going_on = plan.workspace.current(), plan.find_epoch()
     changed = live.changed_since(current) if current and not going_on else []
     entries = count(len(plan.contract.board.entries), "entry", "entries")

@@ -44,6 +44,8 @@ def start_job(output: Output, pytest_args: tuple[str, ...], **flags: Any) -> Non
 @click.option("--rounds", metavar="N", help="Rounds to play (1; with a cap, until the cap).")
 @click.option("--mode", metavar="fast|full", help="Reuse stored runs (the default), or not.")
 @click.option("--proposer", metavar="SPEC", help="search, or pkg.module:callable.")
+@click.option("--candidate", metavar="worktree|REF", help="Enter your own change as a challenger.")
+@click.option("--rebase", is_flag=True, help="Start a new epoch from the working tree.")
 @click.option("--epoch", metavar="ID", help="Go on in this epoch, under its frozen contract.")
 @click.option("--epoch-name", metavar="NAME", help="What to call an epoch, if one is opened.")
 @click.option("--no-auto-epoch", is_flag=True, help="Stop if the contract has changed.")
@@ -53,3 +55,14 @@ def start_job(output: Output, pytest_args: tuple[str, ...], **flags: Any) -> Non
 def evolve(**options: Any) -> None:
     """Propose, duel and promote: `pytest --zicato-evolve`. Other arguments go to pytest."""
     start_job(evolve=True, **options)
+
+
+@click.command(context_settings=PASS_THROUGH)
+@click.argument("ref")
+@click.option("--require", metavar="no-regression|improvement", help="What passes (the first).")
+@click.option("--markdown", metavar="PATH", help="Write a summary for a pull request.")
+@click.option("--base-python", metavar="PATH", help="Run the base with this interpreter.")
+@run_options
+def gate(ref: str, **options: Any) -> None:
+    """Compare the working tree with a git ref: `pytest --zicato-gate=REF`."""
+    start_job(gate=ref, **options)

@@ -161,7 +161,7 @@ def parse_board(text: str, name: str) -> Board:
         if not line.strip():
             continue
         try:
-            item = _parse_line(line, f"{name}:{number}")
+            item = parse_line(line, f"{name}:{number}")
         except ConfigError as error:
             problems += error.problems
             continue
@@ -184,7 +184,7 @@ def parse_board(text: str, name: str) -> Board:
     return Board(entries, meta or BoardMeta(), lines)
 
 
-def _parse_line(line: str, where: str) -> Entry | BoardMeta:
+def parse_line(line: str, where: str) -> Entry | BoardMeta:
     if len(line) > MAX_LINE_CHARACTERS:
         raise ConfigError(f"{where}: longer than the limit of {MAX_LINE_CHARACTERS:,} characters.")
     remedy = "Write one JSON object per line."

@@ -6,7 +6,7 @@ import posixpath
 import re
 import tomllib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -72,6 +72,8 @@ class Project:
 
     root: Path
     settings: Settings
+    flags: Mapping[str, Any] = field(default_factory=dict)
+    """The keys that the command line gave."""
 
     @property
     def board(self) -> Path:
@@ -105,7 +107,7 @@ def load_project(start: Path, overrides: Mapping[str, Any] | None = None) -> Pro
     if not isinstance(table, dict):
         raise ConfigError(f"{path} has no [tool.zicato] table. {remedy}")
     flags = {key: value for key, value in (overrides or {}).items() if value is not None}
-    return Project(path.parent, parse_settings(table, text, flags))
+    return Project(path.parent, parse_settings(table, text, flags), flags)
 
 
 def parse_settings(table: Mapping[str, Any], text: str, flags: Mapping[str, Any]) -> Settings:

@@ -8,7 +8,7 @@ from typing import Protocol
 from zicato.evolve.launcher import Launcher
 from zicato.evolve.ledger import Halt
 from zicato.mutation.snapshot import Snapshot
-from zicato.running.record import BASELINE_IMPORT_SECONDS, Order, RunRecord, run_seed
+from zicato.running.record import BASELINE_IMPORT_SECONDS, Harness, Order, RunRecord, run_seed
 from zicato.scoring.loss import Loss
 from zicato.text import last_line
 from zicato.tournament.allocator import Allocator
@@ -39,8 +39,14 @@ class Store(Protocol):
 
 class Bench:
     def __init__(
-        self, launcher: Launcher, store: Store, snapshot: Callable[[str], Snapshot], champion: str
+        self,
+        launcher: Launcher,
+        store: Store,
+        snapshot: Callable[[str], Snapshot],
+        champion: str,
+        harnesses: Mapping[str, Harness] | None = None,
     ) -> None:
+        self._harnesses = harnesses or {}
         self._launcher, self._store, self._snapshot = launcher, store, snapshot
         self._made: set[Unit] = set()
         self._warm: set[str] = set()
@@ -151,7 +157,8 @@ class Bench:
         seconds = (
             BASELINE_IMPORT_SECONDS if unit.generation == self._champion else self._import_seconds
         )
-        return Order(*unit, seed, snapshot.digest, seconds), snapshot
+        harness = self._harnesses.get(unit.generation)
+        return Order(*unit, seed, snapshot.digest, seconds, harness), snapshot
 
     def _retire_all_but(self, generations: set[str]) -> None:
         """Stop the servers of eliminated generations."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from zicato.contract import identity
@@ -12,7 +12,6 @@ from zicato.contract.loading import Texts, load_contract
 from zicato.contract.settings import Project
 from zicato.errors import ConfigError, suggest
 from zicato.evolve.epochs import Live
-from zicato.mutation.point import Point
 from zicato.mutation.pools import Pool, load_pool
 from zicato.mutation.snapshot import Snapshot, take_snapshot
 from zicato.mutation.surface import Surface
@@ -77,8 +76,8 @@ def check_project(project: Project, texts: Texts, structures: Collection[str]) -
     )
 
 
-def check_points(checked: Checked, snapshot: Snapshot) -> tuple[dict[str, Pool], list[str]]:
-    """The few-shot pools and warnings about them, if the proposer has something to change."""
+def require_points(checked: Checked, snapshot: Snapshot) -> None:
+    """The proposer must have something to change."""
     project = checked.live.project
     points = checked.surface.open_points(snapshot)
     if not points:
@@ -94,10 +93,12 @@ def check_points(checked: Checked, snapshot: Snapshot) -> tuple[dict[str, Pool],
             "other point. Give one min and max, enum or examples, "
             'or set proposer = "pkg.mod:callable".'
         )
-    return _pools(checked.live, points)
 
 
-def _pools(live: Live, points: Mapping[str, Point]) -> tuple[dict[str, Pool], list[str]]:
+def check_pools(checked: Checked, snapshot: Snapshot) -> tuple[dict[str, Pool], list[str]]:
+    """The few-shot pools by point, and warnings about them."""
+    live, points = checked.live, checked.surface.open_points(snapshot)
+
     def fold(text: str) -> str:
         return " ".join(text.casefold().split())
 

@@ -76,6 +76,26 @@ def resolve_epoch(
     return epoch
 
 
+def rebase_epoch(workspace: Workspace, live: Live, name: str | None, listener: Listener) -> Epoch:
+    """Asked again, as when resuming, it finds nothing to do."""
+    epoch, previous = find_epoch(workspace, live), workspace.current()
+    if epoch and epoch.config.origin == live.tree.digest and not epoch.config.v0_parent:
+        listener(Line(f"{epoch.id} already begins from this working tree, so it goes on."))
+        workspace.switch(epoch)
+        return epoch
+    epoch = start_epoch(
+        workspace, live, name, previous.config.goal if previous else "", listener, afresh=True
+    )
+    if previous:
+        listener(
+            Line(
+                f"rebased {previous.id} -> {epoch.id}, which begins from the working tree",
+                "warning",
+            )
+        )
+    return epoch
+
+
 def start_epoch(
     workspace: Workspace,
     live: Live,
@@ -122,6 +142,7 @@ def start_epoch(
         proposer=settings.proposer,
         parent=previous.id if previous else None,
         v0_parent=carried,
+        rebased_from=f"{previous.id}:{previous.config.champion}" if previous and afresh else None,
         origin=origin.digest,
         holdout=holdout,
     )

@@ -20,7 +20,9 @@ def containment_problem(epoch: Epoch, generation: str, surface: Surface, view: P
     experiment, child = epoch.experiment(generation), epoch.snapshot(generation)
     assert experiment.parent_generation_id is not None
     patched = [patch.mutation_id for patch in experiment.patches]
-    if path := strayed(epoch.snapshot(experiment.parent_generation_id), child, patched, surface):
+    if not experiment.entered and (
+        path := strayed(epoch.snapshot(experiment.parent_generation_id), child, patched, surface)
+    ):
         return f"{path} changed outside the patched points"
     if child.digest != experiment.snapshot:
         return "the stored snapshot is not the one that was proposed"

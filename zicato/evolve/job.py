@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from zicato import importing
@@ -42,6 +42,14 @@ class Job(ABC):
     def __init__(self, options: Options) -> None:
         self.seed, self.ledger = options.seed, Ledger(options.caps)
         self._held = contextlib.ExitStack()
+
+    def select(self, entries: Sequence[str]) -> None:
+        """The entries that pytest collected. Raises `ConfigError`."""
+        if set(entries) != self.contract.board.by_id.keys():
+            raise ConfigError(
+                "evolve runs the whole board, since a selection would change the board under an "
+                "unchanged contract. Drop ::ID, -k, -m, --lf and --deselect, or edit the board."
+            )
 
     @abstractmethod
     def open(self, listener: Listener) -> None:

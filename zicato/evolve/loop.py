@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from zicato.contract.settings import Project
-from zicato.evolve import events, integrity
+from zicato.evolve import entrants, events, integrity
 from zicato.evolve.bench import Bench
 from zicato.evolve.cache import Cache
-from zicato.evolve.checkup import check_points
+from zicato.evolve.checkup import check_pools, require_points
 from zicato.evolve.job import Job
 from zicato.evolve.nursery import Nursery
 from zicato.evolve.plan import EvolveOptions, Plan, Structures
@@ -38,14 +38,25 @@ class Evolve(Job):
         self.project, self.contract = self.plan.project, self.plan.contract
         self._rounds = options.rounds or (None if options.caps else 1)
         self._gain_runs = self.plan.gain_runs
-        if not options.epoch:
-            check_points(self.plan.checked, self.plan.checked.live.tree)
+        self._entrants = (
+            [entrants.candidate(self.plan.checked, options.candidate)] if options.candidate else []
+        )
+        if not options.epoch and not options.candidate:
+            require_points(self.plan.checked, self.plan.checked.live.tree)
+        check_pools(self.plan.checked, self.plan.checked.live.tree)
 
     def open(self, listener: events.Listener) -> None:
         self._held.enter_context(self.plan.workspace.writing())
         self._epoch = epoch = self.plan.open_epoch(listener)
         champion, options = epoch.config.champion, self.plan.options
-        self._pools, warnings = check_points(self.plan.checked, epoch.snapshot(champion))
+        checked, workspace = self.plan.checked, self.plan.workspace
+        for entrant in self._entrants:
+            entrants.require_new(entrant, epoch, workspace.generations(epoch))
+        self._entrants += entrants.former_champion(workspace, epoch, checked, listener)
+        if not self._entrants:
+            require_points(checked, epoch.snapshot(champion))
+        self._pools, warnings = check_pools(checked, epoch.snapshot(champion))
+        warnings += [entrant.warning for entrant in self._entrants if entrant.warning]
         self._cache = Cache(self.project, epoch, self.contract.board, self.seed, options.fast)
         if changed := self._cache.changed:
             warnings.append(
@@ -73,6 +84,7 @@ class Evolve(Job):
             self.launcher,
             self.listener,
         )
+        nursery.entrants, nursery.earlier = self._entrants, plan.workspace.remembered(epoch)
         self._bench = Bench(self.launcher, self._cache, nursery.snapshot, summary.champion)
         self._introduce()
         try:

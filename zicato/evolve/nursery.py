@@ -10,19 +10,21 @@ from typing import Any
 from zicato.errors import InfrastructureError
 from zicato.evolve.bench import Bench
 from zicato.evolve.checkup import Checked
+from zicato.evolve.entrants import Entrant
 from zicato.evolve.events import Listener
 from zicato.evolve.integrity import containment_problem
 from zicato.evolve.launcher import Launcher
+from zicato.evolve.memory import recall
 from zicato.evolve.suite import suite_rule
 from zicato.hashing import derive_seed
 from zicato.mutation.diff import changed_lines
 from zicato.mutation.patches import apply_patches
 from zicato.mutation.pools import Pool
-from zicato.mutation.proposal import Hypothesis, Patch, Proposal, Refused, parse_proposal
+from zicato.mutation.proposal import Hypothesis, Patch, Refused, parse_proposal
 from zicato.mutation.snapshot import Snapshot
 from zicato.proposing.custom import CustomProposer
 from zicato.proposing.feedback import build_feedback
-from zicato.proposing.request import Exhausted, PastExperiment, ProposalRequest, Proposer
+from zicato.proposing.request import Exhausted, ProposalRequest, Proposer
 from zicato.proposing.search import SearchProposer
 from zicato.redaction import Redactor
 from zicato.report.text import Line
@@ -35,7 +37,6 @@ from zicato.workspace.epoch import Epoch
 from zicato.workspace.records import Challenger, Experiment, Kin, Round, Slot
 
 ATTEMPTS = 3
-MEMORY = 24
 
 _PLACEBO = Hypothesis(
     core_idea="placebo: the champion, unchanged",
@@ -70,6 +71,8 @@ class Nursery:
             else CustomProposer(spec, host, usage)
         )
         self.exhausted = ""
+        self.entrants: Sequence[Entrant] = ()
+        self.earlier: Sequence[Epoch] = ()
 
     def begin(self, record: Round, bench: Bench) -> None:
         self._round, self._bench, self._next_slot = record, bench, 0
@@ -91,7 +94,9 @@ class Nursery:
     def placebo(self) -> str:
         record = self._round
         if record.placebo is None:
-            name = self._store(record.champion_before, self.snapshot(record.champion_before), None)
+            name = self._store(
+                record.champion_before, self.snapshot(record.champion_before), _PLACEBO
+            )
             record.placebo = Challenger(id=name, decision="pending", idea=_PLACEBO.core_idea)
             self._epoch.save_round(record)
         return record.placebo.id
@@ -133,13 +138,22 @@ class Nursery:
 
     def _fill_slot(self, parent: str) -> bool:
         slot, self._parent = Slot(parent=parent), parent
+        if entrant := next(
+            (e for e in self.entrants if e.snapshot.digest not in self._tried), None
+        ):
+            hypothesis = Hypothesis(
+                core_idea=entrant.idea, modulating=[], why="", expected_pass_rate_delta=""
+            )
+            slot.generation = self._store(parent, entrant.snapshot, hypothesis, entered=True)
         while slot.generation is None and len(slot.refusals) < ATTEMPTS:
             self._launcher.rest()
             if cap := self._launcher.ledger.in_the_way(1):  # a proposal that cannot run is wasted
                 raise cap
             try:
                 proposal = parse_proposal(self.proposer.propose(self._request(slot)))
-                slot.generation = self._store(parent, self._child(proposal.patches), proposal)
+                slot.generation = self._store(
+                    parent, self._child(proposal.patches), proposal.hypothesis, proposal.patches
+                )
             except Refused as refusal:
                 slot.refusals.append(self._redact(shorten(str(refusal), 4000)))
             except Exhausted as end:
@@ -166,31 +180,33 @@ class Nursery:
             return False
         return True
 
-    def _store(self, parent: str, snapshot: Snapshot, proposal: Proposal | None) -> str:
-        record = self._round
-        born = sum(slot.generation is not None for slot in record.slots) + (
-            record.placebo is not None
-        )
-        name = f"v{self._epoch.config.generations + born}"
-        hypothesis, patches = _PLACEBO, []
-        if proposal:
-            hypothesis = Hypothesis.model_validate(self._redact(proposal.hypothesis.model_dump()))
-            patches = [
-                p.model_copy(update={"rationale": self._redact(p.rationale)})
-                for p in proposal.patches
-            ]
-            idea = one_line(hypothesis.core_idea)
-            record.challengers.append(Challenger(id=name, decision="pending", idea=idea))
+    def _store(
+        self,
+        parent: str,
+        snapshot: Snapshot,
+        hypothesis: Hypothesis,
+        patches: Sequence[Patch] = (),
+        entered: bool = False,
+    ) -> str:
+        record, placebo = self._round, hypothesis is _PLACEBO
+        name = f"v{self._epoch.config.generations + len(record.challengers) + bool(record.placebo)}"
+        hypothesis = Hypothesis.model_validate(self._redact(hypothesis.model_dump()))
         experiment = Experiment(
             generation_id=name,
             parent_generation_id=parent,
             round_index=record.round_index,
             snapshot=snapshot.digest,
-            placebo=proposal is None,
+            placebo=placebo,
+            entered=entered,
             hypothesis=hypothesis,
-            patches=patches,
+            patches=[
+                p.model_copy(update={"rationale": self._redact(p.rationale)}) for p in patches
+            ],
         )
         self._epoch.add_generation(experiment, snapshot)
+        if not placebo:
+            idea = one_line(hypothesis.core_idea)
+            record.challengers.append(Challenger(id=name, decision="pending", idea=idea))
         return name
 
     def _request(self, slot: Slot) -> ProposalRequest:
@@ -208,28 +224,7 @@ class Nursery:
             round_index=record.round_index,
             slot=len(record.slots),
             feedback=build_feedback(runs, self._contract.board, self._scorer, text),
-            memory=self._memory(),
+            memory=recall([self._epoch, *self.earlier]),
             error=slot.refusals[-1] if slot.refusals else None,
             seed=derive_seed(record.seed, len(record.slots), len(slot.refusals)),
         )
-
-    def _memory(self) -> list[PastExperiment]:
-        newest = self._epoch.config.generations
-        experiments = (
-            self._epoch.experiment(f"v{n}") for n in range(max(1, newest - MEMORY), newest)
-        )
-        return [
-            PastExperiment(
-                generation=past.generation_id,
-                parent=past.parent_generation_id or "",
-                round_index=past.round_index,
-                hypothesis=past.hypothesis.model_dump(),
-                patches=[patch.model_dump(exclude_none=True) for patch in past.patches],
-                decision=past.outcome.tournament_decision,
-                # A reason's details name entries, and the holdout may give away only yes or no.
-                reason=past.outcome.reason.partition(":")[0].partition(" on ")[0],
-                scalar_delta=past.outcome.scalar_score_delta,
-            )
-            for past in experiments
-            if past.hypothesis and past.outcome and not past.placebo
-        ]

@@ -38,6 +38,8 @@ Structures = Mapping[str, type[Structure]]
 class EvolveOptions(Options):
     rounds: int | None = None
     fast: bool = True
+    candidate: str | None = None
+    rebase: bool = False
     epoch: str | None = None
     epoch_name: str | None = None
     auto_epoch: bool = True
@@ -52,6 +54,8 @@ class Plan:
         self.options, self.workspace = options, Workspace(project.workspace)
         self.rewrites_scoring = bool(options.structure or options.params)
         if options.epoch:
+            if options.rebase:
+                raise ConfigError("--zicato-rebase opens a new epoch. Drop --zicato-epoch.")
             if self.rewrites_scoring:
                 raise ConfigError(
                     "--zicato-epoch runs a frozen contract, "
@@ -87,6 +91,8 @@ class Plan:
         if options.epoch:
             epoch = self.workspace.epoch(options.epoch)
             epoch.require_open()
+        elif options.rebase:
+            epoch = epochs.rebase_epoch(self.workspace, live, options.epoch_name, listener)
         else:
             epoch = epochs.resolve_epoch(
                 self.workspace, live, options.epoch_name, options.auto_epoch, listener
@@ -97,10 +103,20 @@ class Plan:
         champion = epoch.snapshot(epoch.config.champion)
         if problem := snapshot_problem(epoch, epoch.config.champion, champion):
             raise ConfigError(problem)
-        if live.tree.digest not in (epoch.config.origin, champion.digest):
+        known = {
+            kin.snapshot
+            for kin in self.workspace.generations(epoch)
+            if kin.decision in (None, "promoted")
+        }
+        if (
+            live.tree.digest not in {epoch.config.origin, *known}
+            and options.candidate != "worktree"
+        ):
             text = (
-                f"the working tree has moved on since {epoch.id} began. Evolve goes on from "
-                f"{epoch.config.champion}, which does not have your edits."
+                f"the working tree has moved on since {epoch.id} began, "
+                f"and {epoch.config.champion} "
+                "does not have your edits. --zicato-rebase starts from them; "
+                "--zicato-candidate=worktree enters them as a challenger."
             )
             listener(Line(text, "warning"))
         return epoch

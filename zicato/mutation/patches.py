@@ -12,7 +12,7 @@ from pathlib import PurePosixPath
 
 from zicato.errors import ConfigError, suggest
 from zicato.mutation.diff import changed_paths
-from zicato.mutation.literals import BOM, string_literal
+from zicato.mutation.literals import string_literal
 from zicato.mutation.markers import normal_line_ends
 from zicato.mutation.point import Point, as_number, bounds, listed, missing_placeholders
 from zicato.mutation.proposal import Patch, Refused
@@ -45,7 +45,7 @@ def apply_patches(parent: Snapshot, patches: Sequence[Patch], surface: Surface) 
     changed = [points[name] for name in contents if contents[name] != points[name].content]
     # From the end of each file, so that earlier extents stay true.
     for point in sorted(changed, key=lambda point: point.extent, reverse=True):
-        files[point.path] = _splice(files[point.path].decode(), point, contents[point.id])
+        files[point.path] = splice(files[point.path].decode(), point, contents[point.id])
     child = Snapshot(files)
     if not changed:
         raise Refused("the patches change nothing.")
@@ -107,7 +107,7 @@ def _new_content(point: Point, patch: Patch) -> str:
     return content + "\n" if needs_line_end else content
 
 
-def _splice(text: str, point: Point, content: str) -> bytes:
+def splice(text: str, point: Point, content: str) -> bytes:
     source = string_literal(content) if point.kind == "span" and not point.is_number else content
     if line_end := re.search(r"\r\n|\r|\n", text):
         source = source.replace("\n", line_end[0])
@@ -121,7 +121,7 @@ def _verify(parent: Snapshot, child: Snapshot, wanted: Mapping[str, str], surfac
     for path in changed_paths(parent, child):
         old, new = parent.files[path], child.files[path]
         # A file that never parsed, such as a template with its own tags, is held to nothing.
-        if (error := _syntax_error(path, new)) and not _syntax_error(path, old):
+        if (error := syntax_error(path, new)) and not syntax_error(path, old):
             raise Refused(f"{path} would no longer parse: {one_line(error)}")
     before = surface.points(parent)
     try:
@@ -162,9 +162,9 @@ def _number_or_text(text: str) -> float | str:
     return text if (number := as_number(text)) is None else number
 
 
-def _syntax_error(path: str, data: bytes) -> str:
-    text = data.decode().removeprefix(BOM)
+def syntax_error(path: str, data: bytes) -> str:
     try:
+        text = data.decode("utf-8-sig")
         match PurePosixPath(path).suffix.lower():
             case ".py":
                 with warnings.catch_warnings(action="ignore"):

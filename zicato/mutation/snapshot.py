@@ -9,7 +9,7 @@ import re
 import shutil
 import subprocess
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
@@ -33,10 +33,14 @@ _NOT_SOURCE_FOLDER = re.compile(r"\..*|__pycache__|node_modules|.*\.egg-info")
 class Snapshot:
     files: Mapping[str, bytes]
     """By path relative to the project, with forward slashes."""
+    absent: tuple[str, ...] = ()
+    links: Mapping[str, str] = field(default_factory=dict)
+    """For a commit: the working-tree files that it lacks, and where its symbolic links point."""
 
     @cached_property
     def digest(self) -> str:
-        return digest({path: hashlib.sha256(data).hexdigest() for path, data in self.files.items()})
+        hashes = {path: hashlib.sha256(data).hexdigest() for path, data in self.files.items()}
+        return digest([hashes, self.absent, self.links] if self.absent or self.links else hashes)
 
     def write(self, folder: Path) -> None:
         for path, data in self.files.items():
@@ -70,13 +74,16 @@ def take_snapshot(project: Project) -> Snapshot:
     ]
     if problems:
         raise ConfigError(*problems)
-    paths = mutable_source(project)
+    return Snapshot(read_files(project, mutable_source(project)))
+
+
+def read_files(project: Project, paths: Collection[str]) -> dict[str, bytes]:
     if sum((project.root / path).stat().st_size for path in paths) > MAX_SNAPSHOT_BYTES:
         raise ConfigError(
-            f"{project.where('mutable_trees')}: more than the limit of "
-            f"{MAX_SNAPSHOT_BYTES // 2**20} MB of source. Name smaller folders."
+            f"{project.root}: more than the limit of {MAX_SNAPSHOT_BYTES // 2**20} MB of source. "
+            "Name smaller mutable_trees, or have git ignore what is not source."
         )
-    return Snapshot({path: (project.root / path).read_bytes() for path in paths})
+    return {path: (project.root / path).read_bytes() for path in sorted(paths)}
 
 
 def mutable_source(project: Project) -> list[str]:
@@ -140,12 +147,15 @@ def _walk(root: Path, tree: str, excluded: Collection[str]) -> Iterator[str]:
         ]
         for name in names:
             path = Path(folder, name)
-            if name.startswith(".") or not _SOURCE.fullmatch(name) or not path.is_file():
-                continue
-            if path.suffix == ".py" or (
-                path.stat().st_size <= MAX_SOURCE_BYTES and not _SECRET.search(name)
-            ):
+            if path.is_file() and is_source(name, path.stat().st_size):
                 yield str(here / name)
+
+
+def is_source(path: str, size: int) -> bool:
+    name = PurePosixPath(path).name
+    if name.startswith(".") or not _SOURCE.fullmatch(name):
+        return False
+    return name.endswith(".py") or (size <= MAX_SOURCE_BYTES and not _SECRET.search(name))
 
 
 def _git_ignored(root: Path) -> set[str]:

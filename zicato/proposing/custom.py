@@ -42,7 +42,7 @@ class CustomProposer:
             answer = self._dialogue.ask(request, SECONDS)
         except ServerLost as error:
             self.close()
-            self._host.release(_PROGRAM, None)
+            self._host.release(None)
             raise InfrastructureError(str(error)) from None
         except Failed as error:
             self.close()

@@ -12,7 +12,7 @@ from typing import Literal
 from zicato.contract.scoring import Scoring
 from zicato.text import count, last_line
 from zicato.tournament.noise import recommended_margin
-from zicato.tournament.verdict import NOISE, name_some
+from zicato.tournament.verdict import NOISE, gist, name_some
 from zicato.workspace.epoch import Epoch
 from zicato.workspace.records import BASELINE, Kin, NoiseFloor
 
@@ -149,7 +149,7 @@ class _Checks:
             reasons = [
                 r.challengers[0].reason if r.challengers else "no valid proposal" for r in idle
             ]
-            commonest = Counter(text.partition(":")[0].partition(" on ")[0] for text in reasons)
+            commonest = Counter(map(gist, reasons))
             yield Finding(
                 "stalled_loop",
                 "warning",

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import json
+import math
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import groupby, zip_longest
 
 from zicato.contract.board import Entry
 from zicato.contract.expectations import Expectation
-from zicato.report.text import printable
+from zicato.report.text import Line, printable, table
 from zicato.running.record import RunRecord
 from zicato.text import last_line, one_line, shorten
+from zicato.tournament.ratings import Z_95
 
 _EVENTS_SHOWN = 30
 _CHARACTERS_SHOWN = 4_000
@@ -32,6 +35,47 @@ def describe_run(entry: Entry, record: RunRecord) -> str:
         f"{label + ':':<10} {textwrap.indent(printable(text), ' ' * 11)[11:] or repr(text)}"
         for label, text in rows
     )
+
+
+def pass_rate(passed: int, runs: int) -> str:
+    """With Wilson's interval, which stays honest at 0 and at 100%."""
+    rate, spread = passed / runs, Z_95**2 / runs
+    centre = (rate + spread / 2) / (1 + spread)
+    half = math.sqrt(spread * rate * (1 - rate) + spread**2 / 4) / (1 + spread)
+    low, high = max(centre - half, 0), min(centre + half, 1)
+    return f"{passed}/{runs} passed, {rate:.0%} (95% interval {low:.0%} to {high:.0%})"
+
+
+def succeeded(record: RunRecord) -> bool:
+    return record.status == "completed" and record.passed is not False
+
+
+def side_by_side(entry: Entry, records: Sequence[RunRecord], width: int) -> Iterator[Line]:
+    if not records:
+        yield Line(f"No run of {entry.id} is stored. Evolve stores them; ordinary tests do not.")
+        return
+    tally = [
+        (name, [succeeded(r) for r in runs])
+        for name, runs in groupby(records, lambda r: r.generation)
+    ]
+    yield from table(
+        ["generation", "passed"], [(name, f"{sum(ok)}/{len(ok)}") for name, ok in tally]
+    )
+    yield Line()
+    room, columns = max((width - 3) // 2, 30), []
+    for title, wanted in (("passing", True), ("failing", False)):
+        if latest := next((r for r in reversed(records) if succeeded(r) is wanted), None):
+            printed = f"\nprinted:   {latest.printed.rstrip()}" if latest.printed else ""
+            body = describe_run(entry, latest) + printable(shorten(printed, _CHARACTERS_SHOWN))
+            title, lines = f"{title}: {latest.generation}-r{latest.replicate}", body.split("\n")
+        else:
+            title, lines = f"no {title} run", []
+        wrapped = (
+            part for x in lines for part in textwrap.wrap(x, room, subsequent_indent=" " * 11)
+        )
+        columns.append([title, "-" * room, *wrapped])
+    for left, right in zip_longest(*columns, fillvalue=""):
+        yield Line(f"{left:<{room}} | {right}".rstrip())
 
 
 def _rows(entry: Entry, record: RunRecord) -> Iterator[tuple[str, str]]:

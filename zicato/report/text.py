@@ -160,6 +160,6 @@ def evolve_lines(summary: EvolveSummary, width: int, verbose: bool) -> Iterator[
     if any(c.decision == "pending" for r in summary.rounds for c in r.challengers):
         yield Line("Next: run the same command to resume. Finished runs are not paid for again.")
     elif improved:
-        yield Line("Next: `zicato diff` shows the change, and `zicato diff | git apply` takes it.")
+        yield Line("Next: `zicato diff` shows the change, and `zicato apply` takes it.")
     elif not summary.stopped:
         yield Line("Next: try more rounds with --zicato-rounds=N, or see `zicato status`.")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Callable
 from typing import Any
 
 from zicato.errors import InfrastructureError
@@ -34,6 +35,7 @@ class Dialogue:
     def __init__(self, process: Process, usage: Usage, imported: set[str]) -> None:
         self.process, self._usage, self._imported = process, usage, imported
         self.events: list[dict[str, Any]] = []
+        self.read_line: Callable[[], str] = lambda: "quit"
         self.seconds = 0.0
         """Spent waiting for answers so far, back-off aside."""
 
@@ -50,6 +52,10 @@ class Dialogue:
                     now = time.monotonic()
                     begin, end = max(now - answer["lost"], excused_until), now + answer["seconds"]
                     excused, excused_until = excused + max(end - begin, 0), max(end, excused_until)
+                elif answer["type"] == "prompt":
+                    asked = time.monotonic()
+                    self.process.send(self.read_line())
+                    excused += time.monotonic() - asked
                 elif not self._note(answer):
                     raise_for(answer)
                     self._imported.update(answer.get("imported", ()))

@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import itertools
-import os
-import shutil
 from collections.abc import Iterator, Mapping
 
 from zicato.contract.board import DEFAULT_EMULATED_TURNS, Board, Entry
 from zicato.contract.scoring import Scoring
 from zicato.errors import InfrastructureError
 from zicato.redaction import Redactor
-from zicato.running.dialogue import Dialogue, Failed, Overdue, raise_for
+from zicato.running.conversation import Console, Conversation
 from zicato.running.grading import Grading
 from zicato.running.host import Host, split_environment
 from zicato.running.isolation.client import Cancelled, Server, ServerLost
@@ -20,7 +17,6 @@ from zicato.running.result import RunResult
 from zicato.scoring.loss import drift_context, run_loss
 from zicato.text import shorten
 
-HARNESS = "zicato.running.harness_program:HarnessProgram"
 GRADER = "zicato.running.grader_program:GraderProgram"
 
 MAX_STORED_CHARACTERS = 100_000
@@ -32,12 +28,6 @@ class Executor:
     def __init__(self, host: Host, board: Board, scoring: Scoring) -> None:
         self.host, self._board, self._scoring = host, board, scoring
         settings = host.project.settings
-        self._harness_arguments = {
-            "entrypoint": settings.entrypoint,
-            "setup": settings.harness_setup,
-            "model": settings.harness_call_llm,
-            "patience": settings.outage_patience_seconds,
-        }
         specs = {spec for entry in board.entries for spec in entry.graders}
         kinds = {expectation.kind for entry in board.entries for expectation in entry.expectations}
         needs_model = any(entry.needs_model for entry in board.entries)
@@ -47,21 +37,30 @@ class Executor:
             "model": settings.auxiliary_call_llm if needs_model else None,
             "patience": settings.outage_patience_seconds,
         }
-        self._serial = itertools.count()
         self._redactor: tuple[object, Redactor] | None = None
 
-    def run(self, order: Order, environment: Mapping[str, str]) -> RunRecord:
+    def run(
+        self, order: Order, environment: Mapping[str, str], console: Console | None = None
+    ) -> RunRecord:
         """One attempt. Whatever goes wrong in it is said by the record's status."""
         entry, record = self._board.by_id[order.entry], RunRecord.of(order, "completed")
         shared, late = split_environment(environment)
-        imported, grader_imported = set[str](), set[str]()
+        start = {
+            "context": entry.context,
+            "judge_only": self._board.meta.judge_only,
+            "environment": late,
+        }
 
         def grader() -> Server:
             return self.host.server(GRADER, self._grader_arguments, shared)
 
+        conversation, grading = (
+            Conversation(self.host, order, record, console),
+            Grading(grader, entry, record),
+        )
         try:
-            with Grading(grader, entry, record, grader_imported) as grading:
-                self._converse(order, record, grading, shared, late, imported)
+            with conversation, grading:
+                conversation.hold(entry, _user_messages(entry, grading), shared, start)
                 if record.status == "completed" and not record.grading_errors:
                     grading.grade(_result(entry, record))
                 if record.grading_errors:
@@ -69,66 +68,21 @@ class Executor:
                     record.status, record.error = "ungraded", f"{first.grader} broke: {first.error}"
                 else:
                     self._score(entry, record, grading)
+                conversation.offer_post_mortem()
         except (InfrastructureError, ServerLost) as outage:
             record.status, record.error = "outage", str(outage)
             record.retry = getattr(outage, "retry", True)
             record.retry_after = getattr(outage, "retry_after", None)
             if isinstance(outage, ServerLost) or not record.transcript:  # the import must be redone
-                self.host.release(HARNESS, order.snapshot)
-                self.host.release(GRADER, None)
+                self.host.release(order.snapshot)
+                self.host.release(None)
         except Cancelled:
             record.status = "cancelled"
-        record.imported, record.grader_imported = sorted(imported), sorted(grader_imported)
-        return self._fit_to_store(record, order, shared)
-
-    def _converse(
-        self,
-        order: Order,
-        record: RunRecord,
-        grading: Grading,
-        shared: Mapping[str, str],
-        late: Mapping[str, str],
-        imported: set[str],
-    ) -> None:
-        entry = self._board.by_id[order.entry]
-        server = self.host.server(
-            HARNESS, self._harness_arguments, shared, order.snapshot, order.import_seconds
+        record.imported, record.grader_imported = (
+            sorted(conversation.imported),
+            sorted(grading.imported),
         )
-        try:
-            raise_for(server.status)
-        except Failed as error:
-            record.status, record.error = "import_failed", str(error)
-            return
-        record.import_ms = 1000 * server.status["seconds"]
-        scratch = self.host.folder / f"scratch-{os.getpid()}-{next(self._serial)}"
-        start = {
-            "context": entry.context,
-            "seed": order.seed,
-            "replicate": order.replicate,
-            "judge_only": self._board.meta.judge_only,
-            "scratch": str(scratch),
-            "environment": late,
-        }
-        budget = entry.wall_clock_budget_seconds
-        with server.fork() as process:
-            harness = Dialogue(process, record.usage, imported)
-            try:
-                harness.ask(start, order.import_seconds)
-                harness.seconds = 0.0  # import and set-up are not charged to the entry
-                for message in _user_messages(entry, grading):
-                    record.transcript.append({"role": "user", "content": message})
-                    reply = harness.ask(message, budget - harness.seconds)["text"]
-                    record.transcript.append({"role": "assistant", "content": reply})
-            except Overdue:
-                record.status = "timeout"
-                record.error = f"The run used up its budget of {budget:g} s."
-            except Failed as error:
-                record.status, record.error = "crashed", str(error)
-            finally:
-                record.events, record.printed = harness.events, str(process.printed)
-                record.runtime_ms = 1000 * harness.seconds
-        if scratch.exists():
-            shutil.rmtree(scratch, ignore_errors=True)
+        return self._fit_to_store(record, order, shared)
 
     def _score(self, entry: Entry, record: RunRecord, grading: Grading) -> None:
         completed = record.status == "completed"

@@ -22,11 +22,10 @@ SHORTEST_CODE_SECONDS = 5.0
 class Grading(contextlib.ExitStack):
     """Starts a process on first need. A grader that breaks is noted on the record."""
 
-    def __init__(
-        self, server: Callable[[], Server], entry: Entry, record: RunRecord, imported: set[str]
-    ) -> None:
+    def __init__(self, server: Callable[[], Server], entry: Entry, record: RunRecord) -> None:
         super().__init__()
-        self._server, self._entry, self._record, self._imported = server, entry, record, imported
+        self._server, self._entry, self._record = server, entry, record
+        self.imported: set[str] = set()
         self._code_seconds = max(entry.wall_clock_budget_seconds, SHORTEST_CODE_SECONDS)
         self._dialogue: Dialogue | None = None
 
@@ -71,7 +70,7 @@ class Grading(contextlib.ExitStack):
             server = self._server()
             raise_for(server.status)
             process = self.enter_context(server.fork())
-            self._dialogue = Dialogue(process, self._record.grader_usage, self._imported)
+            self._dialogue = Dialogue(process, self._record.grader_usage, self.imported)
         try:
             return self._dialogue.ask(job, seconds)["value"]
         except Failed:

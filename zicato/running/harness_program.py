@@ -9,26 +9,38 @@ import os
 import random
 import sys
 from collections.abc import Callable
-from typing import Any
+from contextlib import AbstractContextManager, nullcontext
+from typing import TYPE_CHECKING, Any
 
 from zicato import importing
 from zicato.llm.model import Model, load_backend
 from zicato.llm.outages import watch_sdk_backoff
 from zicato.running.context import RunContext
-from zicato.running.isolation.program import Imports, LinkMeter, Loop, flush_output
-from zicato.running.isolation.wire import Link
+from zicato.running.isolation.program import Imports, LinkMeter, Loop, failure, flush_output
+from zicato.running.isolation.wire import Link, Message
+
+if TYPE_CHECKING:
+    from zicato.running.debugging import Debugger
 
 
 class HarnessProgram:
+    """`tools` is given for an entry that runs as an ordinary test."""
+
     def __init__(
-        self, entrypoint: str, setup: str | None, model: str | None, patience: float
+        self,
+        entrypoint: str,
+        setup: str | None,
+        model: str | None,
+        patience: float,
+        tools: Message | None,
     ) -> None:
         self._imports = Imports(os.getcwd())
-        self._entrypoint, self._patience = entrypoint, patience
-        harness = importing.load(entrypoint)
+        self._entrypoint, self._patience, self._tools = entrypoint, patience, tools
+        with self._measuring():
+            harness = importing.load(entrypoint)
+            self._setup = importing.load(setup) if setup else None
+            self._backend = load_backend(model) if model else None
         self._call = _calling_convention(harness)
-        self._setup = importing.load(setup) if setup else None
-        self._backend = load_backend(model) if model else None
         if inspect.iscoroutinefunction(harness):
             import asyncio  # noqa: F401  # once here, and not in every run
         self._imported = self._imports.news()
@@ -39,26 +51,52 @@ class HarnessProgram:
         random.seed(start["seed"])
         if numpy := sys.modules.get("numpy"):
             numpy.random.seed(start["seed"])
-        meter, loop = LinkMeter(link), Loop()
+        meter, self._loop = LinkMeter(link), Loop()
         if "openai" in sys.modules or "anthropic" in sys.modules:
             watch_sdk_backoff(meter.backoff)
         model = Model(self._backend, self._patience, meter) if self._backend else None
-        context = RunContext(start, link, model)
+        self._context, self._history = RunContext(start, link, model), list[dict[str, str]]()
         if self._setup:
-            loop.resolve(self._setup())
-        harness = importing.load(self._entrypoint)  # the set-up may have replaced it
+            self._loop.resolve(self._setup())
+        self._harness = importing.load(self._entrypoint)  # the set-up may have replaced it
         link.send({"type": "ready", "imported": self._imported})
-        history: list[dict[str, str]] = []
+        if self._tools:
+            from zicato.running.debugging import Debugger
+
+            debugger = Debugger(link)
+            if self._tools["post_mortem"]:
+                self._serve_until_post_mortem(link, debugger)
         while True:
-            message = link.receive()
-            context.history = [dict(earlier) for earlier in history]
-            reply = _as_text(loop.resolve(self._call(harness, message, context)))
-            history += [
-                {"role": "user", "content": message},
-                {"role": "assistant", "content": reply},
-            ]
-            flush_output()
-            link.send({"type": "reply", "text": reply, "imported": self._imports.news()})
+            link.send(self._turn(link.receive()))
+
+    def _serve_until_post_mortem(self, link: Link, debugger: Debugger) -> None:
+        while (message := link.receive()) is not None:
+            try:
+                with debugger.watching(self._harness):
+                    answer = self._turn(message)
+            except Exception as error:  # the process stays, for the post-mortem
+                answer = failure(error)
+            link.send(answer)
+        debugger.post_mortem()
+        link.send({"type": "done"})
+
+    def _turn(self, message: str) -> Message:
+        self._context.history = [dict(earlier) for earlier in self._history]
+        with self._measuring():
+            reply = _as_text(self._loop.resolve(self._call(self._harness, message, self._context)))
+        self._history += [
+            {"role": "user", "content": message},
+            {"role": "assistant", "content": reply},
+        ]
+        flush_output()
+        return {"type": "reply", "text": reply, "imported": self._imports.news()}
+
+    def _measuring(self) -> AbstractContextManager[None]:
+        if self._tools is None:
+            return nullcontext()
+        from zicato.running.debugging import measuring  # a duel's servers are spared this import
+
+        return measuring(self._tools["coverage"])
 
 
 def _calling_convention(function: Callable[..., Any]) -> Callable[[Any, str, RunContext], Any]:

@@ -12,6 +12,7 @@ from typing import Any
 from filelock import FileLock
 
 from zicato.contract.settings import Project
+from zicato.hashing import digest
 from zicato.mutation.snapshot import Snapshot, mutable_source
 from zicato.running import view
 from zicato.running.isolation.client import Cancellation, Server
@@ -33,9 +34,10 @@ class Host:
     def __init__(self, project: Project, folder: Path, seed: int = 0) -> None:
         self.project, self.folder, self._seed = project, folder, seed
         self.cancellation = Cancellation()
+        self._place = view.place_in_repository(project.root)
         self._layouts: dict[str | None, tuple[Path, list[str], dict[str, str]]] = {}
         self._snapshots: dict[str, Snapshot] = {}
-        self._servers: dict[tuple[str, str | None], Server] = {}
+        self._servers: dict[tuple[str, str | None, str], Server] = {}
 
     def add_snapshot(self, snapshot: Snapshot) -> None:
         self._snapshots[snapshot.digest] = snapshot
@@ -47,6 +49,7 @@ class Host:
         environment: Mapping[str, str],
         snapshot: str | None = None,
         import_seconds: float = BASELINE_IMPORT_SECONDS,
+        python: str | None = None,
     ) -> Server:
         """A server that imported under exactly this environment, since imports read it too."""
         environment = {
@@ -55,52 +58,57 @@ class Host:
             **environment,
             "ZICATO_RUN": "1",
         }
-        key = (program, snapshot)
+        folder, sys_path, claims = self._layout(snapshot)
+        if python:  # it brings its own packages
+            sys_path = [entry for entry in sys_path if view.in_project(Path(entry), folder)]
+        recipe = Recipe(program, arguments, str(folder), sys_path, claims, import_seconds, python)
+        key = (program, snapshot, digest([arguments, python]))
         if (held := self._servers.get(key)) is None or held.environment != environment:
-            folder, sys_path, claims = self._layout(snapshot)
-            recipe = Recipe(program, arguments, str(folder), sys_path, claims, import_seconds)
-            self.release(program, snapshot)
+            if held:
+                self._servers.pop(key).close()
             self._servers[key] = Server(self.folder, recipe, environment, self.cancellation)
         return self._servers[key]
 
-    def release(self, program: str, snapshot: str | None) -> None:
-        if server := self._servers.pop((program, snapshot), None):
-            server.close()
+    def release(self, snapshot: str | None) -> None:
+        """Its servers start anew when they are next needed."""
+        for key in [key for key in self._servers if key[1] == snapshot]:
+            self._servers.pop(key).close()
 
     def retire(self, snapshot: str) -> None:
         """Let go of a generation that will not run again."""
-        for program, held in list(self._servers):
-            if held == snapshot:
-                self.release(program, snapshot)
+        self.release(snapshot)
         self._snapshots.pop(snapshot, None)
         self._layouts.pop(snapshot, None)
 
     def close(self) -> None:
-        for key in list(self._servers):
-            self.release(*key)
+        while self._servers:
+            self._servers.popitem()[1].close()
         self.cancellation.close()
 
     def view_folder(self, snapshot: str | None) -> Path:
-        return self.folder / snapshot[:16] if snapshot else self.project.root
+        return self.folder / snapshot[:16] / self._place if snapshot else self.project.root
 
     @cached_property
     def working_source(self) -> frozenset[str]:
         return frozenset(mutable_source(self.project))
 
-    def _layout(self, digest: str | None) -> tuple[Path, list[str], dict[str, str]]:
-        if digest not in self._layouts:
-            folder = self.view_folder(digest)
-            if digest:
-                self._build(self._snapshots[digest], folder)
-            paths = self._snapshots[digest].files if digest else self.working_source
+    def _layout(self, name: str | None) -> tuple[Path, list[str], dict[str, str]]:
+        if name not in self._layouts:
+            folder = self.view_folder(name)
+            if name:
+                self._build(self._snapshots[name], self.folder / name[:16])
+            paths = self._snapshots[name].files if name else self.working_source
             sys_path = view.search_path(self.project.root, folder)
-            self._layouts[digest] = folder, sys_path, view.claims(paths, folder, sys_path)
-        return self._layouts[digest]
+            self._layouts[name] = folder, sys_path, view.claims(paths, folder, sys_path)
+        return self._layouts[name]
 
     def _build(self, snapshot: Snapshot, folder: Path) -> None:
         with FileLock(folder.with_suffix(".lock")):
             if not folder.exists():
                 draft = folder.with_suffix(".draft")
                 shutil.rmtree(draft, ignore_errors=True)  # left by a worker that was killed
-                view.build_view(self.project, snapshot, self.working_source, draft)
+                view.build_view(self.project, snapshot, self.working_source, draft / self._place)
+                view.link_surroundings(
+                    self.project.root, draft / self._place, len(self._place.parts)
+                )
                 os.rename(draft, folder)

@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from zicato.contract.settings import Settings
 from zicato.hashing import derive_seed
 from zicato.scoring.loss import Loss
 
@@ -17,6 +18,19 @@ def run_seed(seed: int, entry: str, replicate: int) -> int:
     return derive_seed(seed, entry, replicate)
 
 
+class Harness(NamedTuple):
+    """How to call a generation. A commit may differ in this from the working tree."""
+
+    entrypoint: str
+    setup: str | None
+    model: str | None
+    python: str | None = None
+
+    @classmethod
+    def of(cls, settings: Settings, python: str | None = None) -> Harness:
+        return cls(settings.entrypoint, settings.harness_setup, settings.harness_call_llm, python)
+
+
 class Order(NamedTuple):
     generation: str
     entry: str
@@ -25,6 +39,8 @@ class Order(NamedTuple):
     snapshot: str | None = None
     """The digest of the generation's snapshot, or None for the working tree."""
     import_seconds: float = BASELINE_IMPORT_SECONDS
+    harness: Harness | None = None
+    """None for that of the settings."""
 
     @property
     def name(self) -> str:

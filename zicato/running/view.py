@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import shutil
 import sys
 from collections.abc import Collection, Iterable
 from pathlib import Path, PurePosixPath
@@ -14,25 +13,40 @@ from zicato.mutation.snapshot import Snapshot
 
 def build_view(project: Project, snapshot: Snapshot, hidden: Collection[str], view: Path) -> None:
     """`hidden` is the working tree's own source, which must not show through."""
-    view.mkdir()
+    view.mkdir(parents=True)
     snapshot.write(view)
-    for name in snapshot.files:
-        if os.access(project.root / name, os.X_OK):
-            shutil.copymode(project.root / name, view / name)
-    folders = {
-        parent for path in (*snapshot.files, *hidden) for parent in PurePosixPath(path).parents
-    }
-    for folder in sorted(folders | {PurePosixPath()}):
+    for name, data in snapshot.files.items():
+        if data.startswith(b"#!") or os.access(project.root / name, os.X_OK):
+            (view / name).chmod(0o755)
+    for name, target in snapshot.links.items():
+        (view / name).parent.mkdir(parents=True, exist_ok=True)
+        outside = not Path(os.path.normpath((view / name).parent / target)).is_relative_to(view)
+        (view / name).symlink_to((project.root / name).parent / target if outside else target)
+    own = {PurePosixPath(name) for name in (*snapshot.files, *snapshot.links)}
+    taken = own | {PurePosixPath(name) for name in (*hidden, *snapshot.absent)}
+    folders = {PurePosixPath(), *(parent for path in taken for parent in path.parents)}
+    for folder in sorted(f for f in folders if own.isdisjoint([f, *f.parents])):
         (view / folder).mkdir(exist_ok=True)
         original = project.root / folder
         for item in original.iterdir() if original.is_dir() else ():
-            path = folder / item.name
             # Bytecode in __pycache__ is the working tree's, and Python could take it for ours.
             private = item.name in ("__pycache__", ".git") or item == project.workspace
-            if not (
-                private or path in folders or str(path) in hidden or str(path) in snapshot.files
-            ):
-                (view / path).symlink_to(item)
+            if not (private or (path := folder / item.name) in folders or path in taken):
+                (view / folder / item.name).symlink_to(item)
+
+
+def place_in_repository(root: Path) -> Path:
+    """The project's folder relative to its repository's, so that a view can have the same."""
+    top = next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), root)
+    return root.relative_to(top)
+
+
+def link_surroundings(root: Path, view: Path, levels: int) -> None:
+    """So that a path such as `../data` works for a project in a subfolder of its repository."""
+    for theirs, ours in zip(root.parents[:levels], view.parents[:levels], strict=True):
+        for item in theirs.iterdir():
+            if item.name != ".git" and not (ours / item.name).exists():
+                (ours / item.name).symlink_to(item)
 
 
 def search_path(root: Path, view: Path) -> list[str]:
@@ -40,19 +54,19 @@ def search_path(root: Path, view: Path) -> list[str]:
     folders = [root, *([root / "src"] if (root / "src").is_dir() else [])]
     folders += [Path(os.path.abspath(entry)) for entry in sys.path if entry]
     mapped = (
-        view / folder.relative_to(root) if _in_project(folder, root) else folder
+        view / folder.relative_to(root) if in_project(folder, root) else folder
         for folder in folders
     )
     return list(dict.fromkeys(map(str, mapped)))
 
 
-def _in_project(folder: Path, root: Path) -> bool:
+def in_project(folder: Path, root: Path) -> bool:
     return folder.is_relative_to(root) and "site-packages" not in folder.parts
 
 
 def claims(paths: Iterable[str], view: Path, sys_path: Iterable[str]) -> dict[str, str]:
     """The top-level names that hold mutable files, each with the folder to import it from."""
-    roots = [Path(entry) for entry in sys_path if _in_project(Path(entry), view)]
+    roots = [Path(entry) for entry in sys_path if in_project(Path(entry), view)]
     found: dict[str, str] = {}
     for path in sorted(paths):
         file = view / path

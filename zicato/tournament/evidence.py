@@ -109,20 +109,20 @@ class SequentialGate(MarginGate):
         # Before the guards run, since they may add sweeps that rule 1 did not see.
         verdict = _verdict(pairs, [margin], sureness)
         if verdict.objection is None and self.scoring.pass_rate_monotonicity:
-            verdict.rules.append(self._pass_rate(inquiry, alpha, "pass_rate"))
+            verdict.rules.append(self.pass_rate(inquiry, alpha, "pass_rate"))
         for channel in gate.guarded_channels(self.scoring):
             if verdict.objection is None:
-                verdict.rules.append(self._channel(inquiry, channel))
+                verdict.rules.append(self.channel(inquiry, channel))
         return verdict
 
     def confirm(self, pairs: Pairs) -> Rule:
         inquiry = Inquiry(pairs, self.seed + 1, self.statistics)
         found = inquiry.regression(inquiry.measures.total, "holdout")
         margin = gate.holdout_margin(self.scoring)
-        result = _no_regression("holdout", "loss", found, margin)
+        result = no_regression("holdout", "loss", found, margin)
         if result.passed and self.scoring.pass_rate_monotonicity:
             budget = self.scoring.holdout_entry_regression_budget
-            entries = self._pass_rate(inquiry, REGRESSION_ALPHA, "holdout", budget)
+            entries = self.pass_rate(inquiry, REGRESSION_ALPHA, "holdout", budget)
             result = replace(entries, numbers={**result.numbers, "pass_rate": entries.numbers})
         return (
             result
@@ -130,7 +130,7 @@ class SequentialGate(MarginGate):
             else replace(result, reason=f"holdout_not_confirmed: {result.reason}")
         )
 
-    def _pass_rate(self, inquiry: Inquiry, alpha: float, name: str, budget: int = 0) -> Rule:
+    def pass_rate(self, inquiry: Inquiry, alpha: float, name: str, budget: int = 0) -> Rule:
         if self.scoring.pass_rate_monotonicity_scope == "aggregate":
             found = inquiry.regression(inquiry.measures.miss, "pass_rate", unit=1.0)
             margin = (
@@ -138,12 +138,12 @@ class SequentialGate(MarginGate):
                 if name == "holdout"
                 else self.scoring.promote_margin
             )
-            return _no_regression(name, "pass-rate regression: the share of misses", found, margin)
+            return no_regression(name, "pass-rate regression: the share of misses", found, margin)
         broken = inquiry.broken_entries(alpha, budget)
         reason = f"pass-rate regression on {name_some(broken)}"
         return gate.rule(name, len(broken) <= budget, reason, broken_entries=broken, budget=budget)
 
-    def _channel(self, inquiry: Inquiry, channel: str) -> Rule:
+    def channel(self, inquiry: Inquiry, channel: str) -> Rule:
         pairs = [pair for sweep in inquiry.pairs.sweeps for pair in sweep]
         if not any(
             channel in p.champion.channels or channel in p.challenger.channels for p in pairs
@@ -151,7 +151,7 @@ class SequentialGate(MarginGate):
             return Rule(channel, True, "", {"champion": 0.0, "challenger": 0.0})
         found = inquiry.regression(inquiry.measures.channel(channel), channel)
         subject = f"monotonicity_regression on namespace={channel}"
-        return _no_regression(channel, subject, found, self.scoring.promote_margin)
+        return no_regression(channel, subject, found, self.scoring.promote_margin)
 
 
 def choose_gate(
@@ -170,7 +170,7 @@ def is_worse(found: Finding, margin: float) -> bool:
     return found.state == "win" and found.shift > NOISE and found.shift >= margin - NOISE
 
 
-def _no_regression(name: str, subject: str, found: Finding, margin: float) -> Rule:
+def no_regression(name: str, subject: str, found: Finding, margin: float) -> Rule:
     reason = f"{subject} rose by {found.shift:.3g}"
     return gate.rule(name, not is_worse(found, margin), reason, margin=margin, **asdict(found))
 

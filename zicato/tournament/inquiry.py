@@ -14,7 +14,8 @@ from zicato.tournament.pairs import Pair, Pairs
 from zicato.tournament.sequential import SequentialTest
 
 REGRESSION_ALPHA = 0.025
-REGRESSION_SWEEPS = (2, 8)
+REGRESSION_SWEEPS = 8
+_PROMISING_Z = 1.5
 
 
 @dataclass(frozen=True)
@@ -39,21 +40,29 @@ class Finding:
 
 
 class Inquiry:
-    def __init__(self, pairs: Pairs, seed: int, statistics: Statistics) -> None:
+    def __init__(
+        self,
+        pairs: Pairs,
+        seed: int,
+        statistics: Statistics,
+        regression_sweeps: int = REGRESSION_SWEEPS,
+    ) -> None:
+        self._regression_sweeps = regression_sweeps
         self.pairs, self._seed, self._statistics = pairs, seed, statistics
         self._scoring = pairs.duel.scorer.scoring
         self.measures = Measures(pairs.duel.scorer, pairs.entries)
 
-    def improvement(self, sweeps: int) -> Finding:
-        alpha = self._scoring.sequential_gate.alpha
-        return self._test(
-            self.measures.total, "gain", alpha, (1, sweeps), self._scoring.pass_weight
-        )
+    def improvement(self, sweeps: int, thrift: int | None = None) -> Finding:
+        """With `thrift`, sweeps are added only while a win looks near, and only up to that many."""
+        alpha, unit = self._scoring.sequential_gate.alpha, self._scoring.pass_weight
+        return self._test(self.measures.total, "gain", alpha, (1, sweeps), unit, thrift=thrift)
 
     def regression(self, measure: Measure, name: str, unit: float | None = None) -> Finding:
         """A win here means that the challenger is worse."""
         unit = self._scoring.pass_weight if unit is None else unit
-        return self._test(measure, name, REGRESSION_ALPHA, REGRESSION_SWEEPS, unit, swap=True)
+        return self._test(
+            measure, name, REGRESSION_ALPHA, (2, self._regression_sweeps), unit, swap=True
+        )
 
     def broken_entries(self, alpha: float, tolerated: int = 0) -> list[str]:
         """Re-runs the entries that look broken, until more than `tolerated` are known to be."""
@@ -84,6 +93,7 @@ class Inquiry:
         sweeps: tuple[int, int],
         unit: float,
         swap: bool = False,
+        thrift: int | None = None,
     ) -> Finding:
         fewest, most = sweeps
         seed, min_gain = derive_seed(self._seed, name), self._scoring.sequential_gate.min_gain
@@ -93,6 +103,13 @@ class Inquiry:
         self.pairs.extend_to(fewest)
         total, state = 0.0, "open"
         while test.done < most and (state == "open" or test.done < fewest):
+            promising = test.steady or test.z >= _PROMISING_Z
+            if (
+                thrift
+                and test.done >= len(self.pairs.sweeps)
+                and not (promising and test.done < thrift)
+            ):
+                break
             sweep = self.pairs.sweep(test.done)
             champion = [measure(pair.entry, pair.champion) for pair in sweep]
             challenger = [measure(pair.entry, pair.challenger) for pair in sweep]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
@@ -68,10 +68,26 @@ def read_record(path: Path, model: type[M]) -> M:
 
 
 def rewrite_text(path: Path, text: str) -> None:
-    """For a user's file, which keeps its line ends, its mode and any link to it."""
-    path = path.resolve()
-    if not path.exists():
-        return write_text(path, text)
-    mode, crlf = path.stat().st_mode, b"\r\n" in path.read_bytes()
-    write_text(path, text.replace("\n", "\r\n") if crlf else text)
-    return path.chmod(mode)
+    """For a user's file, which keeps its line ends."""
+    crlf = path.exists() and b"\r\n" in path.read_bytes()
+    replace_files({path: (text.replace("\n", "\r\n") if crlf else text).encode()})
+
+
+def replace_files(contents: Mapping[Path, bytes | None]) -> None:
+    """Users' files, which keep their modes and links. None changes until all are written."""
+    real = {path.resolve(): data for path, data in contents.items()}
+    drafts = {path: path.with_name(f".{path.name}.draft") for path in real}
+    try:
+        for path, data in real.items():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            drafts[path].write_bytes(data or b"")
+            if path.exists():
+                shutil.copymode(path, drafts[path])
+        for path, data in real.items():
+            path.unlink() if data is None else os.replace(drafts[path], path)
+    except OSError as error:
+        raise ConfigError(f"cannot write {path}: {error.strerror}.") from None
+    finally:
+        for draft in drafts.values():
+            if draft.is_file():
+                draft.unlink()

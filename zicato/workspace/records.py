@@ -47,6 +47,8 @@ class EpochConfig(Data):
     parent: str | None = None
     v0_parent: str | None = None
     """The champion that was carried forward, as `epoch:generation`."""
+    rebased_from: str | None = None
+    """Or the champion that was left behind, to enter as a challenger."""
     origin: str
     """The hash of the working tree that this line of generations began from."""
     holdout: list[str]
@@ -95,6 +97,8 @@ class Experiment(Data):
     round_index: int = 0
     snapshot: str
     placebo: bool = False
+    entered: bool = False
+    """Whether it came whole from the user or from a rebase, and so has no patches."""
     hypothesis: Hypothesis | None = None
     patches: list[Patch] = Field(default_factory=list)
     created_at: str = Field(default_factory=now)

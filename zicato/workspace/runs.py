@@ -11,7 +11,7 @@ from zicato.running.record import RunRecord
 from zicato.tournament.arena import Unit
 from zicato.workspace.files import read_record, stamped, write_text
 
-_NOT_STORED = {"events", "imported", "grader_imported", "retry", "retry_after"}
+UNSTORED = {"imported", "grader_imported", "retry", "retry_after"}
 
 
 class Runs:
@@ -38,7 +38,7 @@ class Runs:
         path.parent.mkdir(parents=True, exist_ok=True)
         # Events first: the run exists once its loss does.
         write_text(self._path(unit, "events", ".jsonl"), "".join(map(stamped, record.events)))
-        write_text(path, stamped(record.model_dump(exclude=_NOT_STORED)))
+        write_text(path, stamped(record.model_dump(exclude={"events", *UNSTORED})))
 
     def of(self, generation: str, entry: str = "*", kind: str = "loss") -> Iterator[RunRecord]:
         def order(path: Path) -> tuple[str, int]:

@@ -67,6 +67,33 @@ class Workspace:
             raise ConfigError(f"{self.folder} has no epoch yet. Run `pytest --zicato-evolve`.")
         return epoch
 
+    def generation(self, name: str | None) -> tuple[Epoch, str]:
+        """`v3`, `e0:v3`, or None for the current champion."""
+        epoch_id, _, generation = (name or "").rpartition(":")
+        epoch = self.epoch(epoch_id) if epoch_id else self.require_current()
+        return epoch, epoch.experiment(generation or epoch.config.champion).generation_id
+
+    def line(self, epoch: Epoch, generation: str) -> list[Snapshot]:
+        """From the working tree that a generation's line began from, through its ancestors."""
+        steps: list[Snapshot] = []
+        origin, name = epoch.origin(), generation
+        while True:
+            steps.append(epoch.snapshot(name))
+            if parent := epoch.experiment(name).parent_generation_id:
+                name = parent
+                continue
+            carried = epoch.config.v0_parent and self.generation(epoch.config.v0_parent)
+            if not carried or carried[0].config.origin != epoch.config.origin:
+                return [origin, *reversed(steps)]
+            epoch, name = carried
+
+    def remembered(self, epoch: Epoch) -> list[Epoch]:
+        """The earlier epochs whose experiments a proposer is told of, the latest first."""
+        chain, across = [epoch], epoch.scoring.experiment_memory.cross_epoch
+        while (config := chain[-1].config).parent and (across or config.rebased_from):
+            chain.append(self.epoch(config.parent))
+        return chain[1:]
+
     def switch(self, epoch: Epoch) -> None:
         files.write_text(self.folder / "current_epoch", f"{epoch.id}\n")
 

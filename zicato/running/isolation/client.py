@@ -10,7 +10,7 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +21,14 @@ from zicato.running.isolation import wire
 from zicato.running.isolation.program import Recipe
 from zicato.running.isolation.wire import Message
 
-_BOOT = "from zicato.running.isolation.server import main; main()"
+# By its path, since the interpreter may be another, in which zicato is not installed.
+_BOOT = f"""
+import importlib.util, sys
+spec = importlib.util.spec_from_file_location("zicato", {str(Path(__file__).parents[2] / "__init__.py")!r})
+spec.loader.exec_module(sys.modules.setdefault("zicato", importlib.util.module_from_spec(spec)))
+from zicato.running.isolation.server import main
+main()
+"""
 _LEASE_ATTEMPTS = 5
 _LONGEST_POLL = 3600.0
 
@@ -104,7 +111,14 @@ class Server:
             listener.listen(socket.SOMAXCONN)
             descriptors = [listener.fileno(), theirs.fileno()]
             self._keeper = subprocess.Popen(
-                [sys.executable, "-P", "-u", "-c", _BOOT, *map(str, descriptors)],
+                [
+                    self.recipe.python or sys.executable,
+                    "-P",
+                    "-u",
+                    "-c",
+                    _BOOT,
+                    *map(str, descriptors),
+                ],
                 pass_fds=descriptors,
                 env=self.environment,
                 stdin=subprocess.DEVNULL,
@@ -176,6 +190,7 @@ class Process:
         self._watched = [link.fileno(), printed, lifeline.fileno()]
         self._buffer = bytearray()
         self.printed = wire.Tail()
+        self.show_output: Callable[[bytes], bool] = lambda chunk: False
 
     def send(self, order: Any) -> None:
         with contextlib.suppress(ConnectionError):  # `receive` will say how it died
@@ -193,8 +208,8 @@ class Process:
             if (left := deadline - time.monotonic()) <= 0:
                 raise TimeoutError
             ready = self._cancellation.wait(self._watched, left)
-            if self._output in ready:
-                self.printed.add(self._read(self._output))
+            if self._output in ready and not self.show_output(chunk := self._read(self._output)):
+                self.printed.add(chunk)
             if link in ready:
                 self._buffer += self._read(link)
             elif self._lifeline.fileno() in ready:  # only after its last words

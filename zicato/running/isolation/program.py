@@ -35,6 +35,8 @@ class Recipe(NamedTuple):
     sys_path: Sequence[str]
     claims: dict[str, str]
     import_seconds: float
+    python: str | None = None
+    """Another interpreter than the client's, whose own import path follows `sys_path`."""
 
 
 def failure(error: BaseException) -> Message:
@@ -42,16 +44,16 @@ def failure(error: BaseException) -> Message:
     if outage := as_outage(error):
         return outage_message(outage)
     report = traceback.TracebackException.from_exception(error)
-    theirs = [
-        frame
-        for frame in report.stack
-        if not frame.filename.startswith(
-            (_PACKAGE, "<frozen ", os.path.dirname(os.__file__) + "/asyncio")
-        )
-        and not frame.filename.endswith("importlib/__init__.py")
-    ]
+    theirs = [frame for frame in report.stack if not is_ours(frame.filename)]
     report.stack = traceback.StackSummary.from_list(theirs)
     return {"type": "error", "error": "".join(report.format()).rstrip()}
+
+
+def is_ours(filename: str) -> bool:
+    """Whether a frame is part of how users' code is called, and of no interest to them."""
+    library = os.path.dirname(os.__file__)
+    plumbing = ("asyncio", "importlib", "contextlib.py")
+    return filename.startswith((_PACKAGE, "<frozen ", *(f"{library}/{name}" for name in plumbing)))
 
 
 def outage_message(outage: InfrastructureError) -> Message:

@@ -34,7 +34,7 @@ def main() -> None:
     recipe: Recipe = Link(starter).receive()
     importing.load(recipe.program)  # our own modules, before the project can shadow theirs
     os.chdir(recipe.folder)
-    sys.path[:] = recipe.sys_path
+    sys.path[:] = [*recipe.sys_path, *(sys.path if recipe.python else [])]
     finder.install(recipe.claims)
     reaping.adopt_orphans()
 

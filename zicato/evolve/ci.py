@@ -1,0 +1,187 @@
+"""`--zicato-gate`: the working tree against a commit. It stores nothing."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import subprocess
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from zicato.contract.loading import Contract, load_contract, read_texts
+from zicato.contract.settings import Project
+from zicato.errors import ConfigError
+from zicato.evolve.bench import Bench
+from zicato.evolve.contract_changes import contract_changes, settings_at
+from zicato.evolve.events import Listener
+from zicato.evolve.job import NO_VERDICT, Job, Options, make_scorer
+from zicato.evolve.ledger import Halt
+from zicato.hashing import derive_seed
+from zicato.mutation.git import read_revision, whole_project
+from zicato.mutation.snapshot import Snapshot
+from zicato.report import verdict
+from zicato.report.text import Line
+from zicato.report.verdict import GateSummary
+from zicato.running.callables import callable_problems
+from zicato.running.record import Harness, RunRecord
+from zicato.text import count
+from zicato.tournament.allocator import Allocator, Draws
+from zicato.tournament.arena import Purpose, Unit
+from zicato.tournament.comparison import BASE, HEAD, compare, comparison_cost
+from zicato.tournament.crowning import Slices
+from zicato.tournament.holdout import hash_order
+from zicato.tournament.inquiry import Statistics
+from zicato.tournament.pairs import Duel, Unfinished
+
+BLOCKED = 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class GateOptions(Options):
+    ref: str
+    require_improvement: bool = False
+    base_python: str | None = None
+    outputs: Sequence[Path] = ()
+
+
+class _Unstored:
+    """No earlier run is evidence, so only what explains the verdict is kept, and in memory."""
+
+    def __init__(self, seed: int) -> None:
+        self.allocator, self.runs = Allocator(Draws(), seed), self
+        self.misses: dict[str, RunRecord] = {}
+        self.grader_files: set[str] = set()
+
+    def read(self, unit: Unit, kind: str = "loss") -> RunRecord | None:
+        return None
+
+    def has(self, unit: Unit) -> bool:
+        return False
+
+    def number(self, purpose: Purpose, key: str, reuse: bool) -> int:
+        return self.allocator.number(purpose, key)
+
+    def save(self) -> None:
+        pass
+
+    def store(self, record: RunRecord, snapshot: Snapshot) -> None:
+        self.grader_files.update(record.grader_imported)
+        if record.generation == HEAD and record.passed is False:
+            self.misses.setdefault(record.entry, record)
+
+
+def whole_board(contract: Contract, entries: Sequence[str]) -> Slices:
+    """The gate has no proposer to hide a holdout from."""
+    floors = {
+        name: rate for name in sorted(entries) if (rate := contract.board.by_id[name].min_pass_rate)
+    }
+    return Slices(hash_order(entries), floors=floors)
+
+
+class Gate(Job):
+    summary: GateSummary
+    status_at_cap = NO_VERDICT
+
+    def __init__(self, project: Project, options: GateOptions) -> None:
+        super().__init__(options)
+        self.project, self._options = project, options
+        self.contract = load_contract(project, read_texts(project), None)
+        if problems := list(callable_problems(project)):
+            raise ConfigError(*problems)
+        self._revision = revision = read_revision(project, options.ref, options.outputs)
+        python = options.base_python and _interpreter(options.base_python)
+        self._base = Harness.of(settings_at(project, revision), python)
+        self.summary = GateSummary(
+            self.ledger.spending,
+            ref=options.ref,
+            commit=revision.commit,
+            contract_changes=list(contract_changes(project, self.contract, revision)),
+        )
+
+    def select(self, entries: Sequence[str]) -> None:
+        if not entries:
+            raise ConfigError("the selection leaves no entry, so the gate has nothing to compare.")
+        self._slices, size = whole_board(self.contract, entries), len(self.contract.board.entries)
+        if len(entries) < size:
+            self.summary.selection = (
+                f"Only {len(entries)} of the board's {size} entries were selected"
+            )
+
+    def open(self, listener: Listener) -> None:
+        for warning in self.contract.warnings:
+            listener(Line(warning, "warning"))
+
+    def lines(self, width: int, verbose: bool) -> Iterator[Line]:
+        return verdict.gate_lines(self.summary)
+
+    def work(self) -> None:
+        summary, options, store = self.summary, self._options, _Unstored(self.seed)
+        if not self._revision.changed and not options.base_python:
+            summary.verdict = "unchanged"
+        else:
+            try:
+                self._compare(store)
+            except Unfinished as gap:
+                raise Halt(str(gap)) from None
+            finally:
+                self._name_changed_graders(store.grader_files)
+        passes = (
+            ["better"]
+            if options.require_improvement
+            else ["better", "unchanged", "no_regression_shown"]
+        )
+        summary.exit_status = 0 if summary.verdict in passes else BLOCKED
+
+    def _compare(self, store: _Unstored) -> None:
+        summary, scorer, settle_gain = (
+            self.summary,
+            make_scorer(self.contract),
+            self._options.require_improvement,
+        )
+        cost = comparison_cost(scorer, self._slices, settle_gain)
+        entries = count(len(self._slices.train), "entry", "entries")
+        self.listener(Line(f"zicato: the working tree against {summary.base}, on {entries}"))
+        self.listener(Line(f"zicato: a verdict costs {cost.min_runs:,} to {cost.max_runs:,} runs"))
+        if (cap := self.ledger.caps.runs) is not None and cap < cost.min_runs:
+            raise Halt(f"--zicato-max-runs={cap} cannot buy a verdict, so nothing was spent")
+
+        # The head has a view too: it is then safe from edits and from stale bytecode.
+        snapshots = {BASE: self._revision.snapshot, HEAD: whole_project(self.project)}
+        bench = Bench(self.launcher, store, snapshots.__getitem__, BASE, {BASE: self._base})
+        seed = derive_seed(self.seed, "gate")
+        result = compare(
+            Duel(bench, scorer, BASE, HEAD), self._slices, seed, settle_gain, Statistics()
+        )
+        summary.verdict, summary.comparison = result.verdict, result
+        board = self.contract.board
+        summary.examples = [
+            (board.by_id[e], store.misses[e]) for e in result.broken_entries if e in store.misses
+        ]
+
+    def _name_changed_graders(self, imported: set[str]) -> None:
+        root = self.project.root
+        named = {
+            os.path.relpath(file, root)
+            for files in self.contract.sources.values()
+            for file in files
+        }
+        # A helper that a grader imports counts too, unless it is the harness under test.
+        helpers = imported - self.host.working_source
+        if changed := sorted((named | helpers).intersection(self._revision.changed)):
+            self.summary.contract_changes.append(f"Graders changed: {', '.join(changed)}")
+
+
+def _interpreter(name: str) -> str:
+    # Not resolved, since a virtual environment's python is a link that must be called as such.
+    path = shutil.which(name)
+    check = "import sys; sys.exit(sys.version_info < (3, 11))"
+    if (
+        path is None
+        or subprocess.run([path, "-c", check], capture_output=True, check=False).returncode
+    ):
+        raise ConfigError(
+            f"--zicato-base-python={name}: not a Python 3.11 or later. "
+            "Give a path such as venv/bin/python."
+        )
+    return os.path.abspath(path)

@@ -1,0 +1,73 @@
+"""How a change altered the yardstick that it is measured by. The gate says so before all else."""
+
+from __future__ import annotations
+
+import tomllib
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from zicato.contract.board import parse_board
+from zicato.contract.identity import canonical_entry, canonical_scoring
+from zicato.contract.loading import Contract
+from zicato.contract.scoring import parse_scoring
+from zicato.contract.settings import PYPROJECT, Project, Settings, parse_settings
+from zicato.errors import ConfigError
+from zicato.mutation.git import Revision
+from zicato.mutation.markers import normal_line_ends
+from zicato.text import count
+from zicato.tournament.verdict import name_some
+
+_MOST_NAMED = 50
+
+
+def settings_at(project: Project, revision: Revision) -> Settings:
+    """The commit's own, under the same flags. If it has none, the working tree's."""
+    text = _text(project, revision, PYPROJECT)
+    try:
+        table = tomllib.loads(text).get("tool", {}).get("zicato")
+        return parse_settings(table, text, project.flags) if table else project.settings
+    except (tomllib.TOMLDecodeError, ConfigError) as error:
+        raise ConfigError(f"at {revision.commit[:10]}, {error}") from None
+
+
+def contract_changes(project: Project, contract: Contract, revision: Revision) -> Iterator[str]:
+    was = settings_at(project, revision)
+    try:
+        yield from _board_changes(contract, _text(project, revision, was.board))
+    except ConfigError:
+        yield "The base's board cannot be read, so entries may have been removed or edited"
+    try:
+        before, _ = parse_scoring(_text(project, revision, was.scoring), was.scoring)
+        if keys := _differing(canonical_scoring(before), canonical_scoring(contract.scoring)):
+            yield f"Scoring changed: {', '.join(keys)}"
+    except ConfigError:
+        yield "The base's scoring cannot be read, so it may have changed"
+    if was.auxiliary_call_llm != project.settings.auxiliary_call_llm:
+        yield "Graders changed: auxiliary_call_llm"
+
+
+def _board_changes(contract: Contract, text: str) -> Iterator[str]:
+    board = parse_board(text, "")
+    before, after = ({e.id: canonical_entry(e) for e in b.entries} for b in (board, contract.board))
+    removed = [name for name in before if name not in after]
+    edited = [name for name in before if name in after and before[name] != after[name]]
+    for verb, names in {"Removed": removed, "Edited": edited}.items():
+        if names:
+            yield f"{verb} {count(len(names), 'entry', 'entries')}: {name_some(names, _MOST_NAMED)}"
+    if before and (added := [name for name in after if name not in before]):
+        yield f"Added {count(len(added), 'entry', 'entries')}: {name_some(added)}"
+    if before and board.meta != contract.board.meta:
+        yield "Edited board_meta"
+
+
+def _differing(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[str]:
+    return sorted(key for key in {*before, *after} if before.get(key) != after.get(key))
+
+
+def _text(project: Project, revision: Revision, name: str) -> str:
+    """A file as the commit has it. One that is not in its snapshot is unchanged, or absent."""
+    snapshot, path = revision.snapshot, project.root / name
+    if name in snapshot.absent or not (name in snapshot.files or path.is_file()):
+        return ""
+    data = snapshot.files[name] if name in snapshot.files else path.read_bytes()
+    return normal_line_ends(data.decode("utf-8-sig", errors="replace"))

@@ -1,0 +1,80 @@
+"""Challengers that no proposer made: the user's own change, and a champion after a rebase."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from zicato.errors import ConfigError
+from zicato.evolve.checkup import Checked
+from zicato.evolve.events import Listener
+from zicato.mutation.git import read_revision
+from zicato.mutation.snapshot import Snapshot, in_scope, is_source
+from zicato.mutation.transplant import transplant
+from zicato.report.text import Line
+from zicato.tournament.verdict import name_some
+from zicato.workspace.epoch import Epoch
+from zicato.workspace.records import BASELINE, Kin
+from zicato.workspace.store import Workspace
+
+
+@dataclass(frozen=True)
+class Entrant:
+    idea: str
+    snapshot: Snapshot
+    warning: str = ""
+
+
+def candidate(checked: Checked, source: str) -> Entrant:
+    """`source` is `worktree` or a git ref. Only the mutable source is taken."""
+    live = checked.live
+    if source == "worktree":
+        return Entrant("your change: the working tree", live.tree)
+    revision, settings = read_revision(live.project, source), live.project.settings
+
+    def mutable(path: str) -> bool:
+        return in_scope(path, settings.mutable_trees, settings.mutable_files)
+
+    files = revision.snapshot.files
+    snapshot = Snapshot(
+        {
+            p: d
+            for p, d in files.items()
+            if p in live.tree.files or (mutable(p) and is_source(p, len(d)))
+        }
+    )
+    checked.surface.points(snapshot)
+    warning = ""
+    if left := [path for path in revision.changed if path in files and path not in snapshot.files]:
+        warning = f"{source} also differs in {name_some(left)}, which a generation does not hold."
+    return Entrant(f"your change: {source} ({revision.commit[:8]})", snapshot, warning)
+
+
+def require_new(entrant: Entrant, epoch: Epoch, known: Sequence[Kin]) -> None:
+    """One that is still pending is just being resumed."""
+    if twin := next(
+        (k for k in known if k.snapshot == entrant.snapshot.digest and k.decision != "pending"),
+        None,
+    ):
+        fate = f"was {twin.decision}" if twin.decision else f"is the baseline of {epoch.id}"
+        raise ConfigError(
+            f"--zicato-candidate: its mutable source is that of {twin.id}, which {fate}. "
+            "Change it, or compare two commits with --zicato-gate."
+        )
+
+
+def former_champion(
+    workspace: Workspace, epoch: Epoch, checked: Checked, listener: Listener
+) -> list[Entrant]:
+    """In a rebased epoch's first round, the old champion's change on top of the new baseline."""
+    if not epoch.config.rebased_from or epoch.config.rounds:
+        return []
+    name, baseline = epoch.config.rebased_from, epoch.snapshot(BASELINE)
+    snapshot, conflicts = transplant(
+        workspace.line(*workspace.generation(name)), baseline, checked.surface
+    )
+    for conflict in conflicts:
+        listener(Line(f"{conflict}, so {name} enters without that change.", "warning"))
+    return [Entrant(f"the change of the former champion, {name}", snapshot)] * (
+        snapshot != baseline
+    )

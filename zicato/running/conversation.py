@@ -1,0 +1,112 @@
+"""The harness's side of one run: its process, driven turn by turn."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import os
+import shutil
+from collections.abc import Iterable, Mapping
+from typing import Any, Protocol
+
+from zicato.contract.board import Entry
+from zicato.running.dialogue import Dialogue, Failed, Overdue, raise_for
+from zicato.running.host import Host
+from zicato.running.record import Harness, Order, RunRecord
+
+_PROGRAM = "zicato.running.harness_program:HarnessProgram"
+
+
+class Console(Protocol):
+    """The person who runs an entry as an ordinary test."""
+
+    coverage: dict[str, Any] | None
+    post_mortem: bool
+
+    def show(self, printed: bytes) -> bool:
+        """Whether it was shown, and so need not be kept for the report."""
+
+    def read_line(self) -> str:
+        """For a debugger in the run's process."""
+
+    def explain(self, record: RunRecord) -> None:
+        """Just before a post-mortem."""
+
+
+class Conversation(contextlib.ExitStack):
+    """Leaving the block ends the process. What happened is noted on `record`."""
+
+    def __init__(
+        self, host: Host, order: Order, record: RunRecord, console: Console | None
+    ) -> None:
+        super().__init__()
+        self._host, self._order, self._record, self._console = host, order, record, console
+        self._dialogue: Dialogue | None = None
+        self.imported: set[str] = set()
+
+    def hold(
+        self,
+        entry: Entry,
+        messages: Iterable[str],
+        environment: Mapping[str, str],
+        start: dict[str, Any],
+    ) -> None:
+        """`start` is what the run's context is made from, less what the order says."""
+        record, budget = self._record, entry.wall_clock_budget_seconds
+        try:
+            dialogue = self._dialogue = self._begin(environment, start)
+        except Failed as error:
+            record.status, record.error = "import_failed", str(error)
+            return
+        try:
+            for message in messages:
+                record.transcript.append({"role": "user", "content": message})
+                reply = dialogue.ask(message, budget - dialogue.seconds)["text"]
+                record.transcript.append({"role": "assistant", "content": reply})
+        except Overdue:
+            record.status, record.error = "timeout", f"The run used up its budget of {budget:g} s."
+        except Failed as error:
+            record.status, record.error = "crashed", str(error)
+        finally:
+            record.events, record.printed = list(dialogue.events), str(dialogue.process.printed)
+            record.runtime_ms = 1000 * dialogue.seconds
+        if not (self._console and self._console.post_mortem) or record.status == "timeout":
+            self.close()
+
+    def offer_post_mortem(self) -> None:
+        failed = self._record.status == "crashed" or self._record.passed is False
+        if failed and self._dialogue and self._console and self._console.post_mortem:
+            self._console.explain(self._record)
+            with contextlib.suppress(Failed):  # a process that has died has no frames to show
+                self._dialogue.ask(None, math.inf)
+
+    def close(self) -> None:
+        self._dialogue = None
+        super().close()
+
+    def _begin(self, environment: Mapping[str, str], start: dict[str, Any]) -> Dialogue:
+        """Import and set-up are not charged to the entry."""
+        host, order, console = self._host, self._order, self._console
+        harness = order.harness or Harness.of(host.project.settings)
+        arguments = {
+            "entrypoint": harness.entrypoint,
+            "setup": harness.setup,
+            "model": harness.model,
+            "patience": host.project.settings.outage_patience_seconds,
+            "tools": console and {"coverage": console.coverage, "post_mortem": console.post_mortem},
+        }
+        server = host.server(
+            _PROGRAM, arguments, environment, order.snapshot, order.import_seconds, harness.python
+        )
+        raise_for(server.status)
+        self._record.import_ms = 1000 * server.status["seconds"]
+        scratch = host.folder / f"scratch-{os.urandom(8).hex()}"
+        self.callback(shutil.rmtree, scratch, ignore_errors=True)
+        process = self.enter_context(server.fork())
+        dialogue = Dialogue(process, self._record.usage, self.imported)
+        if console:
+            process.show_output, dialogue.read_line = console.show, console.read_line
+        start |= {"seed": order.seed, "replicate": order.replicate, "scratch": str(scratch)}
+        dialogue.ask(start, order.import_seconds)
+        dialogue.seconds = 0.0
+        return dialogue
