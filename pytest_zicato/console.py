@@ -75,9 +75,23 @@ class Console:
             yield
 
 
+def _running_coverage() -> Any:
+    return sys.modules["coverage"].Coverage.current() if "coverage" in sys.modules else None
+
+
+def expect_no_coverage_here() -> None:
+    """The harness is measured in its runs, so it is no fault that this process never imports it."""
+    if running := _running_coverage():
+        quiet = [
+            *running.get_option("run:disable_warnings"),
+            "no-data-collected",
+            "module-not-imported",
+        ]
+        running.set_option("run:disable_warnings", quiet)
+
+
 def _coverage_options() -> dict[str, Any] | None:
-    running = sys.modules["coverage"].Coverage.current() if "coverage" in sys.modules else None
-    if running is None:
+    if (running := _running_coverage()) is None:
         return None
 
     def absolute(name: str) -> str:  # a run's working directory is the project's, and may differ

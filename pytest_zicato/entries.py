@@ -9,7 +9,7 @@ from collections.abc import Generator
 import pytest
 
 from pytest_zicato.collection import Collector, EntryItem
-from pytest_zicato.console import Console
+from pytest_zicato.console import Console, expect_no_coverage_here
 from pytest_zicato.site import Site, private_folder
 from zicato.contract.loading import load_contract, read_texts
 from zicato.contract.settings import Project
@@ -88,6 +88,9 @@ class Entries:
         if call.when == "call" and _RAN in item.stash and item.config.getoption("usepdb", False):
             call.excinfo = None  # or pytest would open a second debugger, in our own frames
         return report
+
+    def pytest_collection_finish(self) -> None:
+        expect_no_coverage_here()
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if report.when == "call" and (rate := dict(report.user_properties).get(_RATE)):

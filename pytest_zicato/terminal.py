@@ -8,6 +8,7 @@ import pytest
 
 from pytest_zicato.units import OUTCOME
 from zicato.report.text import Line, printable
+from zicato.text import count
 
 # A miss or a crash is what a duel is there to find, so it is shown but fails nothing.
 _SHOWN_AS = {
@@ -55,7 +56,7 @@ class Terminal:
     def end_line(self) -> None:
         verbose = self._config.get_verbosity(pytest.Config.VERBOSITY_TEST_CASES) > 0
         if self._reporter and self._letters and not verbose:
-            self._reporter.write(f" [{self._runs:,} runs]\n", flush=True, cyan=True)
+            self._reporter.write(f" [{count(self._runs, 'run')}]\n", flush=True, cyan=True)
         self._letters = 0
 
     def say(self, line: Line) -> None:

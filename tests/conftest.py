@@ -21,8 +21,8 @@ for name in ("numpy.random", "jsonschema", "yaml", "jinja2"):
 
 @pytest.fixture
 def lab(pytester, monkeypatch):
-    # These two are slow to load, and come with the development tools only.
-    monkeypatch.setenv("PYTEST_ADDOPTS", "-p no:hypothesispytest -p no:anyio")
+    # These are slow to load, and come with the development tools only.
+    monkeypatch.setenv("PYTEST_ADDOPTS", "-p no:hypothesispytest -p no:anyio -p no:pytest_cov")
     monkeypatch.setenv("COLUMNS", "200")
     for name in ("PYTEST_XDIST_WORKER", "OPENAI_API_KEY", "ANTHROPIC_API_KEY", "OPENAI_BASE_URL"):
         monkeypatch.delenv(name, raising=False)

@@ -1,14 +1,20 @@
 """A small project in pytester's folder, and ways to run the product on it."""
 
 import json
-import os
 import subprocess
 import sys
 import textwrap
 import time
 from pathlib import Path
 
+import pytest
 import tomlkit
+from click.testing import CliRunner
+
+from zicato.cli import main
+
+# These replace their process with pytest. The other commands are quicker to run in ours.
+STARTS_PYTEST = {"evolve", "gate", "cost", "validate", "audit", "preflight", "new"}
 
 # It answers the questions up to its level, so a higher level is a better harness.
 AGENT = """
@@ -80,6 +86,8 @@ def wait_until(condition, seconds=30):
 
 
 class Lab:
+    command = (sys.executable, "-m", "zicato")
+
     def __init__(self, pytester):
         self.pytester, self.root = pytester, pytester.path
         self.settings = {"entrypoint": "agent.core:answer", "mutable_trees": ["agent"]}
@@ -159,16 +167,16 @@ class Lab:
             start_new_session=True,
         )
 
-    def cli(self, *args, status=0, **environment):
-        command = [sys.executable, "-m", "zicato", *args]
-        done = subprocess.run(
-            command,
-            cwd=self.root,
-            capture_output=True,
-            text=True,
-            stdin=subprocess.DEVNULL,
-            env=os.environ | environment,
-        )
+    def cli(self, *args, status=0):
+        if STARTS_PYTEST.intersection(args[:2]):
+            command = [*self.command, *args]
+            done = subprocess.run(command, capture_output=True, text=True, stdin=subprocess.DEVNULL)
+        else:
+            with CliRunner().isolation() as streams:
+                with pytest.raises(SystemExit) as ended:
+                    main(args)
+                printed = [stream.getvalue().decode() for stream in streams[:2]]
+            done = subprocess.CompletedProcess(args, ended.value.code or 0, *printed)
         assert done.returncode == status, done.stdout + done.stderr
         assert "Traceback" not in done.stderr
         return done

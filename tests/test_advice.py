@@ -144,3 +144,10 @@ def test_gains_that_miss_the_holdout_are_a_finding(lab):
     lab.board(*questions(4), *(entry(f"h{n}", "9", tags=["holdout"]) for n in range(3)))
     lab.propose({"level": 2}, {"level": 4})
     assert codes(lab.evolve("--zicato-rounds=2").data) == ["generalization_gap"]
+
+
+def test_a_degraded_copy_that_breaks_a_grader_is_passed_over(lab):
+    lab.agent('# zicato:mutable id="word"\nWORD = "yes"\ndef answer(m): return WORD')
+    lab.write("checks.py", "def ok(run): return {'yes': True}[run.final_output]")
+    lab.board(entry("q1", "1", "checks:ok", "predicate"))
+    assert codes(preflight(lab)) == ["no_signal_measured"]

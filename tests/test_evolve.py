@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import subprocess
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -300,7 +301,7 @@ def test_a_console_that_is_not_utf8_is_no_obstacle(lab, monkeypatch):
     lab.propose({"word": "是"})
     monkeypatch.setenv("PYTHONIOENCODING", "cp1252")
     assert lab.evolve("-v", apart=True).decisions == ["promoted"]
-    assert "v1" in lab.cli("status").stdout
+    assert b"\\u554f1" in subprocess.check_output([*lab.command, "board", "list"])
 
 
 @pytest.mark.slow

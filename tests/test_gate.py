@@ -101,7 +101,9 @@ def test_a_suite_that_cannot_check_lets_nothing_through(lab, command, cause):
         regression_gate_enabled=True, regression_test_command=command, regression_timeout_s=seconds
     )
     lab.propose({"level": 4})
-    (reason,) = lab.evolve().reasons
+    result = lab.evolve()
+    (reason,) = result.reasons
+    assert "The champion fails the suite too" in result.text
     assert reason.startswith("regression suite failed")
     assert any(words in reason for words in cause.split("|"))
 

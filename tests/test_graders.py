@@ -159,6 +159,7 @@ def test_an_unreadable_verdict_is_a_grading_error_with_its_reply_kept(lab, reply
         "return float('nan')",
         "return 'yes'",
         "pass",
+        "assert run; run.final_output == 1",
         "import os; os._exit(1)",
     ],
 )
@@ -218,3 +219,28 @@ def test_a_long_output_is_graded_whole_and_stored_short(lab):
     lab.evolve()
     assert lab.run_record("v0", "q1")["passed"]
     assert lab.stored_runs("v0")[0].stat().st_size < 110_000
+
+
+def test_a_judge_that_returns_a_bool_is_ambiguous(lab):
+    lab.write("judges.py", "def fine(run): return True")
+    lab.board(entry("q1", judges=[{"name": "j", "mode": "python", "body": "judges:fine"}]))
+    assert "judge j broke: it returned True" in lab.pytest("board.jsonl").text
+
+
+def test_words_sent_with_the_end_token_are_asked_for_again(lab):
+    auxiliary(
+        lab,
+        "return ['hi', 'cancel' if 'either' in system else 'cancel <<END>>', "
+        "'<<END>>'][len(json.loads(user)) // 2]",
+    )
+    lab.agent("def answer(message): return message")
+    wanted = {"kind": "equals", "spec": "cancel"}
+    lab.board(
+        {
+            "id": "a",
+            "kind": "multi_turn_emulated",
+            "user_persona": {"goal": "x"},
+            "expectation": wanted,
+        }
+    )
+    lab.pytest("board.jsonl").assert_outcomes(passed=1)

@@ -268,3 +268,14 @@ def answer(message, ctx):
     result = lab.evolve()
     assert result.data["runs"]["retried"] == 1
     assert result.challengers[0]["champion_scalar"] == 0.75
+
+
+def test_code_that_resolves_its_own_path_reads_the_candidates_prompt(lab):
+    lab.write("prompts/word.md", "no")
+    lab.agent(
+        "from pathlib import Path\ndef answer(m): "
+        "return (Path(__file__).resolve().parents[1] / 'prompts/word.md').read_text()"
+    )
+    lab.configure(mutable_trees=None, mutable_files=["prompts/*.md"])
+    lab.propose({"prompts/word.md": "yes"})
+    assert lab.evolve().decisions == ["promoted"]

@@ -8,6 +8,7 @@ import pytest
 from lab import AGENT, entry, questions
 from model_server import HANG_UP, error
 
+import zicato
 from zicato.llm.outages import as_outage
 from zicato.llm.providers import Provider
 
@@ -98,6 +99,7 @@ def test_retry_after_is_obeyed_and_not_charged_to_the_entry(lab, server, own_cli
         (error(402, "billing_error"), False, None),
         (error(429, "insufficient_quota"), False, None),
         (error(400, message="Your credit balance is too low"), False, None),
+        (error(400, message="You have reached your usage limits; scripted"), False, None),
         (error(400, "context_length_exceeded"), None, None),
     ],
 )
@@ -281,3 +283,47 @@ def test_what_invalidates_the_cache(lab, monkeypatch, change):
         4 if change in ("unimported", "moved") else 0,
     )
     assert {path: path.read_bytes() for path in before} == before
+
+
+@pytest.mark.parametrize("source", ["variable", ".env", "conftest.py"])
+def test_changed_surroundings_promote_no_bystander(lab, monkeypatch, source):
+    lab.agent(f"{LEVEL}import os\ndef answer(m): return os.getenv('WORD') or open('.env').read()")
+    lab.write(".env", "no")
+    lab.propose({"level": 2}, {"level": 3})
+    lab.evolve()
+    if source == "variable":
+        monkeypatch.setenv("WORD", "yes")
+    else:
+        fixture = "import pytest\n@pytest.fixture(autouse=True)\n"
+        fixture += "def word(monkeypatch): monkeypatch.setenv('WORD', 'yes')"
+        lab.write(source, "yes" if source == ".env" else fixture)
+    assert lab.evolve().reasons[0].startswith("insufficient improvement")
+
+
+def test_a_callable_with_a_plain_http_client_has_outages_too(lab, server):
+    lab.write(
+        "llms.py",
+        f"""
+        import json, urllib.request
+
+        def model(system, user, model):
+            body = json.dumps(dict(messages=[dict(role="user", content=user)])).encode()
+            reply = json.load(urllib.request.urlopen({server.url!r}, body))
+            return reply["choices"][0]["message"]["content"]
+        """,
+    )
+    lab.agent(THROUGH_CTX)
+    lab.board(entry("q1"))
+    server.reply = lambda system, user, number: {1: error(503), 2: HANG_UP}.get(number, "yes")
+    lab.pytest("board.jsonl", "--zicato-harness-call-llm=llms:model").assert_outcomes(passed=1)
+
+
+def test_an_error_sent_with_a_200_is_an_outage(server):
+    server.reply = lambda *_: error(200)
+    with pytest.raises(zicato.InfrastructureError, match="scripted"):
+        Provider(server.spec())("", "hi", "")
+
+
+def test_a_token_cap_that_can_never_be_reached_ends_the_loop(lab):
+    data = lab.evolve("--zicato-max-tokens=5").data
+    assert (len(data["rounds"]), "no run reported a token" in data["stopped"]) == (1, True)

@@ -48,7 +48,7 @@ def test_the_bound_holds_on_other_boards(board):
 
 @pytest.mark.parametrize("structure", ["single_elim", "racing", "climb"])
 def test_the_luckiest_of_eight_is_no_likelier_to_be_crowned(structure):
-    assert share(80, duels.field_of(structure), size=20)[0] <= at_most(0.05, 80)
+    assert share(120, duels.field_of(structure))[0] <= at_most(0.05, 120)
 
 
 def test_climb_gains_where_it_can_and_does_no_harm():
@@ -262,3 +262,21 @@ def test_the_gain_is_given_for_the_board_and_the_holdout(lab):
     half = 1.96 / 3  # no run varied, so only the allowance for unseen noise is left
     assert gain.pop("holdout") == pytest.approx({"estimate": 0, "low": -half, "high": half})
     assert gain == pytest.approx({"estimate": 0.5, "low": 0.5 - half / 4, "high": 0.5 + half / 4})
+
+
+def test_a_new_epoch_replays_no_fresh_seed(sequential):
+    sequential.propose({"level": 0})
+    sequential.evolve()
+    sequential.write("brief.md", "Again.")
+    sequential.evolve()
+    seeds = [json.loads(path.read_text())["seed"] for path in sequential.stored_runs("v1")]
+    assert len(set(seeds)) == len(seeds) >= 16
+
+
+def test_a_gate_that_can_never_promote_is_named(lab):
+    lab.scoring(
+        tournament={
+            "params": {"promote_confidence_threshold": 0.9, "promote_confidence_replicates": 5}
+        }
+    )
+    assert "Even a perfect challenger could not be promoted" in lab.evolve().text

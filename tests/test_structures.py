@@ -1,13 +1,14 @@
 """What every structure must do, then what each does in particular."""
 
 import json
+import shutil
 from collections import Counter
 from dataclasses import replace
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from lab import AGENT, NO_HOLDOUT, questions
+from lab import AGENT, NO_HOLDOUT, OPEN_AGENT, entry, questions
 from simulator import World, shifted
 
 from zicato.scoring.loss import Loss
@@ -245,3 +246,59 @@ def test_time_budgets_leave_units_unlaunched_and_unscored(lab):
     assert result.decisions == ["deferred", "rejected"]
     assert "the time budget was spent" in result.reasons[0]
     assert len(lab.stored_runs()) == result.data["runs"]["executed"] <= 8 + 5 + 5
+
+
+@pytest.mark.parametrize("structure", ["swiss", "racing", "climb"])
+def test_a_challenger_that_breaks_a_grader_blinds_nobody_else(lab, structure):
+    lab.agent(OPEN_AGENT)
+    lab.write("checks.py", "def ok(run): return {'yes': True, 'no': False}[run.final_output]")
+    lab.board(*questions(4, expected="checks:ok", kind="predicate"))
+    lab.scoring(**contract(structure, 3))
+    lab.propose(
+        *({"body": f"def answer(m, c): return {w!r}"} for w in ("?", "no", "yes")),
+        step="request.slot",
+    )
+    decisions = {c["id"]: (c["decision"], c["scalar"]) for c in lab.evolve().challengers}
+    assert decisions == {"v1": ("deferred", None), "v2": ("rejected", 1), "v3": ("promoted", 0)}
+
+
+def test_a_rung_always_has_something_to_rank_on(lab):
+    lab.scoring(**contract("racing", 3, matchup_budget_seconds=1e-9, final_rung_budget_seconds=99))
+    lab.board(*questions(4)[1:])
+    lab.propose({"level": 0}, {"level": 0.5}, {"level": 4}, step="request.slot")
+    assert lab.evolve().data["champion"] == "v3"
+
+
+@pytest.mark.slow
+def test_a_resumed_climb_keeps_its_stages_where_the_proposer_ran_dry(lab):
+    switches = "".join(f'# zicato:mutable id="s{n}" min=0 max=1\nS{n} = 0\n' for n in range(5))
+    lab.agent(switches + "def answer(m): return 'yes' if globals()['S' + m] else 'no'")
+    lab.board(*(entry(f"q{n}") for n in range(5)))
+    lab.scoring(**contract("climb", 32, slice_size=1))
+    whole = lab.evolve().data["rounds"][0]["matches"]
+    final = lab.record("rounds/0.json")["replicates"]["crown/final/train/0"]["number"]
+    shutil.rmtree(lab.root / ".zicato")
+    lab.write(
+        "conftest.py",
+        f"""
+        import pytest
+
+        def pytest_runtest_setup(item):
+            if item.name.endswith("-r{final}]"):
+                pytest.skip()
+        """,
+    )
+    lab.evolve(status=2)
+    lab.write("conftest.py", "")
+    assert lab.evolve().data["rounds"][0]["matches"] == whole
+
+
+def test_the_estimate_covers_a_capped_climb_and_a_resumed_round(lab):
+    scoring = {"overfitting": {"random_baseline_every_n": 1}, **contract("climb", 1)}
+    for seed in range(10):
+        world = World(seed, scoring, 12, lambda logits, rng: logits + rng.normal())
+        cost = round_cost(world.terms(600, 48), Allocator(Draws(), 0), 1, lambda unit: False)
+        world.play(600, 48)
+        assert cost.min_runs <= world.runs <= cost.max_runs
+    lab.evolve("--zicato-max-runs=7")
+    assert "cannot buy" not in lab.evolve("--zicato-max-runs=1").text

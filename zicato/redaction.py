@@ -21,12 +21,16 @@ _LOOKS_SECRET = re.compile(
 _ASSIGNMENT = re.compile(r"""^\s*(?:export\s+)?(\w+)\s*=\s*["']?([^\s"']+)""", re.MULTILINE)
 
 
+def is_secret_name(variable: str) -> bool:
+    return _SECRET_NAME.search(variable) is not None
+
+
 def secrets(environment: Mapping[str, str], root: Path) -> dict[str, str]:
     """Secret values with their variables' names, from the environment and the project's `.env`."""
     pairs = list(environment.items())
     if (root / ".env").is_file():
         pairs += _ASSIGNMENT.findall((root / ".env").read_text("utf-8-sig", errors="replace"))
-    return {v: k for k, v in pairs if len(v) >= _SHORTEST_SECRET and _SECRET_NAME.search(k)}
+    return {v: k for k, v in pairs if len(v) >= _SHORTEST_SECRET and is_secret_name(k)}
 
 
 class Redactor:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import sys
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -46,13 +47,13 @@ for _command in (importing.import_rows, advice.audit, advice.preflight):
     board.board.add_command(_command)
 
 
-def main() -> None:
+def main(arguments: Sequence[str] | None = None) -> None:
     """Bad usage exits 4, as in pytest. Click's 2 would read as "no verdict"."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     try:
-        sys.exit(zicato.main(prog_name="zicato", standalone_mode=False))
+        sys.exit(zicato.main(arguments, prog_name="zicato", standalone_mode=False))
     except ConfigError as error:
         click.echo("\n".join(f"ERROR: {line}" for line in str(error).split("\n")), err=True)
     except click.ClickException as error:

@@ -110,6 +110,7 @@ def _cost(
         estimate, gain_runs = plan.cost(plan.find_epoch()), plan.gain_runs
         notes = [
             f"After a promotion, measuring the gain takes {gain_runs:,} more runs, once.",
+            *(line.text for line in text.cost_warnings(estimate, max_runs)),
             "Least: no challenger is any good.",
         ]
     rows = [(term.term, f"{term.min_runs:,}", f"{term.max_runs:,}") for term in estimate.breakdown]

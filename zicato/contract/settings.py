@@ -85,6 +85,8 @@ class Project:
 
     def where(self, key: str) -> str:
         """File and line of a key, for an error message."""
+        if key in self.flags:
+            return f"command line: {key}"
         text = read_text(self.root / PYPROJECT, PYPROJECT)
         return f"{PYPROJECT}:{line_of(text, ('tool.zicato', key))}: {key}"
 

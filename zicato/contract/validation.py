@@ -79,7 +79,7 @@ class Strict(BaseModel):
 def explain(error: ValidationError) -> Iterator[tuple[Location, str]]:
     """Each problem's place in the data, and a message that starts with that place."""
     for item in error.errors():
-        location, message = item["loc"], item["msg"]
+        location, message = item["loc"], item["msg"].removeprefix("Value error, ")
         named_in_message = message.startswith(("unknown key", "the key"))
         path = ".".join(map(str, location[:-1] if named_in_message else location))
         yield location, f"{one_line(path)}: {message}" if path else message

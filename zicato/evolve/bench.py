@@ -68,10 +68,12 @@ class Bench:
     def is_old(self, unit: Unit) -> bool:
         return unit not in self._made and self._store.runs.has(unit)
 
-    def why_absent(self, unit: Unit) -> str:
-        if unit in self._ungraded:
-            return f"grading error on {unit.entry}: {self._ungraded[unit]}"
-        return "the time budget was spent"
+    def grading_error(self, unit: Unit) -> str:
+        return (
+            f"grading error on {unit.entry}: {self._ungraded[unit]}"
+            if unit in self._ungraded
+            else ""
+        )
 
     def run(self, units: Sequence[Unit], seconds: float | None = None) -> Mapping[Unit, Loss]:
         self._launcher.check()

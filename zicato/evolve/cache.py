@@ -5,17 +5,22 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import os
+import re
 import sys
+from pathlib import PurePosixPath
 from typing import Any
 
 from zicato.contract.board import Board
 from zicato.contract.settings import Project
 from zicato.hashing import digest
 from zicato.mutation.snapshot import Snapshot
+from zicato.redaction import is_secret_name
 from zicato.running.record import RunRecord
 from zicato.tournament.allocator import Allocator
 from zicato.tournament.arena import Purpose
 from zicato.workspace.epoch import Epoch
+
+_VARIABLE = re.compile(r"""(?:environ(?:\.get)?|getenv)\s*[(\[]\s*["'](?!PYTEST_)(\w+)["']""")
 
 
 class Cache:
@@ -24,7 +29,8 @@ class Cache:
     def __init__(self, project: Project, epoch: Epoch, board: Board, seed: int, fast: bool) -> None:
         self._root, self._epoch = project.root, epoch
         self._state = state = epoch.replicates()
-        self.runs = epoch.runs
+        self.runs, self._environment = epoch.runs, dict(os.environ)
+        self._scanned: set[tuple[str, str]] = set()
         if state.round_index != epoch.config.rounds:  # killed just after closing a round
             state.draws.open.clear()
             state.round_index = epoch.config.rounds
@@ -37,6 +43,16 @@ class Cache:
             state.draws.open.clear()
             state.project_files.clear()
         state.conditions = conditions
+
+        # These may or may not matter, so they cost the champion's runs, and no open round.
+        place = PurePosixPath(project.settings.board)
+        files = [".env", *(str(folder / "conftest.py") for folder in place.parents)]
+        names = [*files, "$OPENAI_BASE_URL", "$ANTHROPIC_BASE_URL", *state.surroundings]
+        now = {name: self._hash(name) for name in names}
+        if moved := [name for name, known in state.surroundings.items() if now[name] != known]:
+            self.changed += moved if state.draws.kept else []
+            state.draws.kept.clear()
+        state.surroundings = now
         self.allocator = Allocator(state.draws, seed, fast)
         self._unsaved = True
 
@@ -61,6 +77,7 @@ class Cache:
                 sorted({*state.mutable_imported, *mutable}),
                 True,
             )
+        self._watch_variables(record, snapshot)
         self.save()
         self.runs.write(record)
 
@@ -69,10 +86,29 @@ class Cache:
         self._state.round_index, self._unsaved = self._epoch.config.rounds, True
         self.save()
 
-    def _hash(self, path: str) -> str:
+    def _watch_variables(self, record: RunRecord, snapshot: Snapshot) -> None:
+        for path in record.imported:
+            if (key := (snapshot.digest if path in snapshot.files else "", path)) in self._scanned:
+                continue
+            self._scanned.add(key)
+            for name in _VARIABLE.findall(
+                (snapshot.files.get(path) or self._read(path)).decode("latin-1")
+            ):
+                if f"${name}" not in self._state.surroundings and not is_secret_name(name):
+                    self._state.surroundings[f"${name}"], self._unsaved = (
+                        self._hash(f"${name}"),
+                        True,
+                    )
+
+    def _hash(self, name: str) -> str:
+        """Of a file, or of `$VARIABLE`."""
+        if name.startswith("$"):
+            return digest(self._environment.get(name[1:]))[:16]
+        return hashlib.sha256(self._read(name).replace(b"\r\n", b"\n")).hexdigest()[:16]
+
+    def _read(self, path: str) -> bytes:
         file = self._root / path
-        data = file.read_bytes().replace(b"\r\n", b"\n") if file.is_file() else b""
-        return hashlib.sha256(data).hexdigest()[:16]
+        return file.read_bytes() if file.is_file() else b""
 
 
 def _conditions(project: Project, board: Board) -> dict[str, Any]:

@@ -26,6 +26,7 @@ from zicato.scoring.loss import Loss
 from zicato.text import count
 from zicato.tournament import gate, noise
 from zicato.tournament.arena import Unit
+from zicato.tournament.pairs import Unfinished
 from zicato.tournament.verdict import NOISE
 from zicato.workspace.records import NoiseFloor
 
@@ -35,9 +36,8 @@ PROBE_SWEEPS = 2
 @dataclass(frozen=True)
 class Probe:
     point: str
-    delta: float
-    """The degraded copy's loss minus the champion's."""
-    crashed: bool
+    delta: float | None
+    """The degraded copy's loss minus the champion's. None if it only crashed, or broke a grader."""
 
 
 @dataclass(kw_only=True)
@@ -130,9 +130,15 @@ class Calibration(Job):
         epoch.save()
         summary.findings += margin_findings(scorer.scoring, summary.floor)
         for name, (point, _) in probes.items():
-            score = scorer.score(self._measure(name, numbers[:PROBE_SWEEPS]))
-            delta = score.scalar - statistics.fmean(scalars)
-            summary.probes.append(Probe(point, delta, score.not_completed == score.runs))
+            try:
+                score = scorer.score(self._measure(name, numbers[:PROBE_SWEEPS]))
+            except Unfinished:
+                summary.probes.append(Probe(point, None))
+                continue
+            crashed = score.not_completed == score.runs
+            summary.probes.append(
+                Probe(point, None if crashed else score.scalar - statistics.fmean(scalars))
+            )
         if self._points:
             summary.findings += [*self._window(summary.floor), *self._holdout_note()]
             severities = {finding.severity for finding in summary.findings}
@@ -157,11 +163,8 @@ class Calibration(Job):
                 f"{advice if floor.delta_std else 'any; no noise was seen'}"
             )
         for probe in summary.probes:
-            result = (
-                "every run crashed, which shows nothing"
-                if probe.crashed
-                else f"loss {probe.delta:+.3f}"
-            )
+            useless = "it crashed or broke a grader, which shows nothing"
+            result = useless if probe.delta is None else f"loss {probe.delta:+.3f}"
             yield Line(f"With {probe.point} degraded: {result}")
         yield from text.finding_lines(summary.findings)
         if summary.verdict:
@@ -187,20 +190,17 @@ class Calibration(Job):
         units = [Unit(generation, entry, number) for number in numbers for entry in self._train]
         losses = self._bench.run(units)
         if absent := [unit for unit in units if unit not in losses]:
-            raise Halt(self._bench.why_absent(absent[0]))
+            raise Unfinished(self._bench.grading_error(absent[0]))
         return {e: [losses[Unit(generation, e, n)] for n in numbers] for e in self._train}
 
     def _window(self, floor: NoiseFloor) -> Iterator[Finding]:
         scoring, summary = self.contract.scoring, self.summary
-        signal = summary.signal = max(
-            (abs(p.delta) for p in summary.probes if not p.crashed), default=None
-        )
-        # A sequential test gathers sweeps, so it can use a signal that one duel could not.
-        bar = (
-            noise.recommended_margin(floor.delta_std)
-            if scoring.by_margin_alone
-            else floor.delta_std
-        )
+        deltas = [abs(probe.delta) for probe in summary.probes if probe.delta is not None]
+        signal = summary.signal = max(deltas, default=None)
+        # The signal must stand out from its own noise, and from a duel's if one duel decides.
+        per_sweep = floor.delta_std * (scoring.tournament.resolved.replicates / 2) ** 0.5
+        deviation = per_sweep * (1 / PROBE_SWEEPS + 1 / floor.runs) ** 0.5
+        bar = noise.recommended_margin(max(deviation, floor.delta_std * scoring.by_margin_alone))
         if signal is None:
             cause = "No mutation point could be degraded without crashing every run."
             yield Finding(

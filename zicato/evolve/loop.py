@@ -125,7 +125,15 @@ class Evolve(Job):
             if self._rounds is None and idle >= IDLE_ROUNDS:
                 summary.stopped = f"{IDLE_ROUNDS} rounds in a row gave no challenger that could run"
                 return
-            runs = self.ledger.runs
+            caps, runs = self.ledger.caps, self.ledger.runs
+            if (
+                not (self._rounds or caps.runs or caps.seconds or self.ledger.spending.tokens)
+                and runs
+            ):
+                summary.stopped = (
+                    "no run reported a token, so --zicato-max-tokens would never end the loop"
+                )
+                return
             if not self._play_round():
                 summary.stopped = (
                     self._nursery.exhausted or "the run cap leaves no room for another round"

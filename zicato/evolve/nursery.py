@@ -70,22 +70,25 @@ class Nursery:
             if spec in ("auto", "search")
             else CustomProposer(spec, host, usage)
         )
+        self._suite_doubted = False
         self.exhausted = ""
         self.entrants: Sequence[Entrant] = ()
         self.earlier: Sequence[Epoch] = ()
 
     def begin(self, record: Round, bench: Bench) -> None:
-        self._round, self._bench, self._next_slot = record, bench, 0
+        self._round, self._bench, self._next_slot, self._fork = record, bench, 0, -1
         self.admissions: dict[str, list[Rule]] = {}
         """The rules that each challenger met, or failed, before any run."""
         self._complexities = {record.champion_before: 0}
 
     def fork(self, parent: str, count: int) -> list[str]:
-        born = []
+        born, self._fork = [], self._fork + 1
         for _ in range(count):
             if self._next_slot == len(self._round.slots) and not self._fill_slot(parent):
                 break
             slot = self._round.slots[self._next_slot]
+            if slot.fork > self._fork:  # the proposer ran dry here, before an interruption
+                break
             self._next_slot += 1
             if slot.generation and self._admit(slot.generation):
                 born.append(slot.generation)
@@ -132,12 +135,25 @@ class Nursery:
             rules.append(containment)
         elif scoring.regression_gate_enabled:
             rules.append(suite_rule(self._host, self.snapshot(generation), scoring))
+            if not rules[-1].passed:
+                self._doubt_the_suite()
         if scoring.diff_complexity_ceiling:
             rules.append(gate.complexity_rule(self.complexity(generation), scoring))
         return all(rule.passed for rule in rules)
 
+    def _doubt_the_suite(self) -> None:
+        if not self._suite_doubted:
+            self._suite_doubted, champion = True, self._round.champion_before
+            if not (
+                rule := suite_rule(self._host, self.snapshot(champion), self._scorer.scoring)
+            ).passed:
+                output = rule.numbers["output"][-1000:].strip()
+                self._listener(
+                    Line(f"The champion fails the suite too, so check it:\n{output}", "warning")
+                )
+
     def _fill_slot(self, parent: str) -> bool:
-        slot, self._parent = Slot(parent=parent), parent
+        slot, self._parent = Slot(parent=parent, fork=self._fork), parent
         if entrant := next(
             (e for e in self.entrants if e.snapshot.digest not in self._tried), None
         ):
@@ -161,6 +177,10 @@ class Nursery:
                 return False
             except InfrastructureError as outage:
                 self._launcher.wait_out(self._redact(str(outage)), outage.retry, outage.retry_after)
+        if slot.generation is None:
+            self._listener(
+                Line(f"slot {len(self._round.slots)} is skipped: {slot.refusals[-1]}", "warning")
+            )
         self._round.slots.append(slot)
         self._epoch.save_round(self._round)
         return True

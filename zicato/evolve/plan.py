@@ -10,7 +10,7 @@ from typing import Any
 from zicato.contract.loading import Texts, read_texts
 from zicato.contract.scoring import scoring_data
 from zicato.contract.settings import Project
-from zicato.errors import ConfigError
+from zicato.errors import ConfigError, suggest
 from zicato.evolve import epochs
 from zicato.evolve.cache import Cache
 from zicato.evolve.checkup import check_project
@@ -20,7 +20,7 @@ from zicato.evolve.job import Options, make_scorer
 from zicato.hashing import derive_seed
 from zicato.report.text import Line
 from zicato.tournament.allocator import Allocator, Draws
-from zicato.tournament.cost import Cost, round_cost
+from zicato.tournament.cost import Cost, rest_of_round_cost, round_cost
 from zicato.tournament.crowning import Slices
 from zicato.tournament.field import Structure
 from zicato.tournament.gain import gain_runs
@@ -70,6 +70,9 @@ class Plan:
             texts = pinned.texts
         else:
             texts = self._with_tournament_flags(project, read_texts(project))
+        if options.structure and options.structure not in structures:
+            advice = suggest(options.structure, structures)
+            raise ConfigError(f'command line: unknown structure "{options.structure}". {advice}')
         self.project = project
         self.checked = check_project(project, texts, structures)
         self.contract = self.checked.live.contract
@@ -161,6 +164,8 @@ class Plan:
                 terms, Allocator(Draws(), options.seed, options.fast), 1, lambda _: False
             )
         cache = Cache(self.project, epoch, self.contract.board, options.seed, options.fast)
+        if epoch.round(terms.index):
+            return rest_of_round_cost(terms, cache.allocator, epoch.config.generations)
         drawn = cache.allocator.draws.next
         return round_cost(
             terms,

@@ -29,7 +29,9 @@ def settle(
         verdict = Verdict(
             [_not_finalist(challenger.id, played)], "", None, field.scores.get(challenger.id)
         )
-        if challenger.id == played.finalist and played.verdict:
+        if error := field.ungraded.get(challenger.id):
+            verdict = Verdict([Rule("complete", None, f"unfinished duel: {error}")])
+        elif challenger.id == played.finalist and played.verdict:
             verdict = played.verdict
         verdict.rules[:0] = admissions.get(challenger.id, [])
         experiments.append(_decide(epoch, record, challenger, verdict, ranks.get(challenger.id)))

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from zicato import importing
 from zicato.errors import InfrastructureError, describe
-from zicato.llm.outages import Backoff, as_outage
+from zicato.llm.outages import Backoff, as_http_outage, as_outage
 from zicato.llm.providers import Provider, Reply, provider_of
 
 if TYPE_CHECKING:
@@ -104,9 +104,7 @@ class Model:
 
     def _delay(self, error: Exception, model: str, backoff: Backoff, started: float) -> float:
         """Seconds until the next attempt. Raises if there will be none."""
-        outage = as_outage(error)
-        if isinstance(error, ConnectionError):  # from a callable with an HTTP client of its own
-            outage = outage or InfrastructureError(describe(error))
+        outage = as_outage(error) or as_http_outage(error)
         if not model and getattr(error, "status_code", None) == 404:  # the setting is wrong
             outage = InfrastructureError(describe(error), retry=False)
         if outage is None:

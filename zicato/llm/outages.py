@@ -16,7 +16,13 @@ LONGEST_DELAY = 15.0
 _SDKS = ("openai", "anthropic")
 _RETRIED_STATUSES = (408, 409, 429)  # with 5xx, what both SDKs retry themselves
 _ACCOUNT_STATUSES = (401, 402, 403)
-_ACCOUNT_WORDS = ("insufficient_quota", "billing_error", "billing_hard_limit", "credit balance")
+_ACCOUNT_WORDS = (
+    "insufficient_quota",
+    "billing_error",
+    "billing_hard_limit",
+    "credit balance",
+    "usage limits",
+)
 _NO_KEY_WORDS = ("api_key", "Missing credentials", "Could not resolve authentication method")
 
 
@@ -44,6 +50,28 @@ def as_outage(error: BaseException) -> InfrastructureError | None:
     return None
 
 
+def as_http_outage(error: BaseException) -> InfrastructureError | None:
+    """For an error known to come from a model call, through httpx, requests or urllib."""
+    for cause in _causes(error):
+        response = getattr(cause, "response", cause)
+        status = getattr(response, "status_code", None) or getattr(response, "status", None)
+        if isinstance(status, int):
+            if status in _RETRIED_STATUSES or status >= 500:
+                return InfrastructureError(describe(cause), retry_after=_retry_after(cause))
+            return (
+                InfrastructureError(describe(cause), retry=False)
+                if status in _ACCOUNT_STATUSES
+                else None
+            )
+        if {c.__name__ for c in type(cause).__mro__} & {
+            "ConnectionError",
+            "TransportError",
+            "URLError",
+        }:
+            return InfrastructureError(describe(cause))
+    return None
+
+
 def _has(text: str, words: tuple[str, ...]) -> bool:
     return any(word in text for word in words)
 
@@ -61,7 +89,7 @@ def _causes(error: BaseException) -> Iterator[BaseException]:
 def _retry_after(error: BaseException) -> float | None:
     import email.utils
 
-    headers = getattr(getattr(error, "response", None), "headers", {})
+    headers = getattr(getattr(error, "response", error), "headers", None) or {}
     for name, per_second in (("retry-after-ms", 1000), ("retry-after", 1)):
         value = headers.get(name, "")
         try:

@@ -8,6 +8,8 @@ import re
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from zicato.errors import InfrastructureError
+
 ANTHROPIC_MAX_TOKENS = 4096  # the API has no default
 
 
@@ -63,6 +65,10 @@ class Provider:
         if system:
             messages.insert(0, {"role": "system", "content": system})
         reply = self._client.chat.completions.create(model=model or self.model, messages=messages)
+        if not getattr(reply, "choices", None):  # gateways report a provider's error with a 200
+            raise InfrastructureError(
+                f"the server sent no answer: {getattr(reply, 'error', reply)}"
+            )
         text = reply.choices[0].message.content or ""
         if reply.usage is None:
             return Reply(text)

@@ -155,7 +155,7 @@ class _Checks:
                 "warning",
                 f"Nothing was promoted in the last {len(idle)} rounds, "
                 f'mostly for "{commonest.most_common(1)[0][0]}".',
-                "Mark more points, add harder entries, or try the climb structure for small gains.",
+                "Mark more points, or add entries on which the champion fails.",
             )
 
     def worn_contract(self) -> Iterator[Finding]:

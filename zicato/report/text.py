@@ -96,18 +96,27 @@ def closing_lines(summary: Summary) -> Iterator[Line]:
 def cost_lines(cost: Cost, gain_runs: int, cap: int | None) -> Iterator[Line]:
     runs = f"{cost.min_runs:,}" + f" to {cost.max_runs:,}" * (cost.max_runs > cost.min_runs)
     yield Line(f"zicato: the next round costs {runs} runs; measuring a gain, {gain_runs:,} more")
+    yield from cost_warnings(cost, cap)
+
+
+def cost_warnings(cost: Cost, cap: int | None) -> Iterator[Line]:
+    flag = f"--zicato-max-runs={cap}"
     if cap is not None and cap < cost.min_runs:
         needs = f"the cheapest takes {cost.min_runs:,} runs. A later invocation can resume"
-        yield Line(f"--zicato-max-runs={cap} cannot buy a verdict: {needs}.", "warning")
-    elif cap is not None and cost.promotion_runs is None:
-        yield Line(
-            f"--zicato-max-runs={cap} cannot buy a verdict: it is too low to explore.", "warning"
+        yield Line(f"{flag} cannot buy a verdict: {needs}.", "warning")
+    elif cost.promotion_runs is None:
+        cause = "Its gate allows too few sweeps for this board"
+        cause = (
+            f"Either {flag} cannot buy a verdict, or the gate allows too few sweeps"
+            if cap
+            else cause
         )
-    elif cap is not None and cost.promotion_runs and cap < cost.promotion_runs:
+        yield Line(
+            f"Even a perfect challenger could not be promoted in this round. {cause}.", "warning"
+        )
+    elif cap is not None and cap < cost.promotion_runs:
         needs = f"that takes at least {cost.promotion_runs:,} runs"
-        yield Line(
-            f"--zicato-max-runs={cap} can reject, but cannot buy a promotion: {needs}.", "warning"
-        )
+        yield Line(f"{flag} can reject, but cannot buy a promotion: {needs}.", "warning")
 
 
 def finding_lines(findings: Iterable[Finding]) -> Iterator[Line]:
@@ -149,7 +158,7 @@ def evolve_lines(summary: EvolveSummary, width: int, verbose: bool) -> Iterator[
         yield Line(f"Champion: still {summary.champion} (epoch {summary.epoch})")
     if summary.gain:
         yield Line(
-            f"Gain on fresh runs: {interval(summary.gain)}",
+            f"Gain (fall in loss) on fresh runs: {interval(summary.gain)}",
             "good" if summary.gain.low > 0 else "plain",
         )
         if summary.gain.holdout:
@@ -157,7 +166,8 @@ def evolve_lines(summary: EvolveSummary, width: int, verbose: bool) -> Iterator[
     elif summary.no_gain_because:
         yield Line(f"Gain: not measured, since {summary.no_gain_because}", "warning")
     yield from closing_lines(summary)
-    if any(c.decision == "pending" for r in summary.rounds for c in r.challengers):
+    pending = any(c.decision == "pending" for r in summary.rounds for c in r.challengers)
+    if pending or summary.stopped == "interrupted":
         yield Line("Next: run the same command to resume. Finished runs are not paid for again.")
     elif improved:
         yield Line("Next: `zicato diff` shows the change, and `zicato apply` takes it.")

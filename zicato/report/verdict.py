@@ -59,7 +59,11 @@ class GateSummary(Summary):
         if (result := self.comparison) is None:
             return []
         reasons = [f"Why: {reason}" for reason in result.reasons]
-        return [*reasons, f"Gain: {text.interval(result.gain)}", f"Seen: {result.evidence}"]
+        return [
+            *reasons,
+            f"Gain (fall in loss): {text.interval(result.gain)}",
+            f"Seen: {result.evidence}",
+        ]
 
     def as_json(self) -> dict[str, Any]:
         result = self.comparison

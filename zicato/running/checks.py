@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import ast
 import inspect
 import json
 import math
 import numbers
 import re
+import textwrap
 import traceback
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -70,8 +72,8 @@ def check_predicate(predicate: Callable[..., Any], result: RunResult, loop: Loop
     except AssertionError as error:
         line = traceback.extract_tb(error.__traceback__)[-1].line
         return Check(kind="predicate", score=0.0, detail=str(error) or line or "")
-    if verdict is None and "assert" in inspect.getsource(predicate):
-        verdict = True  # written like a test; any other None is a forgotten `return`
+    if verdict is None and _only_asserts(predicate):
+        verdict = True
     score, metrics = verdict if isinstance(verdict, tuple) and len(verdict) == 2 else (verdict, {})
     score = score.item() if hasattr(score, "item") else score  # numpy's booleans are not numbers
     if not isinstance(score, numbers.Real) or not 0 <= float(score) <= 1:
@@ -87,17 +89,32 @@ def check_predicate(predicate: Callable[..., Any], result: RunResult, loop: Loop
     return Check(kind="predicate", score=float(score), metrics=values)
 
 
+def _only_asserts(predicate: Callable[..., Any]) -> bool:
+    """Whether it is written like a test. Any other None is a forgotten `return`."""
+    nodes = list(ast.walk(ast.parse(textwrap.dedent(inspect.getsource(predicate)))))
+    dropped = ast.Compare | ast.BoolOp | ast.UnaryOp
+    return any(isinstance(node, ast.Assert) for node in nodes) and not any(
+        (isinstance(node, ast.Return) and node.value)
+        or (isinstance(node, ast.Expr) and isinstance(node.value, dropped))
+        for node in nodes
+    )
+
+
 def ask_python_judge(
     body: Callable[..., Any], judge: Judge, result: RunResult, loop: Loop
 ) -> Finding | None:
     evaluate = body().evaluate if isinstance(body, type) else body
     verdict = loop.resolve(evaluate(result))
+    if isinstance(verdict, numbers.Number):  # True could mean "fine" as well as "violated"
+        raise BadVerdict(
+            f"it returned {verdict}. Return None, or text that describes the violation."
+        )
     if not verdict:
         return None
     if isinstance(verdict, Mapping):
         verdict = Violation(str(verdict.get("detail", dict(verdict))), verdict.get("severity"))
     elif not isinstance(verdict, Violation):
-        verdict = Violation("" if verdict is True else str(verdict))
+        verdict = Violation(str(verdict))
     if verdict.severity not in (None, "info", "warning", "critical"):
         raise BadVerdict(f"{verdict.severity!r} is no severity. Use info, warning or critical.")
     return Finding(

@@ -52,8 +52,7 @@ class HarnessProgram:
         if numpy := sys.modules.get("numpy"):
             numpy.random.seed(start["seed"])
         meter, self._loop = LinkMeter(link), Loop()
-        if "openai" in sys.modules or "anthropic" in sys.modules:
-            watch_sdk_backoff(meter.backoff)
+        watch_sdk_backoff(meter.backoff)
         model = Model(self._backend, self._patience, meter) if self._backend else None
         self._context, self._history = RunContext(start, link, model), list[dict[str, str]]()
         if self._setup:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import shutil
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from filelock import FileLock
 
 from zicato.contract.settings import Project
 from zicato.hashing import digest
-from zicato.mutation.snapshot import Snapshot, mutable_source
+from zicato.mutation.snapshot import Snapshot, mutable_source, source_paths
 from zicato.running import view
 from zicato.running.isolation.client import Cancellation, Server
 from zicato.running.isolation.program import Recipe
@@ -102,12 +103,28 @@ class Host:
             self._layouts[name] = folder, sys_path, view.claims(paths, folder, sys_path)
         return self._layouts[name]
 
+    def _with_readers(self, snapshot: Snapshot) -> Snapshot:
+        """Through a link, `Path(__file__).resolve()` would lead to the working tree's prompts."""
+        if all(path.endswith(".py") for path in snapshot.files):
+            return snapshot
+        taken = {*self.working_source, *snapshot.absent, *snapshot.links, *snapshot.files}
+        code = [
+            p for p in source_paths(self.project, ["."]) if p.endswith(".py") and p not in taken
+        ]
+        readers = {path: (self.project.root / path).read_bytes() for path in code}
+        return replace(snapshot, files={**readers, **snapshot.files})
+
     def _build(self, snapshot: Snapshot, folder: Path) -> None:
         with FileLock(folder.with_suffix(".lock")):
             if not folder.exists():
                 draft = folder.with_suffix(".draft")
                 shutil.rmtree(draft, ignore_errors=True)  # left by a worker that was killed
-                view.build_view(self.project, snapshot, self.working_source, draft / self._place)
+                view.build_view(
+                    self.project,
+                    self._with_readers(snapshot),
+                    self.working_source,
+                    draft / self._place,
+                )
                 view.link_surroundings(
                     self.project.root, draft / self._place, len(self._place.parts)
                 )

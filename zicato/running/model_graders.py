@@ -99,10 +99,16 @@ def next_user_message(
 ) -> str | None:
     """None ends the conversation. Nothing else of the entry is passed in, so nothing can leak."""
 
+    mixed: list[str] = []
+
     def read(reply: str) -> str | None:
+        message = reply.replace(END, "").strip()
         if END in reply and transcript:
+            if message and not mixed:  # a farewell, or words that the agent must still hear?
+                mixed.append(message)
+                raise ValueError(f"send either a message, or {END} alone")
             return None
-        if not (message := reply.replace(END, "").strip()):
+        if not message:
             raise ValueError("write the user's message")
         return message
 

@@ -20,6 +20,8 @@ class Draws:
     """What is stored. The same key gets the same number, which is how a round resumes."""
 
     next: int = 0
+    first_fresh: int = 0
+    """Earlier epochs used the numbers below this, so their luck is known."""
     kept: dict[str, Draw] = field(default_factory=dict)
     """Selection's numbers, which later rounds use again and so find in the cache."""
     open: dict[str, Draw] = field(default_factory=dict)
@@ -45,6 +47,8 @@ class Allocator:
             elif self.fast and reuse:
                 lender = self._reusable
             if (name := f"{key}@{self._seed}") not in lender:
+                if lender is not self.draws.kept:
+                    self.draws.next = max(self.draws.next, self.draws.first_fresh)
                 lender[name] = self.by_number[self.draws.next] = Draw(
                     self.draws.next, purpose, self._seed
                 )

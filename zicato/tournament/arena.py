@@ -23,7 +23,8 @@ class Arena(Protocol):
         A unit is absent if a grader broke on it, or if the units before it took `seconds`.
         """
 
-    def why_absent(self, unit: Unit) -> str: ...
+    def grading_error(self, unit: Unit) -> str:
+        """Of an absent unit. Empty if it was never launched."""
 
     def replicate(self, purpose: Purpose, key: str, reuse: bool = False) -> int:
         """See `Allocator.number`."""

@@ -36,12 +36,17 @@ class Comparison:
 
 
 def compare(
-    duel: Duel, slices: Slices, seed: int, settle_gain: bool, statistics: Statistics
+    duel: Duel,
+    slices: Slices,
+    seed: int,
+    settle_gain: bool,
+    statistics: Statistics,
+    sweeps: int = MOST_SWEEPS,
 ) -> Comparison:
     """Only `settle_gain` spends runs on a gain that does not look likely. Raises `Unfinished`."""
     scoring = duel.scorer.scoring
     pairs = Pairs(duel, slices.train, "crown", "gate")
-    inquiry = Inquiry(pairs, seed, statistics, MOST_SWEEPS)
+    inquiry = Inquiry(pairs, seed, statistics, sweeps)
     reading = SequentialGate(scoring, seed, statistics, scoring.sequential_gate.max_sweeps)
     found = inquiry.regression(inquiry.measures.total, "loss")
     rules = [no_regression("loss", "loss", found, scoring.promote_margin)]
@@ -55,7 +60,7 @@ def compare(
     rules += [reading.channel(inquiry, name) for name in gate.guarded_channels(scoring) if fine()]
     won = (
         fine()
-        and inquiry.improvement(reading.sweeps, None if settle_gain else MOST_SWEEPS).state == "win"
+        and inquiry.improvement(reading.sweeps, None if settle_gain else sweeps).state == "win"
     )
 
     broken: list[str] = []

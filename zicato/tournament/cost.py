@@ -63,6 +63,12 @@ def dearest_statistics(confirm: bool, last_game: Callable[[], int] = lambda: 0) 
     return Statistics(Slowest, lambda *_: "suspect", fit)
 
 
+def rest_of_round_cost(terms: Terms, allocator: Allocator, first: int) -> Cost:
+    """An open round may be all but done, and made-up results cannot say how it would go on."""
+    whole = round_cost(terms, allocator, first, lambda unit: False)
+    return Cost(0, whole.max_runs, 0, [replace(term, min_runs=0) for term in whole.breakdown])
+
+
 def round_cost(
     terms: Terms, allocator: Allocator, first: int, stored: Callable[[Unit], bool]
 ) -> Cost:
@@ -72,6 +78,10 @@ def round_cost(
     promotion, promoted = path.play(-_HUGE)
     variants = [False, True] if terms.scorer.scoring.sequential_gate.enabled else [False]
     dearest = max((path.play(-_HUGE, confirm)[0] for confirm in variants), key=Counter.total)
+    if (
+        terms.allowance and path.fits_itself_to_the_cap
+    ):  # then which path is dearest depends on luck
+        dearest += Counter({"the rest of the cap": terms.allowance.runs - dearest.total()})
     return tabulate_paths(cheapest, dearest, promotion.total() if promoted else None)
 
 
@@ -112,6 +122,7 @@ class _Paths:
         arena = DryArena(copy.deepcopy(self._allocator), draw, self._stored)
         dry_terms = replace(terms, structure=Watched, statistics=statistics)
         played = play_round(dry_terms, arena, DryNursery(self._first))
+        self.fits_itself_to_the_cap = played.field.final_sweeps is not None
         holdout = set(terms.slices.holdout)
         runs = Counter(
             self._term(unit, arena.keys[unit.replicate], holdout, played.field)

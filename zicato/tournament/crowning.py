@@ -81,7 +81,7 @@ def floor_rule(duel: Duel, floors: Mapping[str, float]) -> Rule:
     units = [Unit(duel.challenger, entry, number) for number in numbers for entry in floors]
     losses = duel.arena.run(units)
     if absent := [unit for unit in units if unit not in losses]:
-        raise Unfinished(f"a floor could not be checked: {duel.arena.why_absent(absent[0])}")
+        raise Unfinished(f"a floor could not be checked: {duel.arena.grading_error(absent[0])}")
     rates = {
         entry: sum(bool(losses[unit].passed) for unit in units if unit.entry == entry) / FLOOR_RUNS
         for entry in floors

@@ -28,7 +28,7 @@ class DryArena:
                 self.losses[unit] = self._draw(unit)
         return {unit: self.losses[unit] for unit in units}
 
-    def why_absent(self, unit: Unit) -> str:
+    def grading_error(self, unit: Unit) -> str:
         raise AssertionError("every unit is drawn")
 
     def replicate(self, purpose: Purpose, key: str, reuse: bool = False) -> int:

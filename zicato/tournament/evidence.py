@@ -11,6 +11,7 @@ from zicato.tournament import gate
 from zicato.tournament.arena import Purpose
 from zicato.tournament.inquiry import REGRESSION_ALPHA, Finding, Inquiry, Statistics
 from zicato.tournament.pairs import Pairs, score_pairs
+from zicato.tournament.sequential import STEADY_SWEEPS
 from zicato.tournament.verdict import NOISE, Rule, Verdict, name_some
 
 
@@ -64,7 +65,9 @@ class RatingsGate(MarginGate):
         numbers = {"wins": wins, "games": games, "threshold": threshold, **ratings._asdict()}
         record = f"won {wins:g} of {count(games, 'sweep')}"
         if not settled:
-            remedy = "Raise promote_confidence_replicates or add entries to settle it"
+            remedy = (
+                "To settle it, raise promote_confidence_replicates (it takes six wins at least)"
+            )
             rules = [Rule("ratings", None, f"not settled: {record}. {remedy}", numbers)]
         elif ratings.lead < 0:
             rules = [Rule("ratings", False, f"challenger regressed: {record}", numbers)]
@@ -101,7 +104,8 @@ class SequentialGate(MarginGate):
                 margin = replace(margin, passed=False, reason=reason)
         else:
             sureness = "the runs neither show a gain nor rule one out"
-            margin = replace(margin, passed=None, reason=_what_would_settle(found))
+            capped = self.sweeps < self.scoring.sequential_gate.max_sweeps
+            margin = replace(margin, passed=None, reason=_what_would_settle(found, capped))
         if found.steady:
             sureness = f"every run repeated exactly; {sureness}"
         if found.clipped:
@@ -175,15 +179,17 @@ def no_regression(name: str, subject: str, found: Finding, margin: float) -> Rul
     return gate.rule(name, not is_worse(found, margin), reason, margin=margin, **asdict(found))
 
 
-def _what_would_settle(found: Finding) -> str:
+def _what_would_settle(found: Finding, capped: bool) -> str:
     seen = f"not settled: a gain of {found.shift:.3g} after {count(found.sweeps, 'sweep')}"
+    # A deferral is final in its epoch, which a change of the contract ends.
+    remedy = "raise sequential_gate.max_sweeps or add entries, and propose it again"
+    if capped:
+        remedy = "propose it again in a new epoch, under a higher run cap"
     if found.z <= 0:
-        return f"{seen}. More entries, or a higher sequential_gate.max_sweeps, would settle it"
+        return f"{seen}. To settle it, {remedy}"
     needed = max(math.ceil(found.sweeps * (3 / found.z) ** 2), found.sweeps + 1)
-    return (
-        f"{seen}. If it is real, about {needed} sweeps would show it: "
-        "raise sequential_gate.max_sweeps or the run cap, or add entries"
-    )
+    needed = STEADY_SWEEPS if found.steady and found.sweeps < STEADY_SWEEPS else needed
+    return f"{seen}. If it is real, about {needed} sweeps would show it: {remedy}"
 
 
 def _verdict(pairs: Pairs, rules: list[Rule], sureness: str) -> Verdict:

@@ -59,6 +59,8 @@ class Field:
         self.matches: list[Match] = []
         self.scores: dict[str, Score] = {}
         """Each generation's latest, on whatever entries it last ran."""
+        self.ungraded: dict[str, str] = {}
+        """Generations on which a grader broke. They rank last, or bad outputs would vanish."""
         self.asked: set[Unit] = set()
         self.final_seconds: float | None = None
         self.final_sweeps: int | None = None
@@ -102,11 +104,16 @@ class Field:
         rows = [[Unit(g, entry, numbers[index]) for g in generations] for entry, index in cells]
         units = [unit for row in rows for unit in row]
         self.asked.update(units)
+        if seconds is not None:  # however short the budget, there is something to rank on
+            self._arena.run(rows[0])
         measured = self._arena.run(units, seconds)
+        for unit in units if len(measured) < len(units) else ():
+            if unit not in measured and (error := self._arena.grading_error(unit)):
+                self.ungraded.setdefault(unit.generation, error)
         losses: dict[str, dict[str, list[Loss]]] = {g: defaultdict(list) for g in generations}
         for row in rows:
-            if all(unit in measured for unit in row):
-                for unit in row:
+            if all(unit in measured or unit.generation in self.ungraded for unit in row):
+                for unit in filter(measured.__contains__, row):
                     losses[unit.generation][unit.entry].append(measured[unit])
         return losses
 
@@ -117,10 +124,11 @@ class Field:
     def rank(self, scalars: Mapping[str, float], stage: str = "", keep: int = 1) -> list[str]:
         """Best first, ties to the earlier generation. With `stage`, this is recorded as a match."""
         age = {name: index for index, name in enumerate([self.champion, *self.challengers])}
-        order = sorted(scalars, key=lambda name: (round(scalars[name], 9), age[name]))
+        order = sorted(scalars, key=lambda n: (n in self.ungraded, round(scalars[n], 9), age[n]))
         if stage:
             entries = self.scores[order[0]].entries if order[0] in self.scores else 0
-            self.matches.append(Match(stage, {g: scalars[g] for g in order}, order[:keep], entries))
+            graded = {name: scalars[name] for name in order if name not in self.ungraded}
+            self.matches.append(Match(stage, graded, order[:keep], entries))
         return order
 
     def duel(self, pairs: Sequence[tuple[str, str]], stage: str) -> list[tuple[str, str]]:

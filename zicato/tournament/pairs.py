@@ -81,7 +81,8 @@ class Pairs:
                 units += [Unit(duel.champion, entry, number), Unit(duel.challenger, entry, number)]
         losses = duel.arena.run(units, duel.seconds) if units else {}
         if len(losses) < len(units):
-            cause = duel.arena.why_absent(next(unit for unit in units if unit not in losses))
+            errors = (duel.arena.grading_error(unit) for unit in units if unit not in losses)
+            cause = next(filter(None, errors), "the time budget was spent")
             raise Unfinished(
                 f"{len(units) - len(losses)} of {len(units)} runs have no score: {cause}"
             )

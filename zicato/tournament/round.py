@@ -44,6 +44,10 @@ def allowance(scoring: Scoring, slices: Slices, runs: int, gain_runs: int) -> Al
     )
     guards = len(slices.train) if sequential and per_entry else 0
     gain_runs *= gain_runs <= MOST_FOR_GAIN * runs
+    if scoring.overfitting.random_baseline_every_n:
+        guards += (
+            2 * (5 if sequential else scoring.tournament.resolved.replicates) * len(slices.train)
+        )
     floors = FLOOR_RUNS * len(slices.floors)
     return Allowance(runs, 2 * holdout_sweeps * len(slices.holdout) + guards + floors + gain_runs)
 
@@ -84,7 +88,7 @@ def play_round(terms: Terms, arena: Arena, nursery: Nursery) -> Played:
         duel = Duel(arena, terms.scorer, champion, nursery.placebo())
         verdict = Crowning(duel, terms.slices, reading, cached, "placebo").on_train()
         played.placebo = duel.challenger, verdict
-    if order:
+    if order and order[0] not in contest.ungraded:
         played.finalist = order[0]
         complexity = nursery.complexity(order[0])
         duel = Duel(arena, terms.scorer, champion, order[0], complexity, contest.final_seconds)

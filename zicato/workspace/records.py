@@ -116,6 +116,8 @@ class Scores(Data):
 
 class Slot(Data):
     parent: str
+    fork: int = 0
+    """Which of the structure's requests for challengers it answers."""
     generation: str | None = None
     """None if the slot was skipped."""
     refusals: list[str] = Field(default_factory=list)
@@ -157,6 +159,8 @@ class Replicates(Data):
     conditions: dict[str, Any] = Field(default_factory=dict)
     project_files: dict[str, str] = Field(default_factory=dict)
     """The hash of each working-tree file that a run imported."""
+    surroundings: dict[str, str] = Field(default_factory=dict)
+    """Hashes of `.env`, of `conftest.py` and of the variables that imported code names."""
     mutable_imported: list[str] = Field(default_factory=list)
 
 

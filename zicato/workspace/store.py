@@ -11,10 +11,19 @@ from filelock import FileLock, Timeout
 from zicato.contract.loading import Texts
 from zicato.errors import ConfigError, suggest
 from zicato.mutation.snapshot import Snapshot
+from zicato.tournament.allocator import Draws
 from zicato.tournament.verdict import Decision
 from zicato.workspace import files
 from zicato.workspace.epoch import FROZEN_FILES, Epoch
-from zicato.workspace.records import BASELINE, EpochConfig, Experiment, Kin, Line, Lineage
+from zicato.workspace.records import (
+    BASELINE,
+    EpochConfig,
+    Experiment,
+    Kin,
+    Line,
+    Lineage,
+    Replicates,
+)
 
 
 class Workspace:
@@ -112,6 +121,11 @@ class Workspace:
             epoch.add_generation(
                 Experiment(generation_id=BASELINE, snapshot=baseline.digest), baseline
             )
+            if config.parent:
+                used = self.epoch(config.parent).replicates().draws
+                epoch.save_replicates(
+                    Replicates(draws=Draws(first_fresh=max(used.next, used.first_fresh)))
+                )
             epoch.save()
         return Epoch(folder, config)
 

@@ -21,10 +21,11 @@ from zicato.running.isolation import wire
 from zicato.running.isolation.program import Recipe
 from zicato.running.isolation.wire import Message
 
+_PACKAGE = Path(__file__).parents[2] / "__init__.py"
 # By its path, since the interpreter may be another, in which zicato is not installed.
 _BOOT = f"""
 import importlib.util, sys
-spec = importlib.util.spec_from_file_location("zicato", {str(Path(__file__).parents[2] / "__init__.py")!r})
+spec = importlib.util.spec_from_file_location("zicato", {str(_PACKAGE)!r})
 spec.loader.exec_module(sys.modules.setdefault("zicato", importlib.util.module_from_spec(spec)))
 from zicato.running.isolation.server import main
 main()
