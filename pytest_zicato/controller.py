@@ -22,7 +22,7 @@ from zicato.evolve import events
 from zicato.evolve.job import NO_VERDICT, Job
 from zicato.evolve.ledger import Halt
 from zicato.report.text import Line, printable
-from zicato.report.verdict import GateSummary, gate_lines, gate_markdown
+from zicato.report.verdict import GateSummary, gate_markdown
 from zicato.running.host import Host
 from zicato.running.record import Order
 from zicato.workspace import files
@@ -128,7 +128,8 @@ class Controller:
     def _report_verdict(self) -> None:
         """As a test of its own, so that a red job shows a failure, and a green one none."""
         if isinstance(summary := self.job.summary, GateSummary):
-            text = printable("\n".join(line.text for line in gate_lines(summary)))
+            told = [f"Gate {summary.headline}", *summary.cautions, *summary.facts, summary.stopped]
+            text = printable("\n".join(filter(None, told)))
             outcome: Literal["passed", "failed"] = "failed" if summary.exit_status else "passed"
             properties = [("verdict", summary.verdict)]
             report_test(

@@ -25,7 +25,9 @@ def expecting(kind, spec):
     [
         (line(expecation=1), 'entry "a": unknown key "expecation". Did you mean "expectation"'),
         (line(expectation={"kind": "equals", "spce": "a"}), 'expectation: unknown key "spce". Did'),
-        ('{"id": "a",}', "not valid JSON"),
+        ('{"id": "a",}', "not valid JSON: .*comma"),
+        ("// mine", "JSON has no comments"),
+        ("{'id': 'a'}", "double quotes"),
         ("[]", "not a JSON object"),
         ('{"id": "a", "id": "b"}', "given twice"),
         ('{"input": "x"}', 'the key "id" is missing'),
@@ -89,6 +91,11 @@ def test_a_bad_board_line(text, message):
 def test_bad_scoring(scoring, message):
     with pytest.raises(ConfigError, match=f"scoring.json:{message}"):
         parse_scoring(json.dumps(scoring, indent=2), "scoring.json")
+
+
+def test_keys_and_keywords_may_be_in_any_case():
+    typed = '{"ID": "a", "Input": "x", "Expectation": {"Kind": " Equals", "spec": "yes"}}'
+    assert parse_board(typed, "f").entries == parse_board(line(), "f").entries
 
 
 def json_with_keys(keys):

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from zicato.errors import ConfigError, suggest
-from zicato.text import MAX_FILE_BYTES, read_text
+from zicato.text import MAX_FILE_BYTES, count, json_problem, read_text
 
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN_ROWS = 20
@@ -24,7 +24,8 @@ class Row(NamedTuple):
 
 def read_rows(path: Path, name: str, columns: Sequence[str]) -> list[Row]:
     """The named columns of every row that is not empty."""
-    text = read_text(path, name)
+    if not (text := read_text(path, name)).strip():
+        raise ConfigError(f"{name}: the file is empty.")
     if path.suffix.lower() in (".jsonl", ".ndjson", ".json"):
         rows = _json_rows(text, name, columns)
     else:
@@ -58,7 +59,7 @@ def _json_rows(text: str, name: str, columns: Sequence[str]) -> Iterator[Row]:
         try:
             record, position = decoder.raw_decode(text, gap.end())
         except json.JSONDecodeError as error:
-            raise ConfigError(f"{name}:{error.lineno}: not valid JSON: {error.msg}.") from None
+            raise ConfigError(f"{name}:{error.lineno}: {json_problem(error)}") from None
         except RecursionError:
             raise ConfigError(f"{name}:{line}: nested too deeply.") from None
         if not isinstance(record, dict):
@@ -88,7 +89,7 @@ def _delimited_rows(text: str, name: str, columns: Sequence[str]) -> Iterator[Ro
             filled = [i for i, cell in enumerate(cells) if cell.strip()]
             if filled and (filled[-1] >= len(header) or len(cells) <= max(positions.values())):
                 raise ConfigError(
-                    f"{name}:{line}: {len(cells)} cells under a header of {len(header)}. "
+                    f"{name}:{line}: {count(len(cells), 'cell')} under a header of {len(header)}. "
                     f"Give every column, and quote a cell that contains {separator!r}."
                 )
             if filled and cells != header:

@@ -76,6 +76,21 @@ def parse_json(text: str) -> Any:
     raise too_deep
 
 
+def json_problem(error: json.JSONDecodeError) -> str:
+    """The parser says what it expected. People need to know what they typed."""
+    before, rest = error.doc[: error.pos].rstrip(), error.doc[error.pos :]
+    cause = f"{error.msg.removesuffix(' at')} at column {error.colno}"
+    if before.endswith(",") and rest[:1] in ("}", "]"):
+        cause = "a comma stands before a closing bracket"
+    elif rest.startswith(("//", "/*", "#")):
+        cause = "JSON has no comments"
+    elif rest.startswith("```"):
+        cause = "a Markdown fence is no part of it"
+    elif rest.startswith(("'", "\u201c")):
+        cause = 'text goes in plain "double quotes"'
+    return f"not valid JSON: {cause}."
+
+
 def _children(value: Any) -> list[Any]:
     if isinstance(value, dict):
         return list(value.values())

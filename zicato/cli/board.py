@@ -12,7 +12,7 @@ from zicato.contract.board import Board, parse_board
 from zicato.contract.settings import Project
 from zicato.errors import ConfigError, suggest
 from zicato.report import text
-from zicato.text import count, one_line, parse_json, read_text
+from zicato.text import count, json_problem, one_line, parse_json, read_text
 from zicato.workspace.files import rewrite_text
 
 
@@ -81,20 +81,18 @@ def add(
             parse_json(entry) if entry.lstrip().startswith("{") else {"id": entry}
         )
     except json.JSONDecodeError as error:
-        raise ConfigError(
-            f"the entry is not valid JSON: {error.msg}, at column {error.colno}."
-        ) from None
+        raise ConfigError(f"the entry is {json_problem(error)}") from None
     wanted = [{"kind": "equals", "spec": expected}] if expected is not None else []
     wanted += [{"kind": "expected_text", "spec": part} for part in contains]
     extras = {"input": message, "tags": list(tags) or None}
-    extras_json: dict[str, Any] = {key: value for key, value in extras.items() if value is not None}
+    given: dict[str, Any] = {key: value for key, value in extras.items() if value is not None}
     if wanted:
-        extras_json |= {"expectation": wanted[0]} if len(wanted) == 1 else {"expectations": wanted}
+        given |= {"expectation": wanted[0]} if len(wanted) == 1 else {"expectations": wanted}
     project = open_project(workspace)
-    line = json.dumps(data | extras_json, ensure_ascii=False)
+    line = json.dumps(data | given, ensure_ascii=False)
     result = write_board(project, [*read_board(project)[0], line])
     size = count(len(result.entries), "entry", "entries")
-    output.show(data | extras_json, [f"Added. The board has {size}."])
+    output.show(data | given, [f"Added. The board has {size}."])
 
 
 @board.command()

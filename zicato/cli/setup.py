@@ -72,12 +72,12 @@ def init(output: Output, **keys: Any) -> None:
         (project.root / name).write_text(scaffold[name], encoding="utf-8")
     steps = [
         "Next:",
-        "  1. Add entries:  zicato board import FILE --input COLUMN --expected COLUMN",
-        '               or  zicato board add ID --input "..." --expected "..."',
-        f"  2. Try them:     pytest {settings.board}",
-        "  3. Gate a change: pytest --zicato-gate=HEAD",
-        '  4. Mark a value: put  # zicato:mutable id="limit" min=1 max=10  on the line above it',
-        "  4. Evolve:       pytest --zicato-evolve",
+        "  1. Add entries:    zicato board import FILE --input COLUMN --expected COLUMN",
+        '                 or  zicato board add ID --input "..." --expected "..."',
+        f"  2. Try them:       pytest {settings.board}",
+        "  3. Gate a change:  pytest --zicato-gate=HEAD",
+        '  4. Mark a value:   # zicato:mutable id="limit" min=1 max=10  on the line above it',
+        "  5. Evolve:         pytest --zicato-evolve",
     ]
     _report(project, output, created, steps)
 

@@ -13,8 +13,8 @@ from pydantic import Field, ValidationError, field_validator, model_validator
 
 from zicato.contract.expectations import Expectation, Judge
 from zicato.contract.validation import AtLeastOne, Positive, Share, Strict, Text, explain
-from zicato.errors import ConfigError, suggest
-from zicato.text import one_line, parse_json
+from zicato.errors import ConfigError
+from zicato.text import json_problem, one_line, parse_json
 
 MAX_LINE_CHARACTERS = 4 * 2**20
 MAX_ID_BYTES = 200
@@ -60,7 +60,7 @@ class Entry(Strict):
 
     @classmethod
     def respell(cls, data: dict[str, Any]) -> dict[str, Any]:
-        data = {k: v for k, v in data.items() if v is not None or k not in cls._keys()}
+        data = {k: v for k, v in data.items() if v is not None or k not in cls.known_keys()}
         for short, full in [
             ("budget_s", "wall_clock_budget_seconds"),
             ("expectation", "expectations"),
@@ -73,12 +73,8 @@ class Entry(Strict):
         return data
 
     @classmethod
-    def _keys(cls) -> list[str]:
+    def known_keys(cls) -> list[str]:
         return [*cls.model_fields, "budget_s", "expectation"]
-
-    @classmethod
-    def advice(cls, key: str) -> str:
-        return suggest(key, cls._keys())
 
     @field_validator("id")
     @classmethod
@@ -191,8 +187,7 @@ def parse_line(line: str, where: str) -> Entry | BoardMeta:
     try:
         data = parse_json(line)
     except json.JSONDecodeError as error:
-        cause = f"{error.msg.removesuffix(' at')} at column {error.colno}"
-        raise ConfigError(f"{where}: not valid JSON: {cause}. {remedy}") from None
+        raise ConfigError(f"{where}: {json_problem(error)} {remedy}") from None
     if not isinstance(data, dict):
         raise ConfigError(f"{where}: not a JSON object. {remedy}")
     if re.search(r"[\ud800-\udfff]", json.dumps(data, ensure_ascii=False)):

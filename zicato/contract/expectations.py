@@ -10,7 +10,7 @@ from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from zicato.contract.validation import Strict, Text
 from zicato.importing import is_spec
-from zicato.text import parse_json
+from zicato.text import json_problem, parse_json
 
 Severity = Literal["info", "warning", "critical"]
 
@@ -78,7 +78,7 @@ def _object(spec: Any) -> dict[str, Any]:
     try:
         value = parse_json(spec) if isinstance(spec, str) else spec
     except json.JSONDecodeError as error:
-        raise ValueError(f"not valid JSON: {error.msg}.") from None
+        raise ValueError(json_problem(error)) from None
     if not isinstance(value, dict):
         raise ValueError("must be a JSON object, or a string that holds one.")
     return value

@@ -21,8 +21,8 @@ from zicato.contract.validation import (
     explain,
     line_of,
 )
-from zicato.errors import ConfigError, suggest
-from zicato.text import parse_json
+from zicato.errors import ConfigError
+from zicato.text import json_problem, parse_json
 
 _TRANSFORM_PARAMS = {"pow": {"exponent"}, "cap": {"max"}, "clip": {"lo", "hi"}}
 _CHANNEL_SPELLINGS = {"drift_weight": "drift:", "runtime_weight": "runtime:"}
@@ -172,7 +172,11 @@ class Scoring(Strict):
     def advice(cls, key: str) -> str:
         if key == "pass_exponent":
             return 'Write "pass_transform": {"op": "pow", "exponent": N} in its place.'
-        return suggest(key, [*cls.model_fields, *_CHANNEL_SPELLINGS])
+        return super().advice(key)
+
+    @classmethod
+    def known_keys(cls) -> list[str]:
+        return [*cls.model_fields, *_CHANNEL_SPELLINGS]
 
     @field_validator("severity_weights", "namespace_weights", "namespace_monotonicity")
     @classmethod
@@ -219,7 +223,7 @@ def scoring_data(text: str, name: str) -> dict[str, Any]:
     try:
         data = parse_json(text) if text.strip() else {}
     except json.JSONDecodeError as error:
-        raise ConfigError(f"{name}:{error.lineno}: not valid JSON: {error.msg}.") from None
+        raise ConfigError(f"{name}:{error.lineno}: {json_problem(error)}") from None
     if not isinstance(data, dict):
         raise ConfigError(f"{name}:1: must be a JSON object, such as {{}}.")
     return data

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterator, Sequence
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal, get_origin
 
 from pydantic import (
     AfterValidator,
@@ -38,14 +38,30 @@ class Strict(BaseModel):
         return data
 
     @classmethod
+    def known_keys(cls) -> list[str]:
+        return list(cls.model_fields)
+
+    @classmethod
     def advice(cls, key: str) -> str:
-        return suggest(key, cls.model_fields)
+        return suggest(key, cls.known_keys())
+
+    @classmethod
+    def _fold_case(cls, data: dict[str, Any]) -> dict[str, Any]:
+        """Keys and keywords mean the same in any letter case. Users' own text is left alone."""
+        folded, fields = {}, cls.model_fields
+        for typed, value in data.items():
+            key = typed if typed in fields else str(typed).strip().lower()
+            if key != typed and (key not in cls.known_keys() or key in data or key in folded):
+                key = typed
+            is_keyword = key in fields and get_origin(fields[key].annotation) is Literal
+            folded[key] = value.strip().lower() if is_keyword and isinstance(value, str) else value
+        return folded
 
     @model_validator(mode="wrap")
     @classmethod
     def _advise_on_unknown_keys(cls, data: Any, handler: ModelWrapValidatorHandler[Any]) -> Any:
         try:
-            return handler(cls.respell(dict(data)) if isinstance(data, dict) else data)
+            return handler(cls.respell(cls._fold_case(data)) if isinstance(data, dict) else data)
         except ValidationError as error:
             details = [
                 InitErrorDetails(

@@ -32,8 +32,11 @@ def settings_at(project: Project, revision: Revision) -> Settings:
 
 def contract_changes(project: Project, contract: Contract, revision: Revision) -> Iterator[str]:
     was = settings_at(project, revision)
+    if not (board := _text(project, revision, was.board)).strip():
+        yield "The base has no board, so every entry is new"
+        return
     try:
-        yield from _board_changes(contract, _text(project, revision, was.board))
+        yield from _board_changes(contract, board)
     except ConfigError:
         yield "The base's board cannot be read, so entries may have been removed or edited"
     try:
@@ -54,9 +57,9 @@ def _board_changes(contract: Contract, text: str) -> Iterator[str]:
     for verb, names in {"Removed": removed, "Edited": edited}.items():
         if names:
             yield f"{verb} {count(len(names), 'entry', 'entries')}: {name_some(names, _MOST_NAMED)}"
-    if before and (added := [name for name in after if name not in before]):
+    if added := [name for name in after if name not in before]:
         yield f"Added {count(len(added), 'entry', 'entries')}: {name_some(added)}"
-    if before and board.meta != contract.board.meta:
+    if board.meta != contract.board.meta:
         yield "Edited board_meta"
 
 
