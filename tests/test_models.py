@@ -3,6 +3,7 @@
 import json
 import shutil
 import time
+from pathlib import Path
 
 import pytest
 from lab import AGENT, entry, questions
@@ -327,3 +328,19 @@ def test_an_error_sent_with_a_200_is_an_outage(server):
 def test_a_token_cap_that_can_never_be_reached_ends_the_loop(lab):
     data = lab.evolve("--zicato-max-tokens=5").data
     assert (len(data["rounds"]), "no run reported a token" in data["stopped"]) == (1, True)
+
+
+def test_the_bytes_written_per_run_do_not_grow_with_the_board(lab, monkeypatch):
+    written, write = [], Path.write_bytes
+    monkeypatch.setattr(
+        Path, "write_bytes", lambda path, data: written.append(len(data)) or write(path, data)
+    )
+    lab.propose({"level": 0})
+    lab.scoring(overfitting={"enabled": False})
+    totals = []
+    for size in (10, 80):
+        lab.board(*questions(size))
+        written.clear()
+        lab.evolve(f"--zicato-workspace=w{size}")
+        totals.append(sum(written) / size)
+    assert totals[1] <= totals[0]

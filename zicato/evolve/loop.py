@@ -10,6 +10,7 @@ from zicato.evolve.bench import Bench
 from zicato.evolve.cache import Cache
 from zicato.evolve.checkup import check_pools, require_points
 from zicato.evolve.job import Job
+from zicato.evolve.news import round_news
 from zicato.evolve.nursery import Nursery
 from zicato.evolve.plan import EvolveOptions, Plan, Structures
 from zicato.evolve.settling import settle
@@ -37,7 +38,6 @@ class Evolve(Job):
         self.plan = Plan(project, options, structures)
         self.project, self.contract = self.plan.project, self.plan.contract
         self._rounds = options.rounds or (None if options.caps else 1)
-        self._gain_runs = self.plan.gain_runs
         self._entrants = (
             [entrants.candidate(self.plan.checked, options.candidate)] if options.candidate else []
         )
@@ -108,38 +108,30 @@ class Evolve(Job):
         self.listener(
             Line(f"zicato: epoch {config.id}, champion {config.champion}, {entries}, {how}")
         )
-
-        for line in text.cost_lines(
-            self.plan.cost(self._epoch), self._gain_runs, self.ledger.caps.runs
-        ):
+        cost = self.plan.cost(self._epoch)
+        for line in text.cost_lines(cost, self.plan.gain_runs, self.ledger.caps.runs):
             self.listener(line)
 
     def _play_rounds(self) -> None:
-        config, summary, idle = self._epoch.config, self.summary, 0
+        summary, idle = self.summary, 0
         while self._rounds is None or len(summary.rounds) < self._rounds:
-            if config.holdout and holdout.ladder_is_spent(
-                self.contract.scoring, config.ladder_spent
-            ):
-                summary.stopped = f"nothing more can be promoted: {holdout.LADDER_SPENT}"
-                return
-            if self._rounds is None and idle >= IDLE_ROUNDS:
-                summary.stopped = f"{IDLE_ROUNDS} rounds in a row gave no challenger that could run"
-                return
-            caps, runs = self.ledger.caps, self.ledger.runs
-            if (
-                not (self._rounds or caps.runs or caps.seconds or self.ledger.spending.tokens)
-                and runs
-            ):
-                summary.stopped = (
-                    "no run reported a token, so --zicato-max-tokens would never end the loop"
-                )
-                return
-            if not self._play_round():
-                summary.stopped = (
-                    self._nursery.exhausted or "the run cap leaves no room for another round"
-                )
+            runs, summary.stopped = self.ledger.runs, self._reason_to_stop(idle)
+            if not summary.stopped and not self._play_round():
+                summary.stopped = self._nursery.exhausted or "there is no room for another round"
+            if summary.stopped:
                 return
             idle = 0 if self.ledger.runs > runs else idle + 1
+
+    def _reason_to_stop(self, idle_rounds: int) -> str:
+        config, ledger = self._epoch.config, self.ledger
+        if config.holdout and holdout.ladder_is_spent(self.contract.scoring, config.ladder_spent):
+            return f"nothing more can be promoted: {holdout.LADDER_SPENT}"
+        if self._rounds is None and idle_rounds >= IDLE_ROUNDS:
+            return f"{IDLE_ROUNDS} rounds in a row gave no challenger that could run"
+        only_tokens = not (self._rounds or ledger.caps.runs or ledger.caps.seconds)
+        if only_tokens and ledger.runs and not ledger.spending.tokens:
+            return "no run reported a token, so --zicato-max-tokens would never end the loop"
+        return ""
 
     def _play_round(self) -> bool:
         """Whether there was a round to play."""
@@ -174,7 +166,10 @@ class Evolve(Job):
             record.replicates = dict(self._cache.allocator.draws.open)
             settle(self.plan.workspace, epoch, record, played, self._nursery.admissions)
             self._cache.close_round(promoted=record.champion_after != record.champion_before)
-            self._announce(record, played)
+            if record.champion_after != record.champion_before:
+                self._crown(record.champion_after)
+            for event in round_news(epoch, record, played.finalist):
+                self.listener(event)
         return bool(record.slots)
 
     def _check_integrity(self, played: Played) -> None:
@@ -190,42 +185,10 @@ class Evolve(Job):
                 gate.rule("contradiction", not (problem and blocks), reason, problem=problem)
             )
 
-    def _announce(self, record: Round, played: Played) -> None:
-        say, before, after = self.listener, record.champion_before, record.champion_after
-        for line in text.match_lines(record):
-            say(Line(line))
-        if record.placebo and record.placebo.reason.startswith("placebo crowned"):
-            say(Line(f"ALARM: {record.placebo.reason}. Recent promotions may be luck.", "bad"))
-        for duel in (c for c in record.challengers if c.id == played.finalist):
-            tone: text.Tone = "good" if duel.decision == "promoted" else "plain"
-            say(Line(f"{duel.id} {duel.decision}: {duel.evidence}", tone))
-            if duel.reason:
-                say(Line(f"  {duel.reason}"))
-            fields = duel.model_dump(include={"decision", "reason", "scalar", "champion_scalar"})
-            say(
-                events.DuelDecided(
-                    round_index=record.round_index, champion=before, challenger=duel.id, **fields
-                )
-            )
-        if after != before:
-            self.summary.champion = after
-            if not self.ledger.reserve and not self.ledger.in_the_way(0, self._gain_runs):
-                self.ledger.reserve = self._gain_runs
-            parent = self._epoch.experiment(after).parent_generation_id or before
-            say(
-                events.Promoted(
-                    id=after, epoch=self._epoch.id, parent=parent, round_index=record.round_index
-                )
-            )
-        say(
-            events.RoundFinished(
-                epoch=self._epoch.id,
-                round_index=record.round_index,
-                champion_before=before,
-                champion=after,
-                challengers=tuple(challenger.id for challenger in record.challengers),
-            )
-        )
+    def _crown(self, champion: str) -> None:
+        self.summary.champion = champion
+        if not self.ledger.reserve and not self.ledger.in_the_way(0, self.plan.gain_runs):
+            self.ledger.reserve = self.plan.gain_runs
 
     def _report_gain(self) -> None:
         summary, ledger = self.summary, self.ledger
@@ -233,8 +196,8 @@ class Evolve(Job):
         summary.no_gain_because = "the work stopped first"
         if summary.exit_status:
             return
-        if not reserved and (cap := ledger.in_the_way(0, self._gain_runs)):
-            summary.no_gain_because = f"its {self._gain_runs:,} runs would have {cap}"
+        if not reserved and (cap := ledger.in_the_way(0, self.plan.gain_runs)):
+            summary.no_gain_because = f"its {self.plan.gain_runs:,} runs would have {cap}"
             return
         self.listener(
             Line(

@@ -38,12 +38,12 @@ from zicato.workspace.records import Challenger, Experiment, Kin, Round, Slot
 
 ATTEMPTS = 3
 
-_PLACEBO = Hypothesis(
-    core_idea="placebo: the champion, unchanged",
-    modulating=[],
-    why="A gate that would crown it cannot tell signal from noise.",
-    expected_pass_rate_delta="0",
-)
+
+def _unargued(idea: str) -> Hypothesis:
+    return Hypothesis(core_idea=idea, modulating=[], why="", expected_pass_rate_delta="")
+
+
+_PLACEBO = _unargued("placebo: the champion, unchanged")
 
 
 class Nursery:
@@ -144,9 +144,8 @@ class Nursery:
     def _doubt_the_suite(self) -> None:
         if not self._suite_doubted:
             self._suite_doubted, champion = True, self._round.champion_before
-            if not (
-                rule := suite_rule(self._host, self.snapshot(champion), self._scorer.scoring)
-            ).passed:
+            rule = suite_rule(self._host, self.snapshot(champion), self._scorer.scoring)
+            if not rule.passed:
                 output = rule.numbers["output"][-1000:].strip()
                 self._listener(
                     Line(f"The champion fails the suite too, so check it:\n{output}", "warning")
@@ -154,12 +153,9 @@ class Nursery:
 
     def _fill_slot(self, parent: str) -> bool:
         slot, self._parent = Slot(parent=parent, fork=self._fork), parent
-        if entrant := next(
-            (e for e in self.entrants if e.snapshot.digest not in self._tried), None
-        ):
-            hypothesis = Hypothesis(
-                core_idea=entrant.idea, modulating=[], why="", expected_pass_rate_delta=""
-            )
+        waiting = (e for e in self.entrants if e.snapshot.digest not in self._tried)
+        if entrant := next(waiting, None):
+            hypothesis = _unargued(entrant.idea)
             slot.generation = self._store(parent, entrant.snapshot, hypothesis, entered=True)
         while slot.generation is None and len(slot.refusals) < ATTEMPTS:
             self._launcher.rest()

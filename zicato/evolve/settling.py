@@ -9,7 +9,7 @@ from zicato.report.journal import journal_section
 from zicato.tournament.round import Played
 from zicato.tournament.verdict import Rule, Verdict
 from zicato.workspace.epoch import Epoch
-from zicato.workspace.records import Challenger, Experiment, Outcome, Round, Scores
+from zicato.workspace.records import PLACEBO_CROWNED, Challenger, Experiment, Outcome, Round, Scores
 from zicato.workspace.store import Workspace
 
 
@@ -39,9 +39,8 @@ def settle(
             record.champion_after = challenger.id
     if record.placebo and played.placebo:
         verdict = played.placebo[1]
-        crowned = verdict.objection is None
-        reason = "placebo crowned: the gate would have promoted a copy of the champion"
-        verdict.rules += [Rule("placebo", False, reason)] * crowned
+        if verdict.objection is None:
+            verdict.rules.append(Rule("placebo", False, PLACEBO_CROWNED))
         experiments.append(_decide(epoch, record, record.placebo, verdict, None))
     if epoch.scores(champion) is None and played.opening.entries:
         epoch.save_scores(champion, Scores(train=played.opening))

@@ -39,7 +39,12 @@ class SearchProposer:
 
     def propose(self, request: ProposalRequest) -> object:
         rng = random.Random(request.seed)
-        points = [point for point in request.points.values() if can_search(point)]
+        points = [
+            point
+            for point in request.points.values()
+            # A user's candidate can bring a few-shot point whose pool was not loaded.
+            if can_search(point) and ("examples" not in point.attributes or point.id in self._pools)
+        ]
         weights = [self._promise(point, request) for point in points]
         for attempt in range(TRIES if points else 0):
             # Single changes explain themselves, so combinations come only once those run short.

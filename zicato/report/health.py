@@ -14,7 +14,7 @@ from zicato.text import count, last_line
 from zicato.tournament.noise import recommended_margin
 from zicato.tournament.verdict import NOISE, gist, name_some
 from zicato.workspace.epoch import Epoch
-from zicato.workspace.records import BASELINE, Kin, NoiseFloor
+from zicato.workspace.records import BASELINE, PLACEBO_CROWNED, Kin, NoiseFloor
 
 RECENT_ROUNDS = 20
 RECENT_GENERATIONS = 40
@@ -73,9 +73,7 @@ class _Checks:
     def placebo(self) -> Iterator[Finding]:
         placebos = [kin.id for kin in self._generations if kin.placebo][-RECENT_GENERATIONS:]
         outcomes = {name: self._epoch.experiment(name).outcome for name in placebos}
-        if crowned := [
-            n for n, o in outcomes.items() if o and o.reason.startswith("placebo crowned")
-        ]:
+        if crowned := [n for n, o in outcomes.items() if o and o.reason == PLACEBO_CROWNED]:
             yield Finding(
                 "placebo_crowned",
                 "critical",

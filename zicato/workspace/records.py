@@ -15,6 +15,7 @@ from zicato.tournament.field import Allowance, Match
 from zicato.tournament.verdict import Decision, Rule
 
 BASELINE = "v0"
+PLACEBO_CROWNED = "placebo crowned: the gate would have promoted a copy of the champion"
 
 EvalMode = Literal["full", "fast", "fast-degraded"]
 
