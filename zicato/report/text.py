@@ -167,7 +167,7 @@ def evolve_lines(summary: EvolveSummary, width: int, verbose: bool) -> Iterator[
         yield Line(f"Gain: not measured, since {summary.no_gain_because}", "warning")
     yield from closing_lines(summary)
     pending = any(c.decision == "pending" for r in summary.rounds for c in r.challengers)
-    if pending or summary.stopped == "interrupted":
+    if pending or summary.stopped.startswith(("interrupted", "an outage")):
         yield Line("Next: run the same command to resume. Finished runs are not paid for again.")
     elif improved:
         yield Line("Next: `zicato diff` shows the change, and `zicato apply` takes it.")
