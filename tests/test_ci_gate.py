@@ -163,8 +163,10 @@ def test_a_project_in_a_subfolder(repo, monkeypatch):
     repo.git("mv", "agent", "board.jsonl", "pyproject.toml", "apps/bot")
     commit(repo)
     repo.write("elsewhere.py", "")
-    assert gate(repo, "apps/bot").data["verdict"] == "unchanged"
-    assert "has no file in" in gate(repo, "apps/bot", ref="HEAD~1", status=4).text
+    commit(repo)
+    data = gate(repo, "apps/bot", ref="HEAD~1").data
+    assert (data["verdict"], data["not_compared"]) == ("unchanged", ["elsewhere.py"])
+    assert "has no file in" in gate(repo, "apps/bot", ref="HEAD~2", status=4).text
     repo.write("apps/bot/agent/core.py", PLAIN.format(2))
     monkeypatch.chdir(repo.root / "apps/bot")
     assert gate(repo, status=1).data["broken_entries"] == ["q3"]
@@ -284,3 +286,52 @@ def test_entries_run_against_a_commit_or_a_stored_generation(repo):
         )
     result = repo.pytest("board.jsonl", "--zicato-generation=v7")
     assert (result.ret, 'no generation "v7"' in result.text) == (4, True)
+
+
+def test_a_child_python_of_the_base_runs_the_base(repo, monkeypatch):
+    repo.write("src/bot/cli.py", "import sys\n" + PLAIN.format(1) + "print(answer(sys.argv[1]))")
+    repo.write("src/bot/__init__.py", "")
+    repo.agent(
+        "import subprocess, sys\ndef answer(m): return subprocess.check_output([sys.executable, "
+        "'-m', 'bot.cli', m], text=True)"
+    )
+    commit(repo)
+    repo.write("src/bot/cli.py", "print('no')")
+    monkeypatch.setenv("PYTHONPATH", str(repo.root / "src"))  # as an editable install would
+    repo.pytest("board.jsonl::q1", "--zicato-generation=main").assert_outcomes(passed=1)
+
+
+def test_an_editable_install_under_another_name_runs_the_base(repo, monkeypatch):
+    repo.configure(entrypoint="renamed.core:answer")
+    hook = repo.write(
+        "../renaming/sitecustomize.py",
+        f"""
+        import importlib.util, sys
+
+        class Editable:
+            def find_spec(name, path=None, target=None):
+                if name == "renamed":
+                    home = {str(repo.root / "agent/__init__.py")!r}
+                    return importlib.util.spec_from_file_location(name, home)
+
+        sys.meta_path.append(Editable)
+        """,
+    )
+    commit(repo)
+    repo.agent(PLAIN.format(2))
+    monkeypatch.setenv("PYTHONPATH", str(hook.parent))
+    assert repo.job("--zicato-gate=main", status=1, apart=True).data["broken_entries"] == ["q3"]
+
+
+def test_changed_answers_and_what_was_not_compared_are_named(repo):
+    repo.write("gold.txt", "yes")
+    repo.write("checks.py", "def ok(run): return run.final_output == open('gold.txt').read()")
+    repo.board(entry("q1", "1", "checks:ok", "predicate"))
+    repo.configure(mutable_trees=["agent"])
+    commit(repo)
+    repo.write("gold.txt", "no")
+    repo.write("agent/rules.csv", "")
+    result = gate(repo)
+    assert result.data["contract_changes"] == ["Graders changed: gold.txt"]
+    result.stdout.fnmatch_lines(["CHECK: Not compared *: agent/rules.csv"])
+    assert "not one commit" in gate(repo, ref="main...HEAD", status=4).text

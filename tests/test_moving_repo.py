@@ -123,3 +123,32 @@ def test_the_users_change_enters_as_a_challenger(evolved):
     result = evolved.evolve("--zicato-candidate=worktree", "-n", "2")
     assert (result.decisions, result.challengers[0]["scalar"]) == (["promoted"], 0)
     assert "already has" in evolved.cli("apply").stdout
+
+
+def test_a_tree_that_resembles_the_champion_does_not_pass_for_it():
+    line = [prompt("a\nb\nc\nd\ne\nlimit 20\n"), prompt("a\ne\nlimit 100\n")]
+    assert transplant(line, prompt("a\ne\nlimit 35\n"), Surface(["p.md"])).conflicts
+
+
+def test_a_step_that_was_applied_and_edited_around_is_the_merge_base():
+    line = [prompt(first, "b\nc\nd\n") for first in ("0\n", "1\n", "2\n")]
+    assert transplant(line, prompt("1\nb\nc\nD\n"), Surface(["p.md"])) == (
+        prompt("2\nb\nc\nD\n"),
+        [],
+    )
+
+
+def test_apply_overwrites_no_ignored_file(evolved):
+    evolved.git("init")
+    evolved.write("agent/new.py", "WORD = 'yes'")
+    evolved.agent("from agent.new import WORD\ndef answer(message): return WORD")
+    evolved.evolve("--zicato-candidate=worktree")
+    evolved.write(".gitignore", "/agent/new.py")
+    evolved.write("agent/new.py", "MINE = 1")
+    assert "agent/new.py: you have another file" in evolved.cli("apply", status=1).stdout
+    assert evolved.read("agent/new.py") == "MINE = 1"
+
+
+def test_a_candidate_needs_a_champion(lab):
+    assert "no champion to challenge" in lab.refused("--zicato-candidate=worktree")
+    assert lab.cli_json("status")["epoch"] is None

@@ -187,7 +187,8 @@ def test_tables_as_people_save_them(tmp_path, name, content):
     [
         (b"text,lable\na,b", 'a.csv:1: no column "label". Did you mean "lable"'),
         (b"text,label\na,b\nwell, yes,b", "a.csv:3: 3 cells"),
-        (b'text,label\n"a,b\nc,d', "a.csv:2: .*quotes"),
+        (b'text,label\n"a,b\nc,d', "a.csv:2: .*quote"),
+        (b'text\tlabel\n"a\tx\nsize 5"\tz', "a.csv:2: a quote runs over"),
         (b"text,label\ncaf\xe9,b", "a.csv:2: not UTF-8"),
         (b"text,label,Label\na,b,c", "two columns"),
     ],

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from zicato.errors import ConfigError, suggest
-from zicato.text import MAX_FILE_BYTES, count, json_problem, read_text
+from zicato.text import MAX_FILE_BYTES, count, json_problem, one_line, read_text
 
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN_ROWS = 20
@@ -54,6 +54,8 @@ def _json_rows(text: str, name: str, columns: Sequence[str]) -> Iterator[Row]:
     decoder = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
     between = re.compile(r"[\s,\[\]]*")
     position, line = 0, 1
+    if text.lstrip().startswith("[") and not text.rstrip().endswith("]"):
+        raise ConfigError(f"{name}: the array is never closed, so the file may have been cut off.")
     while (gap := between.match(text, position)) and gap.end() < len(text):
         line += gap[0].count("\n")
         try:
@@ -92,11 +94,16 @@ def _delimited_rows(text: str, name: str, columns: Sequence[str]) -> Iterator[Ro
                     f"{name}:{line}: {count(len(cells), 'cell')} under a header of {len(header)}. "
                     f"Give every column, and quote a cell that contains {separator!r}."
                 )
+            if separator == "\t" and any("\t" in cell and "\n" in cell for cell in cells):
+                raise csv.Error("a quote runs over several rows")
             if filled and cells != header:
                 yield Row(line, {column: cells[at] for column, at in positions.items()})
             line = header_line + reader.line_num
     except csv.Error as error:
-        raise ConfigError(f"{name}:{line}: {error}. Check this row's quotes.") from None
+        raise ConfigError(
+            f"{name}:{line}: {one_line(str(error))}. A cell that starts with a quote must end with "
+            "one, and double those inside."
+        ) from None
 
 
 def _find_header(text: str, columns: Sequence[str]) -> tuple[str, int]:

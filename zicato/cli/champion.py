@@ -26,7 +26,16 @@ def _into_working_tree(
     project: Project, line: list[Snapshot]
 ) -> tuple[Snapshot, Snapshot, list[str]]:
     tree = take_snapshot(project)
-    return tree, *transplant(line, tree, Surface(project.settings.mutable_files))
+    result, conflicts = transplant(line, tree, Surface(project.settings.mutable_files))
+    # A snapshot leaves out what git ignores, and that must not be overwritten.
+    in_the_way = sorted(
+        path for path in result.files.keys() - tree.files.keys() if (project.root / path).exists()
+    )
+    return (
+        tree,
+        result,
+        conflicts + [f"{path}: you have another file of that name" for path in in_the_way],
+    )
 
 
 @click.command()

@@ -66,7 +66,7 @@ class _Unstored:
         pass
 
     def store(self, record: RunRecord, snapshot: Snapshot) -> None:
-        self.grader_files.update(record.grader_imported)
+        self.grader_files.update(record.grader_imported, record.grader_read)
         if record.generation == HEAD and record.passed is False:
             self.misses.setdefault(record.entry, record)
 
@@ -96,6 +96,7 @@ class Gate(Job):
             self.ledger.spending,
             ref=options.ref,
             commit=revision.commit,
+            not_compared=revision.shared,
             contract_changes=list(contract_changes(project, self.contract, revision)),
         )
 
@@ -166,7 +167,7 @@ class Gate(Job):
             for files in self.contract.sources.values()
             for file in files
         }
-        # A helper that a grader imports counts too, unless it is the harness under test.
+        # What a grader imports or reads counts too, unless it is the harness under test.
         helpers = imported - self.host.working_source
         if changed := sorted((named | helpers).intersection(self._revision.changed)):
             self.summary.contract_changes.append(f"Graders changed: {', '.join(changed)}")

@@ -50,6 +50,15 @@ def candidate(checked: Checked, source: str) -> Entrant:
     return Entrant(f"your change: {source} ({revision.commit[:8]})", snapshot, warning)
 
 
+def require_baseline(workspace: Workspace) -> None:
+    """Or the working tree would become the very baseline that it is meant to challenge."""
+    if workspace.current() is None:
+        raise ConfigError(
+            "--zicato-candidate=worktree: there is no champion to challenge yet. Compare with a "
+            "commit by --zicato-gate=HEAD, or run `zicato epoch new NAME` before you edit."
+        )
+
+
 def require_new(entrant: Entrant, epoch: Epoch, known: Sequence[Kin]) -> None:
     """One that is still pending is just being resumed."""
     if twin := next(

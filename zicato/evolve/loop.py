@@ -47,6 +47,8 @@ class Evolve(Job):
 
     def open(self, listener: events.Listener) -> None:
         self._held.enter_context(self.plan.workspace.writing())
+        if self.plan.options.candidate == "worktree":
+            entrants.require_baseline(self.plan.workspace)
         self._epoch = epoch = self.plan.open_epoch(listener)
         champion, options = epoch.config.champion, self.plan.options
         checked, workspace = self.plan.checked, self.plan.workspace

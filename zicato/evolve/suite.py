@@ -23,7 +23,7 @@ from zicato.tournament.gate import rule
 from zicato.tournament.verdict import Rule
 
 # Every Python that the command starts runs this first, so none can import an installed copy.
-_SITECUSTOMIZE = "import runpy\nrunpy.run_path({finder!r})['install']({claims!r})\n"
+_SITECUSTOMIZE = "import runpy\nrunpy.run_path({finder!r})['install'](*{arguments!r})\n"
 
 
 def suite_rule(host: Host, candidate: Snapshot, scoring: Scoring) -> Rule:
@@ -40,7 +40,10 @@ def suite_rule(host: Host, candidate: Snapshot, scoring: Scoring) -> Rule:
         claims = view.claims(candidate.files, folder, search_path)
         finder = str(Path(wire.__file__).with_name("finder.py"))
         Path(name, "sitecustomize.py").write_text(
-            _SITECUSTOMIZE.format(finder=finder, claims=claims), "utf-8"
+            _SITECUSTOMIZE.format(
+                finder=finder, arguments=(claims, str(project.root), str(folder))
+            ),
+            "utf-8",
         )
         environment = {k: v for k, v in os.environ.items() if not k.startswith("PYTEST_")} | {
             "PATH": os.pathsep.join([os.path.dirname(sys.executable), os.environ.get("PATH", "")]),

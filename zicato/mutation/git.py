@@ -13,7 +13,7 @@ from pathlib import Path
 
 from zicato.contract.settings import PYPROJECT, Project
 from zicato.errors import ConfigError
-from zicato.mutation.snapshot import Snapshot, mutable_source, read_files, source_paths
+from zicato.mutation.snapshot import Snapshot, in_scope, mutable_source, read_files, source_paths
 from zicato.text import last_line
 
 _SYMLINK, _SUBMODULE = "120000", "160000"
@@ -27,6 +27,8 @@ class Revision:
     """The whole project. A data file that is the same in the working tree is left to a link."""
     changed: list[str]
     """The files that the working tree has changed, added or removed since."""
+    shared: list[str]
+    """What may differ too, but is the working tree's on both sides."""
 
 
 def whole_project(project: Project) -> Snapshot:
@@ -79,10 +81,29 @@ def read_revision(project: Project, ref: str, outputs: Collection[Path] = ()) ->
         tree = Path(folder, "tree", prefix)
         links = {path: os.readlink(tree / path) for path in wanted if (tree / path).is_symlink()}
         files = {path: (tree / path).read_bytes() for path in wanted - links.keys()}
-    return Revision(commit, Snapshot(files, tuple(sorted(added)), links), sorted(differing | added))
+    shared = [path for path in differing if modes[path] == _SUBMODULE]
+    outside = ["diff", "--name-only", "--no-relative", "-z", commit, "HEAD", "--", ":/", ":!."]
+    shared += _git(root, *outside).split("\0")[:-1] if prefix else []
+    shared += [
+        path
+        for path in _paths(root, "ls-files", "--others", "--exclude-standard")
+        if path not in added
+        and "__pycache__" not in path
+        and in_scope(path, settings.mutable_trees, ())
+    ]
+    return Revision(
+        commit,
+        Snapshot(files, tuple(sorted(added)), links),
+        sorted(differing | added),
+        sorted(shared),
+    )
 
 
 def _resolve(root: Path, ref: str) -> str:
+    if not ref or ".." in ref:
+        raise ConfigError(
+            f'"{ref}" is not one commit. Give a branch, a tag or a hash, such as main.'
+        )
     shallow = _git(root, "rev-parse", "--is-shallow-repository").strip() == "true"
     try:
         return _git(root, "rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}").strip()

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from zicato.mutation.diff import changed_lines, changed_paths
+from zicato.mutation.diff import changed_paths
 from zicato.mutation.patches import splice, strayed, syntax_error
 from zicato.mutation.point import Point
 from zicato.mutation.snapshot import Snapshot
@@ -57,10 +57,10 @@ def transplant(line: Sequence[Snapshot], tree: Snapshot, surface: Surface) -> Tr
         files[point.path] = splice(files[point.path].decode(), point, content)
 
     for path in sorted(paths - by_point):
-        ours = _only(Snapshot(files), path)
-        base = min(line, key=lambda step: changed_lines(_plain(_only(step, path)), _plain(ours)))
-        versions = [side.files.get(path) for side in (ours, base, champion)]
-        if (merged := _merge(*versions)) is None:
+        ours, versions = files.get(path), [step.files.get(path) for step in line]
+        # The latest step whose change the file already has.
+        taken = (v for v in reversed(versions) if _merge(ours, versions[0], v) == (ours or b""))
+        if (merged := _merge(ours, next(taken), versions[-1])) is None:
             points = [
                 p
                 for p in history[-1].values()
@@ -85,10 +85,6 @@ def _only(snapshot: Snapshot, path: str) -> Snapshot:
     return Snapshot({path: snapshot.files[path]} if path in snapshot.files else {})
 
 
-def _plain(snapshot: Snapshot) -> Snapshot:
-    return Snapshot({path: data.replace(b"\r\n", b"\n") for path, data in snapshot.files.items()})
-
-
 def _inside(inner: Point, outer: Point) -> bool:
     within = outer.extent[0] <= inner.extent[0] and inner.extent[1] <= outer.extent[1]
     return inner is not outer and inner.path == outer.path and within
@@ -96,7 +92,9 @@ def _inside(inner: Point, outer: Point) -> bool:
 
 def _merge(ours: bytes | None, base: bytes | None, theirs: bytes | None) -> bytes | None:
     """Line by line, with our line ends. A missing file is empty, and None is a conflict."""
-    mine, old, new = ((side or b"").replace(b"\r\n", b"\n") for side in (ours, base, theirs))
+    sides = [side or b"" for side in (ours, base, theirs)]
+    mixed = 0 < sides[0].count(b"\r\n") < sides[0].count(b"\n")
+    mine, old, new = sides if mixed else (side.replace(b"\r\n", b"\n") for side in sides)
     if new in (mine, old):
         return ours or b""
     merged = new
@@ -111,4 +109,8 @@ def _merge(ours: bytes | None, base: bytes | None, theirs: bytes | None) -> byte
         if done.returncode:
             return None
         merged = done.stdout
-    return merged.replace(b"\n", b"\r\n") if b"\r\n" in (ours or theirs or b"") else merged
+    return (
+        merged.replace(b"\n", b"\r\n")
+        if not mixed and b"\r\n" in (ours or theirs or b"")
+        else merged
+    )

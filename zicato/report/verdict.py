@@ -16,6 +16,7 @@ from zicato.report.text import Line
 from zicato.running.record import RunRecord
 from zicato.text import one_line
 from zicato.tournament.comparison import Comparison
+from zicato.tournament.verdict import name_some
 
 EXAMPLES_SHOWN = 20
 
@@ -24,7 +25,7 @@ _WORDS = {
     "worse": "worse than {}",
     "no_regression_shown": "no regression shown against {}",
     "unchanged": "unchanged since {}",
-    "undecided": "undecided against {}",
+    "undecided": "no verdict against {}",
 }
 
 
@@ -33,6 +34,7 @@ class GateSummary(Summary):
     ref: str
     commit: str
     contract_changes: list[str]
+    not_compared: list[str]
     selection: str = ""
     verdict: str = "undecided"
     comparison: Comparison | None = None
@@ -45,14 +47,20 @@ class GateSummary(Summary):
 
     @property
     def headline(self) -> str:
-        outcome = {0: "passed", 1: "blocked"}.get(self.exit_status, "no verdict")
+        outcome = {0: "passed", 1: "blocked"}.get(self.exit_status, "stopped")
         unmet = self.exit_status == 1 and self.verdict != "worse"
         found = _WORDS[self.verdict].format(self.base)
         return f"{outcome}: {found}" + ", and an improvement is required" * unmet
 
     @property
     def cautions(self) -> list[str]:
-        return [*self.contract_changes, *filter(None, [self.selection])]
+        shared = "Not compared (outside the project, untracked or a submodule): "
+        shared += name_some(self.not_compared)
+        return [
+            *self.contract_changes,
+            *filter(None, [self.selection]),
+            *[shared] * bool(self.not_compared),
+        ]
 
     @property
     def facts(self) -> list[str]:
@@ -75,6 +83,7 @@ class GateSummary(Summary):
             "broken_entries": result.broken_entries if result else [],
             "gain": result and asdict(result.gain),
             "contract_changes": self.contract_changes,
+            "not_compared": self.not_compared,
             "selection": self.selection or None,
             **super().as_json(),
         }

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import os
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -21,6 +22,8 @@ class GraderProgram:
         self, specs: Sequence[str], modules: Sequence[str], model: str | None, patience: float
     ) -> None:
         self._imports = Imports(os.getcwd())
+        self._root, self._read = os.getcwd() + os.sep, set[str]()
+        sys.addaudithook(self._note_reading)
         self._callables = {spec: importing.load(spec) for spec in specs}
         self._backend = load_backend(model) if model else None
         self._patience = patience
@@ -40,7 +43,19 @@ class GraderProgram:
                 answer = {"type": "error", "error": str(error)}
             except Exception as error:
                 answer = failure(error)
-            link.send({**answer, "imported": self._imported + self._imports.news()})
+            imported = self._imported + self._imports.news()
+            link.send({**answer, "imported": imported, "read": sorted(self._read)})
+
+    def _note_reading(self, event: str, arguments: tuple[Any, ...]) -> None:
+        """So that the CI gate can name a changed file of right answers."""
+        if event == "open" and isinstance(arguments[0], str | os.PathLike):
+            path = os.path.abspath(arguments[0])
+            if (
+                path.startswith(self._root)
+                and not path.endswith((".py", ".pyc"))
+                and "site-packages" not in path
+            ):
+                self._read.add(path.removeprefix(self._root))
 
     @property
     def _model(self) -> Model:

@@ -72,8 +72,10 @@ class Grading(contextlib.ExitStack):
             process = self.enter_context(server.fork())
             self._dialogue = Dialogue(process, self._record.grader_usage, self.imported)
         try:
-            return self._dialogue.ask(job, seconds)["value"]
+            answer = self._dialogue.ask(job, seconds)
         except Failed:
             self.close()  # it may be hung, so the next job gets a new process
             self._dialogue = None
             raise
+        self._record.grader_read = answer["read"]
+        return answer["value"]

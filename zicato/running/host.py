@@ -62,7 +62,16 @@ class Host:
         folder, sys_path, claims = self._layout(snapshot)
         if python:  # it brings its own packages
             sys_path = [entry for entry in sys_path if view.in_project(Path(entry), folder)]
-        recipe = Recipe(program, arguments, str(folder), sys_path, claims, import_seconds, python)
+        recipe = Recipe(
+            program,
+            arguments,
+            str(folder),
+            str(self.project.root),
+            sys_path,
+            claims,
+            import_seconds,
+            python,
+        )
         key = (program, snapshot, digest([arguments, python]))
         if (held := self._servers.get(key)) is None or held.environment != environment:
             if held:

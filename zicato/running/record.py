@@ -134,6 +134,7 @@ class RunRecord(Data):
     imported: list[str] = Field(default_factory=list)
     """The project's files that the harness imported."""
     grader_imported: list[str] = Field(default_factory=list)
+    grader_read: list[str] = Field(default_factory=list)
 
     @classmethod
     def of(cls, order: Order, status: Status, error: str = "") -> RunRecord:

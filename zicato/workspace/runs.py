@@ -11,7 +11,7 @@ from zicato.running.record import RunRecord
 from zicato.tournament.arena import Unit
 from zicato.workspace.files import read_record, stamped, write_text
 
-UNSTORED = {"imported", "grader_imported", "retry", "retry_after"}
+UNSTORED = {"imported", "grader_imported", "grader_read", "retry", "retry_after"}
 
 
 class Runs:

@@ -32,6 +32,7 @@ class Recipe(NamedTuple):
     arguments: dict[str, Any]
     folder: str
     """The working directory, which stands for the project's."""
+    root: str
     sys_path: Sequence[str]
     claims: dict[str, str]
     import_seconds: float

@@ -35,7 +35,12 @@ def main() -> None:
     importing.load(recipe.program)  # our own modules, before the project can shadow theirs
     os.chdir(recipe.folder)
     sys.path[:] = [*recipe.sys_path, *(sys.path if recipe.python else [])]
-    finder.install(recipe.claims)
+    finder.install(recipe.claims, recipe.root, recipe.folder)
+    # For a harness that starts another Python, which would find an installed copy.
+    ours = [p for p in recipe.sys_path if p.startswith(recipe.folder) and "site-packages" not in p]
+    inherited = os.environ.get("PYTHONPATH", "").split(os.pathsep)
+    folders = dict.fromkeys(filter(None, [*ours, *recipe.claims.values(), *inherited]))
+    os.environ["PYTHONPATH"] = os.pathsep.join(folders)
     reaping.adopt_orphans()
 
     (reports, report), (printed, output) = os.pipe(), os.pipe()
