@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from zicato import importing
 from zicato.errors import InfrastructureError, describe
+from zicato.llm.chat import Chat, Reply
 from zicato.llm.outages import Backoff, as_http_outage, as_outage
-from zicato.llm.providers import Provider, Reply, provider_of
+from zicato.llm.providers import Provider, provider_of
 
 if TYPE_CHECKING:
     import asyncio
@@ -36,30 +37,41 @@ class Meter(Protocol):
         """The model is gone for good. Whatever the caller does next must not be scored."""
 
 
-def load_backend(spec: str) -> Callable[..., Any]:
+def estimate(characters: int) -> int:
+    return math.ceil(characters / CHARACTERS_PER_TOKEN)
+
+
+Backend = Provider | Callable[..., Any]
+
+
+def load_backend(spec: str) -> Backend:
     return Provider(spec) if provider_of(spec) else importing.load(spec)
 
 
 class Model:
-    def __init__(self, backend: Callable[..., Any], patience: float, meter: Meter) -> None:
+    def __init__(self, backend: Backend, patience: float, meter: Meter) -> None:
         self._backend, self._patience, self._meter = backend, patience, meter
         self._loop: asyncio.AbstractEventLoop | None = None
         self._lock = threading.Lock()
 
     def call(self, system: str, user: str, model: str = "") -> str:
+        return self.chat(Chat(system, user), model).text
+
+    def chat(self, chat: Chat, model: str = "") -> Reply:
+        """Only a built-in provider can use tools and a schema. A callable gets the two texts."""
         backoff = Backoff(self._patience)
         while True:
             started, reported = time.monotonic(), list[bool]()
             reported_usage.set(reported)
             try:
-                reply = self._backend(system, user, model)
+                reply = self._send(chat, model)
                 if isinstance(reply, Awaitable):
                     reply = self._wait_for(reply)
-                return self._count(system + user, reply, bool(reported))
+                return self._count(chat, reply, bool(reported))
             except Exception as error:
                 time.sleep(self._delay(error, model, backoff, started))
 
-    async def acall(self, system: str, user: str, model: str = "") -> str:
+    async def achat(self, chat: Chat, model: str = "") -> Reply:
         import asyncio
         import inspect
 
@@ -69,14 +81,19 @@ class Model:
             reported_usage.set(reported)
             try:
                 if inspect.iscoroutinefunction(self._backend):
-                    reply = self._backend(system, user, model)
+                    reply = self._send(chat, model)
                 else:
-                    reply = await asyncio.to_thread(self._backend, system, user, model)
+                    reply = await asyncio.to_thread(self._send, chat, model)
                 if isinstance(reply, Awaitable):
                     reply = await reply
-                return self._count(system + user, reply, bool(reported))
+                return self._count(chat, reply, bool(reported))
             except Exception as error:
                 await asyncio.sleep(self._delay(error, model, backoff, started))
+
+    def _send(self, chat: Chat, model: str) -> object:
+        if isinstance(self._backend, Provider):
+            return self._backend.chat(chat, model)
+        return self._backend(chat.system, chat.as_text, model)
 
     def _wait_for(self, reply: Awaitable[Any]) -> Any:
         """On one loop of our own: the caller may be inside a loop, and clients outlive a call."""
@@ -91,16 +108,17 @@ class Model:
                 threading.Thread(target=self._loop.run_forever, daemon=True).start()
         return asyncio.run_coroutine_threadsafe(wait(), self._loop).result()
 
-    def _count(self, prompt: str, reply: object, reported: bool) -> str:
-        if not isinstance(reply, Reply | str):
-            raise TypeError(f"a call_llm must return text, and this gave a {type(reply).__name__}")
-        text, spent_in, spent_out = Reply(reply) if isinstance(reply, str) else reply
+    def _count(self, chat: Chat, answer: object, reported: bool) -> Reply:
+        if not isinstance(answer, Reply | str):
+            raise TypeError(f"a call_llm must return text, and this gave a {type(answer).__name__}")
+        reply = Reply(answer) if isinstance(answer, str) else answer
         if not reported:
+            written = len(reply.text) + sum(len(call.arguments) for call in reply.calls)
             self._meter.usage(
-                math.ceil(len(prompt) / CHARACTERS_PER_TOKEN) if spent_in is None else spent_in,
-                math.ceil(len(text) / CHARACTERS_PER_TOKEN) if spent_out is None else spent_out,
+                estimate(chat.characters) if reply.input_tokens is None else reply.input_tokens,
+                estimate(written) if reply.output_tokens is None else reply.output_tokens,
             )
-        return text
+        return reply
 
     def _delay(self, error: Exception, model: str, backoff: Backoff, started: float) -> float:
         """Seconds until the next attempt. Raises if there will be none."""

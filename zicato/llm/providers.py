@@ -3,20 +3,17 @@
 from __future__ import annotations
 
 import importlib
+import json
 import os
 import re
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 from zicato.errors import InfrastructureError
+from zicato.llm.chat import Chat, Json, Reply, ToolCall
 
 ANTHROPIC_MAX_TOKENS = 4096  # the API has no default
-
-
-class Reply(NamedTuple):
-    text: str
-    input_tokens: int | None = None
-    output_tokens: int | None = None
+ANTHROPIC_MAX_PROPOSAL_TOKENS = 8192  # the most that the SDK allows every model without streaming
 
 
 def provider_of(spec: str) -> str | None:
@@ -49,27 +46,77 @@ class Provider:
             options["api_key"] = "none"  # local servers need no key, but the SDK needs one
         return self._sdk.OpenAI(**options)
 
-    def __call__(self, system: str, user: str, model: str) -> Reply:
-        messages = [{"role": "user", "content": user}]
-        if self.name == "anthropic":
-            reply = self._client.messages.create(
-                model=model or self.model,
-                max_tokens=ANTHROPIC_MAX_TOKENS,
-                messages=messages,
-                **({"system": system} if system else {}),
-            )
-            text = "".join(block.text for block in reply.content if block.type == "text")
-            cached = ("cache_creation_input_tokens", "cache_read_input_tokens")
-            extra = sum(getattr(reply.usage, name, None) or 0 for name in cached)
-            return Reply(text, reply.usage.input_tokens + extra, reply.usage.output_tokens)
-        if system:
-            messages.insert(0, {"role": "system", "content": system})
-        reply = self._client.chat.completions.create(model=model or self.model, messages=messages)
-        if not getattr(reply, "choices", None):  # gateways report a provider's error with a 200
-            raise InfrastructureError(
-                f"the server sent no answer: {getattr(reply, 'error', reply)}"
-            )
-        text = reply.choices[0].message.content or ""
-        if reply.usage is None:
-            return Reply(text)
-        return Reply(text, reply.usage.prompt_tokens, reply.usage.completion_tokens)
+    def chat(self, chat: Chat, model: str = "") -> Reply:
+        ask = _ask_anthropic if self.name == "anthropic" else _ask_openai
+        return ask(self._client, model or self.model, chat)
+
+
+def _ask_anthropic(client: Any, model: str, chat: Chat) -> Reply:
+    messages: list[Any] = chat.opening
+    for said, results in chat.steps:
+        answers = [
+            {"type": "tool_result", "tool_use_id": call.id, "content": result}
+            for call, result in zip(said.calls, results, strict=True)
+        ]
+        messages += [said.message, {"role": "user", "content": answers}]
+    long = chat.tools or chat.schema
+    options: Json = {"max_tokens": ANTHROPIC_MAX_PROPOSAL_TOKENS if long else ANTHROPIC_MAX_TOKENS}
+    if chat.system:
+        options["system"] = chat.system
+    if chat.tools:
+        options["tools"] = [
+            {"name": t.name, "description": t.description, "input_schema": t.parameters}
+            for t in chat.tools
+        ]
+    if chat.schema:  # through extra_body, which older releases of the SDK take too
+        output = {"format": {"type": "json_schema", "schema": chat.schema}}
+        options["extra_body"] = {"output_config": output}
+    reply = client.messages.create(model=model, messages=messages, **options)
+    cached = ("cache_creation_input_tokens", "cache_read_input_tokens")
+    extra = sum(getattr(reply.usage, name, None) or 0 for name in cached)
+    uses = [block for block in reply.content if block.type == "tool_use"]
+    return Reply(
+        "".join(block.text for block in reply.content if block.type == "text"),
+        reply.usage.input_tokens + extra,
+        reply.usage.output_tokens,
+        [ToolCall(use.id, use.name, json.dumps(use.input, ensure_ascii=False)) for use in uses],
+        {"role": "assistant", "content": [_plain(b) for b in reply.content]} if uses else None,
+        reply.stop_reason == "max_tokens",
+    )
+
+
+def _ask_openai(client: Any, model: str, chat: Chat) -> Reply:
+    messages: list[Any] = [{"role": "system", "content": chat.system}] if chat.system else []
+    messages += chat.opening
+    for said, results in chat.steps:
+        messages.append(said.message)
+        messages += [
+            {"role": "tool", "tool_call_id": call.id, "content": result}
+            for call, result in zip(said.calls, results, strict=True)
+        ]
+    options: Json = {}
+    if chat.tools:
+        options["tools"] = [{"type": "function", "function": t._asdict()} for t in chat.tools]
+    if chat.schema:
+        schema = {"name": "reply", "schema": chat.schema, "strict": True}
+        options["response_format"] = {"type": "json_schema", "json_schema": schema}
+    reply = client.chat.completions.create(model=model, messages=messages, **options)
+    if not getattr(reply, "choices", None):  # gateways report a provider's error with a 200
+        raise InfrastructureError(f"the server sent no answer: {getattr(reply, 'error', reply)}")
+    message = reply.choices[0].message
+    calls = [
+        ToolCall(call.id, call.function.name, call.function.arguments)
+        for call in message.tool_calls or ()
+    ]
+    return Reply(
+        message.content or "",
+        reply.usage and reply.usage.prompt_tokens,
+        reply.usage and reply.usage.completion_tokens,
+        calls,
+        _plain(message) if calls else None,
+        reply.choices[0].finish_reason == "length",
+    )
+
+
+def _plain(part: Any) -> Any:
+    return part.to_dict(mode="json", exclude_none=True, warnings=False)

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from zicato.llm.chat import Chat
 from zicato.llm.model import Model, reported_usage
 from zicato.running.isolation.program import LinkMeter
 from zicato.running.isolation.wire import Link, Message
@@ -48,12 +50,19 @@ class RunContext:
         path.mkdir(exist_ok=True)
         return path
 
-    def call_llm(self, system: str, user: str, model: str = "") -> str:
-        """Call the harness model. Outages are waited out, at no cost to the entry's budget."""
-        return self._harness_model().call(system, user, model)
+    def call_llm(
+        self, system: str, user: str, model: str = "", *, history: Sequence[Mapping[str, str]] = ()
+    ) -> str:
+        """Call the harness model. Outages are waited out, at no cost to the entry's budget.
 
-    async def acall_llm(self, system: str, user: str, model: str = "") -> str:
-        return await self._harness_model().acall(system, user, model)
+        `history` holds the messages before `user`, such as `ctx.history` or few-shot examples.
+        """
+        return self._harness_model().chat(Chat(system, user, history=history), model).text
+
+    async def acall_llm(
+        self, system: str, user: str, model: str = "", *, history: Sequence[Mapping[str, str]] = ()
+    ) -> str:
+        return (await self._harness_model().achat(Chat(system, user, history=history), model)).text
 
     def usage(self, input_tokens: int, output_tokens: int) -> None:
         """Count one model call that was made with a client of your own."""
