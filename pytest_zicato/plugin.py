@@ -36,7 +36,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     flag("evolve", "propose changes, duel them, and promote what is really better")
     option("rounds", "N", "rounds to play (default: 1; with a cap, until the cap)", type=whole)
     option("mode", "fast|full", "reuse stored runs (the default), or not", choices=["fast", "full"])
-    option("proposer", "SPEC", "search, or pkg.module:callable")
+    option("proposer", "SPEC", "search, llm, a folder, pkg.module:callable or command:ARGV")
     option("candidate", "worktree|REF", "enter a change of your own as a challenger")
     flag("rebase", "start a new epoch from the working tree; the champion enters as a challenger")
     option("epoch", "ID", "go on in this epoch, under its frozen contract")

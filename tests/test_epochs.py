@@ -9,6 +9,7 @@ from lab import AGENT, entry, questions
 
 from zicato.contract import identity
 from zicato.contract.loading import Texts, load_contract
+from zicato.contract.proposer import load_proposer
 from zicato.contract.settings import Project, Settings
 from zicato.hashing import digest
 
@@ -18,7 +19,9 @@ BOARD = [entry("a", "x", tags=["t", "u"], weight=0.3), entry("b", "y"), {"id": "
 def contract_hash(root, board=BOARD, brief="Be kind.", scoring=None, trees=("a", "b")):
     project = Project(root, Settings(entrypoint="a:b", mutable_trees=list(trees)))
     texts = Texts("\n".join(map(json.dumps, board)), brief, json.dumps(scoring or {}))
-    return digest(identity.components(project, load_contract(project, texts, None)))
+    return digest(
+        identity.components(project, load_contract(project, texts, None), load_proposer(project))
+    )
 
 
 def test_pinned_hashes(tmp_path):

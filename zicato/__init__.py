@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from zicato.errors import InfrastructureError
     from zicato.mutation.point import Point
+    from zicato.proposing.context import ProposerContext
     from zicato.proposing.request import Feedback, PastExperiment, ProposalRequest
     from zicato.running.context import RunContext, current_run
     from zicato.running.result import RunResult, Violation
@@ -18,6 +19,7 @@ __all__ = [
     "PastExperiment",
     "Point",
     "ProposalRequest",
+    "ProposerContext",
     "RunContext",
     "RunResult",
     "Violation",
@@ -31,6 +33,7 @@ _HOMES = {
     "PastExperiment": "proposing.request",
     "Point": "mutation.point",
     "ProposalRequest": "proposing.request",
+    "ProposerContext": "proposing.context",
     "RunContext": "running.context",
     "RunResult": "running.result",
     "Violation": "running.result",

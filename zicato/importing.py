@@ -4,9 +4,15 @@ from __future__ import annotations
 
 import functools
 import importlib
+import importlib.util
 import re
+import sys
 from collections.abc import Callable
-from typing import Any
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from pathlib import Path
 
 _DOTTED = r"[^\W\d]\w*(?:\.[^\W\d]\w*)*"
 
@@ -26,3 +32,15 @@ def load(spec: str) -> Callable[..., Any]:
     if not callable(found):
         raise TypeError(f"{spec} is a {type(found).__name__}, which cannot be called")
     return found
+
+
+def load_file(path: Path) -> ModuleType:
+    """Under a name of ours, and with its folder last on the path, so that it shadows nothing."""
+    if str(path.parent) not in sys.path:
+        sys.path.append(str(path.parent))
+    spec = importlib.util.spec_from_file_location(f"zicato_user_{path.stem}", path)
+    assert spec is not None
+    assert spec.loader is not None
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module

@@ -67,6 +67,9 @@ class Redactor:
     def holds_secret(self, text: str) -> bool:
         return any(len(s) >= SHORTEST_REAL_KEY and s in text for s in self._secrets)
 
+    def looks_secret(self, text: str) -> bool:
+        return self.holds_secret(text) or _LOOKS_SECRET.search(text) is not None
+
     def _text(self, text: str) -> str:
         for secret in self._secrets:
             text = text.replace(secret, "[redacted]")

@@ -105,10 +105,20 @@ def shorten(text: str, limit: int) -> str:
     return f"{text[:half]} [... {len(text) - 2 * half:,} characters left out ...] {text[-half:]}"
 
 
+def holds_a_gap(text: str) -> bool:
+    """Whether it has what `shorten` leaves."""
+    return re.search(r"\[\.\.\. [\d,]+ characters left out \.\.\.]", text) is not None
+
+
 def one_line(text: str, limit: int = 200) -> str:
     """Users' text made safe for a line of a terminal or a table."""
     line = "".join(c if c.isprintable() else "?" for c in " ".join(text[: limit * 4].split()))
     return line if len(line) <= limit else line[: limit - 3] + "..."
+
+
+def fold(text: str) -> str:
+    """Just the words, so that case, spacing and punctuation make no difference."""
+    return " ".join(re.findall(r"[^\W_]+", text.casefold()))
 
 
 def last_line(text: str) -> str:

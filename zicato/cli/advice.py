@@ -98,6 +98,7 @@ def _cost(
     from zicato.evolve.plan import EvolveOptions, Plan
     from zicato.tournament.comparison import comparison_cost
 
+    calls: tuple[int, int] | None = (0, 0)
     if gate:
         contract = load_contract(project, read_texts(project), None)
         slices, gain_runs = whole_board(contract, list(contract.board.by_id)), 0
@@ -113,6 +114,8 @@ def _cost(
             *(line.text for line in text.cost_warnings(estimate, max_runs)),
             "Least: no challenger is any good.",
         ]
+        if any((calls := plan.proposer_calls(estimate.slots)) or ()):
+            notes.insert(0, "The proposer makes {:,} to {:,} model calls.".format(*calls or ()))
     rows = [(term.term, f"{term.min_runs:,}", f"{term.max_runs:,}") for term in estimate.breakdown]
     rows.append(
         (
@@ -123,6 +126,6 @@ def _cost(
     )
     table = text.table(["runs for", "least", "most"], rows, output.width)
     output.show(
-        {**asdict(estimate), "gain_runs": gain_runs},
+        {**asdict(estimate), "gain_runs": gain_runs, "proposer_calls": calls},
         [*table, "", *notes, "Most: every test goes on as long as it can."],
     )

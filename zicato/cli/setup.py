@@ -44,7 +44,11 @@ def _settings_options(command: F) -> F:
             multiple=True,
             help="What may change.",
         ),
-        click.option("--proposer", metavar="SPEC", help="search, or pkg.module:callable."),
+        click.option(
+            "--proposer",
+            metavar="SPEC",
+            help="search, llm, a folder, pkg.module:callable or command:ARGV.",
+        ),
         click.option("--harness-call-llm", metavar="SPEC", help="The model behind ctx.call_llm."),
         click.option("--auxiliary-call-llm", metavar="SPEC", help="The model that grades."),
         workspace_option,

@@ -112,6 +112,16 @@ class Entry(Strict):
         return [turn.user for turn in self.turns or []][: self.max_turns]
 
     @property
+    def said(self) -> list[str]:
+        """The text of the task."""
+        return [self.user_persona.goal] if self.user_persona else self.script
+
+    @property
+    def answers(self) -> list[str]:
+        """The right answers that are given literally."""
+        return [e.spec for e in self.expectations if e.kind in ("equals", "expected_text")]
+
+    @property
     def needs_model(self) -> bool:
         """Whether the auxiliary model plays the user or grades."""
         return (

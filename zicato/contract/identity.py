@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from zicato.contract.board import Entry
-from zicato.contract.loading import Contract, source_files
+from zicato.contract.loading import Contract
+from zicato.contract.proposer import ProposerSpec
 from zicato.contract.scoring import Scoring
 from zicato.contract.settings import Project
 from zicato.hashing import digest
@@ -19,17 +20,13 @@ from zicato.hashing import digest
 SIGNIFICANT_DIGITS = 12
 
 
-def components(project: Project, contract: Contract) -> dict[str, str]:
+def components(project: Project, contract: Contract, proposer: ProposerSpec) -> dict[str, str]:
     """A hash for each of the five components. `digest` of the result is the contract hash."""
     settings, board = project.settings, contract.board
 
     def sources(specs: Iterable[str]) -> dict[str, list[str]]:
         return {spec: _sources(contract.sources[spec]) for spec in set(specs)}
 
-    proposer: list[Any] = ["search"]
-    if settings.proposer not in ("auto", "search"):
-        files = source_files(project, settings.proposer, project.where("proposer"))
-        proposer = [settings.proposer, _sources(files)]
     parts = {
         "board": {
             "entries": {entry.id: canonical_entry(entry) for entry in board.entries},
@@ -44,9 +41,16 @@ def components(project: Project, contract: Contract) -> dict[str, str]:
             "mutable_trees": sorted(set(settings.mutable_trees)),
             "mutable_files": sorted(set(settings.mutable_files)),
         },
-        "proposer": proposer,
+        "proposer": _proposer(proposer),
     }
     return {name: digest(part) for name, part in parts.items()}
+
+
+def _proposer(spec: ProposerSpec) -> list[Any]:
+    if spec.kind in ("skills", "agent"):  # by what it holds, so that the folder may be renamed
+        skills = {title: canonical_text(text) for title, text in spec.skills.items()}
+        return [spec.kind, skills, _sources(spec.files)]
+    return [spec.name] if spec.kind in ("search", "llm") else [spec.name, _sources(spec.files)]
 
 
 def canonical_entry(entry: Entry) -> Any:

@@ -120,11 +120,15 @@ def _unknown_ids(scoring: Scoring, board: Board) -> Iterator[str]:
                 yield f'board_ids: no entry "{name}". {suggest(name, board.by_id)}'
 
 
-def source_files(project: Project, spec: str, where: str) -> list[Path]:
-    """Import a callable from the working tree, and give the files that name and define it."""
+def make_importable(project: Project) -> None:
     for folder in (project.root / "src", project.root):
         if folder.is_dir() and str(folder) not in sys.path:
             sys.path.insert(0, str(folder))
+
+
+def source_files(project: Project, spec: str, where: str) -> list[Path]:
+    """Import a callable from the working tree, and give the files that name and define it."""
+    make_importable(project)
     try:
         found = importing.load(spec)
     except (Exception, SystemExit) as error:

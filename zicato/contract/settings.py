@@ -12,7 +12,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field, ValidationError
 
-from zicato.contract.validation import NonNegative, Spec, Strict, Text, explain, line_of
+from zicato.contract.validation import NonNegative, Positive, Spec, Strict, Text, explain, line_of
 from zicato.errors import ConfigError
 from zicato.importing import is_spec
 from zicato.text import read_text
@@ -41,12 +41,6 @@ def _model(text: str) -> str:
     return text
 
 
-def _proposer(text: str) -> str:
-    if text not in ("auto", "search") and not is_spec(text):
-        raise ValueError(f'"{text}" is not a proposer. Write "search" or "pkg.module:callable".')
-    return text
-
-
 ProjectPath = Annotated[Text, AfterValidator(_inside_project)]
 ModelSpec = Annotated[str, AfterValidator(_model)]
 
@@ -59,7 +53,8 @@ class Settings(Strict):
     brief: Text = "brief.md"
     scoring: Text = "scoring.json"
     workspace: Text = ".zicato"
-    proposer: Annotated[str, AfterValidator(_proposer)] = "auto"
+    proposer: Text = "auto"
+    proposer_timeout_seconds: Positive = 600
     harness_call_llm: ModelSpec | None = None
     auxiliary_call_llm: ModelSpec | None = None
     harness_setup: Spec | None = None

@@ -77,9 +77,17 @@ class Cache:
                 sorted({*state.mutable_imported, *mutable}),
                 True,
             )
+        graded_with = {*record.grader_imported, *record.grader_read} & snapshot.files.keys()
+        if not graded_with.issubset(state.mutable_for_grading):
+            state.mutable_for_grading = sorted({*state.mutable_for_grading, *graded_with})
+            self._unsaved = True
         self._watch_variables(record, snapshot)
         self.save()
         self.runs.write(record)
+
+    def used_by_graders(self) -> set[str]:
+        """Mutable files that graders imported or read, and that are no module of the harness."""
+        return set(self._state.mutable_for_grading) - set(self._state.mutable_imported)
 
     def close_round(self, promoted: bool) -> None:
         self.allocator.close_round(promoted)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from zicato.contract import identity
 from zicato.contract.brief import forbidden_ids
 from zicato.contract.loading import Texts, load_contract
+from zicato.contract.proposer import load_proposer, shares_the_harness_model
 from zicato.contract.settings import Project
 from zicato.errors import ConfigError, suggest
 from zicato.evolve.epochs import Live
@@ -16,9 +17,9 @@ from zicato.mutation.pools import Pool, load_pool
 from zicato.mutation.snapshot import Snapshot, take_snapshot
 from zicato.mutation.surface import Surface
 from zicato.proposing.search import can_search
-from zicato.redaction import SHORTEST_REAL_KEY, secrets
+from zicato.redaction import SHORTEST_REAL_KEY, Redactor, secrets
 from zicato.running.callables import callable_problems
-from zicato.text import count
+from zicato.text import count, fold
 from zicato.tournament.holdout import choose_holdout
 
 
@@ -47,6 +48,10 @@ def check_project(project: Project, texts: Texts, structures: Collection[str]) -
         contract = load_contract(project, texts, structures)
     except ConfigError as error:
         problems += error.problems
+    try:
+        proposer = load_proposer(project)
+    except ConfigError as error:
+        problems += error.problems
     problems += _keys_in_files(project, texts, tree)
     if problems:
         raise ConfigError(*problems)
@@ -71,9 +76,13 @@ def check_project(project: Project, texts: Texts, structures: Collection[str]) -
         for point in points.values()
         if point.path in surface.grader_files
     ]
-    return Checked(
-        Live(project, contract, identity.components(project, contract), tree), surface, warnings
-    )
+    if shares_the_harness_model(project, proposer):
+        warnings.append(
+            f"{project.where('proposer')}: it uses the harness's own model, and so shares its "
+            "blind spots. A different, stronger model proposes better."
+        )
+    components = identity.components(project, contract, proposer)
+    return Checked(Live(project, contract, proposer, components, tree), surface, warnings)
 
 
 def require_points(checked: Checked, snapshot: Snapshot) -> None:
@@ -85,13 +94,11 @@ def require_points(checked: Checked, snapshot: Snapshot) -> None:
             f"{project.where('mutable_trees')}: no mutation point may be patched. Put "
             '# zicato:mutable id="prompt" above a string, and check with `zicato mutations`.'
         )
-    if project.settings.proposer in ("auto", "search") and not any(
-        map(can_search, points.values())
-    ):
+    if checked.live.proposer.kind == "search" and not any(map(can_search, points.values())):
         raise ConfigError(
             f"{next(iter(points.values())).where}: the search proposer cannot change this or any "
             "other point. Give one min and max, enum or examples, "
-            'or set proposer = "pkg.mod:callable".'
+            "or set auxiliary_call_llm, so that a model proposes."
         )
 
 
@@ -99,15 +106,14 @@ def check_pools(checked: Checked, snapshot: Snapshot) -> tuple[dict[str, Pool], 
     """The few-shot pools by point, and warnings about them."""
     live, points = checked.live, checked.surface.open_points(snapshot)
 
-    def fold(text: str) -> str:
-        return " ".join(text.casefold().split())
-
-    inputs = {fold(text) for entry in live.contract.board.entries for text in entry.script}
+    inputs = {fold(text) or text for e in live.contract.board.entries for text in e.script}
     pools, warnings = {}, []
     for point in points.values():
         if "examples" in point.attributes:
             pool = load_pool(live.project.root, point)
-            apart = [row for row in pool.examples if inputs.isdisjoint(map(fold, row.cells))]
+            apart = [
+                row for row in pool.examples if inputs.isdisjoint(fold(c) or c for c in row.cells)
+            ]
             pools[point.id] = Pool(apart, pool.pattern)
             if shared := len(pool.examples) - len(apart):
                 warnings.append(
@@ -120,6 +126,8 @@ def check_pools(checked: Checked, snapshot: Snapshot) -> tuple[dict[str, Pool], 
 def _keys_in_files(project: Project, texts: Texts, tree: Snapshot) -> Iterator[str]:
     """These files are copied into the workspace as they are, so they cannot be redacted."""
     settings = project.settings
+    if Redactor(os.environ, project.root).looks_secret(settings.proposer):
+        yield f"{project.where('proposer')}: holds a key. Pass it in the environment."
     copied = {
         settings.board: texts.board,
         settings.brief: texts.brief,

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from zicato.contract.board import Entry
 from zicato.contract.loading import Contract
+from zicato.contract.proposer import ProposerSpec
 from zicato.contract.settings import Project
 from zicato.errors import ConfigError
 from zicato.evolve.events import Listener
@@ -30,6 +31,7 @@ class Live:
 
     project: Project
     contract: Contract
+    proposer: ProposerSpec
     components: dict[str, str]
     tree: Snapshot
 
@@ -120,8 +122,8 @@ def start_epoch(
         if baseline.digest != live.tree.digest:  # else the user has applied it
             origin = _rescope(previous.origin(), previous, live)
 
-    read = {_text_of(entry) for entry in _entries_shown(epochs)}
-    seen = {entry.id for entry in contract.board.entries if _text_of(entry) in read}
+    read = {tuple(entry.said) for entry in _entries_shown(epochs)}
+    seen = {entry.id for entry in contract.board.entries if tuple(entry.said) in read}
     holdout = choose_holdout(contract.board, contract.scoring.overfitting, name, seen)
     if stale := seen.intersection(holdout):
         text = (
@@ -139,7 +141,7 @@ def start_epoch(
         entrypoint=settings.entrypoint,
         mutable_trees=settings.mutable_trees,
         mutable_files=settings.mutable_files,
-        proposer=settings.proposer,
+        proposer=live.proposer.name,
         parent=previous.id if previous else None,
         v0_parent=carried,
         rebased_from=f"{previous.id}:{previous.config.champion}" if previous and afresh else None,
@@ -203,7 +205,3 @@ def _entries_shown(epochs: list[Epoch]) -> Iterator[Entry]:
     for epoch in epochs:
         if epoch.config.train_text_shown:
             yield from (e for e in epoch.board.entries if e.id not in epoch.config.holdout)
-
-
-def _text_of(entry: Entry) -> str:
-    return entry.user_persona.goal if entry.user_persona else "\n".join(entry.script)

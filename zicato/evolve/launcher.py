@@ -64,6 +64,9 @@ class Launcher:
                 Line(f"outage, next try in {delay:.1f} s: {one_line(error, 120)}", "warning")
             )
 
+    def recovered(self) -> None:
+        self._backoff.reset()
+
     def rest(self) -> None:
         self._stopped.wait(max(self._paused_until - time.monotonic(), 0))
         self.check()
@@ -115,7 +118,7 @@ class Launcher:
             raise halt
 
     def _deliver(self, record: RunRecord, accept: Callable[[RunRecord], bool]) -> bool:
-        self._backoff.reset()
+        self.recovered()
         self._listener(
             RunFinished(
                 generation=record.generation,

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
+import threading
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from zicato.report.summary import Spending
-from zicato.running.record import RunRecord
+from zicato.running.record import RunRecord, Usage
 
 
 class Halt(Exception):
@@ -33,7 +36,8 @@ class Ledger:
         self.reserve = 0
         """Runs held back to measure the gain."""
         self._started = time.monotonic()
-        self._most_tokens = 0
+        self._most_tokens = self._longest_reply = self._promised = 0
+        self._lock = threading.Lock()
 
     @property
     def runs(self) -> int:
@@ -48,13 +52,33 @@ class Ledger:
         spending.ungraded += record.status == "ungraded"
         spending.retried += record.status == "outage"
 
+    def add(self, usage: Usage) -> None:
+        """A call of the proposer or its critic. Like `calling`, from any thread."""
+        with self._lock:
+            self.spending.usage["proposer"].add(usage)
+            self._longest_reply = max(self._longest_reply, usage.output_tokens)
+
+    @contextlib.contextmanager
+    def calling(self, tokens: int) -> Iterator[None]:
+        """Hold room for a call, so that calls made side by side do not pass the cap together."""
+        with self._lock:
+            tokens += self._longest_reply
+            self._promised += tokens
+        try:
+            if cap := self.in_the_way(0):
+                raise cap
+            yield
+        finally:
+            with self._lock:
+                self._promised -= tokens
+
     def in_the_way(self, launching: int, later: int = 0) -> CapReached | None:
         """The cap that these runs would pass. Tokens and time are foreseen from the runs so far."""
         caps, tokens, done = self.caps, self.spending.tokens, max(self.runs, 1)
         later += self.reserve
         if caps.runs is not None and self.runs + launching + later > caps.runs:
             return CapReached(f"reached --zicato-max-runs={caps.runs}")
-        foreseen = tokens + launching * self._most_tokens + later * tokens / done
+        foreseen = tokens + self._promised + launching * self._most_tokens + later * tokens / done
         if caps.tokens is not None and (tokens >= caps.tokens or foreseen > caps.tokens):
             return CapReached(f"reached --zicato-max-tokens={caps.tokens}")
         elapsed = time.monotonic() - self._started

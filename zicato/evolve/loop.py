@@ -6,20 +6,23 @@ from collections.abc import Iterator
 
 from zicato.contract.settings import Project
 from zicato.evolve import entrants, events, integrity
+from zicato.evolve.admission import Admission
 from zicato.evolve.bench import Bench
+from zicato.evolve.briefing import Briefer
 from zicato.evolve.cache import Cache
 from zicato.evolve.checkup import check_pools, require_points
 from zicato.evolve.job import Job
 from zicato.evolve.news import round_news
-from zicato.evolve.nursery import Nursery
+from zicato.evolve.nursery import Nursery, Snapshots
 from zicato.evolve.plan import EvolveOptions, Plan, Structures
 from zicato.evolve.settling import settle
+from zicato.evolve.staffing import hire
 from zicato.mutation.diff import unified_diff
 from zicato.report import text
 from zicato.report.health import findings
 from zicato.report.summary import EvolveSummary
 from zicato.report.text import Line
-from zicato.text import count
+from zicato.text import count, one_line
 from zicato.tournament import gate, holdout
 from zicato.tournament.gain import gain_sweeps, measure_gain
 from zicato.tournament.pairs import Duel, Unfinished
@@ -75,29 +78,29 @@ class Evolve(Job):
 
     def work(self) -> None:
         plan, epoch, summary = self.plan, self._epoch, self.summary
-        known = plan.workspace.generations(epoch)
-        self._nursery = nursery = Nursery(
-            plan.checked,
-            epoch,
-            known,
-            self._pools,
-            plan.scorer,
-            self.host,
-            self.launcher,
-            self.listener,
+        snapshots, host, listener = Snapshots(epoch), self.host, self.listener
+        self._bench = Bench(self.launcher, self._cache, snapshots, summary.champion)
+        self._admission = Admission(
+            epoch, snapshots, plan.checked.surface, self.contract.scoring, host, listener
         )
-        nursery.entrants, nursery.earlier = self._entrants, plan.workspace.remembered(epoch)
-        self._bench = Bench(self.launcher, self._cache, nursery.snapshot, summary.champion)
+        earlier = plan.workspace.remembered(epoch)
+        briefer = Briefer(plan.checked, epoch, earlier, plan.scorer, self._cache.used_by_graders)
         self._introduce()
-        try:
-            with self.halting():
-                self._play_rounds()
-        finally:
-            nursery.proposer.close()
+        for name in briefer.exposures(snapshots(summary.champion)):
+            warning = f"{name} quotes a holdout entry, and the proposer will read it."
+            listener(Line(f"{warning} Remove the quote, or replace the entry.", "warning"))
+        with hire(plan.checked, self._pools, host, self.launcher) as staff, self.halting():
+            known = plan.workspace.generations(epoch)
+            self._nursery = Nursery(
+                epoch, known, snapshots, staff, briefer, self._admission, plan.scorer, listener
+            )
+            self._nursery.entrants = self._entrants
+            self._play_rounds()
         summary.findings = findings(epoch, plan.workspace.generations(epoch))
         if summary.champion != summary.first_champion:
-            patch = unified_diff(*map(nursery.snapshot, (summary.first_champion, summary.champion)))
-            summary.change = patch.decode(errors="replace")
+            first, last = snapshots(summary.first_champion), snapshots(summary.champion)
+            summary.change = unified_diff(first, last).decode(errors="replace")
+            summary.growth = plan.checked.surface.size(first), plan.checked.surface.size(last)
             self._report_gain()
 
     def _introduce(self) -> None:
@@ -106,7 +109,8 @@ class Evolve(Job):
         entries += f" ({len(config.holdout)} held out)" if config.holdout else ""
         reading = "sequential" if scoring.sequential_gate.enabled else "margin"
         reading = "evidence" if scoring.tournament.confidence_threshold else reading
-        how = f"{scoring.tournament.structure}, {reading} gate"
+        proposer = one_line(self.plan.checked.live.proposer.name, 40)
+        how = f"{scoring.tournament.structure}, {reading} gate, proposer {proposer}"
         self.listener(
             Line(f"zicato: epoch {config.id}, champion {config.champion}, {entries}, {how}")
         )
@@ -182,7 +186,7 @@ class Evolve(Job):
             if problem and not blocks:
                 self.listener(Line(f"{played.finalist}: gate contradiction: {problem}", "warning"))
             reason = f"gate_contradiction: {problem}"
-            verdict.rules.append(self._nursery.containment(played.finalist))
+            verdict.rules.append(self._admission.containment(played.finalist))
             verdict.rules.append(
                 gate.rule("contradiction", not (problem and blocks), reason, problem=problem)
             )

@@ -1,42 +1,33 @@
-"""The real `Nursery`: it turns proposals into stored generations, or replays an open round's."""
+"""The real `Nursery`: it fills slots with stored generations, or replays an open round's."""
 
 from __future__ import annotations
 
+import contextlib
 import functools
-import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Generator, Sequence
+from dataclasses import replace
 from typing import Any
 
-from zicato.errors import InfrastructureError
+from zicato.evolve import screen
+from zicato.evolve.admission import Admission
 from zicato.evolve.bench import Bench
-from zicato.evolve.checkup import Checked
+from zicato.evolve.briefing import Briefer
+from zicato.evolve.casting import Call, Casting, Staff
 from zicato.evolve.entrants import Entrant
 from zicato.evolve.events import Listener
-from zicato.evolve.integrity import containment_problem
-from zicato.evolve.launcher import Launcher
-from zicato.evolve.memory import recall
-from zicato.evolve.suite import suite_rule
-from zicato.hashing import derive_seed
+from zicato.evolve.memory import losing_children
+from zicato.evolve.vetting import VETOED, require_new
 from zicato.mutation.diff import changed_lines
-from zicato.mutation.patches import apply_patches
-from zicato.mutation.pools import Pool
-from zicato.mutation.proposal import Hypothesis, Patch, Refused, parse_proposal
+from zicato.mutation.proposal import Hypothesis, Patch, Refused
 from zicato.mutation.snapshot import Snapshot
-from zicato.proposing.custom import CustomProposer
-from zicato.proposing.feedback import build_feedback
-from zicato.proposing.request import Exhausted, ProposalRequest, Proposer
-from zicato.proposing.search import SearchProposer
-from zicato.redaction import Redactor
+from zicato.proposing.recombine import unions
+from zicato.proposing.request import Exhausted
 from zicato.report.text import Line
-from zicato.running.host import Host
 from zicato.scoring.scalar import Scorer
-from zicato.text import one_line, shorten
-from zicato.tournament import gate
+from zicato.text import count, last_line, one_line
 from zicato.tournament.verdict import Rule
 from zicato.workspace.epoch import Epoch
-from zicato.workspace.records import Challenger, Experiment, Kin, Round, Slot
-
-ATTEMPTS = 3
+from zicato.workspace.records import Challenger, Experiment, Kin, Round, Slate, Slot, Tryout
 
 
 def _unargued(idea: str) -> Hypothesis:
@@ -46,34 +37,35 @@ def _unargued(idea: str) -> Hypothesis:
 _PLACEBO = _unargued("placebo: the champion, unchanged")
 
 
+class Snapshots:
+    """By name: the epoch's generations, and the candidates that are being screened."""
+
+    def __init__(self, epoch: Epoch) -> None:
+        self._stored: Callable[[str], Snapshot] = functools.lru_cache(256)(epoch.snapshot)
+        self.screened: dict[str, Snapshot] = {}
+
+    def __call__(self, name: str) -> Snapshot:
+        return self.screened.get(name) or self._stored(name)
+
+
 class Nursery:
     def __init__(
         self,
-        checked: Checked,
         epoch: Epoch,
         known: Sequence[Kin],
-        pools: Mapping[str, Pool],
+        snapshots: Snapshots,
+        staff: Staff,
+        briefer: Briefer,
+        admission: Admission,
         scorer: Scorer,
-        host: Host,
-        launcher: Launcher,
         listener: Listener,
     ) -> None:
-        self._surface, self._contract = checked.surface, checked.live.contract
-        self._epoch, self._scorer, self._host = epoch, scorer, host
-        self._launcher, self._listener = launcher, listener
-        self._redact = Redactor(os.environ, host.project.root)
-        self._tried = {kin.snapshot: kin.id for kin in reversed(known[: epoch.config.generations])}
-        self.snapshot: Callable[[str], Snapshot] = functools.lru_cache(256)(epoch.snapshot)
-        spec, usage = host.project.settings.proposer, launcher.ledger.spending.usage["proposer"]
-        self.proposer: Proposer = (
-            SearchProposer(pools, self._is_new)
-            if spec in ("auto", "search")
-            else CustomProposer(spec, host, usage)
-        )
-        self._suite_doubted = False
+        self._epoch, self._snapshot, self._staff, self._briefer = epoch, snapshots, staff, briefer
+        self._admission, self._scorer, self._listener = admission, scorer, listener
+        self._tried = dict.fromkeys(epoch.config.vetoed, VETOED)
+        self._tried |= {k.snapshot: k.id for k in reversed(known[: epoch.config.generations])}
         self.exhausted = ""
         self.entrants: Sequence[Entrant] = ()
-        self.earlier: Sequence[Epoch] = ()
 
     def begin(self, record: Round, bench: Bench) -> None:
         self._round, self._bench, self._next_slot, self._fork = record, bench, 0, -1
@@ -82,24 +74,29 @@ class Nursery:
         self._complexities = {record.champion_before: 0}
 
     def fork(self, parent: str, count: int) -> list[str]:
-        born, self._fork = [], self._fork + 1
-        for _ in range(count):
-            if self._next_slot == len(self._round.slots) and not self._fill_slot(parent):
-                break
-            slot = self._round.slots[self._next_slot]
-            if slot.fork > self._fork:  # the proposer ran dry here, before an interruption
-                break
-            self._next_slot += 1
-            if slot.generation and self._admit(slot.generation):
-                born.append(slot.generation)
+        born, slots, self._fork = [], self._round.slots, self._fork + 1
+        with contextlib.closing(self._new_slots(parent, self._next_slot + count)) as new_slots:
+            self._earlier = dict(self._tried), list(self.admissions)
+            for _ in range(count):
+                if self._next_slot == len(slots) and next(new_slots, None) is None:
+                    break
+                slot = slots[self._next_slot]
+                if slot.fork > self._fork:  # the proposer ran dry here, before an interruption
+                    break
+                self._next_slot += 1
+                self._tried |= dict.fromkeys(slot.vetoed, VETOED)
+                if slot.generation and self._admit(slot.generation):
+                    born.append(slot.generation)
         return born
+
+    def screen_runs(self) -> int:
+        return sum(slot.screen_runs for slot in self._round.slots[: self._next_slot])
 
     def placebo(self) -> str:
         record = self._round
         if record.placebo is None:
-            name = self._store(
-                record.champion_before, self.snapshot(record.champion_before), _PLACEBO
-            )
+            champion = record.champion_before
+            name = self._store(champion, self._snapshot(champion), _PLACEBO, placebo=True)
             record.placebo = Challenger(id=name, decision="pending", idea=_PLACEBO.core_idea)
             self._epoch.save_round(record)
         return record.placebo.id
@@ -111,90 +108,113 @@ class Nursery:
                 experiment = self._epoch.experiment(name)
                 patches += len(experiment.patches)
                 name = experiment.parent_generation_id or champion
-            lines = changed_lines(self.snapshot(champion), self.snapshot(generation))
+            lines = changed_lines(self._snapshot(champion), self._snapshot(generation))
             self._complexities[generation] = lines + patches
         return self._complexities[generation]
 
-    def containment(self, generation: str) -> Rule:
-        view = self._host.view_folder(self.snapshot(generation).digest)
-        problem = containment_problem(self._epoch, generation, self._surface, view)
-        blocks = self._scorer.scoring.block_on_containment_violation
-        if problem and not blocks:
-            self._listener(Line(f"{generation}: containment violation: {problem}", "warning"))
-        reason = f"containment_violation: {problem}"
-        return gate.rule("containment", not (problem and blocks), reason, problem=problem)
-
     def _admit(self, generation: str) -> bool:
-        experiment, scoring = self._epoch.experiment(generation), self._scorer.scoring
+        experiment = self._epoch.experiment(generation)
         self._tried.setdefault(experiment.snapshot, generation)
         assert experiment.hypothesis is not None
         idea = one_line(experiment.hypothesis.core_idea, 120)
         self._listener(Line(f"{generation} from {experiment.parent_generation_id}: {idea}"))
-        rules = self.admissions[generation] = []
-        if not (containment := self.containment(generation)).passed:
-            rules.append(containment)
-        elif scoring.regression_gate_enabled:
-            rules.append(suite_rule(self._host, self.snapshot(generation), scoring))
-            if not rules[-1].passed:
-                self._doubt_the_suite()
-        if scoring.diff_complexity_ceiling:
-            rules.append(gate.complexity_rule(self.complexity(generation), scoring))
+        rules = self.admissions[generation] = self._admission.rules(generation, self.complexity)
         return all(rule.passed for rule in rules)
 
-    def _doubt_the_suite(self) -> None:
-        if not self._suite_doubted:
-            self._suite_doubted, champion = True, self._round.champion_before
-            rule = suite_rule(self._host, self.snapshot(champion), self._scorer.scoring)
-            if not rule.passed:
-                output = rule.numbers["output"][-1000:].strip()
-                self._listener(
-                    Line(f"The champion fails the suite too, so check it:\n{output}", "warning")
-                )
+    def _new_slots(self, parent: str, end: int) -> Generator[Slot, None, None]:
+        """Each is stored before it is yielded. They end early if the proposer runs dry."""
+        slots = self._round.slots
+        while name := self._entrant(parent) or self._union(parent):
+            yield self._close(Slot(parent=parent, fork=self._fork, generation=name))
+        wanted = range(len(slots), end)
+        casting = Casting(self._staff, self._epoch, self._call(parent))
+        if self._staff.spec.kind not in ("search", "function"):
+            who = one_line(self._staff.spec.name, 60)
+            self._listener(Line(f"asking {who} for {count(len(wanted), 'proposal')}"))
+        with casting.proposing(wanted):
+            for index in wanted:
+                try:
+                    slate, chosen = casting.pick(index, self._tried)
+                except Exhausted as dry:
+                    self.exhausted = str(dry)
+                    return
+                slot = Slot.of(slate, parent, self._fork)
+                if chosen:
+                    hypothesis, patches = chosen.proposal.hypothesis, chosen.proposal.patches
+                    slot.generation = self._store(
+                        parent, chosen.snapshot, hypothesis, patches, slate
+                    )
+                else:
+                    self._epoch.save_slate(self._round.round_index, index, slate)
+                self._report(index, slot, slate)
+                yield self._close(slot)
 
-    def _fill_slot(self, parent: str) -> bool:
-        slot, self._parent = Slot(parent=parent, fork=self._fork), parent
-        waiting = (e for e in self.entrants if e.snapshot.digest not in self._tried)
-        if entrant := next(waiting, None):
-            hypothesis = _unargued(entrant.idea)
-            slot.generation = self._store(parent, entrant.snapshot, hypothesis, entered=True)
-        while slot.generation is None and len(slot.refusals) < ATTEMPTS:
-            self._launcher.rest()
-            if cap := self._launcher.ledger.in_the_way(1):  # a proposal that cannot run is wasted
-                raise cap
-            try:
-                proposal = parse_proposal(self.proposer.propose(self._request(slot)))
-                slot.generation = self._store(
-                    parent, self._child(proposal.patches), proposal.hypothesis, proposal.patches
-                )
-            except Refused as refusal:
-                slot.refusals.append(self._redact(shorten(str(refusal), 4000)))
-            except Exhausted as end:
-                self.exhausted = str(end)
-                return False
-            except InfrastructureError as outage:
-                self._launcher.wait_out(self._redact(str(outage)), outage.retry, outage.retry_after)
-        if slot.generation is None:
-            self._listener(
-                Line(f"slot {len(self._round.slots)} is skipped: {slot.refusals[-1]}", "warning")
-            )
+    def _close(self, slot: Slot) -> Slot:
         self._round.slots.append(slot)
         self._epoch.save_round(self._round)
-        return True
+        if slot.generation:  # whose folder has the slate now
+            self._epoch.drop_slate(self._round.round_index, len(self._round.slots) - 1)
+        return slot
 
-    def _child(self, patches: Sequence[Patch]) -> Snapshot:
-        if any(self._redact.holds_secret(patch.new_content or "") for patch in patches):
-            raise Refused("the patch holds a key, and no key may be stored.")
-        child = apply_patches(self.snapshot(self._parent), patches, self._surface)
-        if twin := self._tried.get(child.digest):
-            raise Refused(f"this is the same candidate as {twin}. Try something else.")
-        return child
+    def _report(self, index: int, slot: Slot, slate: Slate) -> None:
+        notes = [f"the screen vetoed {count(len(slot.vetoed), 'candidate')}"] * bool(slot.vetoed)
+        if slate.critic_problem:
+            notes.append(
+                f"the critic failed, so the first was taken: {last_line(slate.critic_problem)}"
+            )
+        for note in notes:
+            self._listener(Line(f"slot {index}: {note}", "warning"))
+        if slot.generation is None:
+            self._listener(Line(f"slot {index} is skipped: {slot.refusals[-1]}", "warning"))
 
-    def _is_new(self, patches: list[dict[str, Any]]) -> bool:
-        try:
-            self._child([Patch.model_validate(patch) for patch in patches])
-        except Refused:
-            return False
-        return True
+    def _entrant(self, parent: str) -> str | None:
+        for entrant in self.entrants:
+            if entrant.snapshot.digest not in self._tried:
+                return self._store(parent, entrant.snapshot, _unargued(entrant.idea), entered=True)
+        return None
+
+    def _union(self, parent: str) -> str | None:
+        """At most one a round, in its first slot."""
+        champion, vetter = self._round.champion_before, self._staff.vetter
+        if not self._staff.quality.recombine or self._round.slots or parent != champion:
+            return None
+        for sources, union in unions(list(losing_children(self._epoch, champion, self._opening()))):
+            with contextlib.suppress(Refused):
+                child = require_new(
+                    vetter.child(self._snapshot(parent), union.patches), self._tried
+                )
+                return self._store(parent, child, union.hypothesis, union.patches, unites=sources)
+        return None
+
+    def _call(self, parent: str) -> Call:
+        record, snapshot = self._round, self._snapshot(parent)
+        tried, pending = self._earlier
+        units = self._bench.selection_runs.get(parent, {}).values()
+
+        def is_new(patches: Sequence[Patch]) -> bool:
+            try:
+                return self._staff.vetter.child(snapshot, patches).digest not in self._tried
+            except Refused:
+                return False
+
+        briefing = self._briefer.brief(snapshot, units, record.round_index, pending)
+        if self._staff.spec.kind == "search":
+            briefing = replace(briefing, is_new=is_new)
+        size = self._staff.quality.screen_entries
+        passed = [entry for entry, score in self._opening().items() if score > 0] if size else []
+        panel = screen.panel(passed, size, record.round_index + self._fork)
+        try_out = functools.partial(self._try_out, panel) if panel else None
+        return Call(snapshot, briefing, record.seed, tried, try_out)
+
+    def _opening(self) -> dict[str, float]:
+        """The champion's score on each train entry, from the runs that began the round."""
+        units = list(self._bench.selection_runs[self._round.champion_before].values())
+        losses = self._bench.run(units).items()
+        return {unit.entry: loss.score for unit, loss in losses if loss.score is not None}
+
+    def _try_out(self, panel: Sequence[str], candidates: Sequence[Snapshot]) -> list[Tryout]:
+        named = self._snapshot.screened = {screen.screen_name(c.digest): c for c in candidates}
+        return list(screen.try_out(self._bench, self._scorer, list(named), panel).values())
 
     def _store(
         self,
@@ -202,45 +222,22 @@ class Nursery:
         snapshot: Snapshot,
         hypothesis: Hypothesis,
         patches: Sequence[Patch] = (),
-        entered: bool = False,
+        slate: Slate | None = None,
+        **origin: Any,
     ) -> str:
-        record, placebo = self._round, hypothesis is _PLACEBO
+        record = self._round
         name = f"v{self._epoch.config.generations + len(record.challengers) + bool(record.placebo)}"
-        hypothesis = Hypothesis.model_validate(self._redact(hypothesis.model_dump()))
         experiment = Experiment(
             generation_id=name,
             parent_generation_id=parent,
             round_index=record.round_index,
             snapshot=snapshot.digest,
-            placebo=placebo,
-            entered=entered,
             hypothesis=hypothesis,
-            patches=[
-                p.model_copy(update={"rationale": self._redact(p.rationale)}) for p in patches
-            ],
+            patches=list(patches),
+            **origin,
         )
-        self._epoch.add_generation(experiment, snapshot)
-        if not placebo:
+        self._epoch.add_generation(experiment, snapshot, slate if slate and slate.tells else None)
+        if not experiment.placebo:
             idea = one_line(hypothesis.core_idea)
             record.challengers.append(Challenger(id=name, decision="pending", idea=idea))
         return name
-
-    def _request(self, slot: Slot) -> ProposalRequest:
-        config, record = self._epoch.config, self._round
-        allowed = not self._scorer.scoring.overfitting.restrict_proposer_visibility
-        if allowed and not self.proposer.sees_everything and not config.train_text_shown:
-            config.train_text_shown = True
-            self._epoch.save()
-        units = self._bench.selection_runs.get(slot.parent, {}).values()
-        runs = [run for unit in units if (run := self._epoch.runs.read(unit))]
-        text = allowed or self.proposer.sees_everything
-        return ProposalRequest(
-            points=self._surface.open_points(self.snapshot(slot.parent)),
-            brief=self._contract.texts.brief,
-            round_index=record.round_index,
-            slot=len(record.slots),
-            feedback=build_feedback(runs, self._contract.board, self._scorer, text),
-            memory=recall([self._epoch, *self.earlier]),
-            error=slot.refusals[-1] if slot.refusals else None,
-            seed=derive_seed(record.seed, len(record.slots), len(slot.refusals)),
-        )

@@ -18,6 +18,8 @@ from zicato.evolve.events import Listener
 from zicato.evolve.integrity import snapshot_problem
 from zicato.evolve.job import Options, make_scorer
 from zicato.hashing import derive_seed
+from zicato.proposing.model import STEPS
+from zicato.proposing.request import ATTEMPTS
 from zicato.report.text import Line
 from zicato.tournament.allocator import Allocator, Draws
 from zicato.tournament.cost import Cost, rest_of_round_cost, round_cost
@@ -159,6 +161,8 @@ class Plan:
     def cost(self, epoch: Epoch | None) -> Cost:
         options = self.options
         terms = self.terms(epoch, options.caps.runs, options.rounds or 1)
+        samples = self.checked.live.proposer.samples(self.contract.scoring.proposer_quality)
+        terms = replace(terms, candidates_per_slot=ATTEMPTS * samples)
         if epoch is None:
             return round_cost(
                 terms, Allocator(Draws(), options.seed, options.fast), 1, lambda _: False
@@ -173,6 +177,15 @@ class Plan:
             epoch.config.generations,
             lambda unit: unit.replicate < drawn and epoch.runs.has(unit),
         )
+
+    def proposer_calls(self, slots: int) -> tuple[int, int] | None:
+        """The least and the most, with the critic's. None where users' code decides."""
+        spec, quality = self.checked.live.proposer, self.contract.scoring.proposer_quality
+        if spec.kind not in ("llm", "skills"):
+            return (0, 0) if spec.kind == "search" else None
+        calls = quality.best_of_n * ATTEMPTS * (1 + STEPS * (spec.kind == "llm"))
+        critic = quality.critique_enabled and quality.best_of_n > 1
+        return slots * quality.best_of_n, slots * (calls + critic)
 
     def _with_tournament_flags(self, project: Project, texts: Texts) -> Texts:
         if not self.rewrites_scoring:

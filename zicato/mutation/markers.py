@@ -39,6 +39,15 @@ class MarkedFile:
     def is_grading(self) -> bool:
         return any(marker.word == "grading" for marker in self.markers)
 
+    @property
+    def outermost(self) -> list[Point]:
+        """The points that lie within no other, in order."""
+        points: list[Point] = []
+        for point in sorted(self.points, key=lambda p: (p.extent[0], -p.extent[1])):
+            if not points or point.extent[0] >= points[-1].extent[1]:
+                points.append(point)
+        return points
+
 
 def is_marker_line(line: str) -> bool:
     return _OPENING.match(line.lstrip(BOM).strip()) is not None

@@ -55,6 +55,11 @@ class Surface:
             raise ConfigError(*problems)
         return points
 
+    def size(self, snapshot: Snapshot) -> int:
+        """The characters of text in its points."""
+        points = (p for item in snapshot.files.items() for p in self.read(*item).outermost)
+        return sum(len(point.content) for point in points if not point.is_number)
+
     def barred(self, point: Point) -> str | None:
         """Why a point may not be patched, if it may not."""
         if point.id in self.forbidden:

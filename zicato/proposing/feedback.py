@@ -29,14 +29,14 @@ def build_feedback(
 
 def _result(record: RunRecord, board: Board) -> EntryResult:
     entry = board.by_id[record.entry]
-    comments = [record.error, *(item.detail for item in record.checks)]
+    comments = [record.error, *(item.detail for item in record.checks if not item.is_source)]
     comments += [f"{finding.judge}: {finding.detail}" for finding in record.findings]
     said = [message["content"] for message in record.transcript if message["role"] == "user"]
     return EntryResult(
         entry_id=entry.id,
         input="\n".join(entry.script or said),
         output=record.final_output,
-        expected=[e.spec for e in entry.expectations if e.kind in ("equals", "expected_text")],
+        expected=entry.answers,
         passed=record.passed,
         score=record.score,
         comments=[comment for comment in comments if comment],

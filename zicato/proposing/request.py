@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from zicato.mutation.point import Point
+from zicato.mutation.proposal import Patch
+
+ATTEMPTS = 3
+"""A refused proposal goes back with the reason, twice at most."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,6 +39,8 @@ class Feedback:
     drift_counts: Mapping[str, float] = field(default_factory=dict)
     results: Sequence[EntryResult] = ()
     """Empty under `restrict_proposer_visibility`."""
+    exemplars: Sequence[Sequence[Mapping[str, Any]]] = ()
+    """Up to `process_exemplars` windows of redacted events, each around a failure."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,6 +72,28 @@ class ProposalRequest:
     """Why the previous attempt for this slot was refused."""
     seed: int = 0
     """For any random choice, so that `--zicato-seed` repeats it."""
+    steer: str = ""
+    """The angle that this sample should take, so that the `best_of_n` differ."""
+
+
+@dataclass(frozen=True)
+class Briefing:
+    request: ProposalRequest
+    files: Mapping[str, bytes]
+    """Those of the parent that a proposer may read."""
+    journal: Sequence[PastExperiment]
+    """Like `request.memory`, but longer."""
+    is_new: Callable[[Sequence[Patch]], bool] | None = None
+    """For search: whether patches give a valid candidate that the epoch has not seen."""
+
+
+@dataclass(frozen=True)
+class Said:
+    role: str
+    content: str
+
+
+Exchange = list[Said]
 
 
 class Exhausted(Exception):
@@ -73,10 +101,8 @@ class Exhausted(Exception):
 
 
 class Proposer(Protocol):
-    sees_everything: bool
-    """Whether it gets the train entries' text whatever the contract says. A model must not."""
+    def propose(self, briefing: Briefing, exchange: Exchange) -> object:
+        """An unchecked proposal, on any thread. What is said on the way is added to `exchange`.
 
-    def propose(self, request: ProposalRequest) -> object:
-        """An unchecked proposal. Raises `Refused`, `Exhausted` or `InfrastructureError`."""
-
-    def close(self) -> None: ...
+        Raises `Refused`, `Exhausted` or `InfrastructureError`.
+        """

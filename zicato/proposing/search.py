@@ -4,23 +4,22 @@ from __future__ import annotations
 
 import math
 import random
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from zicato.mutation.point import Point, as_number, bounds, listed
 from zicato.mutation.pools import Pool
+from zicato.mutation.proposal import Patch
 from zicato.proposing.few_shot import reselect
-from zicato.proposing.request import Exhausted, PastExperiment, ProposalRequest
+from zicato.proposing.request import Briefing, Exchange, Exhausted, PastExperiment, ProposalRequest
 from zicato.text import count
 
 TRIES = 200
 _RECENT = 12
 
-Patch = dict[str, Any]
-
 
 class Move(NamedTuple):
-    patch: Patch
+    patch: dict[str, Any]
     idea: str
 
 
@@ -30,14 +29,12 @@ def can_search(point: Point) -> bool:
 
 
 class SearchProposer:
-    """`is_new` says whether patches give a valid candidate that the epoch has not seen."""
+    def __init__(self, pools: Mapping[str, Pool]) -> None:
+        self._pools = pools
 
-    sees_everything = True
-
-    def __init__(self, pools: Mapping[str, Pool], is_new: Callable[[list[Patch]], bool]) -> None:
-        self._pools, self._is_new = pools, is_new
-
-    def propose(self, request: ProposalRequest) -> object:
+    def propose(self, briefing: Briefing, exchange: Exchange) -> object:
+        request, is_new = briefing.request, briefing.is_new
+        assert is_new is not None
         rng = random.Random(request.seed)
         points = [
             point
@@ -54,12 +51,9 @@ class SearchProposer:
             moves = [
                 self._move(point, request, rng) for point in {p.id: p for p in chosen}.values()
             ]
-            if self._is_new([move.patch for move in moves]):
+            if is_new([Patch.model_validate(move.patch) for move in moves]):
                 return _proposal(moves, request)
         raise Exhausted(f"search found no untried candidate in {TRIES} draws")
-
-    def close(self) -> None:
-        pass
 
     def _promise(self, point: Point, request: ProposalRequest) -> float:
         """Examples are aimed at the failures, so they come first; any point cools as it loses."""
@@ -67,7 +61,7 @@ class SearchProposer:
         return (16.0 if aimed else 1.0) * 0.35 ** min(_losing_streak(point, request.memory), 4)
 
     def _move(self, point: Point, request: ProposalRequest, rng: random.Random) -> Move:
-        patch: Patch = {"mutation_id": point.id}
+        patch: dict[str, Any] = {"mutation_id": point.id}
         if pool := self._pools.get(point.id):
             reach = rng.uniform(0.4, 1) * 0.6 ** _losing_streak(point, request.memory)
             content, added, removed = reselect(point, pool, request.feedback.results, reach, rng)

@@ -70,6 +70,8 @@ class EvolveSummary(Summary):
     findings: list[Finding] = field(default_factory=list)
     change: str = ""
     """The diff from the first champion to the last."""
+    growth: tuple[int, int] | None = None
+    """The characters in the mutation points of those two."""
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -79,6 +81,7 @@ class EvolveSummary(Summary):
             **super().as_json(),
             "rounds": [round_as_json(record) for record in self.rounds],
             "gain": self.gain and asdict(self.gain),
+            "prompt_growth": self.growth and {"before": self.growth[0], "after": self.growth[1]},
             "findings": [asdict(finding) for finding in self.findings],
         }
 
@@ -89,6 +92,8 @@ def round_as_json(record: Round) -> dict[str, Any]:
         "champion_before": record.champion_before,
         "champion_eval_mode": record.champion_eval_mode,
         "challengers": [c.model_dump(include=_CHALLENGER_KEYS) for c in record.challengers],
+        "proposals": sum(slot.proposals for slot in record.slots),
+        "refusals": [refusal for slot in record.slots for refusal in slot.refusals],
         "skipped_slots": [slot.refusals[-1] for slot in record.slots if slot.generation is None],
         "placebo": record.placebo and record.placebo.model_dump(include=_CHALLENGER_KEYS),
         "matches": [asdict(match) for match in record.matches],

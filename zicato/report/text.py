@@ -165,6 +165,17 @@ def evolve_lines(summary: EvolveSummary, width: int, verbose: bool) -> Iterator[
             yield Line(f"On the holdout alone: {interval(summary.gain.holdout)}")
     elif summary.no_gain_because:
         yield Line(f"Gain: not measured, since {summary.no_gain_because}", "warning")
+    if summary.growth and any(summary.growth):
+        before, after = summary.growth
+        share = f" ({after / before - 1:+.0%})" if before else ""
+        yield Line(
+            f"Prompt growth: {before:,} -> {after:,} characters in the mutation points{share}"
+        )
+    slots = [slot for record in summary.rounds for slot in record.slots]
+    if refused := sum(len(slot.refusals) for slot in slots):
+        yield Line(
+            f"Proposals: {sum(slot.proposals for slot in slots):,} made, {refused:,} refused"
+        )
     yield from closing_lines(summary)
     pending = any(c.decision == "pending" for r in summary.rounds for c in r.challengers)
     if pending or summary.stopped.startswith(("interrupted", "an outage")):

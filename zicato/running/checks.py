@@ -71,7 +71,8 @@ def check_predicate(predicate: Callable[..., Any], result: RunResult, loop: Loop
         verdict = loop.resolve(predicate(result))
     except AssertionError as error:
         line = traceback.extract_tb(error.__traceback__)[-1].line
-        return Check(kind="predicate", score=0.0, detail=str(error) or line or "")
+        said = str(error)
+        return Check(kind="predicate", score=0.0, detail=said or line or "", is_source=not said)
     if verdict is None and _only_asserts(predicate):
         verdict = True
     score, metrics = verdict if isinstance(verdict, tuple) and len(verdict) == 2 else (verdict, {})

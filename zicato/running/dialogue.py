@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol
 
 from zicato.errors import InfrastructureError
 from zicato.running.isolation.client import Ended, Process
@@ -31,8 +31,12 @@ def raise_for(answer: Message) -> None:
         raise Failed(answer["error"])
 
 
+class Tally(Protocol):
+    def add(self, other: Usage, /) -> None: ...
+
+
 class Dialogue:
-    def __init__(self, process: Process, usage: Usage, imported: set[str]) -> None:
+    def __init__(self, process: Process, usage: Tally, imported: set[str]) -> None:
         self.process, self._usage, self._imported = process, usage, imported
         self.events: list[dict[str, Any]] = []
         self.read_line: Callable[[], str] = lambda: "quit"

@@ -7,6 +7,7 @@ import inspect
 import json
 import os
 import random
+import re
 import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
@@ -40,7 +41,7 @@ class HarnessProgram:
             harness = importing.load(entrypoint)
             self._setup = importing.load(setup) if setup else None
             self._backend = load_backend(model) if model else None
-        self._call = _calling_convention(harness)
+        self._call = calling_convention(harness)
         if inspect.iscoroutinefunction(harness):
             import asyncio  # noqa: F401  # once here, and not in every run
         self._imported = self._imports.news()
@@ -98,7 +99,7 @@ class HarnessProgram:
         return measuring(self._tools["coverage"])
 
 
-def _calling_convention(function: Callable[..., Any]) -> Callable[[Any, str, RunContext], Any]:
+def calling_convention(function: Callable[..., Any]) -> Callable[[Any, Any, Any], Any]:
     try:
         others = list(inspect.signature(function).parameters.values())[1:]
     except ValueError:  # a built-in
@@ -106,7 +107,9 @@ def _calling_convention(function: Callable[..., Any]) -> Callable[[Any, str, Run
     # An optional second argument, such as `temperature=0`, is not a place for the context.
     if others and others[0].kind <= inspect.Parameter.POSITIONAL_OR_KEYWORD:
         second = others[0]
-        named = second.name in ("ctx", "context") or "RunContext" in str(second.annotation)
+        named = second.name in ("ctx", "context") or re.search(
+            "(Run|Proposer)Context", str(second.annotation)
+        )
         if named or second.default is second.empty:
             return lambda harness, message, context: harness(message, context)
     if any(parameter.name == "ctx" for parameter in others):

@@ -53,12 +53,26 @@ class Host:
         python: str | None = None,
     ) -> Server:
         """A server that imported under exactly this environment, since imports read it too."""
-        environment = {
-            # Otherwise each server has a set order of its own, which would pass for a real change.
-            "PYTHONHASHSEED": str(self._seed % 2**32),
-            **environment,
-            "ZICATO_RUN": "1",
-        }
+        environment = self._with_our_variables(environment)
+        key = (program, snapshot, digest([arguments, python]))
+        if (held := self._servers.get(key)) is None or held.environment != environment:
+            if held:
+                self._servers.pop(key).close()
+            self._servers[key] = self.lease(
+                program, arguments, environment, snapshot, import_seconds, python
+            )
+        return self._servers[key]
+
+    def lease(
+        self,
+        program: str,
+        arguments: dict[str, Any],
+        environment: Mapping[str, str],
+        snapshot: str | None = None,
+        import_seconds: float = BASELINE_IMPORT_SECONDS,
+        python: str | None = None,
+    ) -> Server:
+        """Like `server`, but for the caller to keep and close."""
         folder, sys_path, claims = self._layout(snapshot)
         if python:  # it brings its own packages
             sys_path = [entry for entry in sys_path if view.in_project(Path(entry), folder)]
@@ -72,12 +86,7 @@ class Host:
             import_seconds,
             python,
         )
-        key = (program, snapshot, digest([arguments, python]))
-        if (held := self._servers.get(key)) is None or held.environment != environment:
-            if held:
-                self._servers.pop(key).close()
-            self._servers[key] = Server(self.folder, recipe, environment, self.cancellation)
-        return self._servers[key]
+        return Server(self.folder, recipe, self._with_our_variables(environment), self.cancellation)
 
     def release(self, snapshot: str | None) -> None:
         """Its servers start anew when they are next needed."""
@@ -101,6 +110,10 @@ class Host:
     @cached_property
     def working_source(self) -> frozenset[str]:
         return frozenset(mutable_source(self.project))
+
+    def _with_our_variables(self, environment: Mapping[str, str]) -> dict[str, str]:
+        # Otherwise each server has a set order of its own, which would pass for a real change.
+        return {"PYTHONHASHSEED": str(self._seed % 2**32), **environment, "ZICATO_RUN": "1"}
 
     def _layout(self, name: str | None) -> tuple[Path, list[str], dict[str, str]]:
         if name not in self._layouts:

@@ -73,6 +73,8 @@ class Check(Data):
     score: float | None
     """None for a rubric without a threshold."""
     detail: str = ""
+    is_source: bool = False
+    """Whether `detail` is a line of the grader, which no proposer may see."""
     metrics: dict[str, float] = Field(default_factory=dict)
 
 

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple, Protocol
 
 from zicato.scoring.loss import Loss
 
-Purpose = Literal["select", "crown", "guard", "gain", "audit"]
+Purpose = Literal["screen", "select", "crown", "guard", "gain", "audit"]
 
 
 class Unit(NamedTuple):
@@ -36,6 +36,9 @@ class Arena(Protocol):
 class Nursery(Protocol):
     def fork(self, parent: str, count: int) -> list[str]:
         """Up to `count` new challengers, oldest first, each fit to run."""
+
+    def screen_runs(self) -> int:
+        """What trying candidates out has cost in this round so far."""
 
     def placebo(self) -> str:
         """A new generation that is the champion in all but name."""

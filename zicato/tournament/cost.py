@@ -37,6 +37,8 @@ class Cost:
     promotion_runs: int | None
     """The cheapest path that promotes, or None if there is none."""
     breakdown: list[Term]
+    slots: int = 0
+    """Of the proposer, on the dearest path."""
 
 
 def tabulate_paths(cheapest: Counter[str], dearest: Counter[str], promotion: int | None) -> Cost:
@@ -66,7 +68,8 @@ def dearest_statistics(confirm: bool, last_game: Callable[[], int] = lambda: 0) 
 def rest_of_round_cost(terms: Terms, allocator: Allocator, first: int) -> Cost:
     """An open round may be all but done, and made-up results cannot say how it would go on."""
     whole = round_cost(terms, allocator, first, lambda unit: False)
-    return Cost(0, whole.max_runs, 0, [replace(term, min_runs=0) for term in whole.breakdown])
+    breakdown = [replace(term, min_runs=0) for term in whole.breakdown]
+    return replace(whole, min_runs=0, promotion_runs=0, breakdown=breakdown)
 
 
 def round_cost(
@@ -78,11 +81,14 @@ def round_cost(
     promotion, promoted = path.play(-_HUGE)
     variants = [False, True] if terms.scorer.scoring.sequential_gate.enabled else [False]
     dearest = max((path.play(-_HUGE, confirm)[0] for confirm in variants), key=Counter.total)
-    if (
-        terms.allowance and path.fits_itself_to_the_cap
-    ):  # then which path is dearest depends on luck
+    if terms.allowance and path.fits_itself_to_the_cap:  # then luck decides which path is dearest
         dearest += Counter({"the rest of the cap": terms.allowance.runs - dearest.total()})
-    return tabulate_paths(cheapest, dearest, promotion.total() if promoted else None)
+    else:
+        # The least is none, since the champion may pass no entry. At most, all fail twice.
+        panel = min(terms.scorer.scoring.proposer_quality.screen_entries, len(terms.slices.train))
+        dearest += Counter({"screen": 2 * panel * terms.candidates_per_slot * path.slots})
+    cost = tabulate_paths(cheapest, dearest, promotion.total() if promoted else None)
+    return replace(cost, slots=path.slots)
 
 
 class _Paths:
@@ -122,6 +128,7 @@ class _Paths:
         arena = DryArena(copy.deepcopy(self._allocator), draw, self._stored)
         dry_terms = replace(terms, structure=Watched, statistics=statistics)
         played = play_round(dry_terms, arena, DryNursery(self._first))
+        self.slots = len(played.field.challengers)
         self.fits_itself_to_the_cap = played.field.final_sweeps is not None
         holdout = set(terms.slices.holdout)
         runs = Counter(

@@ -53,6 +53,9 @@ class DryNursery:
         self.next += count
         return [name for name in names if self._born(name, parent)]
 
+    def screen_runs(self) -> int:
+        return 0
+
     def placebo(self) -> str:
         return self.PLACEBO
 

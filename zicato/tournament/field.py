@@ -65,6 +65,11 @@ class Field:
         self.final_seconds: float | None = None
         self.final_sweeps: int | None = None
 
+    @property
+    def spent(self) -> int:
+        """Runs so far, stored ones too."""
+        return len(self.asked) + self._nursery.screen_runs()
+
     def fork(self, count: int | None = None, parent: str | None = None) -> list[str]:
         """New challengers, `field_size` of the champion's unless told otherwise. Some may fail."""
         wanted = self.params["field_size"] if count is None else count

@@ -33,6 +33,8 @@ class Terms:
     noise_floor: float | None = None
     allowance: Allowance | None = None
     statistics: Statistics = field(default_factory=Statistics)
+    candidates_per_slot: int = 1
+    """The most that the screen can be given. Only the cost depends on it."""
 
 
 def allowance(scoring: Scoring, slices: Slices, runs: int, gain_runs: int) -> Allowance:

@@ -17,7 +17,15 @@ from zicato.errors import ConfigError
 from zicato.mutation.snapshot import Snapshot
 from zicato.text import read_text
 from zicato.workspace import files
-from zicato.workspace.records import BASELINE, EpochConfig, Experiment, Replicates, Round, Scores
+from zicato.workspace.records import (
+    BASELINE,
+    EpochConfig,
+    Experiment,
+    Replicates,
+    Round,
+    Scores,
+    Slate,
+)
 from zicato.workspace.runs import Runs
 
 FROZEN_FILES = {"board": "board.jsonl", "brief": "brief.md", "scoring": "scoring.json"}
@@ -63,10 +71,14 @@ class Epoch:
     def scoring(self) -> Scoring:
         return parse_scoring(self.texts.scoring, str(self.folder / "scoring.json"))[0]
 
-    def add_generation(self, experiment: Experiment, snapshot: Snapshot) -> None:
+    def add_generation(
+        self, experiment: Experiment, snapshot: Snapshot, slate: Slate | None = None
+    ) -> None:
         with files.new_folder(self._generation(experiment.generation_id)) as draft:
             snapshot.write(draft / "snapshot")
             files.write_record(draft / "experiment.json", experiment)
+            if slate:
+                files.write_record(draft / "proposer.json", slate)
 
     def experiment(self, generation: str) -> Experiment:
         if not re.fullmatch(r"v\d+", generation) or not self._generation(generation).is_dir():
@@ -108,6 +120,18 @@ class Epoch:
         (self.folder / "rounds").mkdir(exist_ok=True)
         files.write_record(self.folder / "rounds" / f"{record.round_index}.json", record)
 
+    def open_slate(self, index: int, slot: int) -> Slate | None:
+        """Of a slot that has no generation, or none yet."""
+        path = self._slate(index, slot)
+        return files.read_record(path, Slate) if path.exists() else None
+
+    def save_slate(self, index: int, slot: int, slate: Slate) -> None:
+        (self.folder / "rounds").mkdir(exist_ok=True)
+        files.write_record(self._slate(index, slot), slate)
+
+    def drop_slate(self, index: int, slot: int) -> None:
+        self._slate(index, slot).unlink(missing_ok=True)
+
     def replicates(self) -> Replicates:
         path = self.folder / "replicates.json"
         return files.read_record(path, Replicates) if path.exists() else Replicates()
@@ -121,6 +145,9 @@ class Epoch:
         heading = section.partition("\n")[0]
         earlier = path.read_text(encoding="utf-8").partition(f"\n{heading}\n")[0]
         files.write_text(path, f"{earlier}\n{section}")
+
+    def _slate(self, index: int, slot: int) -> Path:
+        return self.folder / "rounds" / f"{index}.slot{slot}.json"
 
     def _generation(self, name: str) -> Path:
         return self.folder / "generations" / name

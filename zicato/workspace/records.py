@@ -7,7 +7,8 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from zicato.mutation.proposal import Hypothesis, Patch
+from zicato.mutation.proposal import Hypothesis, Patch, Proposal
+from zicato.proposing.request import Said
 from zicato.running.record import Data
 from zicato.scoring.scalar import Score
 from zicato.tournament.allocator import Draw, Draws
@@ -59,6 +60,8 @@ class EpochConfig(Data):
     generations: int = 1
     ladder_spent: int = 0
     noise_floor: NoiseFloor | None = None
+    vetoed: list[str] = Field(default_factory=list)
+    """The digests of the candidates that the screen turned away."""
 
 
 class Movement(Data):
@@ -100,6 +103,8 @@ class Experiment(Data):
     placebo: bool = False
     entered: bool = False
     """Whether it came whole from the user or from a rebase, and so has no patches."""
+    unites: list[str] = Field(default_factory=list)
+    """The two generations whose patches it recombines."""
     hypothesis: Hypothesis | None = None
     patches: list[Patch] = Field(default_factory=list)
     created_at: str = Field(default_factory=now)
@@ -115,13 +120,66 @@ class Scores(Data):
     holdout_champion: Score | None = None
 
 
+class Attempt(Data):
+    exchange: list[Said] = Field(default_factory=list)
+    proposal: Proposal | None = None
+    """None unless it was valid."""
+    snapshot: str = ""
+    refusal: str = ""
+    too_slow: bool = False
+
+
+class Tryout(Data):
+    name: str
+    """What its runs are stored under."""
+    entries: list[str]
+    runs: int
+    scalar: float
+    failed_twice: list[str]
+
+
+class Slate(Data):
+    """`proposer.json`: all that was said, and tried, to fill one slot."""
+
+    samples: list[list[Attempt]]
+    screen: dict[str, Tryout] = Field(default_factory=dict)
+    """By snapshot."""
+    critic: list[Said] = Field(default_factory=list)
+    critic_problem: str = ""
+    chosen: int | None = None
+
+    @property
+    def attempts(self) -> list[Attempt]:
+        return [attempt for sample in self.samples for attempt in sample]
+
+    @property
+    def tells(self) -> bool:
+        """Whether it says more than the experiment does."""
+        return bool(self.screen or len(self.attempts) > 1 or self.attempts[0].exchange)
+
+
 class Slot(Data):
     parent: str
     fork: int = 0
     """Which of the structure's requests for challengers it answers."""
     generation: str | None = None
     """None if the slot was skipped."""
+    proposals: int = 0
+    """With those that were refused."""
     refusals: list[str] = Field(default_factory=list)
+    vetoed: list[str] = Field(default_factory=list)
+    screen_runs: int = 0
+
+    @classmethod
+    def of(cls, slate: Slate, parent: str, fork: int) -> Slot:
+        return cls(
+            parent=parent,
+            fork=fork,
+            proposals=len(slate.attempts),
+            refusals=[attempt.refusal for attempt in slate.attempts if attempt.refusal],
+            vetoed=[digest for digest, tryout in slate.screen.items() if tryout.failed_twice],
+            screen_runs=sum(tryout.runs for tryout in slate.screen.values()),
+        )
 
 
 class Challenger(Data):
@@ -163,6 +221,7 @@ class Replicates(Data):
     surroundings: dict[str, str] = Field(default_factory=dict)
     """Hashes of `.env`, of `conftest.py` and of the variables that imported code names."""
     mutable_imported: list[str] = Field(default_factory=list)
+    mutable_for_grading: list[str] = Field(default_factory=list)
 
 
 class Kin(Data):

@@ -6,12 +6,15 @@ import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from zicato.running.record import RunRecord
 from zicato.tournament.arena import Unit
 from zicato.workspace.files import read_record, stamped, write_text
 
 UNSTORED = {"imported", "grader_imported", "grader_read", "retry", "retry_after"}
+SCREENED = "screen-"
+"""Begins the name of a candidate that is no generation."""
 
 
 class Runs:
@@ -26,7 +29,7 @@ class Runs:
     def has(self, unit: Unit) -> bool:
         return self._path(unit, "loss").exists()
 
-    def events(self, unit: Unit) -> list[dict[str, object]]:
+    def events(self, unit: Unit) -> list[dict[str, Any]]:
         lines = self._path(unit, "events", ".jsonl").read_bytes().splitlines()
         return [{k: v for k, v in json.loads(x).items() if k != "format_version"} for x in lines]
 
@@ -49,4 +52,6 @@ class Runs:
 
     def _path(self, unit: Unit, kind: str, suffix: str = ".json") -> Path:
         name = f"{kind}.r{unit.replicate}{suffix}" if unit.replicate else kind + suffix
+        if unit.generation.startswith(SCREENED):
+            return self._generations.with_name("screen").joinpath(*unit[:2], name)
         return self._generations.joinpath(unit.generation, "runs", unit.entry, name)

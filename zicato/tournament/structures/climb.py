@@ -35,7 +35,7 @@ class Climb:
                 leaders.append(winner)
                 known = {}  # the runs that made it leader flatter it
         if cap := field.allowance:
-            left = cap.runs - len(field.asked) - cap.reserved
+            left = cap.runs - field.spent - cap.reserved
             field.final_sweeps = max(1, left // (2 * len(field.entries)))
         return leaders[:0:-1]
 
@@ -61,7 +61,7 @@ def _width(field: Field, size: int, budget: int | None, stage: int) -> int:
         steps = _steps(width, size)
         return sum(n * cells for n, cells in steps) + min(4 * size, len(field.entries))
 
-    left = budget - len(field.asked)
+    left = budget - field.spent
     return next((width for width in range(full, 0, -1) if dearest(width) <= left), 0)
 
 

@@ -1,0 +1,153 @@
+"""The `proposer` setting, resolved: who proposes, and what of it belongs to the contract."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+import shutil
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from types import ModuleType
+from typing import Literal
+
+from zicato import importing
+from zicato.contract.loading import make_importable, source_files
+from zicato.contract.scoring import ProposerQuality
+from zicato.contract.settings import Project
+from zicato.errors import ConfigError, describe
+from zicato.text import one_line, read_text
+
+AGENT = "agent.py"
+COMMAND = "command:"
+MAX_SKILL_CHARACTERS = 40_000
+_SCRIPTS = (".py", ".sh", ".js", ".mjs", ".ts", ".md")
+
+Kind = Literal["search", "llm", "skills", "agent", "function", "command"]
+
+
+@dataclass(frozen=True)
+class ProposerSpec:
+    kind: Kind
+    name: str
+    """The setting as an epoch stores it: never `auto`, and without the project's location."""
+    skills: Mapping[str, str] = field(default_factory=dict)
+    files: Sequence[Path] = ()
+    """Its own code."""
+    argv: Sequence[str] = ()
+    models: Sequence[str] = ()
+    """Words that may name the model of a proposer that the user wrote."""
+
+    @property
+    def is_model(self) -> bool:
+        """Whether `best_of_n` and the critic apply."""
+        return self.kind in ("llm", "skills", "agent")
+
+    def samples(self, quality: ProposerQuality) -> int:
+        return quality.best_of_n if self.is_model else 1
+
+
+def load_proposer(project: Project) -> ProposerSpec:
+    """Raises `ConfigError`."""
+    settings, text = project.settings, project.settings.proposer
+    if text == "search" or (text == "auto" and not settings.auxiliary_call_llm):
+        return ProposerSpec("search", "search")
+    folder, where = project.root / text, project.where("proposer")
+    if text in ("auto", "llm"):
+        spec = ProposerSpec("llm", "llm")
+    elif text.startswith(COMMAND):
+        spec = _command(project, text.removeprefix(COMMAND), where)
+    elif os.path.isdir(folder):
+        spec = _folder(project, folder, where)
+    elif importing.is_spec(text) and not os.path.isfile(folder):
+        files = source_files(project, text, where)
+        module = sys.modules[importing.split_spec(text)[0]]
+        spec = ProposerSpec("function", text, files=files, models=_declared_models(module))
+    else:
+        raise ConfigError(
+            f'{where}: "{one_line(text)}" is not a proposer. Write "search", "llm", '
+            '"pkg.module:callable", "command:ARGV", or the path of a folder that exists.'
+        )
+    if spec.kind in ("llm", "skills") and not settings.auxiliary_call_llm:
+        raise ConfigError(
+            f'{where}: "{spec.name}" needs a model. '
+            'Set auxiliary_call_llm in [tool.zicato], such as "openai:MODEL".'
+        )
+    return spec
+
+
+def shares_the_harness_model(project: Project, spec: ProposerSpec) -> bool:
+    def bare(model: str) -> str:
+        if not model.startswith(("openai:", "anthropic:")) and ":" in model:
+            return model  # a callable
+        return re.split(r"[:/=]", re.split(r"@https?://", model)[0])[-1].casefold()
+
+    harness = project.settings.harness_call_llm
+    return harness is not None and bare(harness) in map(bare, spec.models)
+
+
+def _folder(project: Project, folder: Path, where: str) -> ProposerSpec:
+    name = Path(os.path.relpath(folder, project.root)).as_posix()
+    name = f"./{name}" if name in ("auto", "search", "llm") else name
+    paths = (p for p in sorted(folder.glob("[Ss]kills/[!.]*")) if p.suffix.lower() == ".md")
+    texts = {p.stem: read_text(p, f"{name}/{p.parent.name}/{p.name}").strip() for p in paths}
+    skills = {title: text for title, text in texts.items() if text}
+    if sum(map(len, skills.values())) > MAX_SKILL_CHARACTERS:
+        raise ConfigError(
+            f"{name}/skills: more than the limit of {MAX_SKILL_CHARACTERS:,} characters, which "
+            "every call would pay for. Shorten them."
+        )
+    auxiliary = [project.settings.auxiliary_call_llm or ""]
+    if not (folder / AGENT).is_file():
+        if not skills:
+            raise ConfigError(
+                f'{where}: the folder "{name}" has neither skills/*.md nor {AGENT}. Add one.'
+            )
+        return ProposerSpec("skills", name, skills, models=auxiliary)
+    make_importable(project)
+    try:
+        module = importing.load_file(folder / AGENT)
+    except (Exception, SystemExit) as error:
+        cause = one_line(describe(error))
+        raise ConfigError(f"{name}/{AGENT}: cannot be imported: {cause}.") from None
+    if not callable(getattr(module, "propose", None)):
+        raise ConfigError(f"{name}/{AGENT}: has no function propose(request, ctx). Define it.")
+    files, models = sorted(folder.glob("*.py")), _declared_models(module) or auxiliary
+    return ProposerSpec("agent", name, skills, files, models=models)
+
+
+def _declared_models(module: ModuleType) -> list[str]:
+    names = vars(module)
+    found = [names.get("MODEL"), names.get("model")]
+    found += [getattr(names.get(agent), "model", None) for agent in ("agent", "root_agent")]
+    return [model for model in found if isinstance(model, str)]
+
+
+def _command(project: Project, line: str, where: str) -> ProposerSpec:
+    try:
+        words = [word.removeprefix(f"{project.root}/") for word in shlex.split(line)]
+    except ValueError as error:
+        raise ConfigError(f"{where}: cannot read the command: {error}.") from None
+    if not words:
+        raise ConfigError(f'{where}: names no program. Write it like "command:my-agent --yes".')
+    if operator := next((w for w in words if w in ("|", "||", "&&", ";", ">", "<")), None):
+        raise ConfigError(f'{where}: no shell runs this, so "{operator}" cannot. Use a script.')
+    path = os.pathsep.join([os.path.dirname(sys.executable), os.environ.get("PATH", "")])
+    program = shutil.which(project.root / words[0]) or shutil.which(words[0], path=path)
+    if program is None:
+        raise ConfigError(f'{where}: there is no executable program "{one_line(words[0])}".')
+
+    # It runs in the scratch copy, which has the mutable source and nothing else of the project.
+    argv, trees = [os.path.abspath(program)], project.settings.mutable_trees
+    for word in words[1:]:
+        copied = any(Path(word).is_relative_to(tree) for tree in trees)
+        outside = os.path.isfile(project.root / word) and not copied
+        argv.append(str(project.root / word) if outside else word)
+    scripts = [
+        project.root / word
+        for word in words
+        if word.endswith(_SCRIPTS) and str(project.root / word) in map(os.path.abspath, argv)
+    ]
+    return ProposerSpec("command", COMMAND + shlex.join(words), {}, scripts, argv, words)

@@ -1,0 +1,65 @@
+"""The rules that a challenger must meet before any run is spent on it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from zicato.contract.scoring import Scoring
+from zicato.evolve.events import Listener
+from zicato.evolve.integrity import containment_problem
+from zicato.evolve.suite import suite_rule
+from zicato.mutation.snapshot import Snapshot
+from zicato.mutation.surface import Surface
+from zicato.report.text import Line
+from zicato.running.host import Host
+from zicato.tournament import gate
+from zicato.tournament.verdict import Rule
+from zicato.workspace.epoch import Epoch
+
+
+class Admission:
+    def __init__(
+        self,
+        epoch: Epoch,
+        snapshot: Callable[[str], Snapshot],
+        surface: Surface,
+        scoring: Scoring,
+        host: Host,
+        listener: Listener,
+    ) -> None:
+        self._epoch, self._snapshot, self._surface = epoch, snapshot, surface
+        self._scoring, self._host, self._listener = scoring, host, listener
+        self._suite_doubted = False
+
+    def rules(self, generation: str, complexity: Callable[[str], int]) -> list[Rule]:
+        rules, scoring = [], self._scoring
+        if not (containment := self.containment(generation)).passed:
+            rules.append(containment)
+        elif scoring.regression_gate_enabled:
+            rules.append(suite_rule(self._host, self._snapshot(generation), scoring))
+            if not rules[-1].passed:
+                self._doubt_the_suite()
+        if scoring.diff_complexity_ceiling:
+            rules.append(gate.complexity_rule(complexity(generation), scoring))
+        return rules
+
+    def containment(self, generation: str) -> Rule:
+        view = self._host.view_folder(self._snapshot(generation).digest)
+        problem = containment_problem(self._epoch, generation, self._surface, view)
+        blocks = self._scoring.block_on_containment_violation
+        if problem and not blocks:
+            self._listener(Line(f"{generation}: containment violation: {problem}", "warning"))
+        reason = f"containment_violation: {problem}"
+        return gate.rule("containment", not (problem and blocks), reason, problem=problem)
+
+    def _doubt_the_suite(self) -> None:
+        if not self._suite_doubted:
+            self._suite_doubted = True
+            rule = suite_rule(
+                self._host, self._snapshot(self._epoch.config.champion), self._scoring
+            )
+            if not rule.passed:
+                output = rule.numbers["output"][-1000:].strip()
+                self._listener(
+                    Line(f"The champion fails the suite too, so check it:\n{output}", "warning")
+                )

@@ -1,0 +1,111 @@
+"""Everything that a proposer is handed is put together here, so that one place keeps secrets."""
+
+from __future__ import annotations
+
+import functools
+import json
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
+
+from zicato.evolve.checkup import Checked
+from zicato.evolve.memory import recall
+from zicato.mutation.snapshot import Snapshot
+from zicato.proposing import exemplars
+from zicato.proposing.feedback import build_feedback
+from zicato.proposing.request import Briefing, Feedback, PastExperiment, ProposalRequest
+from zicato.proposing.visibility import Quotes, visible_files
+from zicato.running.record import RunRecord
+from zicato.scoring.scalar import Scorer
+from zicato.text import fold
+from zicato.tournament.arena import Unit
+from zicato.workspace.epoch import Epoch
+
+MEMORY = 24
+JOURNAL = 200
+
+
+class Briefer:
+    def __init__(
+        self,
+        checked: Checked,
+        epoch: Epoch,
+        earlier: Sequence[Epoch],
+        scorer: Scorer,
+        used_by_graders: Callable[[], Collection[str]],
+    ) -> None:
+        self._surface, self._contract = checked.surface, checked.live.contract
+        self._epoch, self._earlier, self._scorer = epoch, earlier, scorer
+        self._used_by_graders = used_by_graders
+        self._is_search = checked.live.proposer.kind == "search"
+        self.shows_text = (
+            self._is_search or not scorer.scoring.overfitting.restrict_proposer_visibility
+        )
+
+    def brief(
+        self, parent: Snapshot, units: Collection[Unit], round_index: int, pending: Sequence[str]
+    ) -> Briefing:
+        """`units` are a train run of each entry. `pending` were born earlier in this round."""
+        epoch = self._epoch
+        if self.shows_text and not self._is_search and not epoch.config.train_text_shown:
+            epoch.config.train_text_shown = True
+            epoch.save()
+        runs = {unit: run for unit in units if (run := epoch.runs.read(unit))}
+        feedback = build_feedback(
+            list(runs.values()), self._contract.board, self._scorer, self.shows_text
+        )
+        files: dict[str, bytes] = {}
+        if self._is_search:  # it reads no file, and learns only from settled experiments
+            journal = recall(epoch, self._earlier, MEMORY)
+        else:
+            files = visible_files(parent, self._surface, self._used_by_graders(), self._secret)
+            journal = recall(epoch, self._earlier, JOURNAL, pending, self._quotes_a_secret)
+            feedback = self._censored(feedback, runs, files)
+        request = ProposalRequest(
+            points=self._surface.open_points(parent),
+            brief=self._contract.texts.brief,
+            round_index=round_index,
+            feedback=feedback,
+            memory=journal[-MEMORY:],
+        )
+        return Briefing(request, files, journal)
+
+    def exposures(self, champion: Snapshot) -> list[str]:
+        """Files that cannot be withheld, and yet quote the holdout."""
+        if self._is_search:
+            return []
+        paths = {point.path for point in self._surface.open_points(champion).values()}
+        texts = {path: champion.files[path] for path in sorted(paths)}
+        texts["the brief"] = self._contract.texts.brief.encode()
+        held = Quotes(self._contract.board.by_id[name] for name in self._epoch.config.holdout)
+        return [name for name, data in texts.items() if held.in_file(data)]
+
+    @functools.cached_property
+    def _secret(self) -> Quotes:
+        held, entries = set(self._epoch.config.holdout), self._contract.board.entries
+        return Quotes(entry for entry in entries if entry.id in held or not self.shows_text)
+
+    def _quotes_a_secret(self, past: PastExperiment) -> bool:
+        """What an earlier epoch trained on may be held out in this one."""
+        said = [past.hypothesis, past.patches]
+        return self._secret.in_text(json.dumps(said, ensure_ascii=False).replace("\\n", " "))
+
+    def _censored(
+        self, feedback: Feedback, runs: Mapping[Unit, RunRecord], files: Mapping[str, bytes]
+    ) -> Feedback:
+        most = self._scorer.scoring.proposer_quality.process_exemplars
+        if not most and (self.shows_text or not feedback.drift_counts):
+            return feedback
+        source = set(fold(b" ".join(files.values()).decode(errors="replace")).split())
+        windows, names = [], dict[str, str]()
+        for unit, run in runs.items():
+            run.events = self._epoch.runs.events(unit)
+            censor = exemplars.Censor(self._contract.board.by_id[run.entry], run, source)
+            windows.append(exemplars.window(run, censor))
+            names |= {kind: censor.name(kind) for kind in run.drift_counts}
+        counts: dict[str, float] = {}
+        for kind, mean in feedback.drift_counts.items():
+            name = kind if self.shows_text else names.get(kind, exemplars.WITHHELD)
+            counts[name] = counts.get(name, 0) + mean
+        return replace(
+            feedback, drift_counts=counts, exemplars=exemplars.most_varied(windows, most)
+        )

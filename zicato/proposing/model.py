@@ -1,0 +1,100 @@
+"""The built-in model proposers: an agent with read-only tools, or skills in one prompt."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+from collections.abc import Mapping
+
+from zicato.llm.chat import Chat, Json, Reply, Step, Tool, ToolCall
+from zicato.mutation.proposal import Refused
+from zicato.proposing import prompt
+from zicato.proposing.library import Library
+from zicato.proposing.remote import Remote, Session
+from zicato.proposing.replies import find_object, find_proposal, proposal_schema
+from zicato.proposing.request import Briefing, Exchange
+from zicato.text import shorten
+
+STEPS = 8
+READING_CHARACTERS = 60_000
+"""What the steps may add to the prompt, in all."""
+_SUBMIT = "submit_proposal"
+
+Readings = list[tuple[ToolCall, str]]
+
+
+class ModelProposer:
+    """`native` is whether the model's provider has tool calls and structured output."""
+
+    def __init__(self, remote: Remote, skills: Mapping[str, str], native: bool) -> None:
+        self._remote, self._skills, self._native = remote, skills, native
+
+    def propose(self, briefing: Briefing, exchange: Exchange) -> object:
+        system, task = prompt.render("system", skills=self._skills), prompt.task(briefing.request)
+        chat = Chat(system, task, schema=proposal_schema(briefing.request.points))
+        library, readings = Library(briefing.files, briefing.journal), Readings()
+        with self._remote.session(exchange) as session:
+            explore = self._call_tools if self._native else self._write_tools
+            if not self._skills and (proposal := explore(session, chat, library, readings)):
+                return proposal
+            # Without tools, since many servers cannot have both them and a schema.
+            return _proposal_in(session.chat(chat._replace(user=_with(task, readings, last=True))))
+
+    def _call_tools(
+        self, session: Session, chat: Chat, library: Library, readings: Readings
+    ) -> Json | None:
+        assert chat.schema is not None
+        tools = [*library.tools, Tool(_SUBMIT, "Hand in your proposal.", chat.schema)]
+        system = f"{chat.system}\n\n{prompt.render('tools', native=True, steps=STEPS)}"
+        steps: list[Step] = []
+        while len(steps) < STEPS and _has_room(readings):
+            reply = session.chat(Chat(system, chat.user, steps, tools))
+            if submitted := next((call for call in reply.calls if call.name == _SUBMIT), None):
+                return _proposal_in(reply._replace(text=submitted.arguments))
+            if not reply.calls:
+                with contextlib.suppress(Refused):
+                    return find_proposal(reply.text)
+                break
+            steps.append(Step(reply, [_use(c, library, readings, session) for c in reply.calls]))
+            if Chat("", "", steps).characters > READING_CHARACTERS:  # its own words count too
+                break
+        return None
+
+    def _write_tools(
+        self, session: Session, chat: Chat, library: Library, readings: Readings
+    ) -> Json | None:
+        protocol = prompt.render("tools", native=False, steps=STEPS, tools=library.tools)
+        while len(readings) < STEPS and _has_room(readings):
+            reply = session.chat(Chat(f"{chat.system}\n\n{protocol}", _with(chat.user, readings)))
+            try:
+                wish = find_object(reply.text, ("tool", "patches"))
+            except Refused:
+                wish = {}
+            if "tool" not in wish:
+                return _proposal_in(reply)
+            arguments = json.dumps(wish.get("arguments") or {}, ensure_ascii=False)
+            _use(ToolCall("", str(wish["tool"]), arguments), library, readings, session)
+        return None
+
+
+def _use(call: ToolCall, library: Library, readings: Readings, session: Session) -> str:
+    if not _has_room(readings):
+        return "You have read all that there is room for."
+    result = library.use(call)
+    readings.append((ToolCall("", shorten(call.name, 100), shorten(call.arguments, 500)), result))
+    session.note("tool", result)
+    return result
+
+
+def _has_room(readings: Readings) -> bool:
+    return sum(len("".join(call)) + len(result) for call, result in readings) < READING_CHARACTERS
+
+
+def _with(task: str, readings: Readings, last: bool = False) -> str:
+    return f"{task}\n\n{prompt.render('readings', readings=readings, last=last)}".strip()
+
+
+def _proposal_in(reply: Reply) -> Json:
+    if reply.cut_off:
+        raise Refused("the reply was cut off at its length limit. Make a shorter proposal.")
+    return find_proposal(reply.text)

@@ -1,0 +1,64 @@
+"""The program of a proposer's process. It imports the working tree, and never a candidate."""
+
+from __future__ import annotations
+
+import json
+import os
+import random
+import subprocess
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from zicato import importing
+from zicato.llm.chat import Chat, Reply
+from zicato.llm.model import Model, load_backend
+from zicato.llm.outages import watch_sdk_backoff
+from zicato.proposing.context import ProposerContext
+from zicato.proposing.request import Briefing
+from zicato.running.harness_program import calling_convention
+from zicato.running.isolation.program import LinkMeter, Loop, failure
+from zicato.running.isolation.wire import Link
+
+
+class ProposerProgram:
+    def __init__(
+        self, function: str | None, agent: str | None, model: str | None, patience: float
+    ) -> None:
+        self._function: Callable[..., Any] | None = importing.load(function) if function else None
+        if agent:
+            self._function = importing.load_file(Path(agent)).propose
+        self._backend, self._patience = load_backend(model) if model else None, patience
+
+    def serve(self, link: Link) -> None:
+        self._link, self._loop, meter = link, Loop(), LinkMeter(link)
+        self._model = Model(self._backend, self._patience, meter) if self._backend else None
+        watch_sdk_backoff(meter.backoff)
+        while True:
+            job, *arguments = link.receive()
+            try:
+                answer = {"type": "done", "value": getattr(self, job)(*arguments)}
+                json.dumps(answer, allow_nan=False)
+            except Exception as error:
+                answer = failure(error)
+                if answer["type"] == "error":  # this process, and its state, are still sound
+                    answer["type"] = "raised"
+            link.send(answer)
+
+    def chat(self, chat: Chat) -> Reply:
+        assert self._model is not None
+        return self._model.chat(chat)
+
+    def propose(self, briefing: Briefing, skills: Mapping[str, str]) -> object:
+        assert self._function is not None
+        random.seed(briefing.request.seed)
+        context = ProposerContext(briefing, skills, self._link, self._model)
+        call = calling_convention(self._function)
+        proposal = self._loop.resolve(call(self._function, briefing.request, context))
+        return proposal.model_dump(mode="json") if hasattr(proposal, "model_dump") else proposal
+
+    def command(
+        self, argv: Sequence[str], folder: str, request: str, environment: Mapping[str, str]
+    ) -> int:
+        with open(os.path.join(folder, request), "rb") as file:
+            return subprocess.run(argv, cwd=folder, env=environment, stdin=file).returncode

@@ -1,0 +1,61 @@
+"""The JSON that a model is asked for, and finding it in what the model wrote."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Collection
+from typing import get_args
+
+from zicato.llm.chat import Json, object_schema
+from zicato.mutation.proposal import Direction, Refused
+from zicato.text import one_line
+
+_MOST_STARTS = 100
+_MOST_IDS = 100
+_TEXT = {"type": "string"}
+_DECODER = json.JSONDecoder(strict=False)  # models put real line breaks into strings
+
+
+def proposal_schema(points: Collection[str]) -> Json:
+    """Only the op `replace`, which serves numbers and enums too."""
+    point = {**_TEXT, "enum": list(points)} if 0 < len(points) <= _MOST_IDS else _TEXT
+    drift = object_schema(kind=_TEXT, direction={**_TEXT, "enum": list(get_args(Direction))})
+    patch = object_schema(mutation_id=point, new_content=_TEXT, rationale=_TEXT)
+    return object_schema(
+        hypothesis=object_schema(
+            core_idea=_TEXT,
+            modulating={"type": "array", "items": point},
+            why=_TEXT,
+            expected_pass_rate_delta=_TEXT,
+            risks=_TEXT,
+            expected_drift_movements={"type": "array", "items": drift},
+        ),
+        patches={"type": "array", "items": patch, "minItems": 1},
+    )
+
+
+def find_object(reply: str, keys: Collection[str]) -> Json:
+    """The last JSON object with one of the keys, amid any prose or fence. Raises `Refused`."""
+    reply = re.sub(r"^\s*<think>.*?</think>", "", reply, flags=re.DOTALL)
+    found, problem, position = None, "", 0
+    for _ in range(_MOST_STARTS):
+        if not (start := re.compile(r'\{\s*"').search(reply, position)):
+            break
+        try:
+            value, position = _DECODER.raw_decode(reply, start.start())
+        except (ValueError, RecursionError) as error:
+            problem, position = problem or f"its JSON is broken: {error}", start.end()
+        else:
+            found = value if any(key in value for key in keys) else found
+    if found is None:
+        wanted = f'it has no JSON object with "{next(iter(keys))}"'
+        raise Refused(f"{one_line(problem) or wanted}. The reply began: {one_line(reply, 80)!r}")
+    return dict(found)
+
+
+def find_proposal(reply: str) -> Json:
+    try:
+        return find_object(reply, ("patches", "hypothesis"))
+    except Refused as problem:
+        raise Refused(f"not a valid proposal: {problem}") from None
