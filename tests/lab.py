@@ -59,12 +59,35 @@ def propose(request):
     }}
 """
 
+# Each call is logged to a file of its own, since calls are made side by side.
+MODEL = """
+import json, os, pathlib, re, time
+
+def proposal(**contents):
+    patches = [dict(mutation_id=k, new_content=str(v)) for k, v in contents.items()]
+    idea = dict(core_idea=str(contents), modulating=[], why="", expected_pass_rate_delta="+")
+    return json.dumps(dict(hypothesis=idea, patches=patches))
+
+def model(system, user, name):
+    pathlib.Path(f"calls/{{time.time_ns()}}").write_text(json.dumps([system, user]))
+    is_critic, refused = "the critic" in system, "was refused" in user
+    angle = user.partition("take this angle: ")[2].partition("\\n")[0]
+{body}
+"""
+
+ONE_SAMPLE = {"proposer_quality": {"best_of_n": 1}}
 NO_HOLDOUT = {"overfitting": {"enabled": False}}
 
 
 def entry(name, message=None, expected="yes", kind="equals", **more):
     text = name.removeprefix("q") if message is None else message
     return {"id": name, "input": text, "expectation": {"kind": kind, "spec": expected}, **more}
+
+
+def proposal(**contents):
+    patches = [{"mutation_id": k, "new_content": str(v)} for k, v in contents.items()]
+    idea = {"core_idea": "scripted", "modulating": [], "why": "", "expected_pass_rate_delta": "+"}
+    return {"hypothesis": idea, "patches": patches}
 
 
 def questions(count, **more):
@@ -123,6 +146,16 @@ class Lab:
         steps = [{k: textwrap.dedent(str(v)) for k, v in item.items()} for item in script]
         self.write("scripted.py", PROPOSER.format(script=steps, step=step))
         self.configure(proposer="scripted:propose")
+
+    def model(self, body):
+        """The auxiliary model, as the body of a function."""
+        (self.root / "calls").mkdir(exist_ok=True)
+        self.write("aux.py", MODEL.format(body=textwrap.indent(textwrap.dedent(body), "    ")))
+        self.configure(auxiliary_call_llm="aux:model")
+
+    def calls(self):
+        """The system and user prompts that the model has had."""
+        return [json.loads(path.read_text()) for path in sorted(self.root.glob("calls/*"))]
 
     def pytest(self, *args, apart=False):
         separate = apart or "-n" in args or "no:xdist" in args

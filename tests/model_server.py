@@ -7,6 +7,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 HANG_UP = object()
 
 
+class Calls(dict):
+    """A reply that calls tools: each name with its arguments."""
+
+
 def error(status, kind="error", message="scripted", **headers):
     return (
         status,
@@ -16,7 +20,7 @@ def error(status, kind="error", message="scripted", **headers):
 
 
 class ModelServer(ThreadingHTTPServer):
-    """`reply(system, user, number)` gives text, an `error(...)` or `HANG_UP`."""
+    """`reply(system, user, number)` gives text, `Calls`, an `error(...)` or `HANG_UP`."""
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -44,23 +48,32 @@ class _Handler(BaseHTTPRequestHandler):
         )
         if reply is HANG_UP:
             return
-        status, payload, headers = (200, self._wrap(reply), {}) if isinstance(reply, str) else reply
+        status, payload, headers = (
+            reply if isinstance(reply, tuple) else (200, self._wrap(reply), {})
+        )
         self.send_response(status)
         for name, value in {"Content-Type": "application/json", **headers}.items():
             self.send_header(name.replace("_", "-"), value)
         self.end_headers()
         self.wfile.write(json.dumps(payload).encode())
 
-    def _wrap(self, text):
+    def _wrap(self, reply):
+        text, calls = ("", reply.items()) if isinstance(reply, Calls) else (reply, ())
         if self.path.endswith("/messages"):
-            usage = {"input_tokens": 70, "output_tokens": 30}
+            uses = [{"type": "tool_use", "id": n, "name": n, "input": given} for n, given in calls]
             return {
                 "role": "assistant",
-                "content": [{"type": "text", "text": text}],
-                "usage": usage,
+                "content": uses or [{"type": "text", "text": text}],
+                "usage": {"input_tokens": 70, "output_tokens": 30},
             }
+        message = {"role": "assistant", "content": text}
+        for name, given in calls:
+            function = {"name": name, "arguments": json.dumps(given)}
+            message.setdefault("tool_calls", []).append(
+                {"id": name, "type": "function", "function": function}
+            )
         usage = {"prompt_tokens": 70, "completion_tokens": 30}
-        return {"choices": [{"message": {"role": "assistant", "content": text}}], "usage": usage}
+        return {"choices": [{"message": message}], "usage": usage}
 
     def log_message(self, *_):
         pass

@@ -47,7 +47,14 @@ class ProposerProgram:
 
     def chat(self, chat: Chat) -> Reply:
         assert self._model is not None
-        return self._model.chat(chat)
+        try:
+            return self._model.chat(chat)
+        except Exception as error:
+            # Many compatible servers take no tools or no schema. The prompt has the format too.
+            plain = chat._replace(tools=(), schema=None)
+            if getattr(error, "status_code", None) not in (400, 422) or chat.steps or plain == chat:
+                raise
+        return self._model.chat(plain)
 
     def propose(self, briefing: Briefing, skills: Mapping[str, str]) -> object:
         assert self._function is not None
