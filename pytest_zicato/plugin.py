@@ -56,7 +56,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     option("max-seconds", "N", "stop after this long", type=_above_zero(float))
     option("seed", "N", "the seed of runs and proposals (default: 0)", type=int)
     option("harness-call-llm", "SPEC", "the model behind ctx.call_llm")
-    option("auxiliary-call-llm", "SPEC", "the model for rubrics, judges and emulated users")
+    option("auxiliary-call-llm", "SPEC", "the model that proposes, grades and plays users")
     option("workspace", "PATH", "where results are kept (default: .zicato)")
     option("json", "PATH", "write the result there")
     # Private: how the zicato command hands its work to pytest.

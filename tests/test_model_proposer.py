@@ -60,6 +60,7 @@ def test_when_its_steps_run_out_it_must_answer_in_the_schema(lab, server, provid
     assert "def answer" in last["messages"][-1]["content"]
     patch = schema_of(last)["properties"]["patches"]["items"]
     assert patch["properties"]["mutation_id"]["enum"] == ["level"]
+    assert ("maxItems" in json.dumps(last)) == (provider == "openai")
 
 
 def test_a_server_that_takes_no_tools_still_proposes(lab, server):

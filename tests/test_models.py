@@ -344,3 +344,17 @@ def test_the_bytes_written_per_run_do_not_grow_with_the_board(lab, monkeypatch):
         lab.evolve(f"--zicato-workspace=w{size}")
         totals.append(sum(written) / size)
     assert totals[1] <= totals[0]
+
+
+@pytest.mark.parametrize("through", ["openai", "anthropic", "callable"])
+def test_earlier_turns_reach_the_model(lab, server, through):
+    lab.agent("async def answer(m, ctx): return await ctx.acall_llm('s', m, history=ctx.history)")
+    turns = {"kind": "multi_turn_scripted", "turns": [{"user": "one"}, {"user": "two"}]}
+    lab.board({"id": "talk", **turns})
+    lab.model("return 'yes'")
+    spec = "aux:model" if through == "callable" else server.spec(through)
+    assert lab.pytest("board.jsonl", f"--zicato-harness-call-llm={spec}").ret == 0
+    if through == "callable":
+        assert lab.calls() == [["s", "one"], ["s", "user: one\n\nassistant: yes\n\nuser: two"]]
+    else:
+        assert [m["content"] for m in server.requests[1]["messages"][-3:]] == ["one", "yes", "two"]

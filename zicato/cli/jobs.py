@@ -21,7 +21,9 @@ def run_options(command: F) -> F:
         click.option("--max-seconds", metavar="N", help="Stop after this long."),
         click.option("--seed", metavar="N", help="The seed of runs and proposals."),
         click.option("--harness-call-llm", metavar="SPEC", help="The model behind ctx.call_llm."),
-        click.option("--auxiliary-call-llm", metavar="SPEC", help="The model that grades."),
+        click.option(
+            "--auxiliary-call-llm", metavar="SPEC", help="The model that proposes and grades."
+        ),
         workspace_option,
         json_option,
         click.argument("pytest_args", nargs=-1, type=click.UNPROCESSED),

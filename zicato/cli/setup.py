@@ -50,7 +50,9 @@ def _settings_options(command: F) -> F:
             help="search, llm, a folder, pkg.module:callable or command:ARGV.",
         ),
         click.option("--harness-call-llm", metavar="SPEC", help="The model behind ctx.call_llm."),
-        click.option("--auxiliary-call-llm", metavar="SPEC", help="The model that grades."),
+        click.option(
+            "--auxiliary-call-llm", metavar="SPEC", help="The model that proposes and grades."
+        ),
         workspace_option,
         json_option,
     ]

@@ -69,7 +69,7 @@ def _ask_anthropic(client: Any, model: str, chat: Chat) -> Reply:
             for t in chat.tools
         ]
     if chat.schema:  # through extra_body, which older releases of the SDK take too
-        output = {"format": {"type": "json_schema", "schema": chat.schema}}
+        output = {"format": {"type": "json_schema", "schema": _without_limits(chat.schema)}}
         options["extra_body"] = {"output_config": output}
     reply = client.messages.create(model=model, messages=messages, **options)
     cached = ("cache_creation_input_tokens", "cache_read_input_tokens")
@@ -116,6 +116,13 @@ def _ask_openai(client: Any, model: str, chat: Chat) -> Reply:
         _plain(message) if calls else None,
         reply.choices[0].finish_reason == "length",
     )
+
+
+def _without_limits(schema: Any) -> Any:
+    """Anthropic's structured output takes no `maxItems`."""
+    if not isinstance(schema, dict):
+        return schema
+    return {key: _without_limits(value) for key, value in schema.items() if key != "maxItems"}
 
 
 def _plain(part: Any) -> Any:

@@ -55,7 +55,9 @@ class ModelProposer:
                 with contextlib.suppress(Refused):
                     return find_proposal(reply.text)
                 break
-            steps.append(Step(reply, [_use(c, library, readings, session) for c in reply.calls]))
+            steps.append(Step(reply, [_use(call, library, readings) for call in reply.calls]))
+            for result in steps[-1].results:
+                session.note("tool", result)
             if Chat("", "", steps).characters > READING_CHARACTERS:  # its own words count too
                 break
         return None
@@ -73,16 +75,15 @@ class ModelProposer:
             if "tool" not in wish:
                 return _proposal_in(reply)
             arguments = json.dumps(wish.get("arguments") or {}, ensure_ascii=False)
-            _use(ToolCall("", str(wish["tool"]), arguments), library, readings, session)
+            _use(ToolCall("", str(wish["tool"]), arguments), library, readings)
         return None
 
 
-def _use(call: ToolCall, library: Library, readings: Readings, session: Session) -> str:
+def _use(call: ToolCall, library: Library, readings: Readings) -> str:
     if not _has_room(readings):
         return "You have read all that there is room for."
     result = library.use(call)
     readings.append((ToolCall("", shorten(call.name, 100), shorten(call.arguments, 500)), result))
-    session.note("tool", result)
     return result
 
 

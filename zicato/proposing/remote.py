@@ -53,11 +53,11 @@ class Session:
                 pass
 
     def chat(self, chat: Chat) -> Reply:
-        # What went before is in the exchange already.
+        # What went before is in the exchange already, so only what is new is added.
         if chat.system != self._last.system:
             self.note("system", chat.system)
-        if not self._last.user:
-            self.note("user", chat.user)
+        if added := chat.user.removeprefix(self._last.user).strip():
+            self.note("user", added)
         self._held_for, self._last = True, chat
         with self._account.calling(estimate(chat.characters)):
             reply = Reply(*self.ask("chat", chat))

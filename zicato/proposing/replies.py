@@ -22,16 +22,18 @@ def proposal_schema(points: Collection[str]) -> Json:
     point = {**_TEXT, "enum": list(points)} if 0 < len(points) <= _MOST_IDS else _TEXT
     drift = object_schema(kind=_TEXT, direction={**_TEXT, "enum": list(get_args(Direction))})
     patch = object_schema(mutation_id=point, new_content=_TEXT, rationale=_TEXT)
+    # Without a limit on each list, a small model repeats its last item until it is cut off.
+    some = {"type": "array", "maxItems": max(len(points), 1)}
     return object_schema(
         hypothesis=object_schema(
             core_idea=_TEXT,
-            modulating={"type": "array", "items": point},
+            modulating={**some, "items": point},
             why=_TEXT,
             expected_pass_rate_delta=_TEXT,
             risks=_TEXT,
-            expected_drift_movements={"type": "array", "items": drift},
+            expected_drift_movements={"type": "array", "items": drift, "maxItems": 3},
         ),
-        patches={"type": "array", "items": patch, "minItems": 1},
+        patches={**some, "items": patch, "minItems": 1},
     )
 
 
