@@ -33,26 +33,33 @@ def accuracy(router: Path, rows: Rows) -> float:
     return statistics.mean(route(text) == category for text, category in rows)
 
 
-def trial(data: Path, seed: int, rounds: int) -> list[object]:
+def prepare(data: Path, folder: str) -> tuple[Path, Rows, Rows]:
+    """A copy of the example with one real example in it; the rows of its board; and the rest."""
     rows = read(data / "board.csv")
-    seen, unseen = rows[::2], rows[1::2]
-    with tempfile.TemporaryDirectory() as folder:
-        project = Path(shutil.copytree(EXAMPLE, f"{folder}/p", ignore=shutil.ignore_patterns(".*")))
-        shutil.copyfile(data / "pool.csv", project / "pool.csv")
-        write_board(project, seen)
-        source = (project / ROUTER).read_text("utf-8")
-        first = " => ".join(read(data / "pool.csv")[0])
-        (project / ROUTER).write_text(source.replace(OWN_EXAMPLE, first), "utf-8")
+    project = Path(shutil.copytree(EXAMPLE, f"{folder}/p", ignore=shutil.ignore_patterns(".*")))
+    shutil.copyfile(data / "pool.csv", project / "pool.csv")
+    write_board(project, rows[::2])
+    source = (project / ROUTER).read_text("utf-8")
+    first = " => ".join(read(data / "pool.csv")[0])
+    (project / ROUTER).write_text(source.replace(OWN_EXAMPLE, first), "utf-8")
+    return project, rows[::2], rows[1::2]
 
+
+def champion_of(project: Path, result: dict) -> Path:
+    return project / ".zicato/epochs/e0/generations" / result["champion"] / "snapshot" / ROUTER
+
+
+def trial(data: Path, seed: int, rounds: int) -> list[object]:
+    with tempfile.TemporaryDirectory() as folder:
+        project, _, unseen = prepare(data, folder)
         seconds, result = evolve(
             project, f"--zicato-rounds={rounds}", f"--zicato-seed={seed}", "-n", "2"
         )
-        champion = project / ".zicato/epochs/e0/generations" / result["champion"] / "snapshot"
         decisions = [c["decision"] for played in result["rounds"] for c in played["challengers"]]
         return [
             seed,
             f"{accuracy(project / ROUTER, unseen):.1%}",
-            f"{accuracy(champion / ROUTER, unseen):.1%}",
+            f"{accuracy(champion_of(project, result), unseen):.1%}",
             decisions.count("promoted"),
             result["runs"]["executed"],
             result["runs"]["for_gain"],

@@ -1,0 +1,1 @@
+"""A ticket router that asks a language model."""
