@@ -28,7 +28,7 @@ POINT = "router.examples"
 BRIEF = "## Forbidden\n- `router.features`, `router.neighbours`, `router.rarity`\n"
 
 Outcome = tuple[float, float, float | None, float | None, int]
-"""Accuracy on unseen rows, its gain, the gain claimed, that claimed on the holdout, and the runs made."""
+"""Accuracy on unseen rows, its gain, the gain claimed, the same on the holdout, and runs made."""
 
 
 def zicato_trial(data: Path, seed: int, budget: int) -> Outcome:

@@ -107,6 +107,38 @@ def test_signalled_at_seeded_moments_under_xdist(lab, undisturbed):
     assert len(lab.read("runs.log")) <= len(lab.stored_runs()) + 2 * blows
 
 
+@pytest.mark.slow
+def test_killed_while_proposing_and_screening_it_ends_as_if_undisturbed(lab, monkeypatch):
+    lab.agent(NOISY.format(log=str(lab.root / "runs.log")).replace("0.2", "0.5"))
+    lab.board(*questions(6))
+    lab.scoring(
+        pass_rate_monotonicity_scope="aggregate",
+        tournament={"structure": "swiss"},
+        proposer_quality={"best_of_n": 2, "screen_entries": 2},
+    )
+    lab.model(
+        """
+        import random
+        luck = random.Random(user)
+        return '{"choice": 2}' if is_critic else proposal(skill=luck.randint(0, 16) / 12)
+        """
+    )
+    lab.evolve(f"--zicato-rounds={ROUNDS}", apart=True)
+    expected, calls = history(lab), len(lab.calls())
+    assert lab.record("config.json")["vetoed"]
+    shutil.rmtree(lab.root / ".zicato")
+
+    lab.write("conftest.py", DIES_AT_A_WRITE)
+    moments, kills = random.Random(3), 0
+    while left := rounds_left(lab):
+        monkeypatch.setenv("DIE_AT", str(moments.randint(5, 45)))
+        kills += lab.pytest("--zicato-evolve", f"--zicato-rounds={left}", apart=True).ret == -9
+        assert_whole(lab)
+    assert kills >= 10
+    assert history(lab) == expected
+    assert len(lab.calls()) - calls <= calls + 4 * kills
+
+
 def test_a_second_writer_is_turned_away(lab):
     lab.agent(
         f"{AGENT}\nimport time\ndef answer(m):\n open({str(lab.root / 'began')!r}, "

@@ -46,6 +46,8 @@ def _settings_options(command: F) -> F:
         ),
         click.option(
             "--proposer",
+            "--proposer-path",
+            "proposer",
             metavar="SPEC",
             help="search, llm, a folder, pkg.module:callable or command:ARGV.",
         ),
