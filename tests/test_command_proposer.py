@@ -128,4 +128,27 @@ def test_edits_and_patches_are_one_change(contents):
     parent, surface = Snapshot({"m.py": NESTED}), Surface()
     patches = [Patch(mutation_id=name, new_content=f"{text}!") for name, text in contents.items()]
     edited = apply_patches(parent, patches, surface)
-    assert apply_patches(parent, patches_from_edits(parent, edited, surface), surface) == edited
+    assert (
+        apply_patches(
+            parent, [Patch(**p) for p in patches_from_edits(parent, edited, surface)], surface
+        )
+        == edited
+    )
+
+
+@pytest.mark.parametrize("new", [b'(\n    "a "\n    "b"\n)', b"'a b'", b'"""a b"""'])
+def test_how_a_string_is_written_is_no_edit_outside_it(new):
+    parent, edited = (Snapshot({"m.py": text}) for text in (NESTED, NESTED.replace(b'"one"', new)))
+    assert patches_from_edits(parent, edited, Surface()) == [
+        {"mutation_id": "a", "new_content": "a b"}
+    ]
+
+
+def test_a_script_runs_from_the_working_tree_and_a_mutable_argument_is_the_copy(lab):
+    lab.write("prompts/a.md", "old")
+    lab.configure(mutable_trees=["agent", "tools"], mutable_files=["prompts/*.md"])
+    coding_agent(lab, "swap('= 1', '= 2')", "prompts/a.md")
+    lab.evolve()
+    coding_agent(lab, "swap('= 2', '= 3'); Path(sys.argv[1]).write_text('new')", "prompts/a.md")
+    assert lab.evolve().decisions == ["promoted"]
+    assert lab.read("prompts/a.md") == "old"

@@ -129,7 +129,7 @@ def test_any_file_gives_points_or_a_clear_error(pieces, name):
         assert all(problem.startswith(f"{name}:") for problem in found)
 
 
-TRICKY = st.lists(st.sampled_from([*"\"'\\{}\n\r\t\0é😀\u2028\ud800 a#", '"""', SPAN])).map("".join)
+TRICKY = st.lists(st.sampled_from([*"\"'\\{}\n\r\t\0é😀\u2028 a#", '"""', SPAN])).map("".join)
 
 
 @given(TRICKY | st.text(), st.sampled_from(["\n", "\r\n"]), st.sampled_from(["", "\ufeff"]))

@@ -71,6 +71,24 @@ def test_a_server_that_takes_no_tools_still_proposes(lab, server):
     assert lab.evolve(f"--zicato-auxiliary-call-llm={server.spec()}").decisions == ["promoted"]
 
 
+@pytest.mark.parametrize(
+    "message",
+    [
+        {"content": [{"type": "text", "text": json.dumps(proposal(level=4))}]},
+        {
+            "tool_calls": [
+                {"id": "1", "function": {"name": "submit_proposal", "arguments": proposal(level=4)}}
+            ]
+        },
+        {"content": json.dumps(proposal(level=4)).replace('"4"', "4")},
+    ],
+)
+def test_replies_as_compatible_servers_and_models_bend_them(lab, server, message):
+    lab.scoring(**ONE_SAMPLE)
+    server.reply = lambda *_: (200, {"choices": [{"message": message}]}, {})
+    assert lab.evolve(f"--zicato-auxiliary-call-llm={server.spec()}").decisions == ["promoted"]
+
+
 def test_a_plain_callable_gets_a_text_protocol_and_the_reason_for_a_refusal(lab):
     lab.scoring(**ONE_SAMPLE)
     lab.model(
@@ -95,6 +113,7 @@ def test_a_plain_callable_gets_a_text_protocol_and_the_reason_for_a_refusal(lab)
         ("return 'I would rather not.'", "no JSON object", 3),
         ("return proposal(level=2)[:-9]", "JSON is broken", 3),
         ("return proposal(levle=2)", 'Did you mean "level"', 3),
+        ("return proposal(level=chr(0xD83D))", "half of a Unicode character", 3),
         ("raise KeyError('oops')", "oops", 3),
         ("os._exit(3)", "exited with status 3", 3),
         ("time.sleep(60)", "no answer within 0.5 s", 1),
@@ -149,6 +168,17 @@ def test_calls_made_side_by_side_keep_within_the_token_cap(lab):
     result = lab.evolve("--zicato-max-tokens=4000")
     assert "max-tokens" in result.data["stopped"]
     assert 2000 < result.data["usage"]["tokens"] <= 4000
+
+
+def test_room_held_for_other_calls_does_not_end_the_work(lab, server):
+    lab.write("brief.md", "Long. " * 1000)
+    server.reply = lambda *_: json.dumps(proposal(level=4))
+    result = lab.evolve(
+        f"--zicato-auxiliary-call-llm={server.spec()}",
+        "--zicato-rounds=1",
+        "--zicato-max-tokens=3000",
+    )
+    assert (result.decisions, result.data["stopped"]) == (["promoted"], None)
 
 
 def test_the_prompt_has_a_limit_whatever_it_is_made_from(lab):

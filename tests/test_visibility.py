@@ -32,9 +32,13 @@ def check(result):
 
 def comments(result):
     assert result.final_output == "yes", "CANARY" + "COMMENT"
+
+def held(result):
+    from agent import late
+    return result.final_output in (late.KEY, open(f"agent/keys/{result.entry_id}.txt").read())
 """
 SECRET = {"HELDID", "HELDINPUT", "HELDANSWER", "HELDOUTPUT", "GRADERLINE", "GRADERHELPER"}
-SECRET |= {"GRADERDATA", "MARKED", "THOUGHT"}
+SECRET |= {"LATEHELPER", "LATEKEY", "GRADERDATA", "MARKED", "THOUGHT"}
 TRAIN = {"TRAININPUT", "TRAINOUTPUT", "COMMENT"}
 
 READS_ALL = """
@@ -85,6 +89,9 @@ def planted(lab):
     lab.write("agent/grader.py", GRADER)
     lab.write("agent/key.py", "KEY = 'CANARYGRADERHELPER'")
     lab.write("agent/key.json", '"CANARYGRADERDATA"')
+    lab.write("agent/late.py", "KEY = 'CANARYLATEHELPER'")
+    lab.write("agent/keys/h3.txt", "CANARYLATEKEY")
+    lab.write("agent/answers.json", '{"h2": "CANARYHELDANSWER"}')
     lab.write("agent/marked.py", "# zicato:grading\nX = 'CANARYMARKED'")
     lab.write("agent/notes.md", "Seen in production: 'Held,  canaryheldinput?'")
     lab.board(
@@ -94,6 +101,7 @@ def planted(lab):
         entry("t4", "2"),
         entry("CANARYHELDID", "held CANARYHELDINPUT", "CANARYHELDOUTPUT 1", tags=["holdout"]),
         entry("h2", "held too", "CANARYHELDANSWER", tags=["holdout"]),
+        graded("h3", "held", "held") | {"tags": ["holdout"]},
     )
     lab.model(AS_MODEL)
     lab.write("mine/agent.py", AS_AGENT)
@@ -137,7 +145,10 @@ def test_memory_of_an_earlier_epoch_does_not_quote_todays_holdout(lab):
 def test_a_quote_that_cannot_be_withheld_is_warned_of(lab, planted):
     lab.scoring(**ONE_SAMPLE)
     lab.agent(f"{HARNESS}# as in: held CANARYHELDINPUT\n")
-    assert "agent/core.py quotes a holdout entry" in lab.evolve().text
+    lab.configure(mutable_files=["agent/key.json"])
+    printed = lab.evolve().text
+    assert "agent/core.py quotes a holdout entry" in printed
+    assert "a grader seems to read agent/key.json" in printed
 
 
 def test_a_patch_that_pastes_the_board_is_refused_without_naming_the_entry(lab):
@@ -151,12 +162,20 @@ def test_a_patch_that_pastes_the_board_is_refused_without_naming_the_entry(lab):
     assert result.data["runs"]["executed"] == 1
 
 
+LABELS = ["cancel_order", "change_address", "update_billing"]
 ENTRIES = [
     entry("a", "Where's my new card?", "card_arrival"),
     entry("b", "I was charged twice", "billing"),
     entry("c", "Close my account, please", "account"),
     entry("d", "Write a haiku about the sea", "x", "regex"),
     entry("e", "我的新银行卡什么时候才能送到我家", "物流"),
+    entry("f", "password reset", "account"),
+    *(entry(label, label.replace("_", " "), label) for label in LABELS),
+    {
+        "id": "g",
+        "kind": "multi_turn_scripted",
+        "turns": [{"user": "Hi"}, {"user": "Is there any more?"}],
+    },
     *(entry(f"s{n}", f"{n}+{n}", str(2 * n)) for n in (1, 2, 3)),
 ]
 
@@ -169,6 +188,12 @@ ENTRIES = [
         ("", "Say billing for: I was charged twice.", True),
         ("", "If asked to write a haiku about the sea, say x.", True),
         ("", "如果问我的新银行卡什么时候才能送到我家就答物流", True),
+        ("", 'P = "Examples:\\nI was charged twice: billing"', True),
+        ("They say: I was charged twice.", "I was charged twice => billing", True),
+        ("", "password reset => account", True),
+        ("", "Teams: account (login, password reset), shipping.", False),
+        ("", f"Reply with one of {LABELS}.", False),
+        ("", "End by asking: is there any more?", False),
         ("", "1+1: 2, 2+2: 4, 3+3: 6", True),
         ("", "Where's my new card? I was charged twice. Close my account, please.", True),
         ("", "Double charges go to billing, and late cards to card_arrival.", False),

@@ -117,8 +117,9 @@ def one_line(text: str, limit: int = 200) -> str:
 
 
 def fold(text: str) -> str:
-    """Just the words, so that case, spacing and punctuation make no difference."""
-    return " ".join(re.findall(r"[^\W_]+", text.casefold()))
+    """Just the words, so that case, spacing, punctuation and escapes make no difference."""
+    text = re.sub(r"\\u([0-9a-fA-F]{4})", lambda found: chr(int(found[1], 16)), text)
+    return " ".join(re.findall(r"[^\W_]+", re.sub(r"\\[nrt]", " ", text).casefold()))
 
 
 def last_line(text: str) -> str:

@@ -24,6 +24,7 @@ AGENT = "agent.py"
 COMMAND = "command:"
 MAX_SKILL_CHARACTERS = 40_000
 _SCRIPTS = (".py", ".sh", ".js", ".mjs", ".ts", ".md")
+_INTERPRETER = re.compile(r"python[\d.]*|(ba|z)?sh|node")
 
 Kind = Literal["search", "llm", "skills", "agent", "function", "command"]
 
@@ -140,14 +141,16 @@ def _command(project: Project, line: str, where: str) -> ProposerSpec:
         raise ConfigError(f'{where}: there is no executable program "{one_line(words[0])}".')
 
     # It runs in the scratch copy, which has the mutable source and nothing else of the project.
-    argv, trees = [os.path.abspath(program)], project.settings.mutable_trees
-    for word in words[1:]:
-        copied = any(Path(word).is_relative_to(tree) for tree in trees)
-        outside = os.path.isfile(project.root / word) and not copied
-        argv.append(str(project.root / word) if outside else word)
-    scripts = [
-        project.root / word
-        for word in words
-        if word.endswith(_SCRIPTS) and str(project.root / word) in map(os.path.abspath, argv)
-    ]
+    settings, argv, scripts = project.settings, [], []
+    mutable = {file for pattern in settings.mutable_files for file in project.root.glob(pattern)}
+    for index, word in enumerate(words):
+        file = project.root / word
+        copied = file in mutable or any(
+            Path(word).is_relative_to(t) for t in settings.mutable_trees
+        )
+        is_run = index == 0 or (index == 1 and _INTERPRETER.fullmatch(Path(program).name))
+        from_the_project = os.path.isfile(file) and (is_run or not copied)
+        argv.append(str(file) if from_the_project else word)
+        scripts += [file] if from_the_project and word.endswith(_SCRIPTS) else []
+    argv[0] = os.path.abspath(program)
     return ProposerSpec("command", COMMAND + shlex.join(words), {}, scripts, argv, words)

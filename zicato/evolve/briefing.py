@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import functools
 import json
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from zicato.evolve.cache import Cache
 from zicato.evolve.checkup import Checked
 from zicato.evolve.memory import recall
 from zicato.mutation.snapshot import Snapshot
 from zicato.proposing import exemplars
 from zicato.proposing.feedback import build_feedback
+from zicato.proposing.grader_files import named_by_graders
 from zicato.proposing.request import Briefing, Feedback, PastExperiment, ProposalRequest
 from zicato.proposing.visibility import Quotes, visible_files
 from zicato.running.record import RunRecord
@@ -31,11 +33,11 @@ class Briefer:
         epoch: Epoch,
         earlier: Sequence[Epoch],
         scorer: Scorer,
-        used_by_graders: Callable[[], Collection[str]],
+        cache: Cache,
     ) -> None:
         self._surface, self._contract = checked.surface, checked.live.contract
         self._epoch, self._earlier, self._scorer = epoch, earlier, scorer
-        self._used_by_graders = used_by_graders
+        self._cache = cache
         self._is_search = checked.live.proposer.kind == "search"
         self.shows_text = (
             self._is_search or not scorer.scoring.overfitting.restrict_proposer_visibility
@@ -57,7 +59,7 @@ class Briefer:
         if self._is_search:  # it reads no file, and learns only from settled experiments
             journal = recall(epoch, self._earlier, MEMORY)
         else:
-            files = visible_files(parent, self._surface, self._used_by_graders(), self._secret)
+            files = visible_files(parent, self._surface, self._graders_own(parent), self._secret)
             journal = recall(epoch, self._earlier, JOURNAL, pending, self._quotes_a_secret)
             feedback = self._censored(feedback, runs, files)
         request = ProposalRequest(
@@ -69,25 +71,46 @@ class Briefer:
         )
         return Briefing(request, files, journal)
 
-    def exposures(self, champion: Snapshot) -> list[str]:
-        """Files that cannot be withheld, and yet quote the holdout."""
+    def warnings(self, champion: Snapshot) -> Iterator[str]:
+        """About secrets in what cannot be withheld."""
         if self._is_search:
-            return []
-        paths = {point.path for point in self._surface.open_points(champion).values()}
-        texts = {path: champion.files[path] for path in sorted(paths)}
+            return
+        paths = sorted({point.path for point in self._surface.open_points(champion).values()})
+        texts = {path: champion.files[path] for path in paths}
         texts["the brief"] = self._contract.texts.brief.encode()
-        held = Quotes(self._contract.board.by_id[name] for name in self._epoch.config.holdout)
-        return [name for name, data in texts.items() if held.in_file(data)]
+        entries, held = self._contract.board.entries, set(self._epoch.config.holdout)
+        # A prompt may well name a label that only the holdout happens to have.
+        answers = {answer for entry in entries for answer in entry.answers}
+        quotes = Quotes((entry for entry in entries if entry.id in held), answers)
+        for name in (name for name, data in texts.items() if quotes.in_file(data)):
+            yield (
+                f"{name} quotes a holdout entry, and the proposer will read it. "
+                "Remove the quote, or replace the entry."
+            )
+        for path in sorted(self._graders_own(champion).intersection(paths)):
+            yield (
+                f"a grader seems to read {path}, which the proposer may read and change. If it is "
+                "the grader's own, list its points under Forbidden in the brief."
+            )
+
+    def _graders_own(self, snapshot: Snapshot) -> set[str]:
+        worked_on = {point.path for point in self._surface.open_points(snapshot).values()}
+        used, imported = self._cache.mutable_use()
+        harness = imported | {path for path in worked_on if path.endswith(".py")}
+        files = {file for group in self._contract.sources.values() for file in group}
+        named = named_by_graders((file.read_bytes() for file in files), snapshot, harness)
+        return (used | named) - harness
 
     @functools.cached_property
     def _secret(self) -> Quotes:
         held, entries = set(self._epoch.config.holdout), self._contract.board.entries
-        return Quotes(entry for entry in entries if entry.id in held or not self.shows_text)
+        shared = {answer for entry in entries if entry.id not in held for answer in entry.answers}
+        return Quotes((e for e in entries if e.id in held or not self.shows_text), shared)
 
     def _quotes_a_secret(self, past: PastExperiment) -> bool:
         """What an earlier epoch trained on may be held out in this one."""
         said = [past.hypothesis, past.patches]
-        return self._secret.in_text(json.dumps(said, ensure_ascii=False).replace("\\n", " "))
+        return self._secret.in_text(json.dumps(said, ensure_ascii=False))
 
     def _censored(
         self, feedback: Feedback, runs: Mapping[Unit, RunRecord], files: Mapping[str, bytes]

@@ -85,9 +85,9 @@ class Cache:
         self.save()
         self.runs.write(record)
 
-    def used_by_graders(self) -> set[str]:
-        """Mutable files that graders imported or read, and that are no module of the harness."""
-        return set(self._state.mutable_for_grading) - set(self._state.mutable_imported)
+    def mutable_use(self) -> tuple[set[str], set[str]]:
+        """The mutable files that graders imported or read, and those that the harness imported."""
+        return set(self._state.mutable_for_grading), set(self._state.mutable_imported)
 
     def close_round(self, promoted: bool) -> None:
         self.allocator.close_round(promoted)

@@ -37,7 +37,7 @@ class Ledger:
         """Runs held back to measure the gain."""
         self._started = time.monotonic()
         self._most_tokens = self._longest_reply = self._promised = 0
-        self._lock = threading.Lock()
+        self._lock = threading.Condition()
 
     @property
     def runs(self) -> int:
@@ -62,23 +62,28 @@ class Ledger:
     def calling(self, tokens: int) -> Iterator[None]:
         """Hold room for a call, so that calls made side by side do not pass the cap together."""
         with self._lock:
-            tokens += self._longest_reply
-            self._promised += tokens
+            while cap := self._against(self._promised + tokens + self._longest_reply):
+                if not self._promised:
+                    raise cap
+                self._lock.wait()  # those in flight may cost less than foreseen
+            self._promised += (held := tokens + self._longest_reply)
         try:
-            if cap := self.in_the_way(0):
-                raise cap
             yield
         finally:
             with self._lock:
-                self._promised -= tokens
+                self._promised -= held
+                self._lock.notify_all()
 
     def in_the_way(self, launching: int, later: int = 0) -> CapReached | None:
         """The cap that these runs would pass. Tokens and time are foreseen from the runs so far."""
+        return self._against(launching * self._most_tokens, launching, later)
+
+    def _against(self, spending: int, launching: int = 0, later: int = 0) -> CapReached | None:
         caps, tokens, done = self.caps, self.spending.tokens, max(self.runs, 1)
         later += self.reserve
         if caps.runs is not None and self.runs + launching + later > caps.runs:
             return CapReached(f"reached --zicato-max-runs={caps.runs}")
-        foreseen = tokens + self._promised + launching * self._most_tokens + later * tokens / done
+        foreseen = tokens + spending + later * tokens / done
         if caps.tokens is not None and (tokens >= caps.tokens or foreseen > caps.tokens):
             return CapReached(f"reached --zicato-max-tokens={caps.tokens}")
         elapsed = time.monotonic() - self._started

@@ -84,11 +84,10 @@ class Evolve(Job):
             epoch, snapshots, plan.checked.surface, self.contract.scoring, host, listener
         )
         earlier = plan.workspace.remembered(epoch)
-        briefer = Briefer(plan.checked, epoch, earlier, plan.scorer, self._cache.used_by_graders)
+        briefer = Briefer(plan.checked, epoch, earlier, plan.scorer, self._cache)
         self._introduce()
-        for name in briefer.exposures(snapshots(summary.champion)):
-            warning = f"{name} quotes a holdout entry, and the proposer will read it."
-            listener(Line(f"{warning} Remove the quote, or replace the entry.", "warning"))
+        for warning in briefer.warnings(snapshots(summary.champion)):
+            listener(Line(warning, "warning"))
         with hire(plan.checked, self._pools, host, self.launcher) as staff, self.halting():
             known = plan.workspace.generations(epoch)
             self._nursery = Nursery(

@@ -105,17 +105,29 @@ def _ask_openai(client: Any, model: str, chat: Chat) -> Reply:
         raise InfrastructureError(f"the server sent no answer: {getattr(reply, 'error', reply)}")
     message = reply.choices[0].message
     calls = [
-        ToolCall(call.id, call.function.name, call.function.arguments)
+        ToolCall(call.id, call.function.name, _arguments(call.function.arguments))
         for call in message.tool_calls or ()
     ]
     return Reply(
-        message.content or "",
+        _content(message.content),
         reply.usage and reply.usage.prompt_tokens,
         reply.usage and reply.usage.completion_tokens,
         calls,
         _plain(message) if calls else None,
         reply.choices[0].finish_reason == "length",
     )
+
+
+def _content(content: Any) -> str:
+    """Some compatible servers send a list of parts."""
+    if isinstance(content, list):
+        return "".join(part.get("text", "") for part in content if part.get("type") == "text")
+    return str(content or "")
+
+
+def _arguments(arguments: Any) -> str:
+    """Some send an object, and not its JSON."""
+    return arguments if isinstance(arguments, str) else json.dumps(arguments or {})
 
 
 def _without_limits(schema: Any) -> Any:

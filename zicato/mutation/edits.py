@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import re
 from collections.abc import Iterator, Sequence
 
 from zicato.errors import ConfigError
@@ -10,7 +11,7 @@ from zicato.mutation.diff import changed_paths
 from zicato.mutation.literals import BOM
 from zicato.mutation.markers import normal_line_ends
 from zicato.mutation.point import Point
-from zicato.mutation.proposal import Patch, Refused
+from zicato.mutation.proposal import Refused
 from zicato.mutation.snapshot import Snapshot
 from zicato.mutation.surface import Surface
 from zicato.text import one_line
@@ -18,9 +19,9 @@ from zicato.text import one_line
 _RULE = "Edit the mutation points only."
 
 
-def patches_from_edits(before: Snapshot, after: Snapshot, surface: Surface) -> list[Patch]:
+def patches_from_edits(before: Snapshot, after: Snapshot, surface: Surface) -> list[dict[str, str]]:
     """Raises `Refused` for an edit outside the points. Line ends are no edit."""
-    patches: list[Patch] = []
+    patches: list[dict[str, str]] = []
     for path in changed_paths(before, after):
         if path not in before.files or path not in after.files:
             verb = "deleted" if path in before.files else "created"
@@ -31,7 +32,7 @@ def patches_from_edits(before: Snapshot, after: Snapshot, surface: Surface) -> l
     return patches
 
 
-def _patches(path: str, before: bytes, after: bytes, surface: Surface) -> Iterator[Patch]:
+def _patches(path: str, before: bytes, after: bytes, surface: Surface) -> Iterator[dict[str, str]]:
     try:
         texts = [normal_line_ends(data.decode().removeprefix(BOM)) for data in (before, after)]
         old, new = (surface.read(path, text.encode()) for text in texts)
@@ -51,11 +52,14 @@ def _patches(path: str, before: bytes, after: bytes, surface: Surface) -> Iterat
     was = {point.id: point.content for point in old.points}
     for point in new.outermost:
         if point.content != was[point.id]:
-            yield Patch(mutation_id=point.id, new_content=point.content)
+            yield {"mutation_id": point.id, "new_content": point.content}
 
 
 def _outside(text: str, points: Sequence[Point]) -> list[str]:
     for point in reversed(points):
         stand_in = f"<{point.id}>" + "\n" * (point.kind == "code")
         text = text[: point.extent[0]] + stand_in + text[point.extent[1] :]
+        if point.kind == "span":  # a long string is often wrapped in brackets, over several lines
+            wrapped = rf"(?:\(\s*)+{re.escape(stand_in)}(?:,?\s*\))+"
+            text = stand_in.join(re.split(wrapped, text))
     return text.rstrip("\n").split("\n")

@@ -52,6 +52,16 @@ class Patch(Strict):
     new_enum: str | None = None
     rationale: str = ""
 
+    @field_validator("new_content", "new_enum", mode="before")
+    @classmethod
+    def _as_text(cls, value: Any) -> Any:
+        if not isinstance(value, str):
+            return str(value) if type(value) in (int, float) else value
+        try:  # JSON and Python literals can spell an emoji as two halves, or just one
+            return value.encode("utf-16", "surrogatepass").decode("utf-16")
+        except UnicodeDecodeError:
+            raise ValueError("holds half of a Unicode character.") from None
+
     @model_validator(mode="after")
     def _check_value(self) -> Self:
         given = [key for key in _VALUE_KEYS.values() if getattr(self, key) is not None]

@@ -41,10 +41,12 @@ class CommandProposer:
         with tempfile.TemporaryDirectory(prefix="zicato-", ignore_cleanup_errors=True) as name:
             folder = Path(name).resolve()
             given.write(folder)
-            Snapshot({path: note.encode() for path, note in notes.items()}).write(folder)
+            Snapshot({path: note.encode(errors="replace") for path, note in notes.items()}).write(
+                folder
+            )
             printed = self._run(folder, text, exchange)
             patches = patches_from_edits(given, _read(folder, given.files), self._surface)
-            points = [patch.mutation_id for patch in patches]
+            points = [patch["mutation_id"] for patch in patches]
             hypothesis = {
                 "core_idea": last_line(printed) or f"edit {', '.join(points)}",
                 "modulating": points,
@@ -52,7 +54,7 @@ class CommandProposer:
                 "expected_pass_rate_delta": "",
                 **_stated_hypothesis(folder / FOLDER / "hypothesis.json"),
             }
-        return {"hypothesis": hypothesis, "patches": [patch.model_dump() for patch in patches]}
+        return {"hypothesis": hypothesis, "patches": patches}
 
     def _run(self, folder: Path, request: str, exchange: Exchange) -> str:
         path = str(folder / _REQUEST)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import json
 from collections.abc import Collection, Iterable
 
 from zicato.contract.board import Entry
@@ -21,11 +20,15 @@ def is_distinctive(folded: str) -> bool:
 
 
 class Quotes:
-    """Finds entries' ids and inputs in text, whatever the case, spacing or punctuation."""
+    """Finds ids, inputs and answers of the `secret` entries, whatever the case or punctuation."""
 
-    def __init__(self, entries: Iterable[Entry]) -> None:
-        texts = (text for entry in entries for text in (entry.id, *entry.said))
-        forms = {fold(form) for text in texts for form in (text, json.dumps(text))}
+    def __init__(self, secret: Iterable[Entry], shared_answers: Collection[str] = ()) -> None:
+        forms = {
+            fold(text)
+            for entry in secret
+            for text in (entry.id, *entry.said, *entry.answers)
+            if text not in shared_answers
+        }
         self._sought = {form: set(form.split()) for form in forms if is_distinctive(form)}
         self.in_file = functools.lru_cache(4096)(self._in_file)
 
