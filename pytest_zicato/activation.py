@@ -24,7 +24,7 @@ _BELONGS_TO = {
     (_EVOLVE,): "evolve rounds mode proposer candidate rebase epoch epoch_name no_auto_epoch "
     "tournament_structure tournament_param",
     (_GATE,): "require markdown base_python",
-    (_EVOLVE, _GATE): "max_runs max_tokens max_seconds json",
+    (_EVOLVE, _GATE): "concurrency max_runs max_tokens max_seconds json",
     (_ENTRIES,): "generation replicates",
 }
 
@@ -193,6 +193,6 @@ def _project(config: pytest.Config, options: argparse.Namespace) -> Project:
 
 
 def _overrides(config: pytest.Config, options: argparse.Namespace) -> dict[str, Any]:
-    keys = ("proposer", "harness_call_llm", "auxiliary_call_llm")
+    keys = ("proposer", "harness_call_llm", "auxiliary_call_llm", "concurrency")
     workspace = options.zicato_workspace and str(_path(config, options.zicato_workspace))
     return {key: getattr(options, f"zicato_{key}") for key in keys} | {"workspace": workspace}

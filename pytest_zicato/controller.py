@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import threading
 from collections.abc import Generator, Sequence
@@ -75,15 +76,21 @@ class Controller:
             config.pluginmanager.register(XdistCrew(self))
         else:
             host = Host(job.project, self.folder, job.seed)
-            units = Units(config, host, job.contract.board, job.contract.scoring, self._warn)
+            units = Units(
+                config, host, job.contract.board, job.contract.scoring, self.warn, self.in_flight(1)
+            )
             config.pluginmanager.register(LocalCrew(self, units))
 
-    def begin(self, crew: Crew, slots: int, entries: Sequence[str]) -> None:
+    def in_flight(self, workers: int) -> int:
+        """The most that one of so many workers has."""
+        return math.ceil((self.job.project.settings.concurrency or workers) / workers)
+
+    def begin(self, crew: Crew, workers: int, entries: Sequence[str]) -> None:
         """Once the entries are collected."""
         with usage_errors():
             self.job.select(entries)
             self.job.open(self._handle)
-        self._dispatch = dispatch = Dispatch(crew, slots)
+        self._dispatch = dispatch = Dispatch(crew, self.job.project.settings.concurrency or workers)
         host = Host(self.job.project, self.folder, self.job.seed)
         self._config.add_cleanup(host.close)
         self.job.attach(dispatch, host, lambda event: dispatch.later(lambda: self._handle(event)))
@@ -93,9 +100,6 @@ class Controller:
     def serve(self) -> None:
         for call in self._dispatch.pending():
             call()
-
-    def warn_later(self, text: str) -> None:
-        self._dispatch.later(lambda: self._warn(text))
 
     def abandoned(self, order: Order, node: object) -> None:
         """Without this report, JUnit would have a case with no name."""
@@ -176,9 +180,9 @@ class Controller:
         try:
             getattr(self._config.hook, hook)(**{argument: event})
         except Exception as error:  # reporting must not be able to change or lose a result
-            self._warn(f"{hook} raised {describe(error)}")
+            self.warn(f"{hook} raised {describe(error)}")
 
-    def _warn(self, text: str) -> None:
+    def warn(self, text: str) -> None:
         if text not in self._warned:
             self._warned.add(text)
             with uncaptured(self._config):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import threading
-from collections import deque
 from typing import TYPE_CHECKING
 
 import pytest
@@ -19,12 +18,11 @@ if TYPE_CHECKING:
 class LocalCrew:
     def __init__(self, controller: Controller, units: Units) -> None:
         self._controller, self._units = controller, units
-        self._orders: deque[Order] = deque()
         self._awake = threading.Event()
 
     def submit(self, order: Order, snapshot: Snapshot) -> None:
         self._units.host.add_snapshot(snapshot)
-        self._orders.append(order)
+        self._units.launch(order, self.wake)
 
     def retire(self, digest: str) -> None:
         self._units.host.retire(digest)
@@ -41,10 +39,11 @@ class LocalCrew:
             return None
         self._controller.begin(self, 1, [item.name for item in session.items])
         while not (self._controller.finished or session.shouldstop or session.shouldfail):
-            self._awake.wait()
-            self._awake.clear()
+            if not self._units.has_item:
+                self._awake.wait()
+                self._awake.clear()
             self._controller.serve()
-            while self._orders:
-                item = self._units.item(self._orders.popleft())
+            if self._units.has_item:
+                item = self._units.next_item()
                 item.ihook.pytest_runtest_protocol(item=item, nextitem=self._units.placeholder)
         return True

@@ -51,6 +51,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     option("base-python", "PATH", "run the gate's base with this interpreter")
     option("generation", "GEN|REF", "run entries against a stored generation or a commit")
     option("replicates", "N", "run each entry N times, and give its pass rate", type=whole)
+    option("concurrency", "N", "runs in flight (default: one per xdist worker)", type=whole)
     option("max-runs", "N", "stop before passing this many runs", type=whole)
     option("max-tokens", "N", "stop before passing this many tokens", type=whole)
     option("max-seconds", "N", "stop after this long", type=_above_zero(float))

@@ -29,11 +29,8 @@ def private_folder(config: pytest.Config) -> Path:
 
 class Site:
     def __init__(self, config: pytest.Config, host: Host, board: Board, scoring: Scoring) -> None:
-        self.host, self._executor, self._watch = (
-            host,
-            Executor(host, board, scoring),
-            PatchWatch(host),
-        )
+        self.host, self.executor = host, Executor(host, board, scoring)
+        self._watch = PatchWatch(host)
         config.add_cleanup(host.close)
         config.pluginmanager.register(self)
 
@@ -50,9 +47,15 @@ class Site:
         console: Console | None = None,
     ) -> RunRecord:
         """Under the environment that the item's fixtures have made."""
+        self.watch(warn)
+        return self.show(item, self.executor.run(order, dict(os.environ), console))
+
+    def watch(self, warn: Callable[[str], None]) -> None:
+        """Once an item's fixtures are set up."""
         for warning in self._watch.warnings():
             warn(warning)
-        record = self._executor.run(order, dict(os.environ), console)
+
+    def show(self, item: EntryItem, record: RunRecord) -> RunRecord:
         if record.printed:
             item.add_report_section("call", "stdout", record.printed)
         return record

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Callable, Generator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 
 import pytest
 
 from pytest_zicato.activation import board_arguments
 from pytest_zicato.collection import Collector, EntryItem
+from pytest_zicato.rehearsal import rehearse
 from pytest_zicato.site import Site
 from zicato.contract.board import Board
 from zicato.contract.scoring import Scoring
@@ -25,6 +28,8 @@ OUTCOME = "zicato_outcome"
 @dataclass
 class _Unit:
     order: Order
+    ahead: Future[RunRecord] | None = None
+    """The run, if it was made before its item."""
     record: RunRecord | None = None
     obstacle: str = ""
 
@@ -33,7 +38,10 @@ _UNIT = pytest.StashKey[_Unit]()
 
 
 class Units:
-    """The collected entries serve as templates, and never run themselves."""
+    """The collected entries serve as templates, and never run themselves.
+
+    With room for several in flight, runs are made on threads, and each gets its item when it ends.
+    """
 
     def __init__(
         self,
@@ -42,19 +50,48 @@ class Units:
         board: Board,
         scoring: Scoring,
         warn: Callable[[str], None],
+        in_flight: int,
     ) -> None:
         self.host, self._site, self._warn = host, Site(config, host, board, scoring), warn
         self._templates: dict[str, EntryItem] = {}
+        self._in_flight, self._environments = in_flight, dict[str, dict[str, str]]()
+        self._threads = ThreadPoolExecutor(in_flight, "zicato-run")
+        self._ready: deque[_Unit] = deque()
+        config.add_cleanup(self._close)
         config.args = board_arguments(config, host.project.board)
         config.pluginmanager.register(Collector(config, host.project.board, board, self._run))
         config.pluginmanager.register(self)
 
+    @pytest.hookimpl(tryfirst=True)  # before xdist tells the controller, who then sends orders
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         self._templates = {item.name: item for item in session.items if isinstance(item, EntryItem)}
+        if self._in_flight > 1 and not session.config.option.collectonly:
+            self._environments = rehearse(
+                list(self._templates.values()), lambda: self._site.watch(self._warn), self._warn
+            )
 
-    def item(self, order: Order) -> EntryItem:
+    def launch(self, order: Order, ready: Callable[[], None]) -> None:
+        """From any thread. `ready` is called, on any thread, once `next_item` has one more."""
+
+        def enlist(run: Future[RunRecord] | None) -> None:
+            self._ready.append(_Unit(order, run))
+            ready()
+
+        if (environment := self._environments.get(order.entry)) is None:
+            enlist(None)
+            return
+        test = f"{self._templates[order.entry].nodeid.rpartition('::')[0]}::{order.name} (call)"
+        environment = environment | {"PYTEST_CURRENT_TEST": test}
+        self._threads.submit(self._site.executor.run, order, environment).add_done_callback(enlist)
+
+    @property
+    def has_item(self) -> bool:
+        return bool(self._ready)
+
+    def next_item(self) -> EntryItem:
+        order = (unit := self._ready.popleft()).order
         item = self._templates[order.entry].copy(order.name, self._run)
-        item.stash[_UNIT] = _Unit(order)
+        item.stash[_UNIT] = unit
         item.user_properties += [("generation", order.generation), ("replicate", order.replicate)]
         return item
 
@@ -67,9 +104,17 @@ class Units:
     def pytest_runtest_protocol(self, item: pytest.Item) -> bool | None:
         return None if _UNIT in item.stash else True
 
+    def _close(self) -> None:
+        self.host.cancellation.cancel()
+        self._threads.shutdown(cancel_futures=True)
+
     def _run(self, item: EntryItem) -> None:
         unit = item.stash[_UNIT]
-        unit.record = record = self._site.run(item, unit.order, self._warn)
+        unit.record = record = (
+            self._site.show(item, unit.ahead.result())
+            if unit.ahead
+            else self._site.run(item, unit.order, self._warn)
+        )
         item.user_properties += [("status", record.status), ("score", record.score)]
         if not record.scored:
             pytest.skip(f"{record.status}: {one_line(record.error)}")
@@ -88,6 +133,8 @@ class Units:
         if call.when == "call" and record and not report.failed:
             missed = record.status == "completed" and record.passed is False
             setattr(report, OUTCOME, "missed" if missed else record.status)
+        if call.when == "call" and record and unit.ahead:
+            report.duration = record.runtime_ms / 1000
         if call.when == "teardown":
             record = record or RunRecord.of(unit.order, "missing", "it was not run.")
             if unit.obstacle:

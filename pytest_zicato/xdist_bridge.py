@@ -3,9 +3,9 @@
 xdist collects once and schedules by index, but the next runs depend on earlier results. So:
 
 - a worker holds one index back, and looks it up in `session.items` only when the next arrives.
-  Each worker is primed with a *ticket*, an index that our list resolves on demand. To run a unit
-  we send its order on a side channel and then one more ticket. They share a stream, so the order
-  is there first;
+  Each worker is primed with a *ticket*, an index that our list resolves on demand. To run an item
+  we grant that ticket on a side channel, and then send one more. They share a stream, so the grant
+  is there first. A worker that has several runs in flight asks for a grant as each one ends;
 - `node.notify_inproc("unscheduled")` wakes the controller's loop from another thread;
 - the scheduler protocol.
 """
@@ -13,6 +13,7 @@ xdist collects once and schedules by index, but the next runs depend on earlier 
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections import deque
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass, field
@@ -51,7 +52,10 @@ class _Seat:
     ticket: int = FIRST_TICKET
     joined: bool = False
     primed: bool = False
-    order: tuple[Order, Snapshot] | None = None
+    orders: dict[str, tuple[Order, Snapshot]] = field(default_factory=dict)
+    begun: Order | None = None
+    """The one whose item has been set up."""
+    reported: int = 0
     snapshots: set[str] = field(default_factory=set)
 
 
@@ -63,6 +67,7 @@ class XdistCrew:
         self._seats: dict[Node, _Seat] = {}
         self._waiting: deque[tuple[Order, Snapshot]] = deque()
         self._collections: list[Sequence[str]] = []
+        self._heard: deque[tuple[Node, str | None]] = deque()
         self._begun = False
 
     # The job's side.
@@ -92,7 +97,8 @@ class XdistCrew:
         job, self._any_node = self._controller.job, node
         self._workers: int = node.workerinput["workercount"]
         seat = self._seats[node] = _Seat(node.gateway.newchannel())
-        seat.channel.setcallback(self._controller.warn_later)
+        self._in_flight = self._controller.in_flight(self._workers)
+        seat.channel.setcallback(functools.partial(self._hear, node))
         node.workerinput["zicato"] = {
             "channel": seat.channel,
             "root": str(job.project.root),
@@ -101,6 +107,7 @@ class XdistCrew:
             "board": job.contract.texts.board,
             "scoring": job.contract.texts.scoring,
             "seed": job.seed,
+            "in_flight": self._in_flight,
         }
 
     @pytest.hookimpl(tryfirst=True)
@@ -108,8 +115,12 @@ class XdistCrew:
         return self
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if report.when == "teardown" and (seat := self._seats.get(getattr(report, "node", None))):
-            seat.order = None
+        if seat := self._seats.get(getattr(report, "node", None)):
+            name = report.nodeid.rpartition("::")[2]
+            seat.begun = seat.orders[name][0] if name in seat.orders else None
+            if report.when == "teardown" and seat.begun:
+                del seat.orders[name]
+                seat.begun, seat.reported = None, seat.reported + 1
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self) -> None:
@@ -151,21 +162,21 @@ class XdistCrew:
             ]
             self._controller.begin(self, self._workers, entries)
         self._controller.serve()
-        for node, seat in self._seats.items():
-            if self._waiting and seat.primed and seat.order is None and not node.shutting_down:
-                order, snapshot = seat.order = self._waiting.popleft()
-                source = dict(snapshot.files), snapshot.absent, dict(snapshot.links)
-                is_new = snapshot.digest not in seat.snapshots
-                seat.snapshots.add(snapshot.digest)
-                plain = (*order[:-1], order.harness and tuple(order.harness))
-                if _send(seat, "order", seat.ticket, plain, source if is_new else None):
-                    seat.ticket += 1
-                    with contextlib.suppress(OSError):  # `remove_node` will follow
-                        node.send_runtest_some([seat.ticket])
+        while self._heard:
+            node, warning = self._heard.popleft()
+            if warning:
+                self._controller.warn(warning)
+            elif node in self._seats:
+                self._grant(node)
+        nodes = [n for n, seat in self._seats.items() if seat.primed and not n.shutting_down]
+        while self._waiting and nodes:
+            node = min(nodes, key=lambda n: len(self._seats[n].orders))
+            if len(self._seats[node].orders) >= self._in_flight:
+                break
+            self._assign(node, *self._waiting.popleft())
 
     def mark_test_complete(self, node: Node, item_index: int, duration: float = 0) -> None:
-        seat = self._seats[node]
-        if seat.order and item_index == seat.ticket - 1 and not node.shutting_down:
+        if item_index - FIRST_TICKET >= self._seats[node].reported and not node.shutting_down:
             raise _incompatible("no longer looks an item up when the next one arrives")
 
     def remove_pending_tests_from_node(self, node: Node, indices: Sequence[int]) -> None:
@@ -175,10 +186,36 @@ class XdistCrew:
         """For plugins that retry a crashed test. We report none as crashed."""
 
     def remove_node(self, node: Node) -> None:
-        if (seat := self._seats.pop(node)).order:
-            self._waiting.appendleft(seat.order)
-            self._controller.abandoned(seat.order[0], node)
+        seat = self._seats.pop(node)
+        self._waiting.extendleft(reversed(seat.orders.values()))
+        if seat.begun:
+            self._controller.abandoned(seat.begun, node)
+        if seat.orders:
             self.wake()
+
+    def _hear(self, node: Node, warning: str | None) -> None:
+        """On execnet's thread. None asks for a grant."""
+        self._heard.append((node, warning))
+        if self._begun:
+            self.wake()
+
+    def _assign(self, node: Node, order: Order, snapshot: Snapshot) -> None:
+        seat = self._seats[node]
+        seat.orders[order.name] = order, snapshot
+        source = dict(snapshot.files), snapshot.absent, dict(snapshot.links)
+        is_new = snapshot.digest not in seat.snapshots
+        seat.snapshots.add(snapshot.digest)
+        plain = (*order[:-1], order.harness and tuple(order.harness))
+        _send(seat, "order", plain, source if is_new else None)
+        if self._in_flight == 1:
+            self._grant(node)
+
+    def _grant(self, node: Node) -> None:
+        seat = self._seats[node]
+        if not node.shutting_down and _send(seat, "grant", seat.ticket):
+            seat.ticket += 1
+            with contextlib.suppress(OSError):  # `remove_node` will follow
+                node.send_runtest_some([seat.ticket])
 
 
 def _send(seat: _Seat, *message: object) -> bool:
@@ -198,40 +235,45 @@ def serve_controller(config: pytest.Config) -> None:
         parse_board(given["board"], "board"),
         parse_scoring(given["scoring"], "scoring"),
     )
-    units = Units(config, host, board, scoring, given["channel"].send)
-    config.pluginmanager.register(_Worker(units, given["channel"]))
+    channel, in_flight = given["channel"], given["in_flight"]
+    units = Units(config, host, board, scoring, channel.send, in_flight)
+    config.pluginmanager.register(_Worker(units, channel, asks=in_flight > 1))
 
 
 class _Worker:
-    def __init__(self, units: Units, channel: Any) -> None:
-        self._units, self._orders = units, dict[int, Order]()
-        self._retired: deque[str] = deque()
-        self._snapshots: dict[int, Snapshot] = {}
-        self._current: tuple[int, pytest.Item] | None = None
+    def __init__(self, units: Units, channel: Any, asks: bool) -> None:
+        self._units, self._channel, self._asks = units, channel, asks
+        self._granted: set[int] = set()
+        self._bound: dict[int, pytest.Item] = {}
         channel.setcallback(self._hear, endmarker=None)
 
     def _hear(self, message: Sequence[Any] | None) -> None:
-        """On execnet's thread, so the host is left to the main one."""
+        """On execnet's thread."""
+        host = self._units.host
         if message is None:  # the controller is stopping, or is dead
-            self._units.host.cancellation.cancel()
+            host.cancellation.cancel()
         elif message[0] == "retire":
-            self._retired.append(message[1])
+            host.retire(message[1])
+        elif message[0] == "grant":
+            self._granted.add(message[1])
         else:
-            _, ticket, (*fields, harness), source = message
+            _, (*fields, harness), source = message
             if source is not None:
-                self._snapshots[ticket] = Snapshot(*source)
-            self._orders[ticket] = Order(*fields)._replace(harness=harness and Harness(*harness))
+                host.add_snapshot(Snapshot(*source))
+            order = Order(*fields)._replace(harness=harness and Harness(*harness))
+            self._units.launch(order, self._ask)
+
+    def _ask(self) -> None:
+        if self._asks:
+            with contextlib.suppress(OSError):  # closed by the controller
+                self._channel.send(None)
 
     def resolve(self, ticket: int) -> pytest.Item:
-        if ticket in self._orders:
-            while self._retired:
-                self._units.host.retire(self._retired.popleft())
-            if snapshot := self._snapshots.pop(ticket, None):
-                self._units.host.add_snapshot(snapshot)
-            self._current = ticket, self._units.item(self._orders.pop(ticket))
-        if self._current and self._current[0] == ticket:
-            return self._current[1]
-        return self._units.placeholder
+        if ticket in self._granted:
+            self._granted.remove(ticket)
+            self._bound[ticket] = self._units.next_item()
+            self._bound.pop(ticket - 2, None)  # xdist looks up the current item and the next
+        return self._bound.get(ticket) or self._units.placeholder
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:

@@ -10,6 +10,7 @@ from lab import AGENT, entry, questions
 from model_server import HANG_UP, error
 
 import zicato
+from zicato.llm.chat import Chat
 from zicato.llm.outages import as_outage
 from zicato.llm.providers import Provider
 
@@ -107,7 +108,7 @@ def test_retry_after_is_obeyed_and_not_charged_to_the_entry(lab, server, own_cli
 def test_which_sdk_errors_are_outages(server, provider, reply, retry, after):
     server.reply = lambda *_: reply
     with pytest.raises(Exception, match=r"scripted|balance|Connection") as caught:
-        Provider(server.spec(provider))("", "hi", "")
+        Provider(server.spec(provider)).chat(Chat("", "hi"))
     outage = as_outage(ExceptionGroup("tasks", [caught.value]))
     assert ((outage.retry, outage.retry_after) if outage else (None, None)) == (retry, after)
     assert len(server.requests) == 1
@@ -322,7 +323,7 @@ def test_a_callable_with_a_plain_http_client_has_outages_too(lab, server):
 def test_an_error_sent_with_a_200_is_an_outage(server):
     server.reply = lambda *_: error(200)
     with pytest.raises(zicato.InfrastructureError, match="scripted"):
-        Provider(server.spec())("", "hi", "")
+        Provider(server.spec()).chat(Chat("", "hi"))
 
 
 def test_a_token_cap_that_can_never_be_reached_ends_the_loop(lab):

@@ -16,6 +16,7 @@ PASS_THROUGH = {"ignore_unknown_options": True}
 def run_options(command: F) -> F:
     """What every command that makes runs takes. The rest of its arguments go to pytest."""
     options: list[Callable[[F], F]] = [
+        click.option("--concurrency", metavar="N", help="Runs in flight."),
         click.option("--max-runs", metavar="N", help="Stop before passing this many runs."),
         click.option("--max-tokens", metavar="N", help="Stop before passing this many tokens."),
         click.option("--max-seconds", metavar="N", help="Stop after this long."),

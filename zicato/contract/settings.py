@@ -18,6 +18,8 @@ from zicato.importing import is_spec
 from zicato.text import read_text
 
 PYPROJECT = "pyproject.toml"
+MOST_IN_FLIGHT = 256
+"""A run holds three descriptors, and many systems allow a process 1,024."""
 
 
 def _inside_project(text: str) -> str:
@@ -58,6 +60,7 @@ class Settings(Strict):
     harness_call_llm: ModelSpec | None = None
     auxiliary_call_llm: ModelSpec | None = None
     harness_setup: Spec | None = None
+    concurrency: Annotated[int, Field(ge=1, le=MOST_IN_FLIGHT)] | None = None
     outage_patience_seconds: NonNegative = 90
 
 

@@ -6,15 +6,16 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from zicato.evolve.events import Listener, RunFinished
 from zicato.evolve.ledger import CapReached, Halt, Ledger
+from zicato.evolve.throttle import Throttle
 from zicato.llm.outages import Backoff
 from zicato.mutation.snapshot import Snapshot
 from zicato.report.text import Line
 from zicato.running.record import Order, RunRecord
-from zicato.text import one_line
+from zicato.text import count, one_line
 
 
 class Runner(Protocol):
@@ -34,11 +35,20 @@ class Runner(Protocol):
         """End the runs in flight, for good. Any thread may call this."""
 
 
+class _Flight(NamedTuple):
+    order: Order
+    snapshot: Snapshot
+    cuts: int
+    pauses: int
+    """How many of each there had been when it was launched."""
+
+
 class Launcher:
     def __init__(self, runner: Runner, ledger: Ledger, patience: float, listener: Listener) -> None:
         self.runner, self.ledger, self._listener = runner, ledger, listener
         self._backoff = Backoff(patience)
-        self._paused_until = 0.0
+        self._throttle = Throttle(runner.slots)
+        self._paused_until, self._pauses = 0.0, 0
         self._stopped = threading.Event()
         self._stop_reason = Halt()
 
@@ -59,6 +69,7 @@ class Launcher:
         if delay is None:
             self.stop(Halt(f"an outage did not pass: {one_line(error, 400)}"))
         else:
+            self._pauses += 1
             self._paused_until = max(self._paused_until, time.monotonic() + delay)
             self._listener(
                 Line(f"outage, next try in {delay:.1f} s: {one_line(error, 120)}", "warning")
@@ -77,17 +88,19 @@ class Launcher:
         """Pass each graded run to `accept`, which returns whether to go on, or raises `Halt`."""
         queue = deque(work)
         halt: Halt | None = None
-        flying: dict[tuple[str, str, int], tuple[Order, Snapshot]] = {}
+        flying: dict[tuple[str, str, int], _Flight] = {}
         while flying or (queue and not halt):
             if not flying:
                 self.rest()
             pause = self._paused_until - time.monotonic()
-            while queue and pause <= 0 and not halt and len(flying) < self.runner.slots:
+            while queue and pause <= 0 and not halt and len(flying) < self._throttle.limit:
                 if cap := self.ledger.in_the_way(len(flying) + 1):
                     halt = None if flying else cap  # those in flight may cost less than foreseen
                     break
                 order, snapshot = queue.popleft()
-                flying[order.generation, order.entry, order.replicate] = order, snapshot
+                flying[order.generation, order.entry, order.replicate] = _Flight(
+                    order, snapshot, self._throttle.cuts, self._pauses
+                )
                 self.runner.submit(order, snapshot)
             record = self.runner.next_record(pause if pause > 0 else None) if flying else None
             if record is None or record.status == "cancelled":
@@ -98,15 +111,15 @@ class Launcher:
                     break  # the first cause says more than the interruption that followed it
                 self.check()
                 continue
-            item = flying.pop((record.generation, record.entry, record.replicate))
+            flight = flying.pop((record.generation, record.entry, record.replicate))
             self.ledger.charge(record)
+            self._pace(record, flight)
             try:
                 if record.status == "outage":
-                    queue.appendleft(item)
-                    self.wait_out(record.error, record.retry, record.retry_after)
+                    queue.appendleft((flight.order, flight.snapshot))
                 elif record.status == "missing":
                     raise Halt(
-                        f"{item[0].name} has no result, so there can be no verdict: "
+                        f"{flight.order.name} has no result, so there can be no verdict: "
                         f"{record.error}\n"
                         "Mend that, or take the entry off the board."
                     )
@@ -116,6 +129,17 @@ class Launcher:
                 halt = halt or reason
         if halt:
             raise halt
+
+    def _pace(self, record: RunRecord, flight: _Flight) -> None:
+        is_outage = record.status == "outage"
+        if self._throttle.note(is_outage or record.waited, flight.cuts):
+            runs = count(self._throttle.limit, "run")
+            self._listener(Line(f"calls keep being refused: {runs} in flight for now", "warning"))
+        # Runs that met one outage together must not double the wait once each.
+        waited_for = flight.pauses < self._pauses and record.retry
+        outlasts = time.monotonic() + (record.retry_after or 0) > self._paused_until + 1
+        if is_outage and (not waited_for or (record.retry_after and outlasts)):
+            self.wait_out(record.error, record.retry, record.retry_after)
 
     def _deliver(self, record: RunRecord, accept: Callable[[RunRecord], bool]) -> bool:
         self.recovered()

@@ -70,6 +70,7 @@ class Conversation(contextlib.ExitStack):
         finally:
             record.events, record.printed = list(dialogue.events), str(dialogue.process.printed)
             record.runtime_ms = 1000 * dialogue.seconds
+            record.waited |= dialogue.waited
         if not (self._console and self._console.post_mortem) or record.status == "timeout":
             self.close()
 

@@ -40,6 +40,7 @@ class Dialogue:
         self.process, self._usage, self._imported = process, usage, imported
         self.events: list[dict[str, Any]] = []
         self.read_line: Callable[[], str] = lambda: "quit"
+        self.waited = False
         self.seconds = 0.0
         """Spent waiting for answers so far, back-off aside."""
 
@@ -53,7 +54,7 @@ class Dialogue:
                 answer = self.process.receive(started + seconds + excused)
                 if answer["type"] == "backoff":
                     # Calls may wait side by side, and each moment is excused once.
-                    now = time.monotonic()
+                    now, self.waited = time.monotonic(), True
                     begin, end = max(now - answer["lost"], excused_until), now + answer["seconds"]
                     excused, excused_until = excused + max(end - begin, 0), max(end, excused_until)
                 elif answer["type"] == "prompt":

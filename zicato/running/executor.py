@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+import functools
+from collections.abc import Iterable, Iterator, Mapping
 
 from zicato.contract.board import DEFAULT_EMULATED_TURNS, Board, Entry
 from zicato.contract.scoring import Scoring
@@ -37,7 +38,7 @@ class Executor:
             "model": settings.auxiliary_call_llm if needs_model else None,
             "patience": settings.outage_patience_seconds,
         }
-        self._redactor: tuple[object, Redactor] | None = None
+        self._redactor = functools.lru_cache(32)(self._make_redactor)
 
     def run(
         self, order: Order, environment: Mapping[str, str], console: Console | None = None
@@ -107,13 +108,15 @@ class Executor:
         )
         record.take(loss)
 
+    def _make_redactor(
+        self, snapshot: str | None, environment: Iterable[tuple[str, str]]
+    ) -> Redactor:
+        folders = {self.host.folder: "<tmp>", self.host.view_folder(snapshot): "."}
+        return Redactor(dict(environment), self.host.project.root, folders)
+
     def _fit_to_store(self, record: RunRecord, order: Order, shared: dict[str, str]) -> RunRecord:
         """Redact and bound the text. Graders have already seen all of it."""
-        if self._redactor is None or self._redactor[0] != (order.snapshot, shared):
-            folders = {self.host.folder: "<tmp>", self.host.view_folder(order.snapshot): "."}
-            redactor = Redactor(shared, self.host.project.root, folders)
-            self._redactor = (order.snapshot, shared), redactor
-        redact = self._redactor[1]
+        redact = self._redactor(order.snapshot, tuple(shared.items()))
 
         def fit(text: str, limit: int = MAX_STORED_CHARACTERS) -> str:
             return shorten(redact(text), limit) if text else text

@@ -77,5 +77,6 @@ class Grading(contextlib.ExitStack):
             self.close()  # it may be hung, so the next job gets a new process
             self._dialogue = None
             raise
+        self._record.waited |= self._dialogue.waited
         self._record.grader_read = answer["read"]
         return answer["value"]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import shutil
+import threading
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
@@ -30,7 +31,7 @@ def split_environment(environment: Mapping[str, str]) -> tuple[dict[str, str], d
 
 
 class Host:
-    """`folder` is private to the user, and shared by the workers of one machine."""
+    """`folder` is private to the user, and shared by the workers of one machine. Thread-safe."""
 
     def __init__(self, project: Project, folder: Path, seed: int = 0) -> None:
         self.project, self.folder, self._seed = project, folder, seed
@@ -39,6 +40,7 @@ class Host:
         self._layouts: dict[str | None, tuple[Path, list[str], dict[str, str]]] = {}
         self._snapshots: dict[str, Snapshot] = {}
         self._servers: dict[tuple[str, str | None, str], Server] = {}
+        self._starting: dict[tuple[str, str | None, str], threading.Lock] = {}
 
     def add_snapshot(self, snapshot: Snapshot) -> None:
         self._snapshots[snapshot.digest] = snapshot
@@ -55,13 +57,15 @@ class Host:
         """A server that imported under exactly this environment, since imports read it too."""
         environment = self._with_our_variables(environment)
         key = (program, snapshot, digest([arguments, python]))
-        if (held := self._servers.get(key)) is None or held.environment != environment:
-            if held:
-                self._servers.pop(key).close()
-            self._servers[key] = self.lease(
-                program, arguments, environment, snapshot, import_seconds, python
-            )
-        return self._servers[key]
+        # A lock for each, so that one slow import holds up no other generation.
+        with self._starting.setdefault(key, threading.Lock()):
+            held = self._servers.get(key)
+            if held is None or held.environment != environment:
+                self._drop(key)
+                held = self._servers[key] = self.lease(
+                    program, arguments, environment, snapshot, import_seconds, python
+                )
+            return held
 
     def lease(
         self,
@@ -90,8 +94,9 @@ class Host:
 
     def release(self, snapshot: str | None) -> None:
         """Its servers start anew when they are next needed."""
-        for key in [key for key in self._servers if key[1] == snapshot]:
-            self._servers.pop(key).close()
+        for key in list(self._servers):
+            if key[1] == snapshot:
+                self._drop(key)
 
     def retire(self, snapshot: str) -> None:
         """Let go of a generation that will not run again."""
@@ -110,6 +115,10 @@ class Host:
     @cached_property
     def working_source(self) -> frozenset[str]:
         return frozenset(mutable_source(self.project))
+
+    def _drop(self, key: tuple[str, str | None, str]) -> None:
+        if server := self._servers.pop(key, None):
+            server.close()
 
     def _with_our_variables(self, environment: Mapping[str, str]) -> dict[str, str]:
         # Otherwise each server has a set order of its own, which would pass for a real change.

@@ -114,6 +114,8 @@ class RunRecord(Data):
     retry: bool = False
     """Whether an outage may pass."""
     retry_after: float | None = None
+    waited: bool = False
+    """Whether a model call was refused, and made again within the run."""
 
     score: float | None = None
     passed: bool | None = None

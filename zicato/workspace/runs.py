@@ -12,7 +12,7 @@ from zicato.running.record import RunRecord
 from zicato.tournament.arena import Unit
 from zicato.workspace.files import read_record, stamped, write_text
 
-UNSTORED = {"imported", "grader_imported", "grader_read", "retry", "retry_after"}
+UNSTORED = {"imported", "grader_imported", "grader_read", "retry", "retry_after", "waited"}
 SCREENED = "screen-"
 """Begins the name of a candidate that is no generation."""
 

@@ -127,7 +127,7 @@ class Server:
                 stderr=subprocess.DEVNULL,
                 start_new_session=True,
             )
-            _started.append(self._keeper)
+            _started.add(self._keeper)
             lease = _connect(self._address)
         with contextlib.suppress(ConnectionError):
             ours.sendall(wire.frame(pickle.dumps(self.recipe)))
@@ -165,11 +165,11 @@ class Server:
 
     def close(self) -> None:
         self._lease.close()
-        _started[:] = [keeper for keeper in _started if keeper.poll() is None]
+        _started.difference_update([k for k in list(_started) if k.poll() is not None])
 
 
 # A keeper can outlive its starter's lease, and a Popen that is dropped while it runs warns.
-_started: list[subprocess.Popen[bytes]] = []
+_started: set[subprocess.Popen[bytes]] = set()
 
 
 def _connect(address: str) -> socket.socket:
