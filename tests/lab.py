@@ -1,6 +1,7 @@
 """A small project in pytester's folder, and ways to run the product on it."""
 
 import json
+import signal
 import subprocess
 import sys
 import textwrap
@@ -198,6 +199,8 @@ class Lab:
             stderr=subprocess.STDOUT,
             text=True,
             start_new_session=True,
+            # A shell's background jobs ignore Ctrl-C, and so would their children.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         )
 
     def cli(self, *args, status=0):

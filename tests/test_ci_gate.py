@@ -39,6 +39,7 @@ def gate(lab, *flags, status=0, ref="main"):
     ("level", "verdict", "status", "broken"),
     [(3.5, "no_regression_shown", 0, []), (4, "better", 0, []), (1, "worse", 1, ["q2", "q3"])],
 )
+@pytest.mark.slow
 def test_terminal_junit_json_and_status_agree(repo, level, verdict, status, broken, flags):
     repo.agent(PLAIN.format(level))
     result = gate(
@@ -254,6 +255,7 @@ def test_users_text_stays_text_in_the_markdown(repo):
     assert not [x for x in (" <img", " [l]", "@someone", " `c", "http://x", "#12") if x in row]
 
 
+@pytest.mark.slow
 def test_the_command_and_its_cost(repo):
     repo.agent(PLAIN.format(2))
     cost = repo.cli_json("cost", "--gate")

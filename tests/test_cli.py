@@ -3,6 +3,7 @@
 import json
 import subprocess
 
+import pytest
 from lab import entry
 
 
@@ -66,6 +67,7 @@ def test_a_board_edit_touches_one_line_or_nothing(lab):
     assert (lab.root / "board.jsonl").read_bytes() == first
 
 
+@pytest.mark.slow
 def test_validate(lab):
     assert "Valid: 4 entries, 1 mutation point" in lab.cli("validate").stdout
     assert not (lab.root / ".zicato").exists()

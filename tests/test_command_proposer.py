@@ -82,6 +82,7 @@ def test_its_edits_become_patches(lab):
         ("swap('= 1', '= 4'); sys.exit('no credit')", "ended with status 1: no credit"),
     ],
 )
+@pytest.mark.slow
 def test_a_bad_edit_goes_back_with_the_reason(lab, body, reason):
     mended = f"if {reason!r} in sys.stdin.read().partition('was refused')[2]: swap('= 1', '= 4')"
     coding_agent(lab, f"{mended}\nelse: {body}")

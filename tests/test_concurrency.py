@@ -43,6 +43,7 @@ def test_all_are_in_flight_at_once_and_each_is_a_test(lab, spread):
 
 
 @SPREAD
+@pytest.mark.slow
 def test_a_slow_run_holds_up_no_other(lab, spread):
     wait_while(lab, "message == '1' and BEGAN < 12")
     lab.board(*questions(12, budget_s=60))

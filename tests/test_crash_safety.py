@@ -77,6 +77,7 @@ def undisturbed(lab):
     return expected
 
 
+@pytest.mark.slow
 def test_killed_at_seeded_writes_it_ends_as_if_undisturbed(lab, undisturbed, monkeypatch):
     lab.write("conftest.py", DIES_AT_A_WRITE)
     moments, kills = random.Random(1), 0

@@ -38,6 +38,7 @@ def test_a_failure_shows_all_that_happened(lab):
 
 @pytest.mark.parametrize("kind", ["def", "async def"])
 @pytest.mark.parametrize("ending", ["return 'no'", "return deeper(secret)"])
+@pytest.mark.slow
 def test_pdb_lands_in_the_harness_after_a_miss_or_a_crash(lab, kind, ending):
     lab.agent(
         f"def deeper(secret): raise KeyError\n{kind} answer(message):\n secret = 6 * 7\n {ending}"
@@ -78,6 +79,7 @@ def test_exit_first_last_failed_and_durations(lab):
 
 
 @pytest.mark.parametrize("flags", [(), ("-n", "2")])
+@pytest.mark.slow
 def test_coverage_sees_the_harness(lab, monkeypatch, flags):
     monkeypatch.delenv("PYTEST_ADDOPTS")
     lab.agent(

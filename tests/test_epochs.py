@@ -118,6 +118,7 @@ def test_how_files_are_saved_rolls_nothing(evolved):
         ("pyproject.toml", 'mutable_files = ["agent/__init__.py"]', "harness"),
     ],
 )
+@pytest.mark.slow
 def test_a_real_change_rolls_and_carries_the_champion(evolved, name, added, component):
     evolved.write(name, evolved.read(name) + added)
     assert (

@@ -41,6 +41,7 @@ def test_a_better_challenger_is_promoted_and_a_worse_one_is_not(lab):
     result.stdout.fnmatch_lines(["0*v1*0.750 -> 0.250*promoted*", "+LEVEL = 3", "Next: *zicato*"])
 
 
+@pytest.mark.slow
 def test_decisions_do_not_depend_on_how_the_runs_are_spread(lab):
     lab.agent(NOISY)
     lab.board(*questions(8))
@@ -106,6 +107,7 @@ OBSTACLES = {
     ("obstacle", "flags"),
     [("skip", ()), ("setup", ("-x",)), ("teardown", ()), ("setup", ("-n", "2"))],
 )
+@pytest.mark.slow
 def test_a_skip_or_fixture_error_is_missing_data(lab, obstacle, flags):
     lab.propose({"level": 4})
     lab.write(
@@ -139,6 +141,7 @@ def test_a_skip_or_fixture_error_is_missing_data(lab, obstacle, flags):
         ("-k", "none", "-n", "2"),
     ],
 )
+@pytest.mark.slow
 def test_a_selection_is_refused(lab, selection):
     lab.board(entry("q1", tags=["smoke"]), entry("q2"))
     assert "evolve runs the whole board" in lab.refused(*selection)
@@ -229,6 +232,7 @@ def test_the_hypothesis_is_stored_before_any_run(lab):
 
 
 @pytest.mark.parametrize("flags", [(), ("-n", "2")])
+@pytest.mark.slow
 def test_hooks_are_called_on_the_controller_and_cannot_change_a_result(lab, flags):
     lab.propose({"level": 3})
     (lab.root / "evals").mkdir()

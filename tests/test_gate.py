@@ -94,6 +94,7 @@ def test_the_suite_runs_against_the_candidate_in_a_copy(lab, monkeypatch):
         (["sleep", "999"], "took more than 0.2 s"),
     ],
 )
+@pytest.mark.slow
 def test_a_suite_that_cannot_check_lets_nothing_through(lab, command, cause):
     lab.write("tests/test_a.py", "import pytest\ndef test_a(): pytest.skip()")
     seconds = 0.2 if "sleep" in command else 60

@@ -62,6 +62,7 @@ def test_a_baseline_that_sometimes_crashes_is_scored(lab):
 
 
 @pytest.mark.parametrize("flags", [(), ("-n", "2")])
+@pytest.mark.slow
 def test_an_editable_install_or_an_early_import_cannot_stand_in(lab, monkeypatch, flags):
     (lab.root / "lib").mkdir()
     (lab.root / "agent").rename(lab.root / "lib/agent")
@@ -99,6 +100,7 @@ def test_an_editable_install_or_an_early_import_cannot_stand_in(lab, monkeypatch
         ("plain/core.py", ".", "plain.core.answer"),
     ],
 )
+@pytest.mark.slow
 def test_layouts(lab, home, tree, entrypoint):
     (lab.root / "agent/core.py").unlink()
     lab.write(home, AGENT)
@@ -239,6 +241,7 @@ def test_no_process_outlives_its_run(lab, seconds):
 
 @pytest.mark.parametrize("flags", [(), ("-n", "2")])
 @pytest.mark.parametrize("blow", [signal.SIGKILL, signal.SIGINT])
+@pytest.mark.slow
 def test_no_process_outlives_the_controller(lab, blow, flags):
     lab.agent(AGENT + LEAVES_A_DAEMON.format(log=str(lab.root / "pids.log"), seconds=999))
     with lab.start("--zicato-evolve", *flags) as process:

@@ -83,6 +83,7 @@ def test_a_server_that_takes_no_tools_still_proposes(lab, server):
         {"content": json.dumps(proposal(level=4)).replace('"4"', "4")},
     ],
 )
+@pytest.mark.slow
 def test_replies_as_compatible_servers_and_models_bend_them(lab, server, message):
     lab.scoring(**ONE_SAMPLE)
     server.reply = lambda *_: (200, {"choices": [{"message": message}]}, {})
@@ -113,12 +114,14 @@ def test_a_plain_callable_gets_a_text_protocol_and_the_reason_for_a_refusal(lab)
         ("return 'I would rather not.'", "no JSON object", 3),
         ("return proposal(level=2)[:-9]", "JSON is broken", 3),
         ("return proposal(levle=2)", 'Did you mean "level"', 3),
+        ("return proposal(level='<all of the new content>')", "only marks the place", 3),
         ("return proposal(level=chr(0xD83D))", "half of a Unicode character", 3),
         ("raise KeyError('oops')", "oops", 3),
         ("os._exit(3)", "exited with status 3", 3),
         ("time.sleep(60)", "no answer within 0.5 s", 1),
     ],
 )
+@pytest.mark.slow
 def test_nonsense_a_crash_or_a_hang_costs_one_slot(lab, body, reason, calls):
     lab.scoring(**ONE_SAMPLE)
     lab.configure(proposer_timeout_seconds=0.5 if calls == 1 else 60)

@@ -43,6 +43,7 @@ def scalars(result):
 
 
 @pytest.mark.parametrize("provider", ["openai", "anthropic"])
+@pytest.mark.slow
 def test_a_third_of_calls_refused_changes_no_score(lab, server, provider):
     lab.agent(THROUGH_CTX)
     lab.propose({"level": 0})
@@ -105,6 +106,7 @@ def test_retry_after_is_obeyed_and_not_charged_to_the_entry(lab, server, own_cli
         (error(400, "context_length_exceeded"), None, None),
     ],
 )
+@pytest.mark.slow
 def test_which_sdk_errors_are_outages(server, provider, reply, retry, after):
     server.reply = lambda *_: reply
     with pytest.raises(Exception, match=r"scripted|balance|Connection") as caught:
@@ -262,6 +264,7 @@ def test_a_key_in_the_source_is_refused(lab, monkeypatch):
 
 
 @pytest.mark.parametrize("change", ["model", "code", "packages", "seed", "unimported", "moved"])
+@pytest.mark.slow
 def test_what_invalidates_the_cache(lab, monkeypatch, change):
     lab.write("helper.py", "X = 1")
     lab.write("llms.py", "a = b = print")
@@ -348,6 +351,7 @@ def test_the_bytes_written_per_run_do_not_grow_with_the_board(lab, monkeypatch):
 
 
 @pytest.mark.parametrize("through", ["openai", "anthropic", "callable"])
+@pytest.mark.slow
 def test_earlier_turns_reach_the_model(lab, server, through):
     lab.agent("async def answer(m, ctx): return await ctx.acall_llm('s', m, history=ctx.history)")
     turns = {"kind": "multi_turn_scripted", "turns": [{"user": "one"}, {"user": "two"}]}

@@ -47,6 +47,7 @@ def test_the_bound_holds_on_other_boards(board):
 
 
 @pytest.mark.parametrize("structure", ["single_elim", "racing", "climb"])
+@pytest.mark.slow
 def test_the_luckiest_of_eight_is_no_likelier_to_be_crowned(structure):
     assert share(120, duels.field_of(structure))[0] <= at_most(0.05, 120)
 
@@ -189,6 +190,7 @@ def answer(message, ctx):
 @pytest.mark.parametrize(
     "gate", [{"sequential_gate": {"enabled": True, "max_sweeps": 6}}, duels.RATINGS]
 )
+@pytest.mark.slow
 def test_a_noisy_harness_under_pytest_agrees_with_the_simulator_run_for_run(lab, gate):
 
     skills = {"v0": 0.5, "v1": 0.2, "v2": 0.45, "v3": 0.97}

@@ -176,6 +176,7 @@ def test_a_structure_cannot_reach_the_holdout_or_crown_a_stranger():
 
 
 @EVERY
+@pytest.mark.slow
 def test_through_pytest_with_a_skipped_slot(lab, structure):
     lab.board(*questions(6))
     lab.scoring(**contract(structure, 4))
@@ -190,6 +191,7 @@ def test_through_pytest_with_a_skipped_slot(lab, structure):
 
 
 @EVERY
+@pytest.mark.slow
 def test_cost_holds_through_pytest(lab, structure):
     lab.agent(AGENT.replace("max=9", "max=9.5"))
     lab.board(*questions(6))
@@ -249,6 +251,7 @@ def test_time_budgets_leave_units_unlaunched_and_unscored(lab):
 
 
 @pytest.mark.parametrize("structure", ["swiss", "racing", "climb"])
+@pytest.mark.slow
 def test_a_challenger_that_breaks_a_grader_blinds_nobody_else(lab, structure):
     lab.agent(OPEN_AGENT)
     lab.write("checks.py", "def ok(run): return {'yes': True, 'no': False}[run.final_output]")

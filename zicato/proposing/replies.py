@@ -13,6 +13,7 @@ from zicato.text import one_line
 
 _MOST_STARTS = 100
 _MOST_IDS = 100
+_BLANK = "<all of the new content>"  # in system.md, from which small models copy it
 _TEXT = {"type": "string"}
 _DECODER = json.JSONDecoder(strict=False)  # models put real line breaks into strings
 
@@ -58,6 +59,9 @@ def find_object(reply: str, keys: Collection[str]) -> Json:
 
 def find_proposal(reply: str) -> Json:
     try:
-        return find_object(reply, ("patches", "hypothesis"))
+        proposal = find_object(reply, ("patches", "hypothesis"))
     except Refused as problem:
         raise Refused(f"not a valid proposal: {problem}") from None
+    if _BLANK in json.dumps(proposal.get("patches")):
+        raise Refused(f'"{_BLANK}" only marks the place for your text. Write the text itself.')
+    return proposal
