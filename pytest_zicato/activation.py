@@ -24,7 +24,7 @@ _BELONGS_TO = {
     (_EVOLVE,): "evolve rounds mode proposer candidate rebase epoch epoch_name no_auto_epoch "
     "tournament_structure tournament_param",
     (_GATE,): "require markdown base_python",
-    (_EVOLVE, _GATE): "concurrency max_runs max_tokens max_seconds json",
+    (_EVOLVE, _GATE): "max_runs max_tokens max_seconds json",
     (_ENTRIES,): "generation replicates",
 }
 
@@ -50,6 +50,10 @@ def prepare(early_config: pytest.Config, parser: pytest.Parser) -> None:
 
 
 def activate(config: pytest.Config, runs_a_job: bool) -> None:
+    if mirrored := getattr(config, "workerinput", {}).get("zicato_mirror"):
+        from pytest_zicato.remote import settle_in
+
+        settle_in(config, mirrored)
     with usage_errors():
         if not runs_a_job:
             _activate_entries(config)
@@ -60,7 +64,20 @@ def activate(config: pytest.Config, runs_a_job: bool) -> None:
         else:
             from pytest_zicato.controller import Controller
 
-            config.pluginmanager.register(Controller(config, _job(config)), "zicato-controller")
+            config.pluginmanager.register(
+                Controller(config, job := _job(config)), "zicato-controller"
+            )
+            _reach_other_machines(config, job.project)
+
+
+def _reach_other_machines(config: pytest.Config, project: Project) -> None:
+    if set(config.getoption("tx", ())) - {"popen"} and not hasattr(config, "workerinput"):
+        from pytest_zicato.remote import Remotes
+
+        if config.option.zicato_generation:
+            raise ConfigError("--zicato-generation needs this machine's files. Drop --tx.")
+        if not config.pluginmanager.has_plugin("zicato-remotes"):
+            config.pluginmanager.register(Remotes(config, project), "zicato-remotes")
 
 
 def run_command(config: pytest.Config) -> int | None:
@@ -94,6 +111,7 @@ def _activate_entries(config: pytest.Config) -> None:
             from pytest_zicato.entries import Entries
 
             config.pluginmanager.register(Entries(config, project), f"zicato-entries:{board}")
+            _reach_other_machines(config, project)
 
 
 def _job(config: pytest.Config) -> Job:

@@ -75,6 +75,18 @@ class Console:
             yield
 
 
+class Unattended(Console):
+    """For runs that are made before their test."""
+
+    def show(self, printed: bytes) -> bool:
+        return False
+
+    def read_line(self) -> str:
+        pytest.fail(
+            "a debugger needs the terminal. Add -s, or run this entry alone.", pytrace=False
+        )
+
+
 def _running_coverage() -> Any:
     return sys.modules["coverage"].Coverage.current() if "coverage" in sys.modules else None
 

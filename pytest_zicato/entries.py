@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import math
 import re
-import time
-from collections.abc import Generator
+import warnings
+from collections.abc import Callable, Generator, Iterator, Mapping
+from functools import partial
+from typing import Any, TypeGuard
 
 import pytest
 
+from pytest_zicato.ahead import Ahead, Attempt, share_of
 from pytest_zicato.collection import Collector, EntryItem
-from pytest_zicato.console import Console, expect_no_coverage_here
-from pytest_zicato.site import Site, private_folder
+from pytest_zicato.console import Console, Unattended, expect_no_coverage_here
+from pytest_zicato.site import Site, worker_host
 from zicato.contract.loading import load_contract, read_texts
 from zicato.contract.settings import Project
 from zicato.errors import ConfigError
@@ -20,13 +24,14 @@ from zicato.mutation.git import read_revision
 from zicato.mutation.snapshot import Snapshot
 from zicato.report.runs import describe_run, headline, pass_rate, succeeded
 from zicato.running.callables import callable_problems
-from zicato.running.host import Host
 from zicato.running.record import Harness, Order, RunRecord, run_seed
 from zicato.tournament.verdict import NOISE
 from zicato.workspace.store import Workspace
 
 _RATE = "pass_rate"
+_SHARES = "zicato_shares"
 _RAN = pytest.StashKey[bool]()
+_SECONDS = pytest.StashKey[float]()
 
 
 class Entries:
@@ -37,7 +42,7 @@ class Entries:
         option = config.option
         self._seed, self._replicates = option.zicato_seed or 0, option.zicato_replicates
         self._patience = project.settings.outage_patience_seconds
-        host = Host(project, private_folder(config), self._seed)
+        host = worker_host(config, project, self._seed)
         self._site = Site(config, host, contract.board, contract.scoring)
         self._order = Order("worktree", "", 0, 0)
         if name := option.zicato_generation:
@@ -47,11 +52,81 @@ class Entries:
         self._rates: dict[str, object] = {}
         config.pluginmanager.register(Collector(config, project.board, contract.board, self._test))
 
+        given = getattr(config, "workerinput", {})
+        self._concurrency, self._shares = (
+            project.settings.concurrency or 1,
+            given.get(_SHARES, 0) if given else 1,
+        )
+        in_flight = math.ceil(self._concurrency / given.get("workercount", 1))
+        watched = option.usepdb or config.getoption("capture", "no") in ("no", "tee-sys")
+        runs_none = config.getoption("setuponly", False) or config.getoption("setupplan", False)
+        self._ahead = (
+            Ahead(config, self._site, in_flight)
+            if in_flight > 1 and not (watched or runs_none)
+            else None
+        )
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_configure_node(self, node: Any) -> None:
+        node.workerinput["zicato_folder"] = str(self._site.host.folder)
+        if self._deals_shares(node.config):
+            node.workerinput[_SHARES] = node.workerinput["workercount"]
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_xdist_make_scheduler(self, config: pytest.Config, log: object) -> object:
+        from pytest_zicato.shares import ShareScheduling
+
+        return ShareScheduling(config, log) if self._deals_shares(config) else None
+
+    def _deals_shares(self, config: pytest.Config) -> bool:
+        """A worker can only run ahead on entries that it knows to be its own."""
+        return self._ahead is not None and config.getoption("dist") == "load"
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
+        if self._ahead and self._is_ours(item) and not self._ahead.has_seen(item):
+            items = [item]
+            if shares := self._shares:
+                later = item.session.items[item.session.items.index(item) :]
+                share = share_of(item.nodeid, shares)
+                items = [
+                    x for x in later if self._is_ours(x) and share_of(x.nodeid, shares) == share
+                ]
+            # A lone run is left to its test, where `breakpoint()` works.
+            if len(items) * (self._replicates or 1) > 1:
+                self._ahead.launch(items, self._attempts, partial(_note, item))
+        return (yield)
+
+    def _is_ours(self, item: pytest.Item) -> TypeGuard[EntryItem]:
+        return isinstance(item, EntryItem) and item.action == self._test
+
+    def _attempts(self, item: EntryItem, environment: Mapping[str, str]) -> list[Attempt]:
+        def attempt(order: Order) -> RunRecord:
+            assert self._ahead
+            return self._ahead.paced(partial(self._site.executor.run, order, environment, console))
+
+        console = Unattended(item, item.entry)
+        return [partial(self._run, item, n, attempt) for n in range(self._replicates or 1)]
+
+    def _records(self, item: EntryItem) -> Iterator[RunRecord]:
+        def attempt(order: Order) -> RunRecord:
+            return self._site.run(item, order, warn, Console(item, item.entry))
+
+        def warn(text: str) -> None:
+            item.warn(pytest.PytestWarning(text))
+
+        if self._ahead and (runs := self._ahead.take(item)):
+            for run in runs:
+                yield (record := self._site.show(item, run.result()))
+                item.stash[_SECONDS] = item.stash.get(_SECONDS, 0) + record.runtime_ms / 1000
+        else:
+            yield from (self._run(item, n, attempt) for n in range(self._replicates or 1))
+
     def _test(self, item: EntryItem) -> None:
         __tracebackhide__ = True
         item.stash[_RAN], entry, records = True, item.entry, []
-        for replicate in range(self._replicates or 1):
-            records.append(record := self._run(item, replicate))
+        for record in self._records(item):
+            records.append(record)
             if record.status == "outage":
                 item.session.shouldstop = "an outage did not pass"
             if not record.scored:
@@ -68,23 +143,24 @@ class Entries:
             details = describe_run(entry, failures[0])
             pytest.fail(f"{summary}{headline(entry, failures[0])}\n\n{details}", pytrace=False)
 
-    def _run(self, item: EntryItem, replicate: int) -> RunRecord:
-        def warn(text: str) -> None:
-            item.warn(pytest.PytestWarning(text))
-
+    def _run(
+        self, item: EntryItem, replicate: int, attempt: Callable[[Order], RunRecord]
+    ) -> RunRecord:
         seed, backoff = run_seed(self._seed, item.entry.id, replicate), Backoff(self._patience)
         order = self._order._replace(entry=item.entry.id, replicate=replicate, seed=seed)
         while True:
-            record = self._site.run(item, order, warn, Console(item, item.entry))
+            record = attempt(order)
             if not record.retry or (delay := backoff.next_delay(record.retry_after)) is None:
                 return record
-            time.sleep(delay)
+            self._site.host.cancellation.wait([], delay)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(
         self, item: pytest.Item, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
+        if call.when == "call":
+            report.duration = item.stash.get(_SECONDS, report.duration)
         if call.when == "call" and _RAN in item.stash and item.config.getoption("usepdb", False):
             call.excinfo = None  # or pytest would open a second debugger, in our own frames
         return report
@@ -101,6 +177,21 @@ class Entries:
             terminalreporter.section("zicato")
             for name, rate in sorted(self._rates.items()):
                 terminalreporter.write_line(f"{name}: {rate}")
+
+
+def _note(item: pytest.Item, text: str) -> None:
+    """A warning that `-W error` does not turn into the failure of whichever test came first."""
+    message = warnings.WarningMessage(
+        pytest.PytestWarning(text), pytest.PytestWarning, str(item.path), 1
+    )
+    item.config.hook.pytest_warning_recorded.call_historic(
+        kwargs={
+            "warning_message": message,
+            "when": "runtest",
+            "nodeid": item.nodeid,
+            "location": None,
+        }
+    )
 
 
 def _generation(project: Project, name: str) -> tuple[Snapshot, Harness]:

@@ -6,6 +6,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,7 @@ from pytest_zicato.collection import EntryItem
 from pytest_zicato.patch_watch import PatchWatch
 from zicato.contract.board import Board
 from zicato.contract.scoring import Scoring
+from zicato.contract.settings import Project
 from zicato.running.conversation import Console
 from zicato.running.executor import Executor
 from zicato.running.host import Host
@@ -25,6 +27,16 @@ def private_folder(config: pytest.Config) -> Path:
     folder = Path(tempfile.mkdtemp(prefix="zicato-")).resolve()
     config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
     return folder
+
+
+def worker_host(config: pytest.Config, project: Project, seed: int) -> Host:
+    """The workers of a machine share a folder, and so their fork servers."""
+    given = getattr(config, "workerinput", {})
+    if mirrored := given.get("zicato_mirror"):
+        host = Host(replace(project, root=Path(mirrored["root"])), Path(mirrored["folder"]), seed)
+        host.working_source = frozenset(mirrored["source"])  # a mirror has no git to ask
+        return host
+    return Host(project, Path(given.get("zicato_folder") or private_folder(config)), seed)
 
 
 class Site:

@@ -110,12 +110,13 @@ class Units:
 
     def _run(self, item: EntryItem) -> None:
         unit = item.stash[_UNIT]
-        unit.record = record = (
-            self._site.show(item, unit.ahead.result())
-            if unit.ahead
-            else self._site.run(item, unit.order, self._warn)
-        )
-        item.user_properties += [("status", record.status), ("score", record.score)]
+        if (record := unit.record) is None:  # a plugin's rerun must not replace a measurement
+            unit.record = record = (
+                self._site.show(item, unit.ahead.result())
+                if unit.ahead
+                else self._site.run(item, unit.order, self._warn)
+            )
+            item.user_properties += [("status", record.status), ("score", record.score)]
         if not record.scored:
             pytest.skip(f"{record.status}: {one_line(record.error)}")
 

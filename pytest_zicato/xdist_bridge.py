@@ -22,13 +22,12 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from pytest_zicato.site import private_folder
+from pytest_zicato.site import worker_host
 from pytest_zicato.units import Units
 from zicato.contract.board import parse_board
 from zicato.contract.scoring import parse_scoring
 from zicato.contract.settings import Project, Settings
 from zicato.mutation.snapshot import Snapshot
-from zicato.running.host import Host
 from zicato.running.record import Harness, Order
 
 if TYPE_CHECKING:
@@ -78,7 +77,6 @@ class XdistCrew:
     def retire(self, digest: str) -> None:
         for seat in self._seats.values():
             if digest in seat.snapshots:
-                seat.snapshots.remove(digest)
                 _send(seat, "retire", digest)
 
     def cancel(self) -> None:
@@ -99,10 +97,10 @@ class XdistCrew:
         seat = self._seats[node] = _Seat(node.gateway.newchannel())
         self._in_flight = self._controller.in_flight(self._workers)
         seat.channel.setcallback(functools.partial(self._hear, node))
+        node.workerinput["zicato_folder"] = str(self._controller.folder)
         node.workerinput["zicato"] = {
             "channel": seat.channel,
             "root": str(job.project.root),
-            "folder": str(self._controller.folder),
             "settings": job.project.settings.model_dump(),
             "board": job.contract.texts.board,
             "scoring": job.contract.texts.scoring,
@@ -229,8 +227,7 @@ def serve_controller(config: pytest.Config) -> None:
     """On a worker."""
     given = config.workerinput["zicato"]  # type: ignore[attr-defined]
     project = Project(Path(given["root"]), Settings.model_validate(given["settings"]))
-    folder = Path(given["folder"])
-    host = Host(project, folder if folder.is_dir() else private_folder(config), given["seed"])
+    host = worker_host(config, project, given["seed"])
     board, (scoring, _) = (
         parse_board(given["board"], "board"),
         parse_scoring(given["scoring"], "scoring"),

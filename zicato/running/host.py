@@ -21,11 +21,12 @@ from zicato.running.isolation.client import Cancellation, Server
 from zicato.running.isolation.program import Recipe
 from zicato.running.record import BASELINE_IMPORT_SECONDS
 
-_PER_UNIT_VARIABLES = ("PYTEST_CURRENT_TEST", "PYTEST_XDIST_")
+_PER_WORKER = ("PYTEST_XDIST_", "SSH_CLIENT", "SSH_CONNECTION", "XDG_SESSION_ID")
+_PER_UNIT_VARIABLES = ("PYTEST_CURRENT_TEST", *_PER_WORKER)
 
 
 def split_environment(environment: Mapping[str, str]) -> tuple[dict[str, str], dict[str, str]]:
-    """What a server imports under, and pytest's own variables, which differ for every unit."""
+    """What a server imports under, and the variables that differ between units or workers."""
     late = {k: v for k, v in environment.items() if k.startswith(_PER_UNIT_VARIABLES)}
     return {k: v for k, v in environment.items() if k not in late}, late
 
@@ -99,10 +100,10 @@ class Host:
                 self._drop(key)
 
     def retire(self, snapshot: str) -> None:
-        """Let go of a generation that will not run again."""
+        """Let go of a generation that will not run soon."""
         self.release(snapshot)
-        self._snapshots.pop(snapshot, None)
-        self._layouts.pop(snapshot, None)
+        if snapshot in self._layouts:  # its view is all that a later run would need
+            self._snapshots.pop(snapshot, None)
 
     def close(self) -> None:
         while self._servers:
