@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from zicato.contract.settings import Project, find_pyproject, load_project
-from zicato.errors import ConfigError
+from zicato.errors import ConfigError, cannot_write, is_disk_full
 
 if TYPE_CHECKING:
     from zicato.evolve.job import Job
@@ -35,6 +35,10 @@ def usage_errors() -> Iterator[None]:
         yield
     except ConfigError as error:
         raise pytest.UsageError(*str(error).split("\n")) from None
+    except OSError as error:
+        if not is_disk_full(error):
+            raise
+        pytest.exit(cannot_write(error), pytest.ExitCode.INTERRUPTED)
 
 
 def prepare(early_config: pytest.Config, parser: pytest.Parser) -> None:

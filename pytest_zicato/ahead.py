@@ -4,19 +4,27 @@ from __future__ import annotations
 
 import contextlib
 import threading
+import warnings
 import zlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 
 import pytest
 
-from pytest_zicato.collection import EntryItem
+from pytest_zicato.collection import Action, EntryItem
+from pytest_zicato.console import Unattended
 from pytest_zicato.rehearsal import rehearse
 from pytest_zicato.site import Site
 from zicato.evolve.throttle import Throttle
-from zicato.running.record import RunRecord
+from zicato.running.record import Order, RunRecord
 
-Attempt = Callable[[], RunRecord]
+SHARES = "zicato_shares"
+"""In `workerinput`: into how many shares the board is dealt, if it is."""
+
+Attempt = Callable[[Order], RunRecord]
+Plan = Callable[[EntryItem, Attempt], list[Callable[[], RunRecord]]]
+"""The runs of an entry, one for each replicate."""
 
 
 def share_of(nodeid: str, shares: int) -> int:
@@ -25,40 +33,56 @@ def share_of(nodeid: str, shares: int) -> int:
 
 
 class Ahead:
-    def __init__(self, config: pytest.Config, site: Site, in_flight: int) -> None:
-        self._site, self._threads = site, ThreadPoolExecutor(in_flight, "zicato-run")
+    """The plugin for the entries whose action is `test`."""
+
+    def __init__(
+        self, config: pytest.Config, site: Site, in_flight: int, test: Action, plan: Plan
+    ) -> None:
+        self._site, self._test, self._plan = site, test, plan
+        self._shares: int | None = getattr(config, "workerinput", {SHARES: 1}).get(SHARES)
+        self._threads = ThreadPoolExecutor(in_flight, "zicato-run")
         self._throttle, self._flying, self._room = Throttle(in_flight), 0, threading.Condition()
         self._seen: set[str] = set()
         self._runs: dict[str, list[Future[RunRecord]]] = {}
         config.add_cleanup(self._close)
-
-    def has_seen(self, item: EntryItem) -> bool:
-        return item.nodeid in self._seen
-
-    def launch(
-        self,
-        items: Sequence[EntryItem],
-        attempts: Callable[[EntryItem, Mapping[str, str]], list[Attempt]],
-        warn: Callable[[str], None],
-    ) -> None:
-        """Those that may start before their test. An entry that may not be run must not."""
-        self._seen.update(item.nodeid for item in items)
-        items = [item for item in items if not item.get_closest_marker("xfail")]
-        environments = rehearse(items, lambda: self._site.watch(warn), warn)
-        for item in items:
-            if (shared := environments.get(item.entry.id)) is not None:
-                environment = shared | {"PYTEST_CURRENT_TEST": f"{item.nodeid} (call)"}
-                self._runs[item.nodeid] = list(
-                    map(self._threads.submit, attempts(item, environment))
-                )
+        config.pluginmanager.register(self)
 
     def take(self, item: EntryItem) -> list[Future[RunRecord]]:
+        """Nothing, for an entry that has to wait for its test."""
         return self._runs.pop(item.nodeid, [])
 
-    def paced(self, attempt: Attempt) -> RunRecord:
-        """From a thread of ours."""
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
+        if getattr(item, "action", None) == self._test and item.nodeid not in self._seen:
+            self._launch(list(self._sure_to_run_here(item)), partial(_note, item))
+        return (yield)
+
+    def _sure_to_run_here(self, first: pytest.Item) -> Iterator[EntryItem]:
+        items, shares = first.session.items, self._shares or 1
+        for item in items[items.index(first) :] if self._shares else [first]:
+            same_share = share_of(item.nodeid, shares) == share_of(first.nodeid, shares)
+            if same_share and isinstance(item, EntryItem) and item.action == self._test:
+                self._seen.add(item.nodeid)
+                if not item.get_closest_marker("xfail"):  # it may say `run=False`
+                    yield item
+
+    def _launch(self, items: list[EntryItem], warn: Callable[[str], None]) -> None:
+        environments: dict[str, dict[str, str]] = {}
+        runs = {
+            item: self._plan(item, partial(self._attempt, item, environments)) for item in items
+        }
+        if sum(map(len, runs.values())) > 1:  # a lone run waits, so that `breakpoint()` works
+            environments |= rehearse(items, lambda: self._site.watch(warn), warn)
+            for item in items:
+                if item.entry.id in environments:
+                    self._runs[item.nodeid] = list(map(self._threads.submit, runs[item]))
+
+    def _attempt(
+        self, item: EntryItem, environments: Mapping[str, dict[str, str]], order: Order
+    ) -> RunRecord:
+        environment = environments[order.entry] | {"PYTEST_CURRENT_TEST": f"{item.nodeid} (call)"}
         with self._seat() as cuts:
-            record = attempt()
+            record = self._site.executor.run(order, environment, Unattended(item, item.entry))
             with self._room:
                 self._throttle.note(record.status == "outage" or record.waited, cuts)
         return record
@@ -78,3 +102,13 @@ class Ahead:
     def _close(self) -> None:
         self._site.host.cancellation.cancel()
         self._threads.shutdown(cancel_futures=True)
+
+
+def _note(item: pytest.Item, text: str) -> None:
+    """A warning that `-W error` does not turn into the failure of whichever test came first."""
+    kind = pytest.PytestWarning
+    message = warnings.WarningMessage(kind(text), kind, str(item.path), 1)
+    details = {"when": "runtest", "nodeid": item.nodeid, "location": None}
+    item.config.hook.pytest_warning_recorded.call_historic(
+        kwargs={"warning_message": message, **details}
+    )

@@ -16,6 +16,9 @@ from zicato.contract.board import Entry
 from zicato.report.runs import describe_run
 from zicato.running.record import RunRecord
 
+LIVE = ("no", "tee-sys")
+"""The kinds of capture under which output is shown at once."""
+
 
 class Console:
     """For one run."""
@@ -24,7 +27,7 @@ class Console:
         self._item, self._entry, config = item, entry, item.config
         self.coverage = _coverage_options()
         self.post_mortem: bool = config.getoption("usepdb", False)
-        self._live = config.getoption("capture", "no") in ("no", "tee-sys")
+        self._live = config.getoption("capture", "no") in LIVE
         self._decode = codecs.getincrementaldecoder("utf-8")("replace").decode
         self._unshown = ""
         self._debugging = False

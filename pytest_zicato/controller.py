@@ -18,7 +18,7 @@ from pytest_zicato.reports import report_test
 from pytest_zicato.site import private_folder
 from pytest_zicato.terminal import Terminal
 from pytest_zicato.units import RECORD, Units
-from zicato.errors import ConfigError, describe
+from zicato.errors import ConfigError, cannot_write, describe
 from zicato.evolve import events
 from zicato.evolve.job import NO_VERDICT, Job
 from zicato.evolve.ledger import Halt
@@ -141,22 +141,28 @@ class Controller:
             )
             if self._markdown:
                 markdown = gate_markdown(summary, self.job.project.settings.board)
-                self._markdown.write_text(markdown, encoding="utf-8")
+                self._write(self._markdown, markdown)
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         if self._thread is None:
             return
-        if (
-            session.exitstatus < NO_VERDICT
-            or session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED
-        ):
-            session.exitstatus = self.job.summary.exit_status
         result = files.stamped(self.job.summary.as_json(), indent=2)
         if self._json and not self._crash:
-            self._json.write_text(result, encoding="utf-8")
+            self._write(self._json, result)
         if (descriptor := self._config.option.zicato_json_descriptor) and not self._crash:
             with open(descriptor, "wb") as stream:
                 stream.write(result.encode())
+        if session.exitstatus not in range(NO_VERDICT, pytest.ExitCode.NO_TESTS_COLLECTED):
+            session.exitstatus = self.job.summary.exit_status
+
+    def _write(self, path: Path, text: str) -> None:
+        summary = self.job.summary
+        try:
+            path.write_text(text, encoding="utf-8")
+        except OSError as error:
+            error.filename = str(path)
+            summary.stopped = summary.stopped or cannot_write(error)
+            summary.exit_status = summary.exit_status or NO_VERDICT
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         if self._thread and not self._crash:

@@ -4,16 +4,14 @@ from __future__ import annotations
 
 import math
 import re
-import warnings
-from collections.abc import Callable, Generator, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator
 from functools import partial
-from typing import Any, TypeGuard
 
 import pytest
 
-from pytest_zicato.ahead import Ahead, Attempt, share_of
+from pytest_zicato.ahead import Ahead, Attempt
 from pytest_zicato.collection import Collector, EntryItem
-from pytest_zicato.console import Console, Unattended, expect_no_coverage_here
+from pytest_zicato.console import LIVE, Console, expect_no_coverage_here
 from pytest_zicato.site import Site, worker_host
 from zicato.contract.loading import load_contract, read_texts
 from zicato.contract.settings import Project
@@ -29,7 +27,6 @@ from zicato.tournament.verdict import NOISE
 from zicato.workspace.store import Workspace
 
 _RATE = "pass_rate"
-_SHARES = "zicato_shares"
 _RAN = pytest.StashKey[bool]()
 _SECONDS = pytest.StashKey[float]()
 
@@ -53,59 +50,19 @@ class Entries:
         config.pluginmanager.register(Collector(config, project.board, contract.board, self._test))
 
         given = getattr(config, "workerinput", {})
-        self._concurrency, self._shares = (
-            project.settings.concurrency or 1,
-            given.get(_SHARES, 0) if given else 1,
-        )
-        in_flight = math.ceil(self._concurrency / given.get("workercount", 1))
-        watched = option.usepdb or config.getoption("capture", "no") in ("no", "tee-sys")
-        runs_none = config.getoption("setuponly", False) or config.getoption("setupplan", False)
-        self._ahead = (
-            Ahead(config, self._site, in_flight)
-            if in_flight > 1 and not (watched or runs_none)
-            else None
-        )
+        in_flight = math.ceil((project.settings.concurrency or 1) / given.get("workercount", 1))
+        watched = config.getoption("usepdb", False) or config.getoption("capture", "no") in LIVE
+        self._ahead = None
+        if in_flight > 1 and not (watched or config.getoption("setuponly", False)):
+            self._ahead = Ahead(config, self._site, in_flight, self._test, self._plan)
+        if tether := given.pop("zicato_tether", None):
+            tether.setcallback(lambda _: host.cancellation.cancel(), endmarker=None)
+        elif config.getoption("tx", None) and not given:
+            from pytest_zicato.shares import Sharing
 
-    @pytest.hookimpl(optionalhook=True)
-    def pytest_configure_node(self, node: Any) -> None:
-        node.workerinput["zicato_folder"] = str(self._site.host.folder)
-        if self._deals_shares(node.config):
-            node.workerinput[_SHARES] = node.workerinput["workercount"]
+            config.pluginmanager.register(Sharing(config, host.folder, bool(self._ahead)))
 
-    @pytest.hookimpl(optionalhook=True)
-    def pytest_xdist_make_scheduler(self, config: pytest.Config, log: object) -> object:
-        from pytest_zicato.shares import ShareScheduling
-
-        return ShareScheduling(config, log) if self._deals_shares(config) else None
-
-    def _deals_shares(self, config: pytest.Config) -> bool:
-        """A worker can only run ahead on entries that it knows to be its own."""
-        return self._ahead is not None and config.getoption("dist") == "load"
-
-    @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
-        if self._ahead and self._is_ours(item) and not self._ahead.has_seen(item):
-            items = [item]
-            if shares := self._shares:
-                later = item.session.items[item.session.items.index(item) :]
-                share = share_of(item.nodeid, shares)
-                items = [
-                    x for x in later if self._is_ours(x) and share_of(x.nodeid, shares) == share
-                ]
-            # A lone run is left to its test, where `breakpoint()` works.
-            if len(items) * (self._replicates or 1) > 1:
-                self._ahead.launch(items, self._attempts, partial(_note, item))
-        return (yield)
-
-    def _is_ours(self, item: pytest.Item) -> TypeGuard[EntryItem]:
-        return isinstance(item, EntryItem) and item.action == self._test
-
-    def _attempts(self, item: EntryItem, environment: Mapping[str, str]) -> list[Attempt]:
-        def attempt(order: Order) -> RunRecord:
-            assert self._ahead
-            return self._ahead.paced(partial(self._site.executor.run, order, environment, console))
-
-        console = Unattended(item, item.entry)
+    def _plan(self, item: EntryItem, attempt: Attempt) -> list[Callable[[], RunRecord]]:
         return [partial(self._run, item, n, attempt) for n in range(self._replicates or 1)]
 
     def _records(self, item: EntryItem) -> Iterator[RunRecord]:
@@ -117,10 +74,11 @@ class Entries:
 
         if self._ahead and (runs := self._ahead.take(item)):
             for run in runs:
-                yield (record := self._site.show(item, run.result()))
+                record = self._site.show(item, run.result())
                 item.stash[_SECONDS] = item.stash.get(_SECONDS, 0) + record.runtime_ms / 1000
+                yield record
         else:
-            yield from (self._run(item, n, attempt) for n in range(self._replicates or 1))
+            yield from (run() for run in self._plan(item, attempt))
 
     def _test(self, item: EntryItem) -> None:
         __tracebackhide__ = True
@@ -129,6 +87,8 @@ class Entries:
             records.append(record)
             if record.status == "outage":
                 item.session.shouldstop = "an outage did not pass"
+            elif record.status == "cancelled":
+                item.session.shouldstop = "the controller has gone"
             if not record.scored:
                 pytest.fail(
                     f"{headline(entry, record)}\n\n{describe_run(entry, record)}", pytrace=False
@@ -143,9 +103,7 @@ class Entries:
             details = describe_run(entry, failures[0])
             pytest.fail(f"{summary}{headline(entry, failures[0])}\n\n{details}", pytrace=False)
 
-    def _run(
-        self, item: EntryItem, replicate: int, attempt: Callable[[Order], RunRecord]
-    ) -> RunRecord:
+    def _run(self, item: EntryItem, replicate: int, attempt: Attempt) -> RunRecord:
         seed, backoff = run_seed(self._seed, item.entry.id, replicate), Backoff(self._patience)
         order = self._order._replace(entry=item.entry.id, replicate=replicate, seed=seed)
         while True:
@@ -177,21 +135,6 @@ class Entries:
             terminalreporter.section("zicato")
             for name, rate in sorted(self._rates.items()):
                 terminalreporter.write_line(f"{name}: {rate}")
-
-
-def _note(item: pytest.Item, text: str) -> None:
-    """A warning that `-W error` does not turn into the failure of whichever test came first."""
-    message = warnings.WarningMessage(
-        pytest.PytestWarning(text), pytest.PytestWarning, str(item.path), 1
-    )
-    item.config.hook.pytest_warning_recorded.call_historic(
-        kwargs={
-            "warning_message": message,
-            "when": "runtest",
-            "nodeid": item.nodeid,
-            "location": None,
-        }
-    )
 
 
 def _generation(project: Project, name: str) -> tuple[Snapshot, Harness]:

@@ -1,10 +1,15 @@
-"""An xdist scheduler that keeps each share of a board on one worker."""
+"""Entries as ordinary tests under xdist: the controller's side."""
 
 from __future__ import annotations
 
+import contextlib
+from pathlib import Path
+from typing import Any
+
+import pytest
 from xdist.scheduler import LoadScopeScheduling
 
-from pytest_zicato.ahead import share_of
+from pytest_zicato.ahead import SHARES, share_of
 
 
 class ShareScheduling(LoadScopeScheduling):  # type: ignore[misc]
@@ -12,3 +17,26 @@ class ShareScheduling(LoadScopeScheduling):  # type: ignore[misc]
 
     def _split_scope(self, nodeid: str) -> str:
         return str(share_of(nodeid, self.numnodes)) if ".jsonl::" in nodeid else nodeid
+
+
+class Sharing:
+    def __init__(self, config: pytest.Config, folder: Path, runs_ahead: bool) -> None:
+        self._folder, self._tethers = folder, list[Any]()
+        # A worker can only run ahead on entries that it knows to be its own.
+        self._deals = runs_ahead and config.getoption("dist") == "load"
+
+    def pytest_configure_node(self, node: Any) -> None:
+        self._tethers.append(tether := node.gateway.newchannel())
+        node.workerinput |= {"zicato_folder": str(self._folder), "zicato_tether": tether}
+        if self._deals:
+            node.workerinput[SHARES] = node.workerinput["workercount"]
+
+    def pytest_xdist_make_scheduler(self, config: pytest.Config, log: object) -> object:
+        return ShareScheduling(config, log) if self._deals else None
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionfinish(self) -> None:
+        """A worker ends its runs when its tether closes, as it also does if we are killed."""
+        for tether in self._tethers:
+            with contextlib.suppress(OSError):
+                tether.close()

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable, Generator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from typing import Any
 
 import pytest
 
@@ -101,8 +102,12 @@ class Units:
         return next(iter(self._templates.values()))
 
     @pytest.hookimpl(tryfirst=True)
-    def pytest_runtest_protocol(self, item: pytest.Item) -> bool | None:
-        return None if _UNIT in item.stash else True
+    def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> bool:
+        if _UNIT in item.stash:
+            # pytest's own protocol, since a plugin's rerun would replace a measurement.
+            runner: Any = item.config.pluginmanager.getplugin("runner")
+            runner.pytest_runtest_protocol(item=item, nextitem=nextitem)
+        return True
 
     def _close(self) -> None:
         self.host.cancellation.cancel()
@@ -110,13 +115,12 @@ class Units:
 
     def _run(self, item: EntryItem) -> None:
         unit = item.stash[_UNIT]
-        if (record := unit.record) is None:  # a plugin's rerun must not replace a measurement
-            unit.record = record = (
-                self._site.show(item, unit.ahead.result())
-                if unit.ahead
-                else self._site.run(item, unit.order, self._warn)
-            )
-            item.user_properties += [("status", record.status), ("score", record.score)]
+        unit.record = record = (
+            self._site.show(item, unit.ahead.result())
+            if unit.ahead
+            else self._site.run(item, unit.order, self._warn)
+        )
+        item.user_properties += [("status", record.status), ("score", record.score)]
         if not record.scored:
             pytest.skip(f"{record.status}: {one_line(record.error)}")
 

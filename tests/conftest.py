@@ -18,11 +18,21 @@ for package in (zicato, pytest_zicato):
 for name in ("numpy.random", "jsonschema", "yaml", "jinja2"):
     importlib.import_module(name)
 
+# These are slow to load, and come with the development tools only.
+OTHER_PLUGINS = [
+    "hypothesispytest",
+    "anyio",
+    "pytest_cov",
+    "timeout",
+    "asyncio",
+    "randomly",
+    "rerunfailures",
+]
+
 
 @pytest.fixture
 def lab(pytester, monkeypatch):
-    # These are slow to load, and come with the development tools only.
-    monkeypatch.setenv("PYTEST_ADDOPTS", "-p no:hypothesispytest -p no:anyio -p no:pytest_cov")
+    monkeypatch.setenv("PYTEST_ADDOPTS", " ".join(f"-p no:{name}" for name in OTHER_PLUGINS))
     monkeypatch.setenv("COLUMNS", "200")
     for name in ("PYTEST_XDIST_WORKER", "OPENAI_API_KEY", "ANTHROPIC_API_KEY", "OPENAI_BASE_URL"):
         monkeypatch.delenv(name, raising=False)

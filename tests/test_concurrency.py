@@ -74,7 +74,8 @@ import os, pytest
 
 @pytest.fixture(autouse=True, scope={scope!r})
 def answer_key():
-    open("log", "a").write("+")
+    with open("log", "a") as log:
+        log.write("+")
     os.environ["ANSWER"] = "yes"
     yield
     del os.environ["ANSWER"]
@@ -145,3 +146,40 @@ def test_the_throttle_halves_once_for_a_wave_and_then_recovers():
     for number in range(200):
         throttle.note(number % 10 == 0, throttle.cuts)
     assert throttle.limit == 32
+
+
+@SPREAD
+def test_ordinary_entries_and_their_replicates_are_in_flight_together(lab, spread):
+    wait_while(lab, "BEGAN < 12")
+    lab.board(*questions(6, budget_s=60))
+    lab.write("test_other.py", "def test_other(): pass")
+    flags = ("--zicato-concurrency=24", "--zicato-replicates=2", "-W", "error", *spread)
+    result = lab.pytest("test_other.py", "board.jsonl", *flags)
+    result.assert_outcomes(passed=2, failed=5)
+    assert "q1: 2/2 passed" in result.text
+    assert len(list(lab.root.glob("began/*"))) == 12
+
+
+def test_ordinary_entries_that_are_skipped_or_deselected_are_never_started(lab):
+    wait_while(lab, "False")
+    skip = "if item.name == 'q3': pytest.skip('not today')"
+    lab.write("conftest.py", f"import pytest\ndef pytest_runtest_setup(item):\n    {skip}")
+    result = lab.pytest("board.jsonl", "--zicato-concurrency=4", "-k", "not q4")
+    result.assert_outcomes(passed=1, failed=1, skipped=1)
+    assert sorted(path.name for path in lab.root.glob("began/*")) == ["1-1-0", "1-2-0"]
+
+
+@pytest.mark.parametrize("scope", ["session", "function"])
+def test_ordinary_entries_see_their_fixtures(lab, scope):
+    lab.agent("import os\ndef answer(message): return os.environ['ANSWER']")
+    lab.write("conftest.py", FIXTURE.format(scope=scope))
+    result = lab.pytest("board.jsonl", "--zicato-concurrency=4", "-W", "error")
+    result.assert_outcomes(passed=4)
+    assert ('the fixture "answer_key"' in result.text) == (scope == "function")
+
+
+def test_a_breakpoint_in_a_run_made_ahead_says_what_to_do(lab):
+    lab.agent("def answer(message): breakpoint()")
+    result = lab.pytest("board.jsonl", "--zicato-concurrency=4")
+    result.assert_outcomes(failed=4)
+    assert "Add -s, or run this entry alone" in result.text

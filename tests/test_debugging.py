@@ -81,7 +81,7 @@ def test_exit_first_last_failed_and_durations(lab):
 @pytest.mark.parametrize("flags", [(), ("-n", "2")])
 @pytest.mark.slow
 def test_coverage_sees_the_harness(lab, monkeypatch, flags):
-    monkeypatch.delenv("PYTEST_ADDOPTS")
+    monkeypatch.setenv("PYTEST_ADDOPTS", "-p no:asyncio")
     lab.agent(
         "def answer(message):\n    if message == '9':\n        return 'never'\n    return 'yes'\n"
     )

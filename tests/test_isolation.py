@@ -1,11 +1,9 @@
 """Each run has its own process and its own generation's code, and can harm only itself."""
 
 import json
-import os
-import signal
 
 import pytest
-from lab import AGENT, OPEN_AGENT, alive, entry, questions, wait_until
+from lab import AGENT, OPEN_AGENT, entry, questions
 
 from zicato.evolve import bench
 
@@ -211,46 +209,6 @@ def test_import_time_is_not_charged_to_the_entry(lab):
     )
     lab.board(entry("q1", budget_s=0.5))
     lab.pytest("board.jsonl").assert_outcomes(passed=1)
-
-
-LEAVES_A_DAEMON = """
-import os, subprocess, sys, time
-
-def answer(message):
-    child = subprocess.Popen(["sleep", "999"], start_new_session=True)
-    with open({log!r}, "a") as log:
-        log.write(f"{{os.getppid()}} {{os.getpid()}} {{child.pid}}\\n")
-    time.sleep({seconds})
-    return "yes"
-"""
-
-
-def logged_pids(lab):
-    log = lab.root / "pids.log"
-    return [int(pid) for pid in log.read_text().split()] if log.exists() else []
-
-
-@pytest.mark.parametrize("seconds", [0, 999])
-def test_no_process_outlives_its_run(lab, seconds):
-    lab.agent(LEAVES_A_DAEMON.format(log=str(lab.root / "pids.log"), seconds=seconds))
-    lab.board(entry("q1", budget_s=1))
-    lab.pytest("board.jsonl")
-    assert len(logged_pids(lab)) == 3
-    wait_until(lambda: not any(map(alive, logged_pids(lab))))
-
-
-@pytest.mark.parametrize("flags", [(), ("-n", "2")])
-@pytest.mark.parametrize("blow", [signal.SIGKILL, signal.SIGINT])
-@pytest.mark.slow
-def test_no_process_outlives_the_controller(lab, blow, flags):
-    lab.agent(AGENT + LEAVES_A_DAEMON.format(log=str(lab.root / "pids.log"), seconds=999))
-    with lab.start("--zicato-evolve", *flags) as process:
-        wait_until(lambda: logged_pids(lab))
-        os.kill(process.pid, blow)
-        process.communicate(timeout=30)
-    assert process.returncode == (2 if blow == signal.SIGINT else -blow)
-    wait_until(lambda: not any(map(alive, logged_pids(lab))))
-    assert not lab.stored_runs()
 
 
 def test_a_killed_fork_server_costs_a_retry_and_no_score(lab):

@@ -63,7 +63,10 @@ def test_evolve_uses_our_source_and_their_data_and_only_we_write(lab, hosts, mor
     before = [sorted(home.rglob("*")) for home in homes]
     result = lab.evolve(*flags, *more, apart=True)
     assert result.decisions == ["promoted"]
-    assert (result.challengers[0]["champion_scalar"], result.challengers[0]["scalar"]) == (0.75, 0.25)
+    assert (result.challengers[0]["champion_scalar"], result.challengers[0]["scalar"]) == (
+        0.75,
+        0.25,
+    )
     assert sum(served(homes)) == result.data["runs"]["executed"] == len(lab.stored_runs())
     assert min(served(homes)) > 0
     assert [sorted(home.rglob("*")) for home in homes] == before
@@ -72,15 +75,21 @@ def test_evolve_uses_our_source_and_their_data_and_only_we_write(lab, hosts, mor
 
 def test_the_gate_and_then_entries_on_the_same_gateways(lab, hosts):
     flags, homes = hosts
-    lab.write("conftest.py", "def pytest_runtest_setup(item): item.user_properties.append(('a', 1))")
+    lab.write(
+        "conftest.py", "def pytest_runtest_setup(item): item.user_properties.append(('a', 1))"
+    )
     lab.git("init")
     lab.git("add", ".")
     lab.git("commit", "-m", "base")
     lab.write("helper.py", "def spell(word): return word")
-    result = lab.job("--zicato-gate=HEAD", "board.jsonl::q1", "board.jsonl::q8", *flags, status=1, apart=True)
+    result = lab.job(
+        "--zicato-gate=HEAD", "board.jsonl::q1", "board.jsonl::q8", *flags, status=1, apart=True
+    )
     assert sum(served(homes)) == result.data["runs"]["executed"]
     lab.git("checkout", ".")
-    lab.pytest(str(lab.root / "board.jsonl"), "--junitxml", "out.xml", *flags, apart=True).assert_outcomes(2, failed=6)
+    lab.pytest(
+        str(lab.root / "board.jsonl"), "--junitxml", "out.xml", *flags, apart=True
+    ).assert_outcomes(2, failed=6)
     assert lab.read("out.xml").count('<property name="a"') == 8
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 from collections.abc import Iterable
 
 MAX_PROBLEMS_SHOWN = 50
@@ -39,6 +40,15 @@ def suggest(word: str, known: Iterable[str]) -> str:
         return f'Did you mean "{close[0]}"?'
     more = ", ..." if len(names) > 12 else ""
     return f"Choose from: {', '.join(names[:12])}{more}." if names else "There are none."
+
+
+def is_disk_full(error: BaseException) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+
+
+def cannot_write(error: OSError) -> str:
+    remedy = " Free some space." if is_disk_full(error) else ""
+    return f"cannot write {error.filename or 'a file'}: {error.strerror or error}.{remedy}"
 
 
 def describe(error: BaseException) -> str:

@@ -11,7 +11,7 @@ import click
 
 from zicato.cli import advice, board, champion, epoch, importing, inspect, jobs, setup
 from zicato.cli.common import INSIDE_PYTEST, Output
-from zicato.errors import ConfigError
+from zicato.errors import ConfigError, cannot_write, is_disk_full
 
 if TYPE_CHECKING:
     from zicato.contract.settings import Project
@@ -58,6 +58,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
         click.echo("\n".join(f"ERROR: {line}" for line in str(error).split("\n")), err=True)
     except click.ClickException as error:
         error.show()
+    except OSError as error:
+        if not is_disk_full(error):
+            raise
+        click.echo(f"ERROR: {cannot_write(error)}", err=True)
+        sys.exit(2)
     except click.Abort:
         sys.exit(2)
     sys.exit(USAGE_ERROR)

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from zicato import importing
 from zicato.contract.loading import Contract
 from zicato.contract.settings import Project
-from zicato.errors import ConfigError
+from zicato.errors import ConfigError, cannot_write
 from zicato.evolve.events import Listener
 from zicato.evolve.launcher import Launcher, Runner
 from zicato.evolve.ledger import CapReached, Caps, Halt, Ledger
@@ -95,9 +95,7 @@ class Job(ABC):
                 self.launcher.check()
                 raise
         except (Halt, ConfigError, OSError) as reason:
-            text = str(reason)
-            if isinstance(reason, OSError):
-                text = f"cannot write {reason.filename or 'a file'}: {reason.strerror or reason}"
+            text = cannot_write(reason) if isinstance(reason, OSError) else str(reason)
             status = self.status_at_cap if isinstance(reason, CapReached) else NO_VERDICT
             status = BAD_INPUT if isinstance(reason, ConfigError) else status
             if status or not self.summary.stopped:

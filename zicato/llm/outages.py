@@ -8,7 +8,7 @@ import random
 import time
 from collections.abc import Callable, Iterator
 
-from zicato.errors import InfrastructureError, describe
+from zicato.errors import InfrastructureError, describe, is_disk_full
 
 FIRST_DELAY = 0.25
 LONGEST_DELAY = 15.0
@@ -31,6 +31,8 @@ def as_outage(error: BaseException) -> InfrastructureError | None:
     for cause in _causes(error):
         if isinstance(cause, InfrastructureError):
             return cause
+        if is_disk_full(cause):
+            return InfrastructureError(f"the disk is full: {describe(cause)}", retry=False)
         # By name, so that no SDK is imported to find out that it was not used.
         classes = {c.__name__ for c in type(cause).__mro__ if c.__module__.split(".")[0] in _SDKS}
         text = describe(cause)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from zicato.contract.board import DEFAULT_EMULATED_TURNS, Board, Entry
 from zicato.contract.scoring import Scoring
-from zicato.errors import InfrastructureError
+from zicato.errors import InfrastructureError, describe
 from zicato.redaction import Redactor
 from zicato.running.conversation import Console, Conversation
 from zicato.running.grading import Grading
@@ -77,6 +77,8 @@ class Executor:
             if isinstance(outage, ServerLost) or not record.transcript:  # the import must be redone
                 self.host.release(order.snapshot)
                 self.host.release(None)
+        except OSError as error:  # such as a full disk, or too many open files
+            record.status, record.error = "outage", f"this machine failed: {describe(error)}"
         except Cancelled:
             record.status = "cancelled"
         record.imported, record.grader_imported = (

@@ -26,8 +26,9 @@ def write_text(path: Path, text: str) -> None:
     try:
         draft.write_bytes(text.encode())
         os.replace(draft, path)
-    except OSError:
+    except OSError as error:
         draft.unlink(missing_ok=True)
+        error.filename = str(path)
         raise
 
 

@@ -154,6 +154,7 @@ class _Server:
         while self._clients:
             for key, _ in self._selector.select():
                 key.data(key.fileobj)
+        reaping.kill_descendants()  # the keeper would, unless it was killed
 
     def _accept(self, listener: socket.socket) -> None:
         client, _ = listener.accept()
