@@ -119,8 +119,6 @@ def _activate_entries(config: pytest.Config) -> None:
 
 
 def _job(config: pytest.Config) -> Job:
-    from zicato.evolve.calibration import Calibration
-    from zicato.evolve.ci import Gate, GateOptions
     from zicato.evolve.ledger import Caps
     from zicato.evolve.loop import Evolve
     from zicato.evolve.plan import EvolveOptions
@@ -130,6 +128,8 @@ def _job(config: pytest.Config) -> Job:
     project, seed = _project(config, option), option.zicato_seed or 0
     caps = Caps(option.zicato_max_runs, option.zicato_max_tokens, option.zicato_max_seconds)
     if option.zicato_gate is not None:
+        from zicato.evolve.ci import Gate, GateOptions
+
         reports = (option.zicato_json, option.zicato_markdown, config.getoption("xmlpath", None))
         gate = GateOptions(
             seed=seed,
@@ -154,6 +154,8 @@ def _job(config: pytest.Config) -> Job:
         params=dict(map(_param, option.zicato_tournament_param or ())),
     )
     if option.zicato_command:
+        from zicato.evolve.calibration import Calibration
+
         arguments = json.loads(option.zicato_command)[1]
         return Calibration(project, options, _structures(config), **arguments)
     if config.getoption("lf", False):  # even when it would select all, it is meant to select some

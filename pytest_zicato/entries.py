@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Callable, Generator, Iterator
 from functools import partial
 
@@ -16,15 +15,11 @@ from pytest_zicato.site import Site, worker_host
 from zicato.contract.loading import load_contract, read_texts
 from zicato.contract.settings import Project
 from zicato.errors import ConfigError
-from zicato.evolve.contract_changes import settings_at
 from zicato.llm.outages import Backoff
-from zicato.mutation.git import read_revision
-from zicato.mutation.snapshot import Snapshot
 from zicato.report.runs import describe_run, headline, pass_rate, succeeded
 from zicato.running.callables import callable_problems
-from zicato.running.record import Harness, Order, RunRecord, run_seed
+from zicato.running.record import Order, RunRecord, run_seed
 from zicato.tournament.verdict import NOISE
-from zicato.workspace.store import Workspace
 
 _RATE = "pass_rate"
 _RAN = pytest.StashKey[bool]()
@@ -43,7 +38,9 @@ class Entries:
         self._site = Site(config, host, contract.board, contract.scoring)
         self._order = Order("worktree", "", 0, 0)
         if name := option.zicato_generation:
-            snapshot, harness = _generation(project, name)
+            from zicato.evolve.lookup import find_generation
+
+            snapshot, harness = find_generation(project, name)
             host.add_snapshot(snapshot)
             self._order = Order(name, "", 0, 0, snapshot.digest, harness=harness)
         self._rates: dict[str, object] = {}
@@ -135,20 +132,3 @@ class Entries:
             terminalreporter.section("zicato")
             for name, rate in sorted(self._rates.items()):
                 terminalreporter.write_line(f"{name}: {rate}")
-
-
-def _generation(project: Project, name: str) -> tuple[Snapshot, Harness]:
-    """A stored generation goes before a tag of the same name."""
-    problems: list[str] = []
-    if re.fullmatch(r"(.+:)?v\d+", name):
-        try:
-            epoch, generation = Workspace(project.workspace).generation(name)
-            harness = Harness.of(project.settings)._replace(entrypoint=epoch.config.entrypoint)
-            return epoch.snapshot(generation), harness
-        except ConfigError as error:
-            problems += error.problems
-    try:
-        revision = read_revision(project, name)
-    except ConfigError as error:
-        raise ConfigError(*problems, *error.problems) from None
-    return revision.snapshot, Harness.of(settings_at(project, revision))

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Callable
+import contextlib
+import gc
+import sys
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import pytest
@@ -65,6 +68,20 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     option("json-descriptor", "N", argparse.SUPPRESS, type=int)
 
 
+@contextlib.contextmanager
+def _long_lived() -> Iterator[None]:
+    """Our modules never become garbage, and searching them for it would add a third of a second."""
+    if "zicato.running.executor" in sys.modules or not gc.isenabled():
+        yield
+        return
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def _runs_a_job(options: argparse.Namespace) -> bool:
     return bool(options.zicato_evolve or options.zicato_command) or options.zicato_gate is not None
 
@@ -72,7 +89,8 @@ def _runs_a_job(options: argparse.Namespace) -> bool:
 @pytest.hookimpl(tryfirst=True)
 def pytest_load_initial_conftests(early_config: pytest.Config, parser: pytest.Parser) -> None:
     if _runs_a_job(early_config.known_args_namespace):
-        from pytest_zicato import activation
+        with _long_lived():
+            from pytest_zicato import activation
 
         activation.prepare(early_config, parser)
 
@@ -91,9 +109,10 @@ def pytest_configure(config: pytest.Config) -> None:
         return
     flagged = any(k.startswith("zicato_") and v is not None for k, v in vars(config.option).items())
     if flagged or any(arg.partition("::")[0].endswith(".jsonl") for arg in config.args):
-        from pytest_zicato import activation
+        with _long_lived():
+            from pytest_zicato import activation
 
-        activation.activate(config, _runs_a_job(config.option))
+            activation.activate(config, _runs_a_job(config.option))
 
 
 def pytest_ignore_collect(collection_path: Path) -> bool | None:

@@ -7,7 +7,7 @@ import signal
 from pathlib import Path
 
 import pytest
-from lab import AGENT, OPEN_AGENT, alive, entry, questions, wait_until
+from lab import AGENT, NO_HOLDOUT, OPEN_AGENT, alive, entry, questions, wait_until
 
 LEAVES_A_DAEMON = """
 import os, subprocess, time
@@ -106,8 +106,7 @@ def answer(message, ctx):
     elif message == "3":
         sys.stdout.write("x" * 50_000_000)
     elif message == "4" and os.fork() == 0:
-        time.sleep(0.2)
-        return "no"
+        sys.exit(1)
     elif message == "5" and os.fork() == 0:
         return "no"
     time.sleep(0.1)
@@ -118,6 +117,7 @@ def answer(message, ctx):
 def test_threads_children_and_floods_cost_nothing_but_their_own_run(lab, preamble):
     lab.agent(preamble + OPEN_AGENT)
     lab.board(*questions(6))
+    lab.scoring(**NO_HOLDOUT)
     lab.propose({"body": UNRULY.format(log=str(lab.root / "pids.log"))})
     result = lab.evolve("--zicato-concurrency=6")
     assert (result.decisions, result.challengers[0]["scalar"]) == (["promoted"], 0)

@@ -45,6 +45,9 @@ class HarnessProgram:
         if inspect.iscoroutinefunction(harness):
             import asyncio  # noqa: F401  # once here, and not in every run
         self._imported = self._imports.news()
+        self._harness = harness
+        # Here, since each page that a run is first to touch must be copied for it.
+        watch_sdk_backoff(lambda seconds: self._meter.backoff(seconds))
 
     def serve(self, link: Link) -> None:
         start = link.receive()
@@ -52,13 +55,13 @@ class HarnessProgram:
         random.seed(start["seed"])
         if numpy := sys.modules.get("numpy"):
             numpy.random.seed(start["seed"])
-        meter, self._loop = LinkMeter(link), Loop()
-        watch_sdk_backoff(meter.backoff)
-        model = Model(self._backend, self._patience, meter) if self._backend else None
+        self._loop = Loop()
+        self._meter: LinkMeter = LinkMeter(link)
+        model = Model(self._backend, self._patience, self._meter) if self._backend else None
         self._context, self._history = RunContext(start, link, model), list[dict[str, str]]()
         if self._setup:
             self._loop.resolve(self._setup())
-        self._harness = importing.load(self._entrypoint)  # the set-up may have replaced it
+            self._harness = importing.load(self._entrypoint)  # the set-up may have replaced it
         link.send({"type": "ready", "imported": self._imported})
         if self._tools:
             from zicato.running.debugging import Debugger
@@ -82,8 +85,11 @@ class HarnessProgram:
 
     def _turn(self, message: str) -> Message:
         self._context.history = [dict(earlier) for earlier in self._history]
+        pid = os.getpid()
         with self._measuring():
             reply = _as_text(self._loop.resolve(self._call(self._harness, message, self._context)))
+        if os.getpid() != pid:  # a child that the harness forked has no say
+            os._exit(0)
         self._history += [
             {"role": "user", "content": message},
             {"role": "assistant", "content": reply},

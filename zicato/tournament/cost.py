@@ -16,7 +16,7 @@ from zicato.tournament.dry import DryArena, DryNursery
 from zicato.tournament.field import Field
 from zicato.tournament.inquiry import Statistics
 from zicato.tournament.round import Terms, play_round
-from zicato.tournament.sequential import STEADY_SWEEPS, SequentialTest, State
+from zicato.tournament.verdict import STEADY_SWEEPS
 
 _HUGE, _TINY = 1e9, 1e-4
 
@@ -49,20 +49,25 @@ def tabulate_paths(cheapest: Counter[str], dearest: Counter[str], promotion: int
 def dearest_statistics(confirm: bool, last_game: Callable[[], int] = lambda: 0) -> Statistics:
     """With `confirm`, a test of just three sweeps ends in a steady duel's repeats."""
 
-    class Slowest(SequentialTest):
-        def add(self, first_side: Sequence[float], second_side: Sequence[float]) -> State:
-            self.done, self._entries = self.done + 1, len(first_side)
-            if self.done == STEADY_SWEEPS and (confirm or self.done < self.sweeps):
-                return "steady"
-            return "win" if self.done == self.sweeps else "open"
+    def slowest(**terms: Any) -> Any:
+        from zicato.tournament.sequential import SequentialTest, State
 
-        def differing(self) -> list[int]:
-            return list(range(self._entries))
+        class Slowest(SequentialTest):
+            def add(self, first_side: Sequence[float], second_side: Sequence[float]) -> State:
+                self.done, self._entries = self.done + 1, len(first_side)
+                if self.done == STEADY_SWEEPS and (confirm or self.done < self.sweeps):
+                    return "steady"
+                return "win" if self.done == self.sweeps else "open"
+
+            def differing(self) -> list[int]:
+                return list(range(self._entries))
+
+        return Slowest(**terms)
 
     def fit(wins: float, games: int) -> ratings.Ratings:
         return ratings.Ratings(_HUGE * (games >= last_game()), 1.0)
 
-    return Statistics(Slowest, lambda *_: "suspect", fit)
+    return Statistics(slowest, lambda *_: "suspect", fit)
 
 
 def rest_of_round_cost(terms: Terms, allocator: Allocator, first: int) -> Cost:

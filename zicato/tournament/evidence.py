@@ -11,8 +11,7 @@ from zicato.tournament import gate
 from zicato.tournament.arena import Purpose
 from zicato.tournament.inquiry import REGRESSION_ALPHA, Finding, Inquiry, Statistics
 from zicato.tournament.pairs import Pairs, score_pairs
-from zicato.tournament.sequential import STEADY_SWEEPS
-from zicato.tournament.verdict import NOISE, Rule, Verdict, name_some
+from zicato.tournament.verdict import NOISE, STEADY_SWEEPS, Rule, Verdict, name_some
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from zicato.tournament.measures import Measures
 from zicato.tournament.pairs import Duel, Pair, Pairs
 from zicato.tournament.ratings import Z_95
@@ -45,6 +43,8 @@ def measure_gain(duel: Duel, entries: Sequence[str], holdout: Sequence[str], swe
 
 def interval(duel: Duel, sweeps: Sequence[Sequence[Pair]], entries: Sequence[str]) -> Interval:
     """A 95% interval for the gain on these very entries, from two sweeps or more."""
+    import numpy as np  # late, since most commands have no use for it
+
     total, wanted = Measures(duel.scorer, entries).total, set(entries)
     losses = np.array(  # by sweep, entry and side
         [

@@ -5,24 +5,33 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from zicato.hashing import derive_seed
 from zicato.tournament import entry_guard, ratings
 from zicato.tournament.measures import Measure, Measures
 from zicato.tournament.pairs import Pair, Pairs
-from zicato.tournament.sequential import SequentialTest
+
+if TYPE_CHECKING:
+    from zicato.tournament.sequential import SequentialTest
 
 REGRESSION_ALPHA = 0.025
 REGRESSION_SWEEPS = 8
 _PROMISING_Z = 1.5
 
 
+def _sequential_test(**terms: Any) -> SequentialTest:
+    # Late, since numpy takes a tenth of a second, and many commands have no use for it.
+    from zicato.tournament.sequential import SequentialTest
+
+    return SequentialTest(**terms)
+
+
 @dataclass(frozen=True)
 class Statistics:
     """How evidence is read. Only the cost estimate swaps these, to take the dearest turns."""
 
-    test: type[SequentialTest] = SequentialTest
+    test: Callable[..., SequentialTest] = _sequential_test
     entry_state: Callable[..., entry_guard.State] = entry_guard.entry_state
     fit: Callable[[float, int], ratings.Ratings] = ratings.fit
 

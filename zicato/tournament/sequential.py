@@ -14,11 +14,12 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from zicato.tournament.verdict import STEADY_SWEEPS
+
 State = Literal["open", "win", "futile", "steady"]
 
 TOTALS = 10_000
 CLIP = 2.0
-STEADY_SWEEPS = 3
 STEADY_ALPHA = 0.001
 """Set aside for a steady duel: the chance that ten runs of a coin-like entry all repeat."""
 

@@ -9,6 +9,7 @@ from zicato.scoring.scalar import Score
 
 Decision = Literal["promoted", "rejected", "deferred", "pending"]
 
+STEADY_SWEEPS = 3
 NOISE = 1e-9
 """The float noise that every comparison allows."""
 

@@ -6,7 +6,7 @@ import contextlib
 import os
 import sys
 import traceback
-from collections.abc import Awaitable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from zicato.errors import InfrastructureError
@@ -107,7 +107,7 @@ class Loop:
         self._loop: asyncio.AbstractEventLoop | None = None
 
     def resolve(self, value: Any) -> Any:
-        if not isinstance(value, Awaitable):
+        if not hasattr(type(value), "__await__"):
             return value
         import asyncio
 

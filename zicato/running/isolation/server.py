@@ -181,14 +181,14 @@ class _Server:
 
     def _reap(self, woken: socket.socket) -> None:
         woken.recv(4096)
-        with contextlib.suppress(ChildProcessError):
+        with contextlib.suppress(ChildProcessError):  # no child is left, so no orphan either
             while (ended := os.waitpid(-1, os.WNOHANG))[0]:
                 if client := self._runs.pop(ended[0], None):
                     self._clients[client] = None
                     with contextlib.suppress(ProcessLookupError, PermissionError):
                         os.killpg(ended[0], signal.SIGKILL)
                     self._tell(client, {"type": "exit", "how": reaping.describe_exit(ended[1])})
-        reaping.kill_children(spare=self._runs)
+            reaping.kill_children(spare=self._runs)
 
     def _tell(self, client: socket.socket, message: Message) -> None:
         with contextlib.suppress(ConnectionError):
@@ -206,6 +206,8 @@ class _Server:
         link_owner = os.getpid()
         try:
             self._load().serve(link)
+        except wire.HungUp:
+            pass
         except BaseException as error:
             flush_output()
             if os.getpid() == link_owner:  # not a child of the run's own that called sys.exit()

@@ -39,6 +39,10 @@ def take_answer(buffer: bytearray) -> Message | None:
     return message
 
 
+class HungUp(BaseException):
+    """The client has no more to ask."""
+
+
 class Link:
     """The isolated process's end. Any of its threads may send."""
 
@@ -52,14 +56,14 @@ class Link:
             self._connection.sendall(data)
 
     def receive(self) -> Any:
-        """Raises `EOFError` once the client has no more to ask."""
+        """Raises `HungUp`."""
         return pickle.loads(self._read(int.from_bytes(self._read(_HEADER))))
 
     def _read(self, size: int) -> bytes:
         data = b""
         while len(data) < size:
             if not (chunk := self._connection.recv(size - len(data), socket.MSG_WAITALL)):
-                raise EOFError
+                raise HungUp
             data += chunk
         return data
 
