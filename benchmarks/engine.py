@@ -52,8 +52,12 @@ def answer(message):
 """
 FILES = {
     "harness.py": HARNESS,
-    "pyproject.toml": '[tool.zicato]\nentrypoint = "harness:answer"\nmutable_trees = ["harness.py"]\n'
-    'proposer = "steps:propose"\n',
+    "pyproject.toml": """
+[tool.zicato]
+entrypoint = "harness:answer"
+mutable_trees = ["harness.py"]
+proposer = "steps:propose"
+""",
     "scoring.json": '{"overfitting": {"enabled": false}}',
     "steps.py": """
 def propose(request):
@@ -188,11 +192,13 @@ class Bench:
         return results[0] if results else "no result"
 
     def scale(self) -> None:
-        found, peaks = {}, {}
-        for runs in (200, 2_000, 20_000):
-            trial = partial(self.evolve, runs, SPREAD, "-ppeak", entries=100)
-            found |= medians({runs: trial}, 1 if runs > 2_000 else self._repeats)
+        def trial(runs: int) -> Time:
+            spent = self.evolve(runs, SPREAD, "-ppeak", entries=100)
             peaks[runs] = int(self.printed(r"VmHWM:\s+(\d+)"))
+            return spent
+
+        peaks: dict[int, int] = {}
+        found = medians({n: partial(trial, n) for n in (200, 2_000, 20_000)}, self._repeats)
         few, many = (found[runs].per(found[200], runs - 200) for runs in (2_000, 20_000))
         rows = [
             [f"{kind} per run, ms", f"{a:.2f}", f"{b:.2f}", f"{b / a:.2f} times"]

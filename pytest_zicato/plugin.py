@@ -8,6 +8,7 @@ import gc
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import pytest
 
@@ -69,17 +70,23 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 @contextlib.contextmanager
-def _long_lived() -> Iterator[None]:
-    """Our modules never become garbage, and searching them for it would add a third of a second."""
+def _quick_imports(config: pytest.Config) -> Iterator[None]:
+    """Our modules hold no test and never become garbage, so spare them two slow searches."""
     if "zicato.running.executor" in sys.modules or not gc.isenabled():
         yield
         return
+    rewriter: Any = config.pluginmanager.rewrite_hook
+    places = [index for index, finder in enumerate(sys.meta_path) if finder is rewriter]
+    for index in places:
+        del sys.meta_path[index]
     gc.disable()
     try:
         yield
     finally:
         gc.freeze()
         gc.enable()
+        for index in places:
+            sys.meta_path.insert(index, rewriter)
 
 
 def _runs_a_job(options: argparse.Namespace) -> bool:
@@ -89,7 +96,7 @@ def _runs_a_job(options: argparse.Namespace) -> bool:
 @pytest.hookimpl(tryfirst=True)
 def pytest_load_initial_conftests(early_config: pytest.Config, parser: pytest.Parser) -> None:
     if _runs_a_job(early_config.known_args_namespace):
-        with _long_lived():
+        with _quick_imports(early_config):
             from pytest_zicato import activation
 
         activation.prepare(early_config, parser)
@@ -109,7 +116,7 @@ def pytest_configure(config: pytest.Config) -> None:
         return
     flagged = any(k.startswith("zicato_") and v is not None for k, v in vars(config.option).items())
     if flagged or any(arg.partition("::")[0].endswith(".jsonl") for arg in config.args):
-        with _long_lived():
+        with _quick_imports(config):
             from pytest_zicato import activation
 
             activation.activate(config, _runs_a_job(config.option))

@@ -1,4 +1,7 @@
-"""Evolve and gate an LLM agent's harness. The names in `__all__` are the public surface."""
+"""Evolve and gate an LLM agent's harness. The names in `__all__` are the public surface.
+
+PYTEST_DONT_REWRITE: a remote worker imports this before pytest starts, which would warn.
+"""
 
 from __future__ import annotations
 
