@@ -7,6 +7,7 @@ import contextlib
 import json
 import os
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -23,7 +24,7 @@ _EVOLVE, _GATE, _ENTRIES = "--zicato-evolve", "--zicato-gate", "entries run as o
 _BELONGS_TO = {
     (_EVOLVE,): "evolve rounds mode proposer candidate rebase epoch epoch_name no_auto_epoch "
     "tournament_structure tournament_param",
-    (_GATE,): "require markdown base_python",
+    (_GATE,): "require markdown report base_python",
     (_EVOLVE, _GATE): "max_runs max_tokens max_seconds json",
     (_ENTRIES,): "generation replicates",
 }
@@ -130,7 +131,12 @@ def _job(config: pytest.Config) -> Job:
     if option.zicato_gate is not None:
         from zicato.evolve.ci import Gate, GateOptions
 
-        reports = (option.zicato_json, option.zicato_markdown, config.getoption("xmlpath", None))
+        reports = (
+            option.zicato_json,
+            option.zicato_markdown,
+            option.zicato_report,
+            config.getoption("xmlpath", None),
+        )
         gate = GateOptions(
             seed=seed,
             caps=caps,
@@ -154,9 +160,12 @@ def _job(config: pytest.Config) -> Job:
         params=dict(map(_param, option.zicato_tournament_param or ())),
     )
     if option.zicato_command:
+        from zicato.contract.loading import Texts
         from zicato.evolve.calibration import Calibration
 
         arguments = json.loads(option.zicato_command)[1]
+        if draft := arguments.pop("draft", None):  # from the builder
+            options = replace(options, draft=Texts(**json.loads(Path(draft).read_bytes())))
         return Calibration(project, options, _structures(config), **arguments)
     if config.getoption("lf", False):  # even when it would select all, it is meant to select some
         raise ConfigError("evolve runs the whole board. Drop --lf.")

@@ -62,7 +62,9 @@ class Controller:
         self._crash: BaseException | None = None
         self._warned: set[str] = set()
         self.finished = False
-        self._json, self._markdown = (_fresh_report(config, name) for name in ("json", "markdown"))
+        self._json, self._markdown, self._page = (
+            _fresh_report(config, name) for name in ("json", "markdown", "report")
+        )
         config.add_cleanup(job.close)
         config.pluginmanager.register(self._terminal)
 
@@ -142,6 +144,10 @@ class Controller:
             if self._markdown:
                 markdown = gate_markdown(summary, self.job.project.settings.board)
                 self._write(self._markdown, markdown)
+            if self._page:
+                from zicato.report.pages import gate_report
+
+                self._write(self._page, gate_report(summary, self.job.contract.board))
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         if self._thread is None:

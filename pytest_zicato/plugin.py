@@ -52,6 +52,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     requirements = ["no-regression", "improvement"]
     option("require", "|".join(requirements), "what passes the gate", choices=requirements)
     option("markdown", "PATH", "write the gate's summary there, for a pull request")
+    option("report", "PATH", "write the gate's report there, as one HTML file")
     option("base-python", "PATH", "run the gate's base with this interpreter")
     option("generation", "GEN|REF", "run entries against a stored generation or a commit")
     option("replicates", "N", "run each entry N times, and give its pass rate", type=whole)

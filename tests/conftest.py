@@ -13,7 +13,7 @@ import zicato
 for package in (zicato, pytest_zicato):
     compileall.compile_dir(package.__path__[0], quiet=1)  # for the many child processes
     for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
-        if module.name != "zicato.__main__":
+        if module.name not in ("zicato.__main__", "zicato.builder.mcp_server"):
             importlib.import_module(module.name)
 for name in ("numpy.random", "jsonschema", "yaml", "jinja2"):
     importlib.import_module(name)

@@ -1,6 +1,8 @@
 """A small project in pytester's folder, and ways to run the product on it."""
 
+import contextlib
 import json
+import re
 import signal
 import subprocess
 import sys
@@ -172,6 +174,7 @@ class Lab:
         result = self.pytest(f"--zicato-json={path}", *args, apart=apart)
         assert result.ret == status, result.text
         assert "INTERNALERROR" not in result.text
+        assert "could not be written" not in result.text or "No space" in result.text or status == 4
         result.data = json.loads(path.read_text()) if path.exists() else None
         return result
 
@@ -219,6 +222,16 @@ class Lab:
 
     def cli_json(self, *args):
         return json.loads(self.cli(*args, "--json").stdout)
+
+    @contextlib.contextmanager
+    def serving(self, name, *args):
+        """The address of `zicato dashboard` or `zicato builder`."""
+        command = [*self.command, name, *args]
+        with subprocess.Popen(command, cwd=self.root, stdout=subprocess.PIPE, text=True) as server:
+            try:
+                yield re.search(r"http://127\.0\.0\.1:\S+", server.stdout.readline())[0]
+            finally:
+                server.terminate()
 
     def git(self, *args):
         command = ["git", "-c", "user.name=t", "-c", "user.email=t@example.com", *args]

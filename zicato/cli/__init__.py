@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import io
+import os
 import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from zicato.cli import advice, board, champion, epoch, importing, inspect, jobs, setup
+from zicato.cli import advice, board, champion, epoch, importing, inspect, jobs, pages, setup
 from zicato.cli.common import INSIDE_PYTEST, Output
 from zicato.errors import ConfigError, cannot_write, is_disk_full
 
@@ -41,6 +42,10 @@ for _command in (
     advice.health,
     board.board,
     epoch.epoch,
+    pages.report,
+    pages.dashboard,
+    pages.builder,
+    pages.mcp,
 ):
     zicato.add_command(_command)
 for _command in (importing.import_rows, advice.audit, advice.preflight):
@@ -69,7 +74,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 
 def run_inside_pytest(
-    name: str, project: Project, structures: Structures, as_json: bool, **arguments: Any
+    name: str, project: Project, structures: Structures, descriptor: int | None, **arguments: Any
 ) -> None:
     """The second half of a command that `hand_over` began."""
-    INSIDE_PYTEST[name](project, structures, Output(as_json), **arguments)
+    output = Output(True, os.fdopen(descriptor, "w")) if descriptor else Output(False)
+    INSIDE_PYTEST[name](project, structures, output, **arguments)

@@ -19,8 +19,8 @@ from zicato.cli.common import (
 from zicato.cli.jobs import PASS_THROUGH, run_options, start_job
 from zicato.contract.settings import Project
 from zicato.report import text
-from zicato.report.health import findings
 from zicato.report.text import Line
+from zicato.report.view import EpochView
 
 if TYPE_CHECKING:
     from zicato.evolve.plan import Structures
@@ -58,13 +58,9 @@ def preflight(runs: int, points: int, **options: Any) -> None:
 @json_option
 def health(workspace: str | None, output: Output) -> None:
     """Signs that the loop is not measuring what you think, each with a remedy."""
-    store = open_workspace(workspace)
-    epoch = store.require_current()
-    found = findings(epoch, store.generations(epoch))
-    data = {"epoch": epoch.id, "findings": [asdict(finding) for finding in found]}
-    output.show(
-        data, list(text.finding_lines(found)) or [Line(f"No findings in {epoch.id}.", "good")]
-    )
+    view = EpochView.of(open_workspace(workspace))
+    none = Line(f"No findings in {view.config.id}.", "good")
+    output.show(view.health_json(), list(text.finding_lines(view.findings)) or [none])
 
 
 @click.command()

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NoReturn, TypeVar
+from typing import IO, Any, NoReturn, TypeVar
 
 import click
 
@@ -26,6 +26,8 @@ _COLOURS = {"good": "green", "warning": "yellow", "bad": "red"}
 @dataclass(frozen=True)
 class Output:
     as_json: bool
+    stream: IO[str] | None = None
+    """Where JSON goes, once standard output has been set aside."""
 
     @property
     def width(self) -> int:
@@ -33,7 +35,7 @@ class Output:
 
     def show(self, data: object, lines: Iterable[Line | str]) -> None:
         if self.as_json:
-            click.echo(json.dumps(data, indent=2))
+            click.echo(json.dumps(data, indent=2), self.stream)
             return
         for line in lines:
             self.say(Line(line) if isinstance(line, str) else line)
@@ -71,10 +73,19 @@ def inside_pytest(name: str) -> Callable[[F], F]:
     return register
 
 
-def hand_over(name: str, workspace: str | None, output: Output, **arguments: Any) -> NoReturn:
-    start_pytest(
-        [], command=command_flag(name, as_json=output.as_json, **arguments), workspace=workspace
-    )
+def hand_over(
+    name: str, workspace: str | None, output: Output, *pytest_args: str, **arguments: Any
+) -> NoReturn:
+    descriptor = set_stdout_aside() if output.as_json else None
+    command = command_flag(name, descriptor=descriptor, **arguments)
+    start_pytest(pytest_args, command=command, workspace=workspace)
+
+
+def set_stdout_aside() -> int:
+    """Keeps it for the result. What pytest or a `conftest.py` prints goes to standard error."""
+    os.set_inheritable(descriptor := os.dup(1), True)
+    os.dup2(2, 1)
+    return descriptor
 
 
 def command_flag(name: str, /, **arguments: Any) -> str:

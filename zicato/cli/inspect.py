@@ -17,22 +17,18 @@ from zicato.cli.common import (
 )
 from zicato.contract.brief import forbidden_ids
 from zicato.contract.settings import Project
-from zicato.errors import ConfigError, suggest
+from zicato.errors import ConfigError
 from zicato.hashing import digest
 from zicato.mutation.snapshot import take_snapshot
 from zicato.mutation.surface import Surface
 from zicato.report import text
 from zicato.report.runs import side_by_side
-from zicato.report.summary import round_as_json
 from zicato.report.text import Line
+from zicato.report.view import NO_EPOCH, EpochView
 from zicato.text import count, one_line, read_text
-from zicato.tournament.arena import Unit
-from zicato.workspace.runs import UNSTORED
 
 if TYPE_CHECKING:
     from zicato.evolve.plan import Structures
-
-ROUNDS_SHOWN = 10
 
 
 @click.command()
@@ -40,25 +36,10 @@ ROUNDS_SHOWN = 10
 @json_option
 def status(workspace: str | None, output: Output) -> None:
     """Where things stand: the epoch, its champion and its latest rounds."""
-    if (epoch := open_workspace(workspace).current()) is None:
-        nothing: dict[str, object] = {"epoch": None, "champion": None, "rounds": []}
-        return output.show(nothing, ["No epoch yet. Run `pytest --zicato-evolve`."])
-    config, rounds = epoch.config, epoch.rounds(ROUNDS_SHOWN)
-    scores = epoch.scores(config.champion)
-    is_open = any(record.round_index == config.rounds for record in rounds)
-    data = {
-        "epoch": config.id,
-        "closed": config.closed_at is not None,
-        "goal": config.goal,
-        "contract_hash": config.contract_hash,
-        "champion": config.champion,
-        "champion_scalar": scores and scores.train.scalar,
-        "rounds_played": config.rounds,
-        "open_round": config.rounds if is_open else None,
-        "holdout": config.holdout,
-        "holdout_queries": config.ladder_spent,
-        "rounds": [round_as_json(record) for record in rounds],
-    }
+    if (epoch := (store := open_workspace(workspace)).current()) is None:
+        return output.show(NO_EPOCH, ["No epoch yet. Run `pytest --zicato-evolve`."])
+    view = EpochView(store, epoch)
+    config, scores = view.config, view.scores(view.config.champion)
     lines = [
         Line(
             f"Epoch {config.id}{' (closed)' if config.closed_at else ''}: "
@@ -74,11 +55,11 @@ def status(workspace: str | None, output: Output) -> None:
     if config.holdout:
         entries = count(len(config.holdout), "entry", "entries")
         lines.append(Line(f"Holdout: {entries}, asked {count(config.ladder_spent, 'time')}"))
-    if is_open:
+    if view.open_round is not None:
         lines.append(Line(f"Round {config.rounds} is open. The next evolve resumes it.", "warning"))
-    if rows := text.challenger_table(rounds, output.width):
+    if rows := text.challenger_table(view.latest_rounds, output.width):
         lines += [Line(), *rows]
-    return output.show(data, lines)
+    return output.show(view.status_json(), lines)
 
 
 @click.command()
@@ -90,21 +71,10 @@ def show(entry: str, generation: str | None, workspace: str | None, output: Outp
     """An entry's stored runs: a tally by generation, and a passing run beside a failing one."""
     store = open_workspace(workspace)
     epoch, only = store.generation(generation)
-    name = entry.rpartition("::")[2]
-    if name not in epoch.board.by_id:
-        raise ConfigError(
-            f'epoch "{epoch.id}" has no entry "{name}". {suggest(name, epoch.board.by_id)}'
-        )
-    names = [only] if generation else [kin.id for kin in store.generations(epoch)]
-    records = [record for known in names for record in epoch.runs.of(known, name)]
-    for record in records:
-        record.events = epoch.runs.events(Unit(record.generation, name, record.replicate))
-    data = {
-        "epoch": epoch.id,
-        "entry": name,
-        "runs": [r.model_dump(exclude=UNSTORED) for r in records],
-    }
-    output.show(data, side_by_side(epoch.board.by_id[name], records, output.width))
+    view, name = EpochView(store, epoch), entry.rpartition("::")[2]
+    records = view.runs(name, [only] if generation else [])
+    lines = side_by_side(epoch.board.by_id[name], records, output.width)
+    output.show(view.runs_json(name, records), lines)
 
 
 @click.command()

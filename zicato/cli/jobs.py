@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable
 from typing import Any
 
 import click
 
-from zicato.cli.common import F, Output, json_option, start_pytest, workspace_option
+from zicato.cli.common import (
+    F,
+    Output,
+    json_option,
+    set_stdout_aside,
+    start_pytest,
+    workspace_option,
+)
 
 PASS_THROUGH = {"ignore_unknown_options": True}
 
@@ -35,11 +41,8 @@ def run_options(command: F) -> F:
 
 
 def start_job(output: Output, pytest_args: tuple[str, ...], **flags: Any) -> None:
-    if output.as_json:  # the result keeps standard output, and pytest's report moves to errors
-        result = os.dup(1)
-        os.set_inheritable(result, True)
-        os.dup2(2, 1)
-        flags["json_descriptor"] = result
+    if output.as_json:
+        flags["json_descriptor"] = set_stdout_aside()
     start_pytest(pytest_args, **flags)
 
 
@@ -66,6 +69,7 @@ def evolve(**options: Any) -> None:
 @click.argument("ref")
 @click.option("--require", metavar="no-regression|improvement", help="What passes (the first).")
 @click.option("--markdown", metavar="PATH", help="Write a summary for a pull request.")
+@click.option("--report", metavar="PATH", help="Write a report, as one HTML file.")
 @click.option("--base-python", metavar="PATH", help="Run the base with this interpreter.")
 @run_options
 def gate(ref: str, **options: Any) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, ValidationInfo, field_validator
@@ -97,3 +98,16 @@ class Tournament(Strict):
 
 def _common(params: dict[str, Any]) -> Params:
     return Params.model_validate({k: v for k, v in params.items() if k in Params.model_fields})
+
+
+def set_tournament(
+    scoring: dict[str, Any], structure: str | None, params: Mapping[str, Any]
+) -> None:
+    """Edit the data of a `scoring.json`. A param that is None is removed."""
+    block = scoring.get("tournament")
+    block = block if isinstance(block, dict) else {}
+    old, kept = block.get("structure", "gauntlet"), block.get("params") or {}
+    if structure not in (None, old):  # the gate's params outlive a structure
+        kept = {key: value for key, value in kept.items() if key.startswith("promote_")}
+    given = {key: value for key, value in {**kept, **params}.items() if value is not None}
+    scoring["tournament"] = {"structure": structure or old, "params": given}

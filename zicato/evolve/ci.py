@@ -21,6 +21,7 @@ from zicato.hashing import derive_seed
 from zicato.mutation.git import read_revision, whole_project
 from zicato.mutation.snapshot import Snapshot
 from zicato.report import verdict
+from zicato.report.runs import succeeded
 from zicato.report.text import Line
 from zicato.report.verdict import GateSummary
 from zicato.running.callables import callable_problems
@@ -51,6 +52,7 @@ class _Unstored:
     def __init__(self, seed: int) -> None:
         self.allocator, self.runs = Allocator(Draws(), seed), self
         self.misses: dict[str, RunRecord] = {}
+        self.samples: dict[tuple[str, ...], list[RunRecord]] = {}
         self.grader_files: set[str] = set()
 
     def read(self, unit: Unit, kind: str = "loss") -> RunRecord | None:
@@ -67,6 +69,9 @@ class _Unstored:
 
     def store(self, record: RunRecord, snapshot: Snapshot) -> None:
         self.grader_files.update(record.grader_imported, record.grader_read)
+        kept = self.samples.setdefault((record.generation, record.entry), [])
+        if succeeded(record) not in map(succeeded, kept):
+            kept.append(record)
         if record.generation == HEAD and record.passed is False:
             self.misses.setdefault(record.entry, record)
 
@@ -154,7 +159,7 @@ class Gate(Job):
         result = compare(
             Duel(bench, scorer, BASE, HEAD), self._slices, seed, settle_gain, Statistics()
         )
-        summary.verdict, summary.comparison = result.verdict, result
+        summary.verdict, summary.comparison, summary.samples = result.verdict, result, store.samples
         board = self.contract.board
         summary.examples = [
             (board.by_id[e], store.misses[e]) for e in result.broken_entries if e in store.misses

@@ -17,6 +17,7 @@ from zicato.hashing import digest
 from zicato.mutation.snapshot import Snapshot, in_scope
 from zicato.report.journal import analysis
 from zicato.report.text import Line
+from zicato.report.view import EpochView
 from zicato.text import count
 from zicato.tournament.holdout import choose_holdout
 from zicato.workspace import files
@@ -173,6 +174,10 @@ def close_epoch(workspace: Workspace, epoch: Epoch) -> None:
         files.write_text(epoch.folder / "analysis.md", analysis(epoch))
         workspace.index(epoch)
         epoch.save()
+        if epoch.report.exists():
+            from zicato.report.pages import epoch_report
+
+            files.write_text(epoch.report, epoch_report(EpochView(workspace, epoch)))
 
 
 def _retake_unused_baseline(epoch: Epoch, tree: Snapshot) -> None:

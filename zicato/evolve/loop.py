@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
 
 from zicato.contract.settings import Project
@@ -12,12 +13,14 @@ from zicato.evolve.briefing import Briefer
 from zicato.evolve.cache import Cache
 from zicato.evolve.checkup import check_pools, require_points
 from zicato.evolve.job import Job
+from zicato.evolve.logbook import Logbook
 from zicato.evolve.news import round_news
 from zicato.evolve.nursery import Nursery, Snapshots
 from zicato.evolve.plan import EvolveOptions, Plan, Structures
 from zicato.evolve.settling import settle
 from zicato.evolve.staffing import hire
 from zicato.mutation.diff import unified_diff
+from zicato.redaction import Redactor
 from zicato.report import text
 from zicato.report.health import findings
 from zicato.report.summary import EvolveSummary
@@ -75,6 +78,14 @@ class Evolve(Job):
 
     def lines(self, width: int, verbose: bool) -> Iterator[Line]:
         return text.evolve_lines(self.summary, width, verbose)
+
+    def run(self) -> None:
+        redact, workspace = Redactor(os.environ, self.project.root), self.plan.workspace
+        self._log = Logbook(
+            workspace, self._epoch, self.summary, self.ledger, self.listener, redact
+        )
+        with self._log.keeping():
+            super().run()
 
     def work(self) -> None:
         plan, epoch, summary = self.plan, self._epoch, self.summary
@@ -152,7 +163,8 @@ class Evolve(Job):
             seed=terms.seed,
             allowance=terms.allowance,
         )
-        self.listener(Line(f"round {terms.index}{', resumed' if resumed else ''}"))
+        self._log.activity = f"round {terms.index}{', resumed' if resumed else ''}"
+        self.listener(Line(self._log.activity))
         self._bench.begin(terms.champion)
         self._nursery.begin(record, self._bench)
         try:
@@ -204,12 +216,9 @@ class Evolve(Job):
         if not reserved and (cap := ledger.in_the_way(0, self.plan.gain_runs)):
             summary.no_gain_because = f"its {self.plan.gain_runs:,} runs would have {cap}"
             return
-        self.listener(
-            Line(
-                f"measuring the gain of {summary.champion} over {summary.first_champion} on "
-                "fresh runs"
-            )
-        )
+        sides = f"{summary.champion} over {summary.first_champion}"
+        self._log.activity = f"measuring the gain of {sides} on fresh runs"
+        self.listener(Line(self._log.activity))
         self._bench.begin(summary.champion)
         duel = Duel(self._bench, self.plan.scorer, summary.first_champion, summary.champion)
         slices, executed = self.plan.slices(self._epoch.config.holdout), ledger.spending.executed

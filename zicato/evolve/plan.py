@@ -10,6 +10,7 @@ from typing import Any
 from zicato.contract.loading import Texts, read_texts
 from zicato.contract.scoring import scoring_data
 from zicato.contract.settings import Project
+from zicato.contract.tournament import set_tournament
 from zicato.errors import ConfigError, suggest
 from zicato.evolve import epochs
 from zicato.evolve.cache import Cache
@@ -47,6 +48,8 @@ class EvolveOptions(Options):
     auto_epoch: bool = True
     structure: str | None = None
     params: Mapping[str, Any] = field(default_factory=dict)
+    draft: Texts | None = None
+    """In place of the live contract files."""
 
 
 class Plan:
@@ -71,7 +74,7 @@ class Plan:
             project = replace(project, settings=project.settings.model_copy(update=frozen))
             texts = pinned.texts
         else:
-            texts = self._with_tournament_flags(project, read_texts(project))
+            texts = self._with_tournament_flags(project, options.draft or read_texts(project))
         if options.structure and options.structure not in structures:
             advice = suggest(options.structure, structures)
             raise ConfigError(f'command line: unknown structure "{options.structure}". {advice}')
@@ -191,11 +194,5 @@ class Plan:
         if not self.rewrites_scoring:
             return texts
         data = scoring_data(texts.scoring, project.settings.scoring)
-        block = data.get("tournament")
-        block = block if isinstance(block, dict) else {}
-        structure = self.options.structure or block.get("structure", "gauntlet")
-        params = block.get("params") or {}
-        if structure != block.get("structure", "gauntlet"):  # the gate's params outlive a structure
-            params = {key: value for key, value in params.items() if key.startswith("promote_")}
-        data["tournament"] = {"structure": structure, "params": {**params, **self.options.params}}
+        set_tournament(data, self.options.structure, self.options.params)
         return replace(texts, scoring=json.dumps(data, indent=2, ensure_ascii=False) + "\n")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import asdict, dataclass, field
+from pathlib import Path
 from typing import Any
 
 from zicato.report.health import Finding
@@ -72,6 +73,7 @@ class EvolveSummary(Summary):
     """The diff from the first champion to the last."""
     growth: tuple[int, int] | None = None
     """The characters in the mutation points of those two."""
+    report: Path | None = None
 
     def as_json(self) -> dict[str, Any]:
         return {

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple
@@ -177,6 +178,8 @@ def evolve_lines(summary: EvolveSummary, width: int, verbose: bool) -> Iterator[
             f"Proposals: {sum(slot.proposals for slot in slots):,} made, {refused:,} refused"
         )
     yield from closing_lines(summary)
+    if summary.report:
+        yield Line(f"Report: {os.path.relpath(summary.report)}")
     pending = any(c.decision == "pending" for r in summary.rounds for c in r.challengers)
     if pending or summary.stopped.startswith(("interrupted", "an outage")):
         yield Line("Next: run the same command to resume. Finished runs are not paid for again.")

@@ -40,6 +40,8 @@ class GateSummary(Summary):
     comparison: Comparison | None = None
     examples: list[tuple[Entry, RunRecord]] = field(default_factory=list)
     """A failing run of the head for each broken entry."""
+    samples: dict[tuple[str, ...], list[RunRecord]] = field(default_factory=dict)
+    """By side and entry: the first run that failed, and the first that passed."""
 
     @property
     def base(self) -> str:

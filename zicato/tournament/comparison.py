@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from zicato.scoring.loss import Loss
-from zicato.scoring.scalar import Scorer
+from zicato.scoring.scalar import Score, Scorer
 from zicato.text import count
 from zicato.tournament import gate
 from zicato.tournament.allocator import Allocator, Draws
@@ -33,6 +33,9 @@ class Comparison:
     broken_entries: list[str]
     gain: Interval
     evidence: str
+    rules: list[Rule]
+    base: Score
+    head: Score
 
 
 def compare(
@@ -91,6 +94,9 @@ def compare(
         broken_entries=broken,
         gain=interval(duel, pairs.sweeps, slices.train),
         evidence=evidence,
+        rules=rules,
+        base=base,
+        head=head,
     )
 
 

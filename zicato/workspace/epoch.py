@@ -21,6 +21,7 @@ from zicato.workspace.records import (
     BASELINE,
     EpochConfig,
     Experiment,
+    Invocation,
     Replicates,
     Round,
     Scores,
@@ -42,7 +43,7 @@ class Epoch:
     def __init__(self, folder: Path, config: EpochConfig | None = None) -> None:
         self.folder = folder
         self.config = config or files.read_record(folder / "config.json", EpochConfig)
-        self.runs = Runs(folder / "generations")
+        self.runs, self.report = Runs(folder / "generations"), folder / "report.html"
 
     @property
     def id(self) -> str:
@@ -116,6 +117,12 @@ class Epoch:
         first = 0 if last is None else max(self.config.rounds - last, 0)
         return [r for index in range(first, self.config.rounds + 1) if (r := self.round(index))]
 
+    def round_stamp(self) -> int:
+        """It changes whenever a round's file is written."""
+        return (
+            (self.folder / "rounds").stat().st_mtime_ns if (self.folder / "rounds").exists() else 0
+        )
+
     def save_round(self, record: Round) -> None:
         (self.folder / "rounds").mkdir(exist_ok=True)
         files.write_record(self.folder / "rounds" / f"{record.round_index}.json", record)
@@ -138,6 +145,15 @@ class Epoch:
 
     def save_replicates(self, record: Replicates) -> None:
         files.write_record(self.folder / "replicates.json", record)
+
+    def invocations(self, last: int = 0) -> list[Invocation]:
+        """All, or the `last` few."""
+        paths = sorted(self.folder.glob("invocations/[0-9]*.json"), key=lambda p: int(p.stem))
+        return [files.read_record(path, Invocation) for path in paths[-last:]]
+
+    def new_invocation(self) -> Path:
+        taken = (int(path.stem) for path in self.folder.glob("invocations/[0-9]*.json"))
+        return self.folder / "invocations" / f"{max(taken, default=-1) + 1}.json"
 
     def add_to_journal(self, section: str) -> None:
         """A round that is replayed after a crash replaces its own section."""

@@ -6,7 +6,7 @@ import json
 import os
 import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -69,13 +69,21 @@ def read_record(path: Path, model: type[M]) -> M:
 
 
 def rewrite_text(path: Path, text: str) -> None:
-    """For a user's file, which keeps its line ends."""
-    crlf = path.exists() and b"\r\n" in path.read_bytes()
-    replace_files({path: (text.replace("\n", "\r\n") if crlf else text).encode()})
+    rewrite_texts({path: text})
+
+
+def rewrite_texts(texts: Mapping[Path, str]) -> None:
+    """For users' files, which keep their line ends."""
+
+    def encoded(path: Path, text: str) -> bytes:
+        crlf = path.exists() and b"\r\n" in path.read_bytes()
+        return (text.replace("\n", "\r\n") if crlf else text).encode()
+
+    replace_files({path: encoded(path, text) for path, text in texts.items()})
 
 
 def replace_files(contents: Mapping[Path, bytes | None]) -> None:
-    """Users' files, which keep their modes and links. None changes until all are written."""
+    """Users' files, which keep their modes and links. All of them change, or none."""
     real = {path.resolve(): data for path, data in contents.items()}
     drafts = {path: path.with_name(f".{path.name}.draft") for path in real}
     try:
@@ -84,8 +92,14 @@ def replace_files(contents: Mapping[Path, bytes | None]) -> None:
             drafts[path].write_bytes(data or b"")
             if path.exists():
                 shutil.copymode(path, drafts[path])
-        for path, data in real.items():
-            path.unlink() if data is None else os.replace(drafts[path], path)
+        with ExitStack() as undo:
+            for path, data in real.items():
+                before = path.read_bytes() if path.exists() else None
+                path.unlink() if data is None else os.replace(drafts[path], path)
+                undo.callback(path.unlink) if before is None else undo.callback(
+                    path.write_bytes, before
+                )
+            undo.pop_all()
     except OSError as error:
         raise ConfigError(f"cannot write {path}: {error.strerror}.") from None
     finally:

@@ -13,6 +13,7 @@ from zicato.running.record import Data
 from zicato.scoring.scalar import Score
 from zicato.tournament.allocator import Draw, Draws
 from zicato.tournament.field import Allowance, Match
+from zicato.tournament.gain import Gain
 from zicato.tournament.verdict import Decision, Rule
 
 BASELINE = "v0"
@@ -222,6 +223,37 @@ class Replicates(Data):
     """Hashes of `.env`, of `conftest.py` and of the variables that imported code names."""
     mutable_imported: list[str] = Field(default_factory=list)
     mutable_for_grading: list[str] = Field(default_factory=list)
+
+
+class Invocation(Data):
+    """`invocations/N.json`: one evolve. It is rewritten every second while that runs."""
+
+    started_at: str
+    updated_at: str = Field(default_factory=now)
+    ended: bool
+    activity: str
+    first_champion: str
+    champion: str
+    rounds: int
+    runs: int
+    max_runs: int | None = None
+    cached: int
+    calls: int
+    tokens: int
+    gain: Gain | None = None
+    no_gain_because: str = ""
+    stopped: str = ""
+
+    @property
+    def seconds(self) -> int:
+        begun, last = map(datetime.fromisoformat, (self.started_at, self.updated_at))
+        return int((last - begun).total_seconds())
+
+    @property
+    def is_running(self) -> bool:
+        """One that was killed never says that it has ended."""
+        silence = datetime.now(UTC) - datetime.fromisoformat(self.updated_at)
+        return not self.ended and silence.total_seconds() < 10
 
 
 class Kin(Data):

@@ -30,13 +30,17 @@ class Workspace:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
+    def prepare(self) -> None:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        if not any(self.folder.iterdir()):
+            (self.folder / ".gitignore").write_bytes(b"*\n")
+
     @contextlib.contextmanager
     def writing(self) -> Iterator[None]:
         """The lock goes with its process, so a killed writer leaves none behind."""
         lock = FileLock(self.folder / ".lock", thread_local=False)
         try:
-            is_new = not self.folder.exists() or not any(self.folder.iterdir())
-            self.folder.mkdir(parents=True, exist_ok=True)
+            self.prepare()
             lock.acquire(timeout=0)
         except Timeout:
             raise ConfigError(
@@ -46,8 +50,6 @@ class Workspace:
         except OSError as error:
             raise ConfigError(f"{self.folder}: cannot be a workspace: {error.strerror}.") from None
         try:
-            if is_new:
-                files.write_text(self.folder / ".gitignore", "*\n")
             yield
         finally:
             lock.release()

@@ -1,0 +1,1 @@
+"""Editing a draft of the contract, for the forms, the copilot and MCP alike."""

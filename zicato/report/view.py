@@ -1,0 +1,136 @@
+"""The one view of a workspace, which the terminal, the JSON, the pages and MCP all read."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict
+from functools import cached_property, lru_cache
+from typing import Any
+
+from zicato.errors import ConfigError, suggest
+from zicato.mutation.diff import unified_diff
+from zicato.report.health import Finding, findings
+from zicato.report.summary import round_as_json
+from zicato.running.record import RunRecord
+from zicato.tournament.arena import Unit
+from zicato.workspace.epoch import Epoch
+from zicato.workspace.records import BASELINE, Invocation, Kin, Round
+from zicato.workspace.runs import UNSTORED
+from zicato.workspace.store import Workspace
+
+LATEST_ROUNDS = 10
+NO_EPOCH: dict[str, Any] = {"epoch": None, "champion": None, "rounds": []}
+
+
+class EpochView:
+    """Reads each record when it is first asked for, and then keeps it."""
+
+    def __init__(self, workspace: Workspace, epoch: Epoch) -> None:
+        self.workspace, self.epoch, self.config = workspace, epoch, epoch.config
+        self.scores, self.experiment = (
+            lru_cache(None)(epoch.scores),
+            lru_cache(None)(epoch.experiment),
+        )
+        self._snapshot = lru_cache(8)(epoch.snapshot)
+
+    @classmethod
+    def of(cls, workspace: Workspace, name: str | None = None) -> EpochView:
+        return cls(workspace, workspace.epoch(name) if name else workspace.require_current())
+
+    @cached_property
+    def generations(self) -> list[Kin]:
+        return self.workspace.generations(self.epoch)
+
+    @cached_property
+    def champions(self) -> list[str]:
+        return [BASELINE, *(kin.id for kin in self.generations if kin.decision == "promoted")]
+
+    @cached_property
+    def latest_rounds(self) -> list[Round]:
+        return self.epoch.rounds(LATEST_ROUNDS)
+
+    @cached_property
+    def invocations(self) -> list[Invocation]:
+        return self.epoch.invocations()
+
+    @cached_property
+    def findings(self) -> list[Finding]:
+        return findings(self.epoch, self.generations)
+
+    @property
+    def open_round(self) -> int | None:
+        index = self.config.rounds
+        return index if any(record.round_index == index for record in self.latest_rounds) else None
+
+    @property
+    def gains(self) -> list[Invocation]:
+        """The invocations that measured one, the latest first."""
+        return [invocation for invocation in reversed(self.invocations) if invocation.gain]
+
+    @property
+    def spent(self) -> Counter[str]:
+        total: Counter[str] = Counter()
+        for invocation in self.invocations:
+            total.update(invocation.model_dump(include={"runs", "cached", "calls", "tokens"}))
+        return total
+
+    def diff(self, before: str, after: str) -> str:
+        return unified_diff(self._snapshot(before), self._snapshot(after)).decode(errors="replace")
+
+    def entry_scores(self, generation: str) -> dict[str, float]:
+        """On train and holdout. A champion's own record lacks what its challengers' duels saw."""
+        sides = []
+        if generation in self.champions[:-1]:
+            heir = self.scores(self.champions[self.champions.index(generation) + 1])
+            sides += [heir.holdout_champion, heir.champion] if heir else []
+        if own := self.scores(generation):
+            sides += [own.holdout, own.train]
+        return {e: score for side in sides if side for e, score in side.entry_scores.items()}
+
+    def runs(self, entry: str, generations: Sequence[str] = ()) -> list[RunRecord]:
+        """With their events. Of every generation, unless some are named."""
+        if entry not in (known := self.epoch.board.by_id):
+            raise ConfigError(
+                f'epoch "{self.config.id}" has no entry "{entry}". {suggest(entry, known)}'
+            )
+        names = [self.experiment(name).generation_id for name in generations]
+        records = [
+            record
+            for name in names or [kin.id for kin in self.generations]
+            for record in self.epoch.runs.of(name, entry)
+        ]
+        for record in records:
+            record.events = self.epoch.runs.events(Unit(record.generation, entry, record.replicate))
+        return records
+
+    def status_json(self) -> dict[str, Any]:
+        config, scores = self.config, self.scores(self.config.champion)
+        return {
+            "epoch": config.id,
+            "closed": config.closed_at is not None,
+            "goal": config.goal,
+            "contract_hash": config.contract_hash,
+            "champion": config.champion,
+            "champion_scalar": scores and scores.train.scalar,
+            "rounds_played": config.rounds,
+            "open_round": self.open_round,
+            "holdout": config.holdout,
+            "holdout_queries": config.ladder_spent,
+            "rounds": [round_as_json(record) for record in self.latest_rounds],
+        }
+
+    def health_json(self) -> dict[str, Any]:
+        return {"epoch": self.config.id, "findings": [asdict(found) for found in self.findings]}
+
+    def runs_json(self, entry: str, records: Sequence[RunRecord]) -> dict[str, Any]:
+        runs = [record.model_dump(exclude=UNSTORED) for record in records]
+        return {"epoch": self.config.id, "entry": entry, "runs": runs}
+
+    def generation_json(self, generation: str) -> dict[str, Any]:
+        experiment, scores = self.experiment(generation), self.scores(generation)
+        return {
+            **experiment.model_dump(mode="json"),
+            "scores": scores and scores.model_dump(mode="json"),
+            "diff": self.diff(experiment.parent_generation_id or generation, generation),
+        }

@@ -1,0 +1,65 @@
+"""The builder's page, and the two routes through which it acts."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, JSONResponse, Response
+from starlette.routing import Route
+
+from zicato.builder import operations
+from zicato.builder.copilot import Copilot
+from zicato.builder.session import Session
+from zicato.errors import ConfigError
+from zicato.report import html
+from zicato.text import json_problem, parse_json
+from zicato.web.forms import PARTS, form_values
+
+
+def routes(session: Session) -> list[Route]:
+    copilot = Copilot(session)
+
+    def parts(request: Request, preview: dict[str, Any] | None = None) -> dict[str, str]:
+        values = form_values(session, preview or session.preview_apply(), request.query_params)
+        return {
+            name: html.fragment(f"builder/{name}.html", copilot=copilot, **values) for name in PARTS
+        }
+
+    def home(request: Request) -> Response:
+        assets = [f"web/static/{name}" for name in ("web.css", "fields.js", "builder.js")]
+        return HTMLResponse(html.page("builder/page.html", assets, parts=parts(request)))
+
+    def refresh(request: Request) -> Response:
+        return JSONResponse({"parts": parts(request)})
+
+    def operate(request: Request, arguments: object) -> Response:
+        name = request.path_params["name"]
+        result = operations.call(session, name, arguments)
+        shown = html.fragment("builder/result.html", name=name, result=result, arguments=arguments)
+        found = parts(request, result if "diff" in result and "cost" in result else None)
+        return JSONResponse({"result": result, "shown": shown, "parts": found})
+
+    def chat(request: Request, arguments: object) -> Response:
+        message = arguments.get("message") if isinstance(arguments, dict) else None
+        copilot.ask(message if isinstance(message, str) else "")
+        return refresh(request)
+
+    def posted(handle: Any) -> Any:
+        async def endpoint(request: Request) -> Any:
+            try:
+                arguments = parse_json((await request.body()).decode(errors="replace"))
+            except json.JSONDecodeError as error:
+                raise ConfigError(f"the request is {json_problem(error)}") from None
+            return await run_in_threadpool(handle, request, arguments)
+
+        return endpoint
+
+    return [
+        Route("/", home),
+        Route("/parts", refresh),
+        Route("/op/{name}", posted(operate), methods=["POST"]),
+        Route("/chat", posted(chat), methods=["POST"]),
+    ]

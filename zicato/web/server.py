@@ -1,0 +1,93 @@
+"""Serving on loopback, to the one browser that was given the address."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+import secrets
+import socket
+from collections.abc import Callable, Sequence
+
+import uvicorn
+from starlette.applications import Starlette
+from starlette.datastructures import Headers
+from starlette.requests import Request
+from starlette.responses import JSONResponse, PlainTextResponse, Response
+from starlette.routing import Mount, Route
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from zicato.errors import ConfigError
+
+HOST = "127.0.0.1"
+MAX_BODY_BYTES = 8 * 2**20
+
+_HEADERS = [
+    ("Cache-Control", "no-store"),
+    ("Content-Security-Policy", "frame-ancestors 'none'"),
+    ("Referrer-Policy", "same-origin"),
+    ("X-Content-Type-Options", "nosniff"),
+]
+
+
+class Guard:
+    """The token is in the path. A cookie would also go to every other server on this host."""
+
+    def __init__(self, app: ASGIApp, token: str) -> None:
+        self._app, self._token = app, token.encode()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        refusal = self._refusal(scope)
+        await (PlainTextResponse(refusal, 403) if refusal else self._app)(scope, receive, send)
+
+    def _refusal(self, scope: Scope) -> str:
+        headers = Headers(scope=scope)
+        host = headers.get("host", "")
+        if not re.fullmatch(r"(127\.0\.0\.1|localhost)(:\d+)?", host):  # any port, for tunnels
+            return "This server answers to 127.0.0.1 and localhost only."
+        if headers.get("origin", f"http://{host}") != f"http://{host}":
+            return "Pages of other origins may not use this server."
+        given = scope["path"].lstrip("/").partition("/")[0].encode(errors="replace")
+        if not secrets.compare_digest(given, self._token):
+            return "Open the whole address that the command printed. It changes at every start."
+        return ""
+
+
+def refusal(request: Request, error: Exception) -> Response:
+    """Each problem, with the place in the request's arguments at which it lies."""
+    assert isinstance(error, ConfigError)
+    if "text/html" in request.headers.get("accept", ""):
+        return PlainTextResponse(str(error), 422)
+    places = getattr(error, "places", [()] * len(error.problems))
+    errors = [
+        {"field": place, "message": message.encode(errors="replace").decode()}
+        for place, message in zip(places[:50], error.problems, strict=False)
+    ]
+    return JSONResponse({"errors": errors}, 422)
+
+
+def serve(routes: Sequence[Route], port: int, announce: Callable[[str], None]) -> None:
+    """Until Ctrl-C."""
+    token = secrets.token_urlsafe(24)
+    app = Starlette(
+        routes=[Mount(f"/{token}", routes=routes)],
+        exception_handlers={ConfigError: refusal},
+        max_body_size=MAX_BODY_BYTES,
+    )
+    try:
+        listener = socket.create_server((HOST, port))
+    except OSError as error:
+        raise ConfigError(
+            f"cannot listen on port {port}: {error.strerror}. Choose another, or none."
+        ) from None
+    config = uvicorn.Config(
+        Guard(app, token),
+        log_level="warning",
+        headers=_HEADERS,
+        lifespan="off",
+        ws="none",
+        proxy_headers=False,
+        timeout_graceful_shutdown=1,
+    )
+    with listener, contextlib.suppress(KeyboardInterrupt):
+        announce(f"http://{HOST}:{listener.getsockname()[1]}/{token}/")
+        uvicorn.Server(config).run([listener])

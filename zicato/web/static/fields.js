@@ -1,0 +1,82 @@
+// Turning controls into arguments. Text that cannot be read is sent as it is, for the server to refuse.
+const members = (group) =>
+  $$("[data-type]", group).filter((item) => item.parentElement.closest("[data-type], form") === group);
+
+function parsed(text) {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return text;
+  }
+}
+
+const isBlank = (value) => value === null || value === "" || (typeof value === "object" && !Object.keys(value).length);
+const filled = (group) => members(group).filter((row) => members(row)[0].value !== "");
+const split = (text, separator) => text.split(separator).map((part) => part.trim()).filter(Boolean);
+
+const readers = {
+  text: ({ value }) => value,
+  long: ({ value }) => value,
+  boolean: ({ checked }) => checked,
+  number: ({ value }) => (value.trim() === "" ? null : Number.isFinite(Number(value)) ? Number(value) : value),
+  words: ({ value }) => split(value, /[,;]/),
+  lines: ({ value }) => split(value, "\n"),
+  any: ({ value }) => (value.trim() === "" ? null : parsed(value)),
+  json: (control) => readers.any(control),
+  spec: ({ value, parentElement }) => (/json_schema|rubric/.test($("select", parentElement).value) ? parsed(value) : value),
+  list: (group) => filled(group).map(collect),
+  map: (group) => Object.fromEntries(filled(group).map(collect).map(({ name, value }) => [name.trim(), value])),
+  object: collect,
+};
+
+function collect(group) {
+  const pairs = members(group)
+    .filter((item) => !item.closest("[hidden]"))
+    .map((item) => [item.dataset.key, readers[item.dataset.type](item)]);
+  const kept = ([key, value]) => !("sparse" in group.dataset) || key === "input" || !isBlank(value);
+  return Object.fromEntries(pairs.filter(kept));
+}
+
+// The deepest control on an error's path.
+function locate(group, [step, ...rest]) {
+  const next = {
+    list: () => filled(group)[step],
+    map: () => filled(group).find((row) => members(row)[0].value.trim() === step),
+  }[group.dataset.type]?.() ?? members(group).find((item) => item.dataset.key === step && item.type !== "hidden");
+  return step === undefined || !next ? group : locate(next, rest);
+}
+
+function clearErrors(root) {
+  $$(".problem", root).forEach((note) => note.remove());
+  $$("[aria-invalid]", root).forEach((control) => control.removeAttribute("aria-invalid"));
+}
+
+function showErrors(form, errors, culprit) {
+  for (const { field, message } of errors) {
+    const found = locate(form, field);
+    const control = found === form ? (culprit ?? form) : found;
+    const note = element("p", message, "problem");
+    note.setAttribute("role", "alert");
+    control.setAttribute("aria-invalid", "true");
+    const place = control.closest(".line, .field") ?? (form.matches(".inline") ? form.parentElement : form);
+    place.append(note);
+    note.scrollIntoView({ block: "nearest" });
+  }
+}
+
+// Show the fields of the entry's kind, and keep a blank row at the end of each list.
+function arrange() {
+  const kind = $("#entry-kind")?.value ?? "";
+  $$("[data-only]").forEach((item) => (item.hidden = !kind.startsWith(item.dataset.only)));
+  for (const group of $$("[data-type=list], [data-type=map]")) {
+    const last = members(group).at(-1);
+    if (members(last)[0].value === "") continue;
+    const blank = last.cloneNode(true);
+    clearErrors(blank);
+    for (const control of members(blank)) {
+      control.removeAttribute("id");
+      Object.assign(control, control.options ? { selectedIndex: 0 } : { value: "", checked: false });
+    }
+    group.append(blank);
+  }
+}
