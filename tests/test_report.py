@@ -31,7 +31,7 @@ def test_it_opens_with_the_answer_that_the_json_gives(lab):
     assert "+0.500 95% interval {low:+.3f} to {high:+.3f}".format(**gain) in answer
     assert f"Cost {len(lab.stored_runs())} runs" in answer
     assert "-LEVEL = 1 +LEVEL = 5" in answer
-    assert "failed margin challenger regressed" in words(page)
+    assert "failed margin : challenger regressed" in words(page)
     assert "expected +0.1; measured +0.500 (as expected)" in words(page)
     assert "Left out" not in words(page)
     assert not re.search(r"https?://|\bsrc=", page)

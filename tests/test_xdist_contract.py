@@ -2,7 +2,7 @@
 
 import inspect
 
-from xdist.scheduler import Scheduling
+from xdist.scheduler import LoadScopeScheduling, Scheduling
 
 from pytest_zicato.xdist_bridge import XdistCrew
 
@@ -14,6 +14,10 @@ def test_our_scheduler_takes_every_call_of_the_protocol():
         ours = getattr(XdistCrew, name)
         if callable(member):
             inspect.signature(ours).bind(*inspect.signature(member).parameters)
+
+
+def test_shares_are_dealt_by_the_method_that_we_override():
+    assert "self._split_scope(nodeid)" in inspect.getsource(LoadScopeScheduling.schedule)
 
 
 def test_a_missing_wake_up_call_is_named(lab):

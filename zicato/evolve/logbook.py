@@ -56,7 +56,10 @@ class Logbook:
         while not self._ended.is_set():
             with contextlib.suppress(OSError):
                 self._save()
-            self._ended.wait(SECONDS_BETWEEN)
+            if not self._ended.wait(SECONDS_BETWEEN):
+                from zicato.report import html
+
+                html.compile_report()  # while runs are waited for, and not after them
 
     def _save(self) -> None:
         summary, spending = self._summary, self._ledger.spending

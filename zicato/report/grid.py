@@ -26,9 +26,11 @@ class Grid:
         """`scores` is by generation, and then by entry. `most` rows are kept."""
         self.board, self.scores, self.holdout = board, scores, set(holdout)
 
-        def interest(entry: str) -> tuple[int, float]:
+        def interest(entry: str) -> tuple[int, bool, float]:
             seen = [column[entry] for column in scores.values() if entry in column]
-            return (len(set(seen)) <= 1) + (not seen), statistics.fmean(seen or [0])
+            if not seen:
+                return 2, False, 0
+            return len(set(seen)) == 1, seen[-1] >= seen[0], statistics.fmean(seen)
 
         self.entries = sorted(board.by_id, key=interest)[:most]
         self.left_out = len(board.entries) - len(self.entries)

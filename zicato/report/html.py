@@ -21,12 +21,7 @@ from zicato.text import count, one_line, shorten
 @functools.cache
 def environment() -> jinja2.Environment:
     made = jinja2.Environment(
-        loader=jinja2.ChoiceLoader(
-            [
-                jinja2.PackageLoader("zicato", f"{package}/templates")
-                for package in ("report", "web")
-            ]
-        ),
+        loader=jinja2.ChoiceLoader([_loader("report"), _loader("web")]),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
@@ -48,6 +43,16 @@ def environment() -> jinja2.Environment:
     made.tests["holding"] = operator.contains
     made.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     return made
+
+
+@functools.cache
+def compile_report() -> None:
+    for name in _loader("report").list_templates():
+        environment().get_template(name)
+
+
+def _loader(package: str) -> jinja2.BaseLoader:
+    return jinja2.PackageLoader("zicato", f"{package}/templates")
 
 
 def fragment(template: str, **values: Any) -> str:
