@@ -65,6 +65,7 @@ def propose(request):
     patch = dict(mutation_id="unused", new_content=str(request.round_index))
     return dict(hypothesis=idea, patches=[patch])
 """,
+    "first.py": "import os\n\ndef pytest_zicato_run_finished():\n    os._exit(0)\n",
     "peak.py": """
 def pytest_terminal_summary(terminalreporter):
     terminalreporter.write_line(open("/proc/self/status").read())
@@ -230,11 +231,14 @@ class Bench:
             self.evolve(10 * size, entries=10)
             (self.folder / ".zicato").rename(kept := self.folder / f".kept{size}")
             evolve = [*PYTEST, "--zicato-evolve", f"--zicato-workspace={kept}"]
+            trials[f"evolve, to its first run{size}"] = partial(
+                timed, [*evolve, "-pfirst"], self.folder
+            )
             status = [sys.executable, "-m", "zicato", "status", f"--workspace={kept}"]
             trials[f"a round of evolve{size}"] = partial(timed, evolve, self.folder)
             trials[f"zicato status{size}"] = partial(timed, status, self.folder)
         found, rows = medians(trials, self._repeats), []
-        for name in ("a round of evolve", "zicato status"):
+        for name in ("evolve, to its first run", "a round of evolve", "zicato status"):
             few, many = found[f"{name}10"], found[f"{name}1000"]
             rows.append(
                 [
