@@ -157,7 +157,14 @@ def test_edit_undo_compare_apply_and_the_next_evolve_is_as_predicted(lab, page):
 def test_the_board_editor_and_the_weights(lab, page):
     lab.model("return 'Hello'")
     rich = [
-        entry("q1", f"\n{MARKUP}", tags=["a"], weight=2.5, context={"k": [1]}, min_pass_rate=0.5),
+        entry(
+            "q1",
+            f"\n{MARKUP}\r\n",
+            tags=["a, b"],
+            weight=2.5,
+            context={"k": [2**63 + 1, 1.0]},
+            min_pass_rate=0.5,
+        ),
         {
             "id": "talk",
             "kind": "multi_turn_scripted",
@@ -179,6 +186,7 @@ def test_the_board_editor_and_the_weights(lab, page):
             page.click(f"#open-{item['id']}")
             expect(page.locator("#entry-id")).to_have_value(item["id"])
             page.click("#entry-save")
+            expect(page.locator(f"#open-{item['id']}")).to_be_focused()
             expect(page.locator("#entry-id")).to_have_count(0)
         expect(page.locator("#changes")).to_have_text("No difference.")
         page.click("#revert_to_live")
@@ -217,3 +225,36 @@ def test_the_board_editor_and_the_weights(lab, page):
     assert list(entries) == ["q1", "talk", "graded", "fresh", "q2"]
     assert entries["fresh"]["judges"][0]["name"] == "polite"
     assert entries["fresh"]["expectations"][0]["spec"] == "y.s"
+
+
+def test_no_redraw_loses_typing_or_hides_an_edit(lab, page):
+    with lab.serving("builder") as url:
+        page.goto(f"{url}?entry=q1")
+        page.evaluate("document.querySelectorAll('details').forEach(d => d.open = true)")
+        page.fill("#entry-input", "unsaved")
+        page.fill("#jsonl", "pasted")
+        type_in(page, "#set_gate-holdout_margin", "wide")
+        type_in(page, "#set_weights-drift_weight", "5")
+        expect(page.get_by_label("namespace_weights: drift:")).to_have_value("5")
+        page.fill("#judge-name", "polite")
+        page.fill("#judge-body", "Be polite")
+        page.click("#add_judge")
+        expect(page.locator("#judge-name")).to_have_value("")
+        expect(page.locator(".problem")).to_contain_text("valid number")
+        page.click("#undo")
+        expect(page.locator("#set_gate-holdout_margin")).to_have_value("")
+        expect(page.locator(".problem")).to_have_count(0)
+        expect(page.locator("#entry-input")).to_have_value("unsaved")
+        expect(page.locator("#jsonl")).to_have_value("pasted")
+
+        lab.write("brief.md", "Edited elsewhere")
+        page.click("#validate")
+        page.click("#catch-up")
+        page.click("#confirm-yes")
+        expect(page.locator("#brief")).to_have_value("Edited elsewhere")
+        page.fill("#set_gate-promote_margin", "0.2")
+        page.click("#apply", delay=400)
+        page.click("#confirm-yes")
+        expect(page.locator("#result")).to_contain_text("Applied")
+    wanted = {"namespace_weights": {"drift:": 5}, "promote_margin": 0.2}
+    assert json.loads(lab.read("scoring.json")) == wanted

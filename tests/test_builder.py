@@ -238,6 +238,45 @@ def test_apply_refuses_an_old_hash_an_invalid_draft_and_files_that_moved(lab, do
     assert do("get_draft")["scoring"]["promote_margin"] == 0.6
 
 
+def test_rivals_and_a_backup_outlive_an_apply_and_can_be_applied(lab, do):
+    before = live(lab)["board.jsonl"]
+    do("fork", name="backup")
+    for name in ("swiss", "racing"):
+        do("fork", name=name)
+        do("set_structure", structure=name)
+    do("remove_board_entry", id="q1")
+    for name in ("racing", "swiss", "racing"):
+        do("switch", name=name)
+        apply(do)
+        assert json.loads(lab.read("scoring.json"))["tournament"]["structure"] == name
+    assert not do("switch", name="default")["diff"]
+    assert do("switch", name="backup")["changes"]["board"]["added"] == ["q1"]
+    apply(do)
+    assert live(lab)["board.jsonl"] == before
+
+
+def test_a_draft_catches_up_with_files_that_moved(lab, do):
+    do("set_gate", promote_margin=0.1)
+    lab.write("brief.md", "Edited elsewhere")
+    assert do("preview_apply")["outdated"] == ["brief"]
+    do("revert_to_live", keep_edits=True)
+    assert apply(do)["written"] == ["scoring.json"]
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [
+        {"Tournament": {"Structure": "swiss", "Params": {"Field_Size": 3}}},
+        {"tournament": {"structure": "swiss", "params": [1]}},
+    ],
+)
+def test_a_param_is_set_however_the_tournament_was_typed(lab, do, typed):
+    lab.scoring(**typed)
+    assert not do("set_param", key="field_size", value=6)["errors"]
+    tournament = do("get_draft")["scoring"]["tournament"]
+    assert (tournament["structure"], tournament["params"]["field_size"]) == ("swiss", 6)
+
+
 def test_apply_is_all_or_nothing(lab, do, monkeypatch):
     do("remove_board_entry", id="q1")
     do("set_brief", text="new")

@@ -43,6 +43,17 @@ def test_it_opens_with_the_answer_that_the_json_gives(lab):
     assert "epoch e0 (closed" in lab.read(REPORT)
 
 
+def test_the_gains_of_several_evolves_add_up_to_that_of_the_change_shown(lab):
+    lab.board(*questions(8))
+    lab.scoring(**NO_HOLDOUT)
+    lab.propose({"level": 3}, {"level": 7})
+    first, second = (lab.evolve().data["gain"] for _ in range(2))
+    assert (first["estimate"], second["estimate"]) == (0.25, 0.5)
+    half = 2**0.5 * (first["high"] - 0.25)
+    wanted = f"Gain of v2 over v0 +0.750 95% interval {0.75 - half:+.3f} to {0.75 + half:+.3f}"
+    assert wanted in words(lab.read(REPORT))
+
+
 def test_a_fallback_is_shown_as_a_warning(lab):
     lab.write("plugins.py", "def scalar(context): raise KeyError('oops')")
     lab.scoring(scalar_fn="plugins:scalar")

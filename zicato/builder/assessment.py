@@ -32,6 +32,8 @@ class Assessment:
     """The current one."""
     rolls_epoch: bool = False
     changed: list[str] = field(default_factory=list)
+    outdated: list[str] = field(default_factory=list)
+    """The parts whose live files have changed since the draft began."""
 
     def warn(self, *messages: str, severity: str = "warn") -> None:
         self.warnings += [{"severity": severity, "message": message} for message in messages]

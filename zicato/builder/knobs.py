@@ -10,7 +10,7 @@ from pydantic import BaseModel, TypeAdapter
 
 from zicato.builder.draft import Draft, Json
 from zicato.contract.scoring import Scoring
-from zicato.contract.validation import Location
+from zicato.contract.validation import Location, as_typed
 
 _WEIGHTS = "namespace_weights"
 _SPELLINGS = {"drift_weight": "drift:", "runtime_weight": "runtime:"}
@@ -196,7 +196,7 @@ def _flatten(knobs: Knobs, arguments: Json, at: Location) -> list[tuple[Location
 
 
 def _put(data: Json, path: Sequence[str], value: Any) -> None:
-    key = next((typed for typed in data if typed.strip().lower() == path[0]), path[0])
+    key = as_typed(data, path[0])
     if len(path) > 1:
         inner = data.get(key)
         _put(inner := inner if isinstance(inner, dict) else {}, path[1:], value)

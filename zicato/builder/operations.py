@@ -231,7 +231,11 @@ BUILDING: dict[str, Operation] = {
     ),
     "undo": _operation("Take back the working draft's last edit, whoever made it.", Session.undo),
     "revert_to_live": _operation(
-        "Drop the working draft's edits. This can be undone.", Session.revert_to_live
+        "Drop the working draft's edits. This can be undone.",
+        Session.revert_to_live,
+        keep_edits_=_of(
+            "boolean", "Catch up with changed live files, but keep the parts that were edited"
+        ),
     ),
     "apply": _operation(
         "Write the draft to the live files. The next evolve then rolls the epoch, so this needs "

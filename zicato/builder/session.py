@@ -76,9 +76,15 @@ class Session:
                 raise ConfigError("nothing to undo.")
             shelf.slot.version = shelf.slot.history.pop()
 
-    def revert_to_live(self) -> None:
+    def revert_to_live(self, keep_edits: bool = False) -> None:
         with self._opened() as shelf:
-            shelf.move_to(shelf.version(self._live))
+            version = shelf.slot.version
+            kept = {
+                part: text
+                for part, text in asdict(shelf.draft()).items()
+                if keep_edits and version.texts[part] != version.base[part]
+            }
+            shelf.move_to(shelf.version(replace(self._live, **kept), hashes(self._live)))
 
     def fork(self, name: str) -> None:
         if not re.fullmatch(r"\w[\w.-]{0,39}", name) or name in (LIVE, SESSION):
@@ -93,7 +99,9 @@ class Session:
                 raise Rejected.at(
                     "name", f"there are {MOST_DRAFTS} drafts, which is the limit. Reuse one."
                 )
-            slots[name] = Slot(version=shelf.slot.version, preflight=shelf.slot.preflight)
+            slots[name] = Slot(
+                version=shelf.slot.version.model_copy(), preflight=shelf.slot.preflight
+            )
             shelf.state.current = name
 
     def switch(self, name: str) -> None:
@@ -172,7 +180,7 @@ class Session:
                 document["tool"]["zicato"]["proposer"] = draft.proposer
                 texts[PYPROJECT] = tomlkit.dumps(document)
             files.rewrite_texts({self.project.root / name: text for name, text in texts.items()})
-            shelf.slot.version, shelf.slot.history = shelf.version(draft), []
+            shelf.applied(self._live)
         return {
             "written": list(texts),
             "contract_hash": contract_hash,
@@ -193,10 +201,14 @@ class Session:
             floor = NoiseFloor(generation="", runs=PREFLIGHT_SWEEPS, **noise)
         found = assess(self.project, self._shelf.draft(), self.structures, floor)
         # A file that already holds the draft's text was written by an apply that was cut off.
-        found.errors[:0] = [
-            f"the live {part} has changed since this draft began, and applying would undo that. "
-            "Fork the draft to keep it, revert to live, and make its edits again."
+        found.outdated = [
+            part
             for part, key in hashes(self._live).items()
             if key not in (slot.version.base[part], slot.version.texts[part])
+        ]
+        found.errors[:0] = [
+            f"the live {part} has changed since this draft began, and applying would undo that. "
+            "Catch up with live (revert_to_live with keep_edits), and read the diff."
+            for part in found.outdated
         ]
         return found

@@ -69,8 +69,8 @@ class Shelf:
             self._texts, before = {}, self.state.model_copy(deep=True)
             fresh = self.version(live)
             self.state.slots.setdefault(self.state.current, Slot(version=fresh))
-            # A draft with no edit in it has nothing to lose by following the live files.
-            if self.slot.version.texts in (self.slot.version.base, fresh.texts):
+            # A fork may be a backup, so only the first draft follows the live files.
+            if self.slot.version.texts == fresh.texts or self._follows(self.state.current):
                 self.slot.version = fresh
             yield
             if self.state != before:
@@ -95,6 +95,18 @@ class Shelf:
         """As one step that can be undone."""
         if version != (slot := self.slot).version:
             slot.history, slot.version = [*slot.history, slot.version][-UNDO_STEPS:], version
+
+    def applied(self, replaced: Draft) -> None:
+        """The working draft is now live. Its rivals stay as they are, and can still be applied."""
+        old, new = hashes(replaced), self.slot.version.texts
+        self.slot.version, self.slot.history = Version(texts=new, base=new), []
+        for name, slot in self.state.slots.items():
+            for version in [] if self._follows(name) else [slot.version, *slot.history]:
+                version.base = {k: new[k] if v == old[k] else v for k, v in version.base.items()}
+
+    def _follows(self, name: str) -> bool:
+        version = self.state.slots[name].version
+        return name == FIRST_NAME and version.texts == version.base
 
     def _text(self, key: str) -> str:
         if key not in self._texts:

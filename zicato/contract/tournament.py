@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, ValidationInfo, field_validator
 
-from zicato.contract.validation import AtLeastOne, Count, Positive, Strict, Text
+from zicato.contract.validation import AtLeastOne, Count, Positive, Strict, Text, as_typed
 
 FieldSize = Annotated[int, Field(ge=1, le=1024)]
 Replicates = Annotated[int, Field(ge=1, le=1000)]
@@ -104,10 +104,13 @@ def set_tournament(
     scoring: dict[str, Any], structure: str | None, params: Mapping[str, Any]
 ) -> None:
     """Edit the data of a `scoring.json`. A param that is None is removed."""
-    block = scoring.get("tournament")
-    block = block if isinstance(block, dict) else {}
-    old, kept = block.get("structure", "gauntlet"), block.get("params") or {}
+    name = as_typed(scoring, "tournament")
+    typed = scoring.get(name)
+    block = {k.strip().lower(): v for k, v in typed.items()} if isinstance(typed, dict) else {}
+    old, kept = block.get("structure", "gauntlet"), block.get("params")
+    kept = dict(kept) if isinstance(kept, dict) else {}
     if structure not in (None, old):  # the gate's params outlive a structure
-        kept = {key: value for key, value in kept.items() if key.startswith("promote_")}
-    given = {key: value for key, value in {**kept, **params}.items() if value is not None}
-    scoring["tournament"] = {"structure": structure or old, "params": given}
+        kept = {key: value for key, value in kept.items() if key.lower().startswith("promote_")}
+    kept |= {as_typed(kept, key): value for key, value in params.items()}
+    given = {key: value for key, value in kept.items() if value is not None}
+    scoring[name] = block | {"structure": structure or old, "params": given}

@@ -124,3 +124,8 @@ Share = Annotated[float, Field(ge=0, le=1)]
 Count = Annotated[int, Field(ge=0)]
 AtLeastOne = Annotated[int, Field(ge=1)]
 Text = Annotated[str, Field(min_length=1)]
+
+
+def as_typed(data: dict[str, Any], key: str) -> str:
+    """The key as this data spells it, so that an edit replaces it and adds no twin."""
+    return next((typed for typed in data if typed.strip().lower() == key), key)

@@ -14,6 +14,7 @@ from zicato.report.health import Finding, findings
 from zicato.report.summary import round_as_json
 from zicato.running.record import RunRecord
 from zicato.tournament.arena import Unit
+from zicato.tournament.gain import Gain, chained
 from zicato.workspace.epoch import Epoch
 from zicato.workspace.records import BASELINE, Invocation, Kin, Round
 from zicato.workspace.runs import UNSTORED
@@ -67,6 +68,16 @@ class EpochView:
     def gains(self) -> list[Invocation]:
         """The invocations that measured one, the latest first."""
         return [invocation for invocation in reversed(self.invocations) if invocation.gain]
+
+    @property
+    def overall_gain(self) -> tuple[str, str, Gain] | None:
+        """From which champion to which: the latest gain, and those that lead up to it."""
+        steps = self.gains[:1]
+        for earlier in self.gains[1:]:
+            if earlier.champion == steps[-1].first_champion:
+                steps.append(earlier)
+        gains = [step.gain for step in steps if step.gain]
+        return (steps[-1].first_champion, steps[0].champion, chained(gains)) if steps else None
 
     @property
     def spent(self) -> Counter[str]:

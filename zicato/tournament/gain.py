@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -38,6 +39,19 @@ def measure_gain(duel: Duel, entries: Sequence[str], holdout: Sequence[str], swe
     pairs.extend_to(sweeps)
     whole = interval(duel, pairs.sweeps, entries)
     part = interval(duel, pairs.sweeps, holdout) if holdout else None
+    return Gain(whole.estimate, whole.low, whole.high, part)
+
+
+def chained(gains: Sequence[Gain]) -> Gain:
+    """Over steps that follow each other. Each has its own runs, so their variances add."""
+
+    def total(steps: Sequence[Interval]) -> Interval:
+        estimate = sum(step.estimate for step in steps)
+        half = math.hypot(*(step.high - step.estimate for step in steps))
+        return Interval(estimate, estimate - half, estimate + half)
+
+    whole, parts = total(gains), [gain.holdout for gain in gains if gain.holdout]
+    part = total(parts) if len(parts) == len(gains) else None
     return Gain(whole.estimate, whole.low, whole.high, part)
 
 

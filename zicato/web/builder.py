@@ -29,7 +29,9 @@ def routes(session: Session) -> list[Route]:
         }
 
     def home(request: Request) -> Response:
-        assets = [f"web/static/{name}" for name in ("web.css", "fields.js", "builder.js")]
+        assets = [
+            f"web/static/{name}" for name in ("web.css", "morph.js", "fields.js", "builder.js")
+        ]
         return HTMLResponse(html.page("builder/page.html", assets, parts=parts(request)))
 
     def refresh(request: Request) -> Response:

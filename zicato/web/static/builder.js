@@ -1,21 +1,25 @@
 const view = new URLSearchParams(location.search);
-const served = new Map();
 let queue = Promise.resolve();
+let pressed = Promise.resolve();
 let waiting = 0;
 
-// A part is redrawn only if it has changed, so that typing elsewhere is not lost.
-function draw(parts, { spare, force } = {}) {
+function draw(parts) {
+  const focused = document.activeElement;
+  const openers = $$("[data-opens]").filter((x) => x.compareDocumentPosition(focused) & Node.DOCUMENT_POSITION_FOLLOWING);
   for (const [name, html] of Object.entries(parts)) {
-    const part = $(`[data-part=${name}]`);
-    const isStale = served.get(name) !== html || force?.(part);
-    if (isStale && part !== spare) refill(part, html);
-    served.set(name, html);
+    morphChildren($(`[data-part=${name}]`), Object.assign(document.createElement("template"), { innerHTML: html }).content);
   }
+  forget((control) => !control.isConnected);
   arrange();
+  if (!focused.isConnected && openers.length && focused.closest(".row, .inside")) openers.findLast((x) => x.isConnected)?.focus();
+}
+
+function forget(isDone) {
+  for (const control of unsaved) if (isDone(control)) unsaved.delete(control);
 }
 
 async function ask(route, body) {
-  const options = body && { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
+  const options = body && { method: "POST", headers: { "Content-Type": "application/json" }, body: asJson(body) };
   let message = "The server has stopped. Start zicato builder again, and open its new address. Drafts are kept.";
   try {
     const reply = await fetch(`${route}?${view}`, options);
@@ -32,57 +36,74 @@ function inTurn(work, isSlow) {
   if (!isSlow) queue = done.catch(console.error);
 }
 
-function refresh(options) {
+function refresh() {
   history.replaceState(null, "", `?${view}`);
   inTurn(async () => {
     const { parts, errors } = await ask("parts");
-    if (parts) draw(parts, options);
+    await pressed;
+    if (parts) draw(parts);
     else $("#result").replaceChildren(element("p", errors[0].message, "problem"));
   });
 }
 
-function send(form, control) {
+function send(form, control, all = collect(form)) {
   const { op, route, auto, closes } = form.dataset;
-  const all = collect(form);
-  const key = auto === "changed" && members(form).find((item) => item.contains(control))?.dataset.key;
-  const body = key ? { [key]: all[key] } : all;
+  const member = auto === "changed" ? members(form).find((item) => item.contains(control)) : form;
+  const body = member === form ? all : { [member.dataset.key]: all[member.dataset.key] };
   if (op === "set_param" && isBlank(body.value)) body.value = null;
-  const part = form.closest("[data-part]");
+  const state = ({ value, checked }) => `${checked} ${value}`;
+  const sent = new Map([...unsaved].filter((x) => member.contains(x) && op !== "compare").map((x) => [x, state(x)]));
   const isSlow = route === "chat" || op === "preflight";
   const button = isSlow && $("button", form);
   if (button) Object.assign(button, { disabled: true, textContent: "Working…" });
   inTurn(async () => {
     const answer = await ask(route ?? `op/${op}`, body);
+    await pressed;
     clearErrors(control?.closest(".field") ?? (form.matches(".inline") ? form.parentElement : form));
     if (button) Object.assign(button, { disabled: false, textContent: route ? "Send" : "Preflight" });
-    if (answer.errors) return showErrors(form, answer.errors, control);
+    if (answer.errors && route) $("#message").value ||= body.message;
+    if (answer.errors) return showErrors(form.isConnected ? form : $("#result"), answer.errors, control);
     $("#result").innerHTML = answer.shown ?? "";
+    // A field that failed to save itself must not survive an undo.
+    const restores = ["undo", "revert_to_live", "switch"].includes(op);
+    forget((x) => sent.get(x) === state(x) || (restores && x.form?.dataset.auto));
     if (closes) {
       view.delete(closes);
       return refresh();
     }
-    // A field that saved itself already shows its value. A refused one must not survive an undo.
-    const keeps = auto && op !== "switch" && !("reshapes" in form.dataset);
-    const restores = ["undo", "revert_to_live", "switch"].includes(op);
-    draw(answer.parts, { spare: keeps && part, force: (other) => restores || (other === part && op !== "compare") });
+    draw(answer.parts);
     if (route) $("#talk").scrollTo(0, 1e9);
   }, isSlow);
+  if (route) form.reset();
 }
 
-document.addEventListener("submit", (event) => {
-  event.preventDefault();
-  const form = event.target;
-  if (form.dataset.auto) return;
-  if (!form.dataset.confirm) return send(form);
-  const label = $("button", form).textContent;
+// It waits for the edits before it, and then stands for the draft as it is when it asks.
+function askFirst(form) {
+  const [label, all] = [$("button", form).textContent, collect(form)];
   $("#confirm-title").textContent = `${label}?`;
   $("#confirm > p").textContent = form.dataset.confirm;
   $("#confirm-yes").textContent = label;
   $("#confirm-yes").onclick = () => {
     $("#confirm").close();
-    send(form);
+    send(form, undefined, all);
   };
   $("#confirm").showModal();
+}
+
+document.addEventListener("submit", (event) => {
+  event.preventDefault();
+  const form = event.target;
+  if (form.dataset.confirm) inTurn(() => askFirst(form));
+  else if (!form.dataset.auto) send(form);
+});
+
+// Leaving a field saves it. The page must not shift under the button that was pressed to leave.
+document.addEventListener("pointerdown", ({ target }) => {
+  if (!target.closest("button")) return;
+  pressed = new Promise((resolve) => {
+    for (const end of ["pointerup", "pointercancel"]) addEventListener(end, () => setTimeout(resolve), { once: true });
+    setTimeout(resolve, 2000);
+  });
 });
 
 document.addEventListener("change", ({ target }) => {
@@ -116,4 +137,3 @@ document.addEventListener("keydown", (event) => {
 // A coding agent may have edited the draft through MCP while this page was in the background.
 window.addEventListener("focus", () => refresh());
 arrange();
-for (const [name, html] of Object.entries(JSON.parse($("#served").textContent))) served.set(name, html);

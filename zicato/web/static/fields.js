@@ -2,12 +2,27 @@
 const members = (group) =>
   $$("[data-type]", group).filter((item) => item.parentElement.closest("[data-type], form") === group);
 
+// JSON travels as it was typed, since JavaScript would round a long number.
+class Typed {
+  constructor(text) {
+    this.text = text;
+  }
+}
+
 function parsed(text) {
   try {
-    return JSON.parse(text);
+    const value = JSON.parse(text);
+    return typeof value === "string" || isBlank(value) ? value : new Typed(text);
   } catch {
     return text;
   }
+}
+
+function asJson(value) {
+  if (value instanceof Typed) return value.text;
+  if (Array.isArray(value)) return `[${value.map(asJson)}]`;
+  if (value === null || typeof value !== "object") return JSON.stringify(value);
+  return `{${Object.entries(value).map(([key, item]) => `${JSON.stringify(key)}:${asJson(item)}`)}}`;
 }
 
 const isBlank = (value) => value === null || value === "" || (typeof value === "object" && !Object.keys(value).length);
@@ -29,10 +44,16 @@ const readers = {
   object: collect,
 };
 
+// A control cannot show all that text may hold, so one that was left alone keeps its stored value.
+function read(item) {
+  const isAsStored = "stored" in item.dataset && !holdsUnsaved(item.closest(".line") ?? item);
+  return isAsStored ? parsed(item.dataset.stored) : readers[item.dataset.type](item);
+}
+
 function collect(group) {
   const pairs = members(group)
     .filter((item) => !item.closest("[hidden]"))
-    .map((item) => [item.dataset.key, readers[item.dataset.type](item)]);
+    .map((item) => [item.dataset.key, read(item)]);
   const kept = ([key, value]) => !("sparse" in group.dataset) || key === "input" || !isBlank(value);
   return Object.fromEntries(pairs.filter(kept));
 }
