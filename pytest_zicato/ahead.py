@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import threading
 import warnings
 import zlib
@@ -44,6 +45,9 @@ class Ahead:
         self._throttle, self._flying, self._room = Throttle(in_flight), 0, threading.Condition()
         self._seen: set[str] = set()
         self._runs: dict[str, list[Future[RunRecord]]] = {}
+        self._waiting: dict[str, list[Callable[[], RunRecord]]] = {}
+        # Under -x, what is spent beyond the first failure is at most what is in flight.
+        self._lead = in_flight if config.getoption("maxfail") else math.inf
         config.add_cleanup(self._close)
         config.pluginmanager.register(self)
 
@@ -55,7 +59,14 @@ class Ahead:
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
         if getattr(item, "action", None) == self._test and item.nodeid not in self._seen:
             self._launch(list(self._sure_to_run_here(item)), partial(_note, item))
-        return (yield)
+        while self._waiting and len(self._runs) < self._lead:
+            name = next(iter(self._waiting))
+            self._runs[name] = list(map(self._threads.submit, self._waiting.pop(name)))
+        try:
+            return (yield)
+        finally:  # an item that was not called took nothing
+            self._runs.pop(item.nodeid, None)
+            self._waiting.pop(item.nodeid, None)
 
     def _sure_to_run_here(self, first: pytest.Item) -> Iterator[EntryItem]:
         items, shares = first.session.items, self._shares or 1
@@ -75,14 +86,14 @@ class Ahead:
             environments |= rehearse(items, lambda: self._site.watch(warn), warn)
             for item in items:
                 if item.entry.id in environments:
-                    self._runs[item.nodeid] = list(map(self._threads.submit, runs[item]))
+                    self._waiting[item.nodeid] = runs[item]
 
     def _attempt(
         self, item: EntryItem, environments: Mapping[str, dict[str, str]], order: Order
     ) -> RunRecord:
         environment = environments[order.entry] | {"PYTEST_CURRENT_TEST": f"{item.nodeid} (call)"}
         with self._seat() as cuts:
-            record = self._site.executor.run(order, environment, Unattended(item, item.entry))
+            record = self._site.run_ahead(item, order, environment, Unattended(item, item.entry))
             with self._room:
                 self._throttle.note(record.status == "outage" or record.waited, cuts)
         return record

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Generator, Iterator
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import pytest
@@ -55,10 +56,13 @@ class EntryItem(pytest.Function):
 Action = Callable[[EntryItem], None]
 
 
-class BoardFile(pytest.File):
+class BoardFile(pytest.Module):
+    """A module to pytest, so that fixtures of that scope have something to belong to."""
+
     def __init__(self, *, board: Board, action: Action, **arguments: Any) -> None:
         super().__init__(**arguments)
         self._board, self._action = board, action
+        self.obj = ModuleType(self.path.stem)
 
     def collect(self) -> Iterator[EntryItem]:
         for entry in self._board.entries:

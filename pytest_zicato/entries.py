@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import math
+import re
 from collections.abc import Callable, Generator, Iterator
 from functools import partial
 
@@ -47,7 +47,9 @@ class Entries:
         config.pluginmanager.register(Collector(config, project.board, contract.board, self._test))
 
         given = getattr(config, "workerinput", {})
-        in_flight = math.ceil((project.settings.concurrency or 1) / given.get("workercount", 1))
+        workers = given.get("workercount", 1)
+        number = int(re.sub(r"\D", "", given.get("workerid", "")) or 0) % workers
+        in_flight = len(range(number, project.settings.concurrency or 1, workers))
         watched = config.getoption("usepdb", False) or config.getoption("capture", "no") in LIVE
         self._ahead = None
         if in_flight > 1 and not (watched or config.getoption("setuponly", False)):

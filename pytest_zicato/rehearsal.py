@@ -12,6 +12,10 @@ import pytest
 from pytest_zicato.collection import EntryItem
 
 _ENDS = (pytest.exit.Exception, KeyboardInterrupt)
+_ONE_AT_A_TIME = (
+    'the fixture "{}" is set up for each run, so each worker makes such runs one at a time. '
+    "{}, or add workers with -n."
+)
 
 
 def rehearse(
@@ -24,11 +28,9 @@ def rehearse(
     environments: dict[str, dict[str, str]] = {}
     for template in items:
         item = template.copy(template.name, template.action)
-        if fixture := next(_own_function_fixtures(item), None):
-            warn(
-                f'the fixture "{fixture}" is set up for each run, so each worker makes such runs '
-                "one at a time. Give it a wider scope, or add workers with -n."
-            )
+        fixtures = dict(_fixtures_of_each_run(item))
+        if own := [name for name, is_installed in fixtures.items() if not is_installed]:
+            warn(_ONE_AT_A_TIME.format(own[0], 'Give it scope="session"'))
             continue
         hooks = item.ihook
         setup = pytest.CallInfo.from_call(
@@ -38,18 +40,21 @@ def rehearse(
         set_up()
         end = partial(hooks.pytest_runtest_teardown, item=item, nextitem=template)
         teardown = pytest.CallInfo.from_call(end, "teardown", _ENDS)
-        if setup.excinfo is None and teardown.excinfo is None:
+        environment.pop("PYTEST_CURRENT_TEST", None)
+        # An installed plugin's fixture mostly serves pytest's process, unless it sets variables.
+        if fixtures and (teardown.excinfo or environment.items() - os.environ.items()):
+            warn(_ONE_AT_A_TIME.format(next(iter(fixtures)), "Turn its plugin off with -p no:NAME"))
+        elif setup.excinfo is None and teardown.excinfo is None:
             same = next(reversed(environments.values()), {})  # a large board holds just one copy
-            environment.pop("PYTEST_CURRENT_TEST", None)
             environments[item.entry.id] = same if same == environment else environment
     return environments
 
 
-def _own_function_fixtures(item: EntryItem) -> Iterator[str]:
-    """Those of installed plugins serve pytest's process, and no run."""
+def _fixtures_of_each_run(item: EntryItem) -> Iterator[tuple[str, bool]]:
+    """Each with whether it is an installed plugin's. Outside a class, class scope is a run's."""
     manager = item.config.pluginmanager.getplugin("funcmanage")
     for name in item.fixturenames:
         for fixture in manager.getfixturedefs(name, item) or ():
             source = inspect.getfile(inspect.unwrap(fixture.func))
-            if fixture.scope == "function" and "site-packages" not in source.split(os.sep):
-                yield name
+            if fixture.scope in ("function", "class"):
+                yield name, "site-packages" in source.split(os.sep)

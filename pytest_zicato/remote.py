@@ -9,6 +9,7 @@ import importlib.metadata
 import os
 import secrets
 import shlex
+import sys
 from collections.abc import Generator, Iterator
 from pathlib import Path
 from typing import Any
@@ -24,6 +25,8 @@ from zicato.running import mirror, view
 from zicato.text import last_line
 
 _US, _ARGUMENTS = "pytest-zicato", "PYTEST_ADDOPTS"
+# A socket gateway's process lives on, and must not keep one project's variables for the next.
+_as_found = contextlib.ExitStack()
 
 
 def is_remote(spec: Any) -> bool:
@@ -65,6 +68,8 @@ class Remotes:
         try:
             self._compare_packages(gateway, channel.receive())
             channel.send(self._parcel)
+            with usage_errors():
+                channel.send(mirror.pack_data(self._project, channel.receive()))
             self._mirrors[gateway.id] = channel.receive()
             channel.waitclose()
         except execnet.RemoteError as error:
@@ -125,6 +130,9 @@ def arrive(channel: execnet.Channel) -> None:
     """On the other machine, whose working directory stands for the project's folder."""
     channel.send(_versions())
     parcel, home = channel.receive(), Path.cwd()
+    channel.send(mirror.lacking(parcel, home))
+    parcel["files"] |= channel.receive()
+    _as_found.callback(_restore, dict(os.environ), list(sys.path))
     place = mirror.Mirror.enter(parcel["invocation"], home)
     place.unpack(parcel, home)
     (start := place.top / parcel["start"]).mkdir(parents=True, exist_ok=True)
@@ -136,6 +144,12 @@ def arrive(channel: execnet.Channel) -> None:
     channel.send(
         {"folder": str(place.folder), "tenancy": place.tenancy, "root": root, "source": source}
     )
+
+
+def _restore(environment: dict[str, str], path: list[str]) -> None:
+    os.environ.clear()
+    os.environ.update(environment)
+    sys.path[:] = path
 
 
 def _moved(argument: str, old: str, new: Path) -> str:
@@ -150,4 +164,5 @@ def _moved(argument: str, old: str, new: Path) -> str:
 def settle_in(config: pytest.Config, given: dict[str, Any]) -> None:
     """On the worker, once pytest has read its arguments."""
     del os.environ[_ARGUMENTS]
+    config.add_cleanup(_as_found.close)
     config.add_cleanup(mirror.Mirror(Path(given["folder"]), given["tenancy"]).leave)

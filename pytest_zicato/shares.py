@@ -23,7 +23,8 @@ class Sharing:
     def __init__(self, config: pytest.Config, folder: Path, runs_ahead: bool) -> None:
         self._folder, self._tethers = folder, list[Any]()
         # A worker can only run ahead on entries that it knows to be its own.
-        self._deals = runs_ahead and config.getoption("dist") == "load"
+        # It cannot be stopped within its share, though, as -x would need.
+        self._deals = runs_ahead and config.option.dist == "load" and not config.option.maxfail
 
     def pytest_configure_node(self, node: Any) -> None:
         self._tethers.append(tether := node.gateway.newchannel())

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import shutil
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -39,6 +39,14 @@ def worker_host(config: pytest.Config, project: Project, seed: int) -> Host:
     return Host(project, Path(given.get("zicato_folder") or private_folder(config)), seed)
 
 
+def _timeout(item: pytest.Item) -> float:
+    if (plugin := item.config.pluginmanager.getplugin("timeout")) is None:
+        return 0
+    marker = item.get_closest_marker("timeout")
+    marked = marker and marker.kwargs.get("timeout", next(iter(marker.args), None))
+    return float((plugin.get_env_settings(item.config).timeout if marked is None else marked) or 0)
+
+
 class Site:
     def __init__(self, config: pytest.Config, host: Host, board: Board, scoring: Scoring) -> None:
         self.host, self.executor = host, Executor(host, board, scoring)
@@ -61,6 +69,22 @@ class Site:
         """Under the environment that the item's fixtures have made."""
         self.watch(warn)
         return self.show(item, self.executor.run(order, dict(os.environ), console))
+
+    def run_ahead(
+        self,
+        item: EntryItem,
+        order: Order,
+        environment: Mapping[str, str],
+        console: Console | None = None,
+    ) -> RunRecord:
+        """Before its item, and so out of reach of pytest-timeout, whose limit it keeps itself."""
+        limit = _timeout(item)
+        if not 0 < limit < item.entry.wall_clock_budget_seconds:
+            return self.executor.run(order, environment, console)
+        record = self.executor.run(order, environment, console, seconds=limit)
+        if record.status == "timeout" and record.transcript:
+            return RunRecord.of(order, "missing", f"Timeout (>{limit:g}s) from pytest-timeout.")
+        return record
 
     def watch(self, warn: Callable[[str], None]) -> None:
         """Once an item's fixtures are set up."""

@@ -66,7 +66,10 @@ class Units:
     @pytest.hookimpl(tryfirst=True)  # before xdist tells the controller, who then sends orders
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         self._templates = {item.name: item for item in session.items if isinstance(item, EntryItem)}
-        if self._in_flight > 1 and not session.config.option.collectonly:
+        only_looks = session.config.option.collectonly or session.config.getoption(
+            "setuponly", False
+        )
+        if self._in_flight > 1 and not only_looks:
             self._environments = rehearse(
                 list(self._templates.values()), lambda: self._site.watch(self._warn), self._warn
             )
@@ -81,9 +84,11 @@ class Units:
         if (environment := self._environments.get(order.entry)) is None:
             enlist(None)
             return
-        test = f"{self._templates[order.entry].nodeid.rpartition('::')[0]}::{order.name} (call)"
+        template = self._templates[order.entry]
+        test = f"{template.nodeid.rpartition('::')[0]}::{order.name} (call)"
         environment = environment | {"PYTEST_CURRENT_TEST": test}
-        self._threads.submit(self._site.executor.run, order, environment).add_done_callback(enlist)
+        run = self._threads.submit(self._site.run_ahead, template, order, environment)
+        run.add_done_callback(enlist)
 
     @property
     def has_item(self) -> bool:

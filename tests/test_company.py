@@ -91,8 +91,16 @@ def test_pytest_timeout_times_each_run_and_not_the_session(lab, crowd, way):
     assert lab.evolve("--timeout=3", *way, apart=True).decisions == ["rejected"]
 
 
-def test_a_run_that_pytest_timeout_ends_is_missing_and_not_a_miss(lab, crowd):
+@pytest.mark.parametrize("way", WAYS[::2])
+def test_a_run_that_pytest_timeout_ends_is_missing_and_not_a_miss(lab, crowd, way):
     crowd()
     lab.agent(f"{AGENT}\nimport time\ndef answer(message):\n    time.sleep(99)")
-    assert "Timeout" in lab.evolve("--timeout=1", status=2, apart=True).data["stopped"]
+    assert "Timeout" in lab.evolve("--timeout=1", *way, status=2, apart=True).data["stopped"]
     assert not lab.stored_runs()
+
+
+def test_entries_that_time_out_hold_up_no_healthy_one(lab, crowd):
+    crowd()
+    lab.agent("import time\ndef answer(m): return time.sleep(99 * (m in '12')) or 'yes'")
+    result = lab.pytest("board.jsonl", "--timeout=3", "--zicato-concurrency=2", apart=True)
+    result.assert_outcomes(failed=2, passed=6)

@@ -82,7 +82,9 @@ def answer_key():
 """
 
 
-@pytest.mark.parametrize(("scope", "setups"), [("session", 1), ("function", 8)])
+@pytest.mark.parametrize(
+    ("scope", "setups"), [("session", 1), ("module", 1), ("class", 8), ("function", 8)]
+)
 def test_fixtures_keep_their_meaning(lab, scope, setups):
     lab.agent(f"{AGENT}\nimport os\ndef answer(message): return os.environ['ANSWER']")
     lab.write("conftest.py", FIXTURE.format(scope=scope))
@@ -183,3 +185,48 @@ def test_a_breakpoint_in_a_run_made_ahead_says_what_to_do(lab):
     result = lab.pytest("board.jsonl", "--zicato-concurrency=4")
     result.assert_outcomes(failed=4)
     assert "Add -s, or run this entry alone" in result.text
+
+
+@pytest.mark.parametrize("sets_variables", [True, False])
+def test_an_installed_plugins_fixture_holds_runs_back_if_they_could_need_it(lab, sets_variables):
+    lab.agent("import os\ndef answer(m): return open(os.environ.get('DB', 'kept')).read()")
+    lab.write("kept", "yes")
+    lab.write(
+        "site-packages/acme.py",
+        f"""
+        import pathlib, pytest
+
+        @pytest.fixture(autouse=True)
+        def database(monkeypatch):
+            pathlib.Path("db").write_text("yes")
+            if {sets_variables}:
+                monkeypatch.setenv("DB", "db")
+            yield
+            pathlib.Path("db").unlink()
+        """,
+    )
+    lab.pytester.syspathinsert(lab.root / "site-packages")
+    result = lab.pytest("board.jsonl", "-p", "acme", "--zicato-concurrency=4")
+    result.assert_outcomes(passed=4)
+    assert ('the fixture "database"' in result.text) == sets_variables
+
+
+def test_entries_with_different_environments_keep_an_import_each(lab, monkeypatch):
+    monkeypatch.setenv("TENANT", "")
+    log = lab.write("imports", "")
+    lab.agent(f"{AGENT}\nwith open('{log}', 'a') as file: file.write('.')\ndel file")
+    lab.board(*questions(16))
+    lab.propose({"level": 0})
+    hook = "def pytest_runtest_setup(item): os.environ['TENANT'] = str(item.line % 2)"
+    lab.write("conftest.py", f"import os\n{hook}")
+    assert lab.evolve("--zicato-concurrency=8").data["runs"]["retried"] == 0
+    assert log.read_text() == "...."
+
+
+def test_nothing_is_spent_far_past_a_failure_or_on_a_dry_run(lab):
+    wait_while(lab, "False")
+    lab.evolve("--zicato-concurrency=4", "--setup-only", status=2)
+    assert not list(lab.root.glob("began/*"))
+    lab.board(entry("q0", expected="never"), *questions(20))
+    lab.pytest("board.jsonl", "-x", "--zicato-concurrency=2").assert_outcomes(failed=1)
+    assert len(list(lab.root.glob("began/*"))) <= 2

@@ -153,3 +153,16 @@ def test_a_host_without_the_plugin_is_named(lab, tmp_path):
     spec = f"--tx=popen//python={tmp_path}/bare/bin/python//chdir={tmp_path}"
     result = lab.evolve("-d", spec, status=4, apart=True)
     assert "Its Python needs pytest-zicato" in result.text
+
+
+def test_tracked_data_is_ours_and_no_variable_outlives_an_invocation(lab, hosts):
+    flags, homes = hosts
+    lab.write("data/word.bin", "NO")
+    lab.write("conftest.py", "import os\nos.environ.setdefault('WORD', 'stale')")
+    lab.git("init")
+    lab.git("add", ".")
+    lab.pytest("board.jsonl::q1", *flags, apart=True).assert_outcomes(failed=1)
+    assert (homes[0] / "data/word.bin").read_text() == "YES"
+    lab.agent("import os\ndef answer(message): return os.environ['WORD']")
+    lab.write("conftest.py", "import os\nos.environ.setdefault('WORD', 'yes')")
+    lab.pytest("board.jsonl::q1", *flags, apart=True).assert_outcomes(passed=1)

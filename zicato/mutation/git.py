@@ -13,7 +13,14 @@ from pathlib import Path
 
 from zicato.contract.settings import PYPROJECT, Project
 from zicato.errors import ConfigError
-from zicato.mutation.snapshot import Snapshot, in_scope, mutable_source, read_files, source_paths
+from zicato.mutation.snapshot import (
+    Snapshot,
+    in_scope,
+    may_hold_keys,
+    mutable_source,
+    read_files,
+    source_paths,
+)
 from zicato.text import last_line
 
 _SYMLINK, _SUBMODULE = "120000", "160000"
@@ -34,6 +41,15 @@ class Revision:
 def whole_project(project: Project) -> Snapshot:
     """The working tree's source, mutable or not."""
     return Snapshot(read_files(project, {*source_paths(project, ["."]), *mutable_source(project)}))
+
+
+def tracked_files(root: Path) -> list[str]:
+    """Those in the working tree, but for any that may hold keys. Outside a repository, none."""
+    try:
+        paths = _paths(root, "ls-files")
+    except ConfigError:
+        return []
+    return [path for path in paths if (root / path).is_file() and not may_hold_keys(path)]
 
 
 def read_revision(project: Project, ref: str, outputs: Collection[Path] = ()) -> Revision:

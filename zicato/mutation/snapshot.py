@@ -151,6 +151,11 @@ def _walk(root: Path, tree: str, excluded: Collection[str]) -> Iterator[str]:
                 yield str(here / name)
 
 
+def may_hold_keys(path: str) -> bool:
+    name = PurePosixPath(path).name
+    return name.startswith(".env") or bool(_SECRET.search(name))
+
+
 def is_source(path: str, size: int) -> bool:
     name = PurePosixPath(path).name
     if name.startswith(".") or not _SOURCE.fullmatch(name):

@@ -41,10 +41,16 @@ class Executor:
         self._redactor = functools.lru_cache(32)(self._make_redactor)
 
     def run(
-        self, order: Order, environment: Mapping[str, str], console: Console | None = None
+        self,
+        order: Order,
+        environment: Mapping[str, str],
+        console: Console | None = None,
+        seconds: float | None = None,
     ) -> RunRecord:
         """One attempt. Whatever goes wrong in it is said by the record's status."""
         entry, record = self._board.by_id[order.entry], RunRecord.of(order, "completed")
+        if seconds:
+            entry = entry.model_copy(update={"wall_clock_budget_seconds": seconds})
         shared, late = split_environment(environment)
         start = {
             "context": entry.context,

@@ -23,6 +23,10 @@ from zicato.running.record import BASELINE_IMPORT_SECONDS
 
 _PER_WORKER = ("PYTEST_XDIST_", "SSH_CLIENT", "SSH_CONNECTION", "XDG_SESSION_ID")
 _PER_UNIT_VARIABLES = ("PYTEST_CURRENT_TEST", *_PER_WORKER)
+_ENVIRONMENTS_KEPT = 4
+"""For each generation. A fixture may give every run an environment of its own."""
+
+_Key = tuple[str, str | None, str, frozenset[tuple[str, str]]]
 
 
 def split_environment(environment: Mapping[str, str]) -> tuple[dict[str, str], dict[str, str]]:
@@ -40,8 +44,8 @@ class Host:
         self._place = view.place_in_repository(project.root)
         self._layouts: dict[str | None, tuple[Path, list[str], dict[str, str]]] = {}
         self._snapshots: dict[str, Snapshot] = {}
-        self._servers: dict[tuple[str, str | None, str], Server] = {}
-        self._starting: dict[tuple[str, str | None, str], threading.Lock] = {}
+        self._servers: dict[_Key, Server] = {}
+        self._starting: dict[_Key, threading.Lock] = {}
 
     def add_snapshot(self, snapshot: Snapshot) -> None:
         self._snapshots[snapshot.digest] = snapshot
@@ -57,15 +61,16 @@ class Host:
     ) -> Server:
         """A server that imported under exactly this environment, since imports read it too."""
         environment = self._with_our_variables(environment)
-        key = (program, snapshot, digest([arguments, python]))
+        key = (program, snapshot, digest([arguments, python]), frozenset(environment.items()))
         # A lock for each, so that one slow import holds up no other generation.
         with self._starting.setdefault(key, threading.Lock()):
-            held = self._servers.get(key)
-            if held is None or held.environment != environment:
-                self._drop(key)
+            if (held := self._servers.get(key)) is None:
                 held = self._servers[key] = self.lease(
                     program, arguments, environment, snapshot, import_seconds, python
                 )
+                siblings = [other for other in list(self._servers) if other[:3] == key[:3]]
+                for oldest in siblings[:-_ENVIRONMENTS_KEPT]:
+                    self._drop(oldest)
             return held
 
     def lease(
@@ -117,7 +122,8 @@ class Host:
     def working_source(self) -> frozenset[str]:
         return frozenset(mutable_source(self.project))
 
-    def _drop(self, key: tuple[str, str | None, str]) -> None:
+    def _drop(self, key: _Key) -> None:
+        self._starting.pop(key, None)
         if server := self._servers.pop(key, None):
             server.close()
 

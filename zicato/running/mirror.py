@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import fcntl
+import hashlib
 import os
 import shutil
 import sys
@@ -15,10 +16,12 @@ from typing import Any
 from filelock import FileLock
 
 from zicato.contract.settings import PYPROJECT, Project, Settings
+from zicato.errors import ConfigError
 from zicato.hashing import digest
-from zicato.mutation.git import whole_project
-from zicato.mutation.snapshot import Snapshot, read_files, source_paths
+from zicato.mutation.git import tracked_files, whole_project
+from zicato.mutation.snapshot import MAX_SNAPSHOT_BYTES, Snapshot, read_files, source_paths
 from zicato.running import view
+from zicato.tournament.verdict import name_some
 
 Parcel = dict[str, Any]
 
@@ -29,17 +32,43 @@ def pack(project: Project, top: Path, more: Collection[Path]) -> Parcel:
     contract = (root / name for name in (PYPROJECT, settings.board, settings.scoring))
     named = [path for path in (*contract, root / settings.brief, *more) if path.is_file()]
     inside = [os.path.relpath(path, root) for path in named if path.is_relative_to(root)]
+    files = {**whole_project(project).files, **read_files(project, inside)}
     return {
         "settings": settings.model_dump(),
         "place": str(root.relative_to(top)),
         "depth": len(view.place_in_repository(root).parts),
-        "files": {**whole_project(project).files, **read_files(project, inside)},
+        "files": files,
+        "in_git": bool(tracked := tracked_files(root)),
+        "tracked": {path: _hash(root / path) for path in tracked if path not in files},
         "above": {
             str(path.relative_to(top)): path.read_bytes()
             for path in named
             if path.is_relative_to(top) and not path.is_relative_to(root)
         },
     }
+
+
+def lacking(parcel: Parcel, home: Path) -> list[str]:
+    """The tracked data that this machine does not have as the controller does."""
+    return [
+        path
+        for path, wanted in parcel["tracked"].items()
+        if not (home / path).is_file() or _hash(home / path) != wanted
+    ]
+
+
+def pack_data(project: Project, paths: Collection[str]) -> dict[str, bytes]:
+    if sum((project.root / path).stat().st_size for path in paths) > MAX_SNAPSHOT_BYTES:
+        raise ConfigError(
+            f"a host of --tx lacks, or has other versions of, {name_some(sorted(paths))}. "
+            f"That is over the {MAX_SNAPSHOT_BYTES // 2**20} MB that can be sent. Copy them there."
+        )
+    return {path: (project.root / path).read_bytes() for path in paths}
+
+
+def _hash(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 class Mirror:
@@ -65,6 +94,8 @@ class Mirror:
             root = draft / parcel["place"]
             shutil.rmtree(draft, ignore_errors=True)
             stale = [path for path in source_paths(theirs, ["."]) if path.endswith(".py")]
+            if parcel["in_git"]:  # what was deleted there must not live on here
+                stale += [path for path in tracked_files(home) if path not in parcel["tracked"]]
             view.build_view(theirs, Snapshot(parcel["files"]), stale, root)
             Snapshot(parcel["above"]).write(draft)
             view.link_surroundings(home, root, min(depth, len(home.parents)))
