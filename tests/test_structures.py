@@ -1,6 +1,5 @@
 """What every structure must do, then what each does in particular."""
 
-import json
 import shutil
 from collections import Counter
 from dataclasses import replace
@@ -199,7 +198,7 @@ def test_cost_holds_through_pytest(lab, structure):
         **contract(structure, 3), sequential_gate={"enabled": structure in ("gauntlet", "racing")}
     )
     for _ in range(2):
-        said = json.loads(lab.pytest('--zicato-command=["cost", {"as_json": true}]').stdout.str())
+        said = lab.cli_json("cost")
         result = lab.evolve()
         runs = result.data["runs"]
         assert said["min_runs"] <= runs["executed"] - runs["for_gain"] <= said["max_runs"]
