@@ -27,6 +27,7 @@ def preflight(lab, **arguments):
     ).data
 
 
+@pytest.mark.slow
 def test_the_audit_measures_stores_and_recommends(lab):
     lab.agent(COIN.format("SKILL"))
     lab.board(*questions(20))

@@ -93,6 +93,7 @@ def test_an_improvement_can_be_required(repo, level, status):
     ) == bool(status)
 
 
+@pytest.mark.slow
 def test_the_scope_and_floors_apply(repo):
     repo.agent("def answer(message): return 'no' if message == '1' else 'yes'")
     assert gate(repo, status=1).data["broken_entries"] == ["q1"]
@@ -186,6 +187,7 @@ def test_the_base_can_run_in_another_environment(repo, tmp_path):
     assert "not a Python" in gate(repo, "--zicato-base-python=nowhere", status=4).text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "selection", [("-k", "q1 or q6"), ("board.jsonl::q1", "board.jsonl::q6", "-n", "2")]
 )
@@ -220,6 +222,7 @@ def test_a_head_that_cannot_import_is_worse(repo):
     assert gate(repo, status=1).data["verdict"] == "worse"
 
 
+@pytest.mark.slow
 def test_a_missing_ref_names_a_command_that_fetches_it(repo, monkeypatch, tmp_path):
     assert "git fetch origin nope:nope" in gate(repo, ref="nope", status=4).text
     repo.git("checkout", "-b", "feature")
@@ -267,6 +270,7 @@ def test_the_command_and_its_cost(repo):
     assert "Broken: q3: expected 'yes', got 'no'" in repo.cli("gate", "main", "-q", status=1).stdout
 
 
+@pytest.mark.slow
 def test_error_rates():
     def blocked(points, trials):
         return statistics.fmean(ci_gate.gate(seed, points)[0] for seed in range(trials))
@@ -276,6 +280,7 @@ def test_error_rates():
     assert blocked(-10, 60) >= 0.95
 
 
+@pytest.mark.slow
 def test_entries_run_against_a_commit_or_a_stored_generation(repo):
     repo.configure(mutable_trees=["agent"])
     repo.agent(AGENT)

@@ -103,6 +103,7 @@ def test_a_skipped_entry_is_never_started(lab, spread):
     assert sorted(path.name for path in lab.root.glob("began/*")) == ["1-1-0", "1-2-0", "1-3-0"]
 
 
+@pytest.mark.slow
 def test_the_runs_of_a_worker_that_dies_are_made_again(lab):
     lab.propose({"level": 3})
     lab.write(
@@ -131,6 +132,7 @@ def test_the_gate_and_its_cap(lab):
     assert lab.job(*flags, "--zicato-max-runs=27", status=2).data["runs"]["executed"] == 27
 
 
+@pytest.mark.slow
 def test_refused_calls_lower_the_number_in_flight(lab, server):
     lab.agent(f"{AGENT}\ndef answer(message, ctx): return ctx.call_llm('', message)")
     lab.board(*questions(8))
@@ -150,6 +152,7 @@ def test_the_throttle_halves_once_for_a_wave_and_then_recovers():
     assert throttle.limit == 32
 
 
+@pytest.mark.slow
 @SPREAD
 def test_ordinary_entries_and_their_replicates_are_in_flight_together(lab, spread):
     wait_while(lab, "BEGAN < 12")

@@ -153,6 +153,7 @@ def test_an_untouched_baseline_is_taken_afresh(lab):
     assert lab.evolve().challengers[0]["champion_scalar"] == 0.25
 
 
+@pytest.mark.slow
 def test_a_named_epoch_runs_its_frozen_contract(evolved):
     evolved.board(entry("other", "1"))
     data = evolved.evolve("--zicato-epoch=e0", "-n", "2").data
@@ -175,6 +176,7 @@ def test_the_tournament_flags_write_scoring_only_when_valid(lab):
     assert lab.evolve().data["epoch"] == "e0"
 
 
+@pytest.mark.slow
 def test_the_epoch_commands(evolved):
     old_board = evolved.read("board.jsonl")
     evolved.write("new.jsonl", json.dumps(entry("q9")))

@@ -264,6 +264,7 @@ def test_hooks_are_called_on_the_controller_and_cannot_change_a_result(lab, flag
     assert result.text.count("the dashboard is down") == 1
 
 
+@pytest.mark.slow
 def test_a_worker_that_dies_changes_no_score(lab):
     lab.propose({"level": 3})
     lab.write(

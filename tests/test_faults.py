@@ -114,6 +114,7 @@ def answer(message, ctx):
 """
 
 
+@pytest.mark.slow
 def test_threads_children_and_floods_cost_nothing_but_their_own_run(lab, preamble):
     lab.agent(preamble + OPEN_AGENT)
     lab.board(*questions(6))

@@ -61,6 +61,7 @@ def test_too_large_a_change_spends_no_run(lab):
     assert not lab.stored_runs("v1")
 
 
+@pytest.mark.slow
 def test_the_suite_runs_against_the_candidate_in_a_copy(lab, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(lab.root))
     lab.write(

@@ -178,6 +178,7 @@ def test_a_grader_that_hangs_is_killed(lab, monkeypatch):
     assert "regex broke: no answer within 0.5 s" in lab.pytest("board.jsonl").text
 
 
+@pytest.mark.slow
 def test_a_judge_that_breaks_on_a_challenger_defers_it_and_the_loop_goes_on(lab):
     lab.write(
         "judges.py", "def check(run):\n    assert run.final_output == 'no' or run.input != '4'"

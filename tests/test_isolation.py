@@ -139,6 +139,7 @@ assert (Path(__file__).parent / "large.json").exists()
     assert sorted(p.name for p in snapshot.rglob("*") if p.is_file()) == ["__init__.py", "core.py"]
 
 
+@pytest.mark.slow
 def test_runs_share_neither_memory_nor_scratch_and_the_import_is_paid_once(lab):
     lab.agent(
         AGENT
@@ -203,6 +204,7 @@ def test_an_import_that_cannot_be_forked_is_repeated(lab, source):
     lab.pytest("board.jsonl").assert_outcomes(passed=4)
 
 
+@pytest.mark.slow
 def test_import_time_is_not_charged_to_the_entry(lab):
     lab.agent(
         "import random, time\nrng = random.Random()\ntime.sleep(1)\ndef answer(m): return 'yes'"

@@ -21,6 +21,7 @@ def schema_of(request):
     return request.get("output_config", {}).get("format", {}).get("schema")
 
 
+@pytest.mark.slow
 @BOTH
 def test_it_reads_through_native_tools_and_then_submits(lab, server, provider):
     lab.scoring(**ONE_SAMPLE)
@@ -47,6 +48,7 @@ def test_it_reads_through_native_tools_and_then_submits(lab, server, provider):
     assert lab.record("config.json")["proposer"] == "llm"
 
 
+@pytest.mark.slow
 @BOTH
 def test_when_its_steps_run_out_it_must_answer_in_the_schema(lab, server, provider):
     lab.scoring(**ONE_SAMPLE)
@@ -156,6 +158,7 @@ def test_an_outage_costs_no_slot_and_no_proposal_is_paid_for_twice(lab):
     assert not list(lab.root.glob(".zicato/epochs/e0/rounds/*.slot*"))
 
 
+@pytest.mark.slow
 def test_a_provider_outage_stops_the_round_and_it_resumes(lab, server):
     lab.configure(auxiliary_call_llm=server.spec(), outage_patience_seconds=0)
     server.reply = lambda *_: error(503)
@@ -247,6 +250,7 @@ def test_sharing_the_harness_model_is_warned_of(lab, server):
     assert "harness's own model" in lab.cli("validate").stdout
 
 
+@pytest.mark.slow
 def test_editing_a_skill_or_the_agent_rolls_the_epoch(lab):
     lab.board(*questions(1))
     lab.model("return 'nothing'")

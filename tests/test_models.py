@@ -138,6 +138,7 @@ def test_a_lasting_outage_stops_even_if_swallowed_and_the_next_invocation_resume
     assert (result.decisions, result.data["runs"]["executed"]) == (["rejected"], 2)
 
 
+@pytest.mark.slow
 def test_a_missing_key_is_an_outage_and_a_missing_sdk_names_its_extra(lab, monkeypatch):
     lab.agent(THROUGH_CTX)
     lab.configure(harness_call_llm="anthropic:tiny@http://127.0.0.1:9")
@@ -196,6 +197,7 @@ def test_a_callable_is_counted_once_by_its_own_report_or_by_estimate(lab):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flags", [(), ("-n", "2")])
 def test_a_run_cap_holds_and_the_round_resumes(lab, flags):
     lab.propose({"level": 3})
@@ -212,6 +214,7 @@ def test_a_cap_alone_plays_until_it_is_reached_and_keeps_room_for_the_gain(lab):
     assert (len(data["rounds"]), data["runs"]["executed"], data["runs"]["for_gain"]) == (3, 32, 16)
 
 
+@pytest.mark.slow
 def test_a_token_cap_counts_the_graders_too(lab, server):
     lab.agent(THROUGH_CTX)
     lab.board(*questions(4, kind="rubric", expected={"rubric": "Kind?", "threshold": 5}))
@@ -334,6 +337,7 @@ def test_a_token_cap_that_can_never_be_reached_ends_the_loop(lab):
     assert (len(data["rounds"]), "no run reported a token" in data["stopped"]) == (1, True)
 
 
+@pytest.mark.slow
 def test_the_bytes_written_per_run_do_not_grow_with_the_board(lab, monkeypatch):
     written, write = [], Path.write_bytes
     monkeypatch.setattr(

@@ -87,6 +87,7 @@ def test_each_point_is_taken_kept_or_in_conflict(origin, champion, mine):
     assert len(conflicts) == sum(len(set(triple)) == 3 for triple in triples)
 
 
+@pytest.mark.slow
 def test_a_rebase_starts_from_the_tree_and_enters_the_champion(evolved):
     evolved.agent(AGENT.replace("<= LEVEL", "<= LEVEL or message == '4'"))
     assert "--zicato-rebase" in evolved.evolve("--zicato-max-runs=1").text

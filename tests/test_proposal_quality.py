@@ -72,6 +72,7 @@ def screened(lab):
     return sorted(json.loads(path.read_text())["entry"] for path in runs)
 
 
+@pytest.mark.slow
 def test_the_screen_vetoes_a_confirmed_failure_once_and_for_all(lab):
     lab.scoring(proposer_quality={"screen_entries": 2}, **NO_HOLDOUT)
     lab.propose({"level": 0}, {"level": 2}, {"level": 0}, {"level": 3}, step="(calls - 1)")

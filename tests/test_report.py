@@ -43,6 +43,7 @@ def test_it_opens_with_the_answer_that_the_json_gives(lab):
     assert "epoch e0 (closed" in lab.read(REPORT)
 
 
+@pytest.mark.slow
 def test_the_gains_of_several_evolves_add_up_to_that_of_the_change_shown(lab):
     lab.board(*questions(8))
     lab.scoring(**NO_HOLDOUT)
@@ -69,6 +70,7 @@ def test_an_evolve_that_stops_early_writes_one_too(lab):
     assert "Round 0 pending" in text
 
 
+@pytest.mark.slow
 def test_what_does_not_fit_is_left_out_and_named(lab, monkeypatch):
     lab.board(*questions(12))
     lab.scoring(**NO_HOLDOUT)

@@ -34,6 +34,7 @@ def post(url, body):
     return json.loads(text)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["dashboard", "builder"])
 def test_the_token_the_host_and_the_origin_are_checked(lab, name):
     with lab.serving(name) as url, lab.serving(name) as other:

@@ -33,6 +33,7 @@ def at_most(rate, trials):
     return rate + 2 * math.sqrt(rate * (1 - rate) / trials)
 
 
+@pytest.mark.slow
 def test_the_sequential_gate_lets_gains_through_and_little_luck():
     promoted, runs = share(300, SEQUENTIAL)
     assert promoted <= at_most(0.05, 300)
@@ -229,6 +230,7 @@ def crown_replicates(lab, generation):
     return {run["replicate"] for run in runs if run["purpose"] == "crown"}
 
 
+@pytest.mark.slow
 def test_which_runs_of_the_champion_count_as_evidence(sequential):
     sequential.propose({"level": 0}, {"level": 0.5}, {"level": 0.25}, {"level": 7}, {"level": 0.75})
     sequential.evolve("--zicato-rounds=2")

@@ -206,6 +206,7 @@ def test_cost_holds_through_pytest(lab, structure):
         assert f"the next round costs {said['min_runs']:,}" in result.text
 
 
+@pytest.mark.slow
 def test_another_package_adds_a_structure(lab):
     lab.write(
         "conftest.py",
@@ -232,6 +233,7 @@ def test_another_package_adds_a_structure(lab):
     assert lab.evolve().data["champion"] == "v2"
 
 
+@pytest.mark.slow
 def test_time_budgets_leave_units_unlaunched_and_unscored(lab):
     lab.agent(AGENT.replace("    return", "    __import__('time').sleep(0.05)\n    return"))
     lab.board(*questions(8))
