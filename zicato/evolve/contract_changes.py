@@ -14,8 +14,7 @@ from zicato.contract.settings import PYPROJECT, Project, Settings, parse_setting
 from zicato.errors import ConfigError
 from zicato.mutation.git import Revision
 from zicato.mutation.markers import normal_line_ends
-from zicato.text import count
-from zicato.tournament.verdict import name_some
+from zicato.text import count, name_some
 
 _MOST_NAMED = 50
 

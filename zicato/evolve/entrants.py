@@ -12,7 +12,7 @@ from zicato.mutation.git import read_revision
 from zicato.mutation.snapshot import Snapshot, in_scope, is_source
 from zicato.mutation.transplant import transplant
 from zicato.report.text import Line
-from zicato.tournament.verdict import name_some
+from zicato.text import name_some
 from zicato.workspace.epoch import Epoch
 from zicato.workspace.records import BASELINE, Kin
 from zicato.workspace.store import Workspace

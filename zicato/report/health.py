@@ -10,9 +10,9 @@ from pathlib import PurePosixPath
 from typing import Literal
 
 from zicato.contract.scoring import Scoring
-from zicato.text import count, last_line
+from zicato.text import count, last_line, name_some
 from zicato.tournament.noise import recommended_margin
-from zicato.tournament.verdict import NOISE, gist, name_some
+from zicato.tournament.verdict import NOISE, gist
 from zicato.workspace.epoch import Epoch
 from zicato.workspace.records import BASELINE, PLACEBO_CROWNED, Kin, NoiseFloor
 

@@ -14,9 +14,8 @@ from zicato.report.runs import headline
 from zicato.report.summary import Summary
 from zicato.report.text import Line
 from zicato.running.record import RunRecord
-from zicato.text import one_line
+from zicato.text import name_some, one_line
 from zicato.tournament.comparison import Comparison
-from zicato.tournament.verdict import name_some
 
 EXAMPLES_SHOWN = 20
 

@@ -21,7 +21,7 @@ from zicato.hashing import digest
 from zicato.mutation.git import tracked_files, whole_project
 from zicato.mutation.snapshot import MAX_SNAPSHOT_BYTES, Snapshot, read_files, source_paths
 from zicato.running import view
-from zicato.tournament.verdict import name_some
+from zicato.text import name_some
 
 Parcel = dict[str, Any]
 

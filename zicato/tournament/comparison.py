@@ -8,7 +8,7 @@ from typing import Literal
 
 from zicato.scoring.loss import Loss
 from zicato.scoring.scalar import Score, Scorer
-from zicato.text import count
+from zicato.text import count, name_some
 from zicato.tournament import gate
 from zicato.tournament.allocator import Allocator, Draws
 from zicato.tournament.arena import Unit
@@ -19,7 +19,7 @@ from zicato.tournament.evidence import SequentialGate, no_regression
 from zicato.tournament.gain import Interval, interval
 from zicato.tournament.inquiry import REGRESSION_ALPHA, Inquiry, Statistics
 from zicato.tournament.pairs import Duel, Pairs
-from zicato.tournament.verdict import NOISE, Rule, name_some
+from zicato.tournament.verdict import NOISE, Rule
 
 BASE, HEAD = "base", "head"
 MOST_SWEEPS = 16

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from zicato.text import name_some
 from zicato.tournament import gate, holdout
 from zicato.tournament.arena import Unit
 from zicato.tournament.evidence import MarginGate
 from zicato.tournament.pairs import Duel, Pairs, Unfinished
-from zicato.tournament.verdict import NOISE, Rule, Verdict, name_some
+from zicato.tournament.verdict import NOISE, Rule, Verdict
 
 FLOOR_RUNS = 10
 

@@ -6,12 +6,12 @@ import math
 from dataclasses import asdict, dataclass, replace
 
 from zicato.contract.scoring import Scoring
-from zicato.text import count
+from zicato.text import count, name_some
 from zicato.tournament import gate
 from zicato.tournament.arena import Purpose
 from zicato.tournament.inquiry import REGRESSION_ALPHA, Finding, Inquiry, Statistics
 from zicato.tournament.pairs import Pairs, score_pairs
-from zicato.tournament.verdict import NOISE, STEADY_SWEEPS, Rule, Verdict, name_some
+from zicato.tournament.verdict import NOISE, STEADY_SWEEPS, Rule, Verdict
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,8 @@ import math
 
 from zicato.contract.scoring import Scoring
 from zicato.scoring.scalar import Score
-from zicato.tournament.verdict import NOISE, Rule, Verdict, name_some
+from zicato.text import name_some
+from zicato.tournament.verdict import NOISE, Rule, Verdict
 
 __all__ = ["Score", "evaluate_gate"]
 

@@ -50,11 +50,6 @@ class Verdict:
         return self.objection.reason if self.objection else ""
 
 
-def name_some(entries: list[str], most: int = 5) -> str:
-    more = f" and {len(entries) - most} more" if len(entries) > most else ""
-    return ", ".join(entries[:most]) + more
-
-
 def gist(reason: str) -> str:
     """A reason's first words, without the figures and entries that follow."""
     return reason.partition(":")[0].partition(" on ")[0]
