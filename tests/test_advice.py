@@ -48,6 +48,7 @@ def test_a_margin_verdict_without_an_audit_says_so(lab):
     assert "by margin alone, with no noise floor measured" in lab.evolve().text
 
 
+@pytest.mark.slow
 def test_preflight_degrades_points_one_at_a_time_and_keeps_no_copy(lab):
     lab.agent(AGENT + '\n# zicato:mutable id="unused"\nUNUSED = "Be kind, {name}."')
     result = lab.cli_json("board", "preflight", "--runs", "2")
@@ -141,6 +142,7 @@ def test_a_judge_that_always_breaks_is_a_finding(lab):
     assert finding["summary"] == "The judge loops broke on 1 run: KeyError: 'events'"
 
 
+@pytest.mark.slow
 def test_gains_that_miss_the_holdout_are_a_finding(lab):
     lab.board(*questions(4), *(entry(f"h{n}", "9", tags=["holdout"]) for n in range(3)))
     lab.propose({"level": 2}, {"level": 4})

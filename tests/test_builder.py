@@ -52,6 +52,7 @@ def test_every_operation_has_its_name():
     assert set(NAMED_IN_THE_DESIGN.split()) <= set(BUILDING)
 
 
+@pytest.mark.slow
 def test_edits_touch_no_live_file_and_the_next_evolve_is_as_predicted(lab, do):
     lab.evolve()
     before = live(lab)

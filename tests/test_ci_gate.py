@@ -308,6 +308,7 @@ def test_a_child_python_of_the_base_runs_the_base(repo, monkeypatch):
     repo.pytest("board.jsonl::q1", "--zicato-generation=main").assert_outcomes(passed=1)
 
 
+@pytest.mark.slow
 def test_an_editable_install_under_another_name_runs_the_base(repo, monkeypatch):
     repo.configure(entrypoint="renamed.core:answer")
     hook = repo.write(

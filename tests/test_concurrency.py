@@ -32,6 +32,7 @@ def wait_while(lab, condition):
 
 
 @SPREAD
+@pytest.mark.slow
 def test_all_are_in_flight_at_once_and_each_is_a_test(lab, spread):
     wait_while(lab, "BEGAN < 32")
     lab.board(*questions(32, budget_s=60))
@@ -94,6 +95,7 @@ def test_fixtures_keep_their_meaning(lab, scope, setups):
 
 
 @SPREAD
+@pytest.mark.slow
 def test_a_skipped_entry_is_never_started(lab, spread):
     wait_while(lab, "False")
     lab.board(*questions(3), entry("q4", tags=["costly"]))

@@ -94,6 +94,7 @@ def test_coverage_sees_the_harness(lab, monkeypatch, flags):
 
 
 @pytest.mark.parametrize("flags", [(), ("-n", "2")])
+@pytest.mark.slow
 def test_replicates_give_a_pass_rate_with_its_interval(lab, flags):
     lab.agent(
         "def answer(message, ctx): return 'yes' if ctx.replicate >= 2 * int(message) else 'no'"

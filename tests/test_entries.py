@@ -5,6 +5,7 @@ from lab import entry, questions
 
 
 @pytest.mark.parametrize("flags", [(), ("-n", "2")])
+@pytest.mark.slow
 def test_a_named_board_runs_against_the_working_tree(lab, flags):
     result = lab.pytest("board.jsonl", *flags)
     result.assert_outcomes(passed=1, failed=3)

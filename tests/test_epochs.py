@@ -166,6 +166,7 @@ def test_without_auto_epoch_the_first_must_be_made_by_hand(lab):
     assert "cannot name an epoch" in lab.refused("--zicato-epoch-name=../x")
 
 
+@pytest.mark.slow
 def test_the_tournament_flags_write_scoring_only_when_valid(lab):
     lab.scoring(promote_margin=0.1)
     lab.refused("--zicato-tournament-structure=swiss", "--zicato-tournament-param=eta=2")

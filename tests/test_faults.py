@@ -127,6 +127,7 @@ def test_threads_children_and_floods_cost_nothing_but_their_own_run(lab, preambl
 
 
 @pytest.mark.parametrize("full_from", [3, 12, 21, 34, 47, 70])
+@pytest.mark.slow
 def test_a_full_disk_stops_with_whole_records_and_resumes(lab, monkeypatch, full_from):
     writes, write = [], Path.write_bytes
 

@@ -138,6 +138,7 @@ def test_the_holdout_rotates_by_epoch_and_avoids_what_was_read():
     assert choose_holdout(board, Overfitting(), "e1", board.by_id.keys() - set(first)) == first
 
 
+@pytest.mark.slow
 def test_a_roll_warns_when_the_holdout_has_been_read(lab):
     lab.board(*questions(10))
     lab.propose({"level": 0})
@@ -191,6 +192,7 @@ def test_a_small_gain_earns_no_holdout_query(held_out):
     assert held_out.record("config.json")["ladder_spent"] == 0
 
 
+@pytest.mark.slow
 def test_a_spent_ladder_stops_the_loop(held_out):
     held_out.propose({"level": 2}, {"level": 0}, {"level": 3}, {"level": 4})
     held_out.scoring(overfitting={"ladder": {"budget": 2}})
@@ -200,6 +202,7 @@ def test_a_spent_ladder_stops_the_loop(held_out):
     assert held_out.evolve().data["runs"]["executed"] == 0
 
 
+@pytest.mark.slow
 def test_a_floor_outweighs_any_gain(lab):
     lab.agent(OPEN_AGENT)
     lab.board(entry("q1", min_pass_rate=0.9), *questions(4)[1:])

@@ -25,6 +25,7 @@ def outputs(lab, generation):
     ]
 
 
+@pytest.mark.slow
 def test_a_broken_challenger_loses_and_the_loop_goes_on(lab, monkeypatch):
     monkeypatch.setattr(bench, "SHORTEST_IMPORT_SECONDS", 1.5)
     lab.agent(OPEN_AGENT)

@@ -65,6 +65,7 @@ def test_when_its_steps_run_out_it_must_answer_in_the_schema(lab, server, provid
     assert ("maxItems" in json.dumps(last)) == (provider == "openai")
 
 
+@pytest.mark.slow
 def test_a_server_that_takes_no_tools_still_proposes(lab, server):
     lab.scoring(**ONE_SAMPLE)
     server.reply = lambda *_: (
@@ -134,6 +135,7 @@ def test_nonsense_a_crash_or_a_hang_costs_one_slot(lab, body, reason, calls):
     assert len(lab.record("rounds/0.slot0.json")["samples"][0]) == calls
 
 
+@pytest.mark.slow
 def test_an_outage_costs_no_slot_and_no_proposal_is_paid_for_twice(lab):
     lab.scoring(**ONE_SAMPLE, tournament={"structure": "swiss"})
     lab.write("down", "")
@@ -176,6 +178,7 @@ def test_calls_made_side_by_side_keep_within_the_token_cap(lab):
     assert 2000 < result.data["usage"]["tokens"] <= 4000
 
 
+@pytest.mark.slow
 def test_room_held_for_other_calls_does_not_end_the_work(lab, server):
     lab.write("brief.md", "Long. " * 1000)
     server.reply = lambda *_: json.dumps(proposal(level=4))
@@ -187,6 +190,7 @@ def test_room_held_for_other_calls_does_not_end_the_work(lab, server):
     assert (result.decisions, result.data["stopped"]) == (["promoted"], None)
 
 
+@pytest.mark.slow
 def test_the_prompt_has_a_limit_whatever_it_is_made_from(lab):
     lab.scoring(**ONE_SAMPLE, **OPEN)
     lab.agent(f'# zicato:mutable id="big"\nBIG = "{"word " * 40_000}"\ndef answer(m): return BIG')
@@ -203,6 +207,7 @@ def test_the_prompt_has_a_limit_whatever_it_is_made_from(lab):
     assert 100_000 < max(len(system + user) for system, user in lab.calls()) < 160_000
 
 
+@pytest.mark.slow
 def test_skills_make_one_prompt_without_tools(lab, server):
     lab.scoring(**ONE_SAMPLE)
     lab.write("careful/skills/b.md", "Second: {{ no template }}.")

@@ -208,6 +208,7 @@ def test_a_run_cap_holds_and_the_round_resumes(lab, flags):
     assert (result.data["gain"], "Gain: not measured" in result.text) == (None, True)
 
 
+@pytest.mark.slow
 def test_a_cap_alone_plays_until_it_is_reached_and_keeps_room_for_the_gain(lab):
     lab.propose({"level": 2}, *({"level": n / 10} for n in range(9)))
     data = lab.evolve("--zicato-max-runs=32").data
@@ -294,6 +295,7 @@ def test_what_invalidates_the_cache(lab, monkeypatch, change):
 
 
 @pytest.mark.parametrize("source", ["variable", ".env", "conftest.py"])
+@pytest.mark.slow
 def test_changed_surroundings_promote_no_bystander(lab, monkeypatch, source):
     lab.agent(f"{LEVEL}import os\ndef answer(m): return os.getenv('WORD') or open('.env').read()")
     lab.write(".env", "no")

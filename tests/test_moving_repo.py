@@ -35,6 +35,7 @@ def test_apply_keeps_unrelated_edits_line_ends_and_mode(evolved):
     assert "already has" in evolved.cli("apply").stdout
 
 
+@pytest.mark.slow
 def test_a_later_champion_applies_over_an_earlier_one_even_across_epochs(evolved):
     evolved.cli("apply")
     assert "moved on" not in evolved.evolve().text
@@ -111,6 +112,7 @@ def test_a_rebase_starts_from_the_tree_and_enters_the_champion(evolved):
     evolved.pytest("board.jsonl").assert_outcomes(passed=4)
 
 
+@pytest.mark.slow
 def test_the_users_change_enters_as_a_challenger(evolved):
     evolved.write(".gitignore", "std*\n")
     evolved.git("init")

@@ -46,6 +46,7 @@ def test_equal_samples_need_no_critic(lab):
     assert len(lab.calls()) == 3
 
 
+@pytest.mark.slow
 def test_slots_are_proposed_side_by_side_and_a_twin_spends_no_run(lab):
     lab.scoring(tournament={"structure": "swiss", "params": {"field_size": 3}})
     lab.write(
@@ -115,6 +116,7 @@ def test_the_panel_rotates_and_holds_train_entries_only(lab):
 
 
 @pytest.mark.parametrize(("veto_only", "chosen"), [(False, "2"), (True, "4")])
+@pytest.mark.slow
 def test_the_screen_orders_survivors_unless_it_may_only_veto(lab, veto_only, chosen):
     lab.agent(AGENT.replace("    return", "    ctx.metric('latency:ms', LEVEL)\n    return"))
     quality = {"screen_entries": 1, "screen_veto_only": veto_only, "critique_enabled": False}
@@ -147,6 +149,7 @@ def test_two_losers_that_fix_different_entries_at_different_points_unite(lab, se
 
 
 @pytest.mark.parametrize("across", [True, False])
+@pytest.mark.slow
 def test_memory_crosses_epochs_only_when_asked(lab, across):
     lab.scoring(proposer_quality={"best_of_n": 1}, experiment_memory={"cross_epoch": across})
     lab.model("return proposal(level=0)")
@@ -157,6 +160,7 @@ def test_memory_crosses_epochs_only_when_asked(lab, across):
     assert (line in lab.calls()[-1][1]) == across
 
 
+@pytest.mark.slow
 def test_a_later_stage_knows_what_an_earlier_one_tried(lab):
     params = {"field_size": 1, "stages": 2}
     lab.scoring(

@@ -24,6 +24,7 @@ def answer(message):
 '''
 
 
+@pytest.mark.slow
 def test_search_tries_each_candidate_once_and_then_stops(lab):
     lab.agent(
         """
@@ -45,6 +46,7 @@ def test_search_tries_each_candidate_once_and_then_stops(lab):
     assert said == {f"{n} {tone} 0" for n in (1, 2, 3) for tone in ("dry", "warm")}
 
 
+@pytest.mark.slow
 def test_search_picks_the_examples_that_the_failures_call_for(lab):
     lab.agent(LOOKUP)
     filler = "".join(f"thing{n},other\n" for n in range(30))
@@ -84,6 +86,7 @@ def requests(lab):
     return [json.loads(line) for line in lab.read("requests.jsonl").splitlines()]
 
 
+@pytest.mark.slow
 def test_a_request_has_points_feedback_memory_and_the_last_error(lab):
     lab.write("mine.py", RECORDER.format(levels="request.round_index + 2 if request.error else 99"))
     lab.write("brief.md", "Aim high.")

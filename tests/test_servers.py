@@ -55,6 +55,7 @@ def test_the_token_the_host_and_the_origin_are_checked(lab, name):
         )
 
 
+@pytest.mark.slow
 def test_the_dashboard_reads_the_workspace_and_nothing_else(lab):
     lab.evolve()
     lab.write("elsewhere/runs/q1/loss.json", lab.stored_runs()[0].read_bytes())
@@ -118,6 +119,7 @@ def test_the_copilot_edits_shares_undo_and_can_only_ask_to_apply_or_spend(lab, s
         assert "Race them" in json.dumps(server.requests[3])
 
 
+@pytest.mark.slow
 def test_a_plain_callable_is_a_copilot_too_and_its_steps_are_bounded(lab):
     lab.model(
         """

@@ -53,6 +53,7 @@ def test_the_luckiest_of_eight_is_no_likelier_to_be_crowned(structure):
     assert share(120, duels.field_of(structure))[0] <= at_most(0.05, 120)
 
 
+@pytest.mark.slow
 def test_climb_gains_where_it_can_and_does_no_harm():
     scoring = SEQUENTIAL | duels.AGGREGATE | {"tournament": {"structure": "climb"}}
     gains = {}
@@ -66,6 +67,7 @@ def test_climb_gains_where_it_can_and_does_no_harm():
     assert min(gains["harmful"]) >= 0
 
 
+@pytest.mark.slow
 def test_the_reported_gain_is_unbiased_and_covered():
     rows = [row for seed in range(200) if (row := duels.reported_gain(seed, 5, 3))[0] is not None]
     at_stopping, reported, covered = map(statistics.fmean, zip(*rows, strict=True))
@@ -243,6 +245,7 @@ def test_which_runs_of_the_champion_count_as_evidence(sequential):
     )
 
 
+@pytest.mark.slow
 def test_an_interrupted_duel_keeps_its_whole_pairs_only(sequential):
     sequential.propose({"level": 8})
     sequential.evolve(f"--zicato-max-runs={8 + 5}")
@@ -268,6 +271,7 @@ def test_the_gain_is_given_for_the_board_and_the_holdout(lab):
     assert gain == pytest.approx({"estimate": 0.5, "low": 0.5 - half / 4, "high": 0.5 + half / 4})
 
 
+@pytest.mark.slow
 def test_a_new_epoch_replays_no_fresh_seed(sequential):
     sequential.propose({"level": 0})
     sequential.evolve()

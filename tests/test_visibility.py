@@ -110,6 +110,7 @@ def planted(lab):
 
 @pytest.mark.parametrize("restricted", [True, False])
 @pytest.mark.parametrize("proposer", ["llm", "mine", "command:python coder.py"])
+@pytest.mark.slow
 def test_no_holdout_and_no_grader_reaches_a_proposer(lab, planted, proposer, restricted):
     lab.scoring(
         overfitting={"restrict_proposer_visibility": restricted},
@@ -126,6 +127,7 @@ def test_no_holdout_and_no_grader_reaches_a_proposer(lab, planted, proposer, res
     assert "the search tool repeated for _" in said
 
 
+@pytest.mark.slow
 def test_memory_of_an_earlier_epoch_does_not_quote_todays_holdout(lab):
     lab.scoring(**ONE_SAMPLE, experiment_memory={"cross_epoch": True})
     lab.board(entry("q1"), entry("q2", "2" + "0" * 12))
