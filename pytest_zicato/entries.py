@@ -73,7 +73,7 @@ class Entries:
 
         if self._ahead and (runs := self._ahead.take(item)):
             for run in runs:
-                record = self._site.show(item, run.result())
+                record = self._site.wait(item, run)
                 item.stash[_SECONDS] = item.stash.get(_SECONDS, 0) + record.runtime_ms / 1000
                 yield record
         else:

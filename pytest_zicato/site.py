@@ -6,11 +6,13 @@ import os
 import shutil
 import tempfile
 from collections.abc import Callable, Mapping
+from concurrent.futures import Future
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
+from pytest_zicato import timeouts
 from pytest_zicato.collection import EntryItem
 from pytest_zicato.patch_watch import PatchWatch
 from zicato.contract.board import Board
@@ -39,20 +41,13 @@ def worker_host(config: pytest.Config, project: Project, seed: int) -> Host:
     return Host(project, Path(given.get("zicato_folder") or private_folder(config)), seed)
 
 
-def _timeout(item: pytest.Item) -> float:
-    if (plugin := item.config.pluginmanager.getplugin("timeout")) is None:
-        return 0
-    marker = item.get_closest_marker("timeout")
-    marked = marker and marker.kwargs.get("timeout", next(iter(marker.args), None))
-    return float((plugin.get_env_settings(item.config).timeout if marked is None else marked) or 0)
-
-
 class Site:
     def __init__(self, config: pytest.Config, host: Host, board: Board, scoring: Scoring) -> None:
         self.host, self.executor = host, Executor(host, board, scoring)
         self._watch = PatchWatch(host)
         config.add_cleanup(host.close)
         config.pluginmanager.register(self)
+        config.pluginmanager.register(timeouts)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
@@ -68,7 +63,7 @@ class Site:
     ) -> RunRecord:
         """Under the environment that the item's fixtures have made."""
         self.watch(warn)
-        return self.show(item, self.executor.run(order, dict(os.environ), console))
+        return self._show(item, self.executor.run(order, dict(os.environ), console))
 
     def run_ahead(
         self,
@@ -78,7 +73,7 @@ class Site:
         console: Console | None = None,
     ) -> RunRecord:
         """Before its item, and so out of reach of pytest-timeout, whose limit it keeps itself."""
-        limit = _timeout(item)
+        limit = timeouts.timeout_of(item)
         if not 0 < limit < item.entry.wall_clock_budget_seconds:
             return self.executor.run(order, environment, console)
         record = self.executor.run(order, environment, console, seconds=limit)
@@ -86,12 +81,16 @@ class Site:
             return RunRecord.of(order, "missing", f"Timeout (>{limit:g}s) from pytest-timeout.")
         return record
 
+    def wait(self, item: EntryItem, ahead: Future[RunRecord]) -> RunRecord:
+        with timeouts.untimed(item):
+            return self._show(item, ahead.result())
+
     def watch(self, warn: Callable[[str], None]) -> None:
         """Once an item's fixtures are set up."""
         for warning in self._watch.warnings():
             warn(warning)
 
-    def show(self, item: EntryItem, record: RunRecord) -> RunRecord:
+    def _show(self, item: EntryItem, record: RunRecord) -> RunRecord:
         if record.printed:
             item.add_report_section("call", "stdout", record.printed)
         return record

@@ -121,7 +121,7 @@ class Units:
     def _run(self, item: EntryItem) -> None:
         unit = item.stash[_UNIT]
         unit.record = record = (
-            self._site.show(item, unit.ahead.result())
+            self._site.wait(item, unit.ahead)
             if unit.ahead
             else self._site.run(item, unit.order, self._warn)
         )

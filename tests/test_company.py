@@ -104,3 +104,21 @@ def test_entries_that_time_out_hold_up_no_healthy_one(lab, crowd):
     lab.agent("import time\ndef answer(m): return time.sleep(99 * (m in '12')) or 'yes'")
     result = lab.pytest("board.jsonl", "--timeout=3", "--zicato-concurrency=2", apart=True)
     result.assert_outcomes(failed=2, passed=6)
+
+
+HANGS_AFTER_THE_CALL = """
+import time
+
+def pytest_runtest_call(item):
+    item.addfinalizer(lambda: time.sleep(20))
+"""
+
+
+def test_waiting_for_runs_in_flight_is_not_timed_but_the_teardown_is(lab, crowd):
+    crowd()
+    lab.agent("import time\ndef answer(m): return time.sleep(0.5) or 'yes'")
+    lab.write("conftest.py", HANGS_AFTER_THE_CALL)
+    flags = ("--timeout=2", "--zicato-concurrency=2", "--zicato-replicates=10")
+    result = lab.pytest("board.jsonl::q1", *flags, apart=True)
+    result.assert_outcomes(passed=1, errors=1)
+    result.stdout.fnmatch_lines(["*ERROR at teardown of*", "*Timeout (>2.0s)*"])
