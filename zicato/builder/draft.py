@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from pydantic import ValidationError
@@ -59,17 +60,27 @@ class Draft:
     def texts(self) -> Texts:
         return Texts(self.board, self.brief, self.scoring)
 
-    @property
+    @cached_property
     def parsed_board(self) -> Board:
         return parse_board(self.board, "the board")
 
+    @property
+    def lines(self) -> list[str]:
+        return self.board.removesuffix("\n").split("\n") if self.board else []
+
+    def entries_holding(self, text: str) -> dict[str, str]:
+        """Their lines by id, whatever the letter case."""
+        lines, wanted = self.lines, text.casefold()
+        written = {name: lines[number - 1] for name, number in self.parsed_board.lines.items()}
+        return {name: line for name, line in written.items() if wanted in line.casefold()}
+
     def entry(self, name: str, field: str) -> Json:
         """As it is written. `field` is the argument that named it."""
-        return dict(parse_json(self.board.split("\n")[self._line_of(name, field)]))
+        return dict(parse_json(self.lines[self._line_of(name, field)]))
 
     def with_entry(self, name: str | None, entry: Json | None, field: str) -> Draft:
         """Replace the named entry. With no name this adds, and with no entry it removes."""
-        lines = self.board.removesuffix("\n").split("\n") if self.board else []
+        lines = self.lines
         index = len(lines) if name is None else self._line_of(name, field)
         lines[index : index + 1] = [] if entry is None else [json.dumps(entry, ensure_ascii=False)]
         return self.with_lines(lines, field)

@@ -14,7 +14,7 @@ from zicato.builder.draft import Draft, Json, Rejected
 from zicato.contract.board import HOLDOUT_TAG, BoardMeta, Entry, parse_board
 from zicato.contract.expectations import Judge
 from zicato.contract.tournament import set_tournament
-from zicato.contract.validation import Strict
+from zicato.contract.validation import Strict, lower_keys
 from zicato.errors import ConfigError, suggest
 
 
@@ -34,7 +34,7 @@ def set_holdout(draft: Draft, **arguments: Any) -> Draft:
     if "ids" in arguments:
         wanted = set(arguments.pop("ids") or ())
         for name in sorted(wanted.symmetric_difference(tagged(draft))):
-            entry = _lower_keys(draft.entry(name, "ids"))
+            entry = lower_keys(draft.entry(name, "ids"))
             tags = [tag for tag in entry.pop("tags", None) or () if tag.lower() != HOLDOUT_TAG]
             tags += [HOLDOUT_TAG] * (name in wanted)
             draft = draft.with_entry(name, entry | ({"tags": tags} if tags else {}), "ids")
@@ -58,14 +58,14 @@ def remove_board_entry(draft: Draft, id: str) -> Draft:
 
 def add_judge(draft: Draft, entry_id: str, judge: Json) -> Draft:
     _checked(Judge, judge, "judge")
-    entry = _lower_keys(draft.entry(entry_id, "entry_id"))
+    entry = lower_keys(draft.entry(entry_id, "entry_id"))
     entry["judges"] = [*(entry.get("judges") or ()), judge]
     return draft.with_entry(entry_id, entry, "judge")
 
 
 def remove_judge(draft: Draft, entry_id: str, name: str) -> Draft:
-    entry = _lower_keys(draft.entry(entry_id, "entry_id"))
-    judges = {_lower_keys(judge)["name"]: judge for judge in entry.pop("judges", None) or ()}
+    entry = lower_keys(draft.entry(entry_id, "entry_id"))
+    judges = {lower_keys(judge)["name"]: judge for judge in entry.pop("judges", None) or ()}
     if judges.pop(name, None) is None:
         raise Rejected.at("name", f'"{entry_id}" has no judge "{name}". {suggest(name, judges)}')
     return draft.with_entry(
@@ -82,7 +82,7 @@ def set_board_meta(draft: Draft, **changes: Any) -> Draft:
 
 
 def import_board(draft: Draft, jsonl: str, replace_all: bool = False) -> Draft:
-    text = jsonl.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    text = _as_read(jsonl)
     try:
         pasted = parse_board(text, "pasted")
     except ConfigError as error:
@@ -91,8 +91,7 @@ def import_board(draft: Draft, jsonl: str, replace_all: bool = False) -> Draft:
         raise Rejected.at("jsonl", "there is no entry in it. Paste one JSON object per line.")
     if replace_all:
         return draft.with_lines([line for line in text.split("\n") if line.strip()], "jsonl")
-    lines = draft.board.removesuffix("\n").split("\n") if draft.board else []
-    known = draft.parsed_board.lines
+    lines, known = draft.lines, draft.parsed_board.lines
     for name, line in zip(pasted.lines, _entry_lines(text, pasted.lines), strict=True):
         index = known.get(name, len(lines) + 1) - 1
         lines[index : index + 1] = [line]
@@ -102,18 +101,17 @@ def import_board(draft: Draft, jsonl: str, replace_all: bool = False) -> Draft:
 
 
 def set_brief(draft: Draft, text: str) -> Draft:
-    return replace(
-        draft, brief=text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
-    )
+    return replace(draft, brief=_as_read(text))
+
+
+def _as_read(pasted: str) -> str:
+    """As `read_text` would give it from a file."""
+    return pasted.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _entry_lines(text: str, numbers: dict[str, int]) -> list[str]:
     lines = text.split("\n")
     return [lines[number - 1] for number in numbers.values()]
-
-
-def _lower_keys(data: Json) -> Json:
-    return {key.strip().lower(): value for key, value in data.items()}
 
 
 def _checked(model: type[Strict], data: Json, *under: str) -> Any:

@@ -80,10 +80,7 @@ def _setter(name: str, description: str) -> Operation:
 
 def _get_draft(session: Session, contains: str = "") -> Json:
     draft = session.draft
-    board, lines = draft.parsed_board, draft.board.split("\n")
-    found = [
-        lines[n - 1] for n in board.lines.values() if contains.casefold() in lines[n - 1].casefold()
-    ]
+    board, found = draft.parsed_board, list(draft.entries_holding(contains).values())
     return {
         "scoring": comparing.effective_scoring(draft),
         "proposer": draft.proposer,

@@ -150,9 +150,8 @@ class Session:
             }
 
     def preflight(self, max_runs: int) -> Json:
-        draft = self.draft
         with self._opened() as shelf:
-            name, errors = shelf.state.current, self._assess().errors
+            name, draft, errors = shelf.state.current, shelf.draft(), self._assess().errors
         if errors:
             raise ConfigError("the draft cannot be measured, so nothing was spent:", *errors)
         result = preflight(self.project, draft, max_runs)  # with no lock held: it takes a while

@@ -7,7 +7,15 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, ValidationInfo, field_validator
 
-from zicato.contract.validation import AtLeastOne, Count, Positive, Strict, Text, as_typed
+from zicato.contract.validation import (
+    AtLeastOne,
+    Count,
+    Positive,
+    Strict,
+    Text,
+    as_typed,
+    lower_keys,
+)
 
 FieldSize = Annotated[int, Field(ge=1, le=1024)]
 Replicates = Annotated[int, Field(ge=1, le=1000)]
@@ -106,7 +114,7 @@ def set_tournament(
     """Edit the data of a `scoring.json`. A param that is None is removed."""
     name = as_typed(scoring, "tournament")
     typed = scoring.get(name)
-    block = {k.strip().lower(): v for k, v in typed.items()} if isinstance(typed, dict) else {}
+    block = lower_keys(typed) if isinstance(typed, dict) else {}
     old, kept = block.get("structure", "gauntlet"), block.get("params")
     kept = dict(kept) if isinstance(kept, dict) else {}
     if structure not in (None, old):  # the gate's params outlive a structure

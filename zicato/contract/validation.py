@@ -126,6 +126,10 @@ AtLeastOne = Annotated[int, Field(ge=1)]
 Text = Annotated[str, Field(min_length=1)]
 
 
+def lower_keys(data: dict[str, Any]) -> dict[str, Any]:
+    return {key.strip().lower(): value for key, value in data.items()}
+
+
 def as_typed(data: dict[str, Any], key: str) -> str:
     """The key as this data spells it, so that an edit replaces it and adds no twin."""
     return next((typed for typed in data if typed.strip().lower() == key), key)

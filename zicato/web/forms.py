@@ -85,8 +85,7 @@ def form_values(
         values["current"]["set_holdout"]["ids"] = edits.tagged(draft)
     except ConfigError:
         return values
-    lines, wanted = draft.board.split("\n"), query.get("find", "").casefold()
-    found = [e for e in board.entries if wanted in lines[board.lines[e.id] - 1].casefold()]
+    found = [board.by_id[name] for name in draft.entries_holding(query.get("find", ""))]
     opened = board.by_id.get(query.get("entry", ""))
     listed = found[:ENTRIES_LISTED]
     return values | {

@@ -96,9 +96,10 @@ def replace_files(contents: Mapping[Path, bytes | None]) -> None:
             for path, data in real.items():
                 before = path.read_bytes() if path.exists() else None
                 path.unlink() if data is None else os.replace(drafts[path], path)
-                undo.callback(path.unlink) if before is None else undo.callback(
-                    path.write_bytes, before
-                )
+                if before is None:
+                    undo.callback(path.unlink)
+                else:
+                    undo.callback(path.write_bytes, before)
             undo.pop_all()
     except OSError as error:
         raise ConfigError(f"cannot write {path}: {error.strerror}.") from None
