@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import contextlib
 import json
-import os
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -13,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from pytest_zicato.selection import path_of
 from zicato.contract.settings import Project, find_pyproject, load_project
 from zicato.errors import ConfigError, cannot_write, is_disk_full
 
@@ -60,7 +60,11 @@ def activate(config: pytest.Config, runs_a_job: bool) -> None:
 
         settle_in(config, mirrored)
     with usage_errors():
-        if not runs_a_job:
+        if config.option.zicato_find:
+            from pytest_zicato.marked.discovery import Finder
+
+            config.pluginmanager.register(Finder(config, _project(config, config.option)))
+        elif not runs_a_job:
             _activate_entries(config)
         elif hasattr(config, "workerinput"):
             from pytest_zicato.xdist_bridge import serve_controller
@@ -93,7 +97,7 @@ def run_command(config: pytest.Config) -> int | None:
     if name == "calibrate":
         return None
     with usage_errors(), uncaptured(config):
-        run_inside_pytest(name, _project(config, config.option), _structures(config), **arguments)
+        run_inside_pytest(name, _project_with_tests(config), _structures(config), **arguments)
     return 0
 
 
@@ -104,14 +108,18 @@ def uncaptured(config: pytest.Config) -> contextlib.AbstractContextManager[None]
 
 def _activate_entries(config: pytest.Config) -> None:
     _refuse_other_flags(config, _ENTRIES)
+    if number := config.option.zicato_replicates:
+        from pytest_zicato.replicates import Replicates
+
+        config.pluginmanager.register(Replicates(number))
     boards = {
-        _path(config, arg) for arg in config.args if arg.partition("::")[0].endswith(".jsonl")
+        path_of(config, arg) for arg in config.args if arg.partition("::")[0].endswith(".jsonl")
     }
     for board in sorted(boards):
         pyproject = find_pyproject(board.parent)
         if board.name != "board.jsonl" and not (pyproject and b"zicato" in pyproject.read_bytes()):
             continue  # some other plugin's file
-        project = load_project(board.parent, _overrides(config, config.option))
+        project = load_project(board.parent, overrides(config, config.option))
         if project.board.resolve() == board.resolve():
             from pytest_zicato.entries import Entries
 
@@ -126,7 +134,7 @@ def _job(config: pytest.Config) -> Job:
 
     option = config.option
     _refuse_other_flags(config, _EVOLVE if option.zicato_gate is None else _GATE)
-    project, seed = _project(config, option), option.zicato_seed or 0
+    project, seed = _project_with_tests(config), option.zicato_seed or 0
     caps = Caps(option.zicato_max_runs, option.zicato_max_tokens, option.zicato_max_seconds)
     if option.zicato_gate is not None:
         from zicato.evolve.ci import Gate, GateOptions
@@ -143,7 +151,7 @@ def _job(config: pytest.Config) -> Job:
             ref=option.zicato_gate,
             require_improvement=option.zicato_require == "improvement",
             base_python=option.zicato_base_python,
-            outputs=[_path(config, report) for report in reports if report],
+            outputs=[path_of(config, report) for report in reports if report],
         )
         return Gate(project, gate)
     options = EvolveOptions(
@@ -170,17 +178,6 @@ def _job(config: pytest.Config) -> Job:
     if config.getoption("lf", False):  # even when it would select all, it is meant to select some
         raise ConfigError("evolve runs the whole board. Drop --lf.")
     return Evolve(project, options, _structures(config))
-
-
-def board_arguments(config: pytest.Config, board: Path) -> list[str]:
-    """What a job collects: the entries that were named, or else the board. No other tests."""
-    named = (arg.partition("::") for arg in config.args)
-    chosen = [
-        f"{board}::{name}"
-        for path, _, name in named
-        if name and _path(config, path).name == board.name
-    ]
-    return chosen or [str(board)]
 
 
 def _structures(config: pytest.Config) -> Structures:
@@ -216,16 +213,18 @@ def _refuse_other_flags(config: pytest.Config, mode: str) -> None:
                 raise ConfigError(f"--zicato-{name.replace('_', '-')} has no effect {where}.")
 
 
-def _path(config: pytest.Config, argument: str) -> Path:
-    return Path(os.path.abspath(config.invocation_params.dir / argument.partition("::")[0]))
+def _project_with_tests(config: pytest.Config) -> Project:
+    from pytest_zicato.marked.discovery import with_marked_tests
+
+    return with_marked_tests(config, _project(config, config.option))
 
 
 def _project(config: pytest.Config, options: argparse.Namespace) -> Project:
-    start = _path(config, (options.file_or_dir or ["."])[0])
-    return load_project(start, _overrides(config, options))
+    start = path_of(config, (options.file_or_dir or ["."])[0])
+    return load_project(start, overrides(config, options))
 
 
-def _overrides(config: pytest.Config, options: argparse.Namespace) -> dict[str, Any]:
+def overrides(config: pytest.Config, options: argparse.Namespace) -> dict[str, Any]:
     keys = ("proposer", "harness_call_llm", "auxiliary_call_llm", "concurrency")
-    workspace = options.zicato_workspace and str(_path(config, options.zicato_workspace))
+    workspace = options.zicato_workspace and str(path_of(config, options.zicato_workspace))
     return {key: getattr(options, f"zicato_{key}") for key in keys} | {"workspace": workspace}

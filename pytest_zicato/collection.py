@@ -65,8 +65,8 @@ class BoardFile(pytest.Module):
         self.obj = ModuleType(self.path.stem)
 
     def collect(self) -> Iterator[EntryItem]:
-        for entry in self._board.entries:
-            line = self._board.lines[entry.id]
+        for name, line in self._board.lines.items():
+            entry = self._board.by_id[name]
             item = EntryItem.from_parent(
                 self, name=entry.id, entry=entry, line=line, action=self._action
             )
@@ -77,9 +77,8 @@ class BoardFile(pytest.Module):
 
 
 def _mark_names(entry: Entry) -> list[str]:
-    return [
-        tag for tag in entry.tags if re.fullmatch(r"[^\W_][\w.-]*", tag) and "paramet" not in tag
-    ]
+    """pytest acts on `parametrize` too early to undo, and refuses its misspellings."""
+    return [tag for tag in entry.tags if re.fullmatch(r"(?!paramete?ri[sz]e$)[^\W_][\w.-]*", tag)]
 
 
 class Collector:

@@ -25,7 +25,6 @@ from zicato.evolve.ledger import Halt
 from zicato.report.text import Line, printable
 from zicato.report.verdict import GateSummary, gate_markdown
 from zicato.running.host import Host
-from zicato.running.record import Order
 from zicato.workspace import files
 
 _HOOKS = {
@@ -103,10 +102,11 @@ class Controller:
         for call in self._dispatch.pending():
             call()
 
-    def abandoned(self, order: Order, node: object) -> None:
+    def abandoned(self, nodeid: str, node: object) -> None:
         """Without this report, JUnit would have a case with no name."""
         reason = "its worker died, so it is run again"
-        report_test(self._config, self._board_name, order.name, "skipped", reason, node=node)
+        path, _, name = nodeid.partition("::")
+        report_test(self._config, path, name, "skipped", reason, node=node)
 
     @property
     def _board_name(self) -> str:

@@ -11,7 +11,8 @@ import pytest
 from pytest_zicato.ahead import Ahead, Attempt
 from pytest_zicato.collection import Collector, EntryItem
 from pytest_zicato.console import LIVE, Console, expect_no_coverage_here
-from pytest_zicato.site import Site, worker_host
+from pytest_zicato.replicates import RATE
+from pytest_zicato.site import Site, order_for, worker_host
 from zicato.contract.loading import load_contract, read_texts
 from zicato.contract.settings import Project
 from zicato.errors import ConfigError
@@ -21,7 +22,6 @@ from zicato.running.callables import callable_problems
 from zicato.running.record import Order, RunRecord, run_seed
 from zicato.tournament.verdict import NOISE
 
-_RATE = "pass_rate"
 _RAN = pytest.StashKey[bool]()
 _SECONDS = pytest.StashKey[float]()
 
@@ -36,14 +36,7 @@ class Entries:
         self._patience = project.settings.outage_patience_seconds
         host = worker_host(config, project, self._seed)
         self._site = Site(config, host, contract.board, contract.scoring)
-        self._order = Order("worktree", "", 0, 0)
-        if name := option.zicato_generation:
-            from zicato.evolve.lookup import find_generation
-
-            snapshot, harness = find_generation(project, name)
-            host.add_snapshot(snapshot)
-            self._order = Order(name, "", 0, 0, snapshot.digest, harness=harness)
-        self._rates: dict[str, object] = {}
+        self._order = order_for(config, host)
         config.pluginmanager.register(Collector(config, project.board, contract.board, self._test))
 
         given = getattr(config, "workerinput", {})
@@ -95,7 +88,7 @@ class Entries:
         failures = [record for record in records if not succeeded(record)]
         passed, summary = len(records) - len(failures), ""
         if self._replicates:
-            item.user_properties.append((_RATE, rate := pass_rate(passed, len(records))))
+            item.user_properties.append((RATE, rate := pass_rate(passed, len(records))))
             summary = f"{rate}; replicate {failures[0].replicate}: " if failures else ""
         floor = entry.min_pass_rate if len(records) > 1 and entry.min_pass_rate is not None else 1
         if passed / len(records) < floor - NOISE:
@@ -124,13 +117,3 @@ class Entries:
 
     def pytest_collection_finish(self) -> None:
         expect_no_coverage_here()
-
-    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if report.when == "call" and (rate := dict(report.user_properties).get(_RATE)):
-            self._rates[report.nodeid] = rate
-
-    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
-        if self._replicates and self._rates:
-            terminalreporter.section("zicato")
-            for name, rate in sorted(self._rates.items()):
-                terminalreporter.write_line(f"{name}: {rate}")

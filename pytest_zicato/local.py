@@ -37,7 +37,7 @@ class LocalCrew:
     def pytest_runtestloop(self, session: pytest.Session) -> bool | None:
         if session.config.option.collectonly or session.testsfailed:
             return None
-        self._controller.begin(self, 1, [item.name for item in session.items])
+        self._controller.begin(self, 1, self._units.entries(session))
         while not (self._controller.finished or session.shouldstop or session.shouldfail):
             if not self._units.has_item:
                 self._awake.wait()

@@ -8,11 +8,14 @@ import gc
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
 from pytest_zicato import hookspecs
+
+if TYPE_CHECKING:
+    from pytest_zicato.marked.fixture import HarnessFixture
 
 
 def _above_zero(kind: type[int] | type[float]) -> Callable[[str], float]:
@@ -67,6 +70,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     option("json", "PATH", "write the result there")
     # Private: how the zicato command hands its work to pytest.
     option("command", "JSON", argparse.SUPPRESS)
+    option("find", "PATH", argparse.SUPPRESS)
     option("json-descriptor", "N", argparse.SUPPRESS, type=int)
 
 
@@ -105,7 +109,8 @@ def pytest_load_initial_conftests(early_config: pytest.Config, parser: pytest.Pa
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_cmdline_main(config: pytest.Config) -> int | None:
-    if config.option.zicato_command and not hasattr(config, "workerinput"):
+    option = config.option
+    if option.zicato_command and not (option.zicato_find or hasattr(config, "workerinput")):
         from pytest_zicato import activation
 
         return activation.run_command(config)
@@ -113,6 +118,11 @@ def pytest_cmdline_main(config: pytest.Config) -> int | None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line(
+        "markers",
+        "zicato(weight=1, min_pass_rate=None, tags=[], context={}, budget_s=120): "
+        "this test, which uses the harness fixture, is an entry of the board",
+    )
     if config.option.help:
         return
     flagged = any(k.startswith("zicato_") and v is not None for k, v in vars(config.option).items())
@@ -121,6 +131,26 @@ def pytest_configure(config: pytest.Config) -> None:
             from pytest_zicato import activation
 
             activation.activate(config, _runs_a_job(config.option))
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item: pytest.Item) -> None:
+    # Before its fixtures, so that we notice one that patches the harness.
+    if "harness" in getattr(item, "fixturenames", ()) and item.get_closest_marker("zicato"):
+        _harness_of(item)
+
+
+@pytest.fixture
+def harness(request: pytest.FixtureRequest) -> Iterator[Callable[[str], str]]:
+    """Send a message to the agent under test, and get its reply. Calls form one conversation."""
+    with contextlib.closing(_harness_of(request.node)) as fixture:
+        yield fixture
+
+
+def _harness_of(item: Any) -> HarnessFixture:
+    from pytest_zicato.marked import ordinary
+
+    return ordinary.harness_of(item)
 
 
 def pytest_ignore_collect(collection_path: Path) -> bool | None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
 
 import pytest
@@ -19,16 +19,20 @@ _ONE_AT_A_TIME = (
 
 
 def rehearse(
-    items: Sequence[EntryItem], set_up: Callable[[], None], warn: Callable[[str], None]
+    items: Sequence[EntryItem],
+    set_up: Callable[[], None],
+    warn: Callable[[str], None],
+    lasting: Collection[str] = ("module", "package", "session"),
 ) -> dict[str, dict[str, str]]:
     """Set each entry up and tear it down, unreported, so that wider fixtures and skips are settled.
 
     An entry that is left out waits for its item, which then reports whatever is wrong.
+    `lasting` are the scopes whose fixtures stay up between the items that will run.
     """
     environments: dict[str, dict[str, str]] = {}
     for template in items:
         item = template.copy(template.name, template.action)
-        fixtures = dict(_fixtures_of_each_run(item))
+        fixtures = dict(_fixtures_of_each_run(item, lasting))
         if own := [name for name, is_installed in fixtures.items() if not is_installed]:
             warn(_ONE_AT_A_TIME.format(own[0], 'Give it scope="session"'))
             continue
@@ -50,11 +54,11 @@ def rehearse(
     return environments
 
 
-def _fixtures_of_each_run(item: EntryItem) -> Iterator[tuple[str, bool]]:
+def _fixtures_of_each_run(item: EntryItem, lasting: Collection[str]) -> Iterator[tuple[str, bool]]:
     """Each with whether it is an installed plugin's. Outside a class, class scope is a run's."""
     manager = item.config.pluginmanager.getplugin("funcmanage")
     for name in item.fixturenames:
         for fixture in manager.getfixturedefs(name, item) or ():
             source = inspect.getfile(inspect.unwrap(fixture.func))
-            if fixture.scope in ("function", "class"):
+            if fixture.scope not in lasting:
                 yield name, "site-packages" in source.split(os.sep)

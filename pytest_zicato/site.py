@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import shutil
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Generator, Mapping
 from concurrent.futures import Future
 from dataclasses import replace
 from pathlib import Path
@@ -14,14 +14,16 @@ import pytest
 
 from pytest_zicato import timeouts
 from pytest_zicato.collection import EntryItem
+from pytest_zicato.marked.fixture import HARNESS
 from pytest_zicato.patch_watch import PatchWatch
-from zicato.contract.board import Board
+from zicato.contract.board import Board, Entry
 from zicato.contract.scoring import Scoring
 from zicato.contract.settings import Project
 from zicato.running.conversation import Console
 from zicato.running.executor import Executor
 from zicato.running.host import Host
 from zicato.running.record import Order, RunRecord
+from zicato.running.run import Run
 
 
 def private_folder(config: pytest.Config) -> Path:
@@ -41,18 +43,49 @@ def worker_host(config: pytest.Config, project: Project, seed: int) -> Host:
     return Host(project, Path(given.get("zicato_folder") or private_folder(config)), seed)
 
 
+def order_for(config: pytest.Config, host: Host) -> Order:
+    """What an ordinary test runs, less its entry. Raises `ConfigError`."""
+    if not (name := config.option.zicato_generation):
+        return Order("worktree", "", 0, 0)
+    from zicato.evolve.lookup import find_generation
+
+    snapshot, harness = find_generation(host.project, name)
+    host.add_snapshot(snapshot)
+    return Order(name, "", 0, 0, snapshot.digest, harness=harness)
+
+
 class Site:
     def __init__(self, config: pytest.Config, host: Host, board: Board, scoring: Scoring) -> None:
-        self.host, self.executor = host, Executor(host, board, scoring)
+        self.host, self._executor = host, Executor(host, board, scoring)
         self._watch = PatchWatch(host)
         config.add_cleanup(host.close)
         config.pluginmanager.register(self)
-        config.pluginmanager.register(timeouts)
+        if not config.pluginmanager.is_registered(timeouts):
+            config.pluginmanager.register(timeouts)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
         if isinstance(item, EntryItem):
-            self._watch.remember()
+            self.remember()
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None]:
+        try:
+            return (yield)
+        finally:
+            if HARNESS in item.stash:
+                item.stash[HARNESS].test_has_returned = True
+
+    def remember(self) -> None:
+        """Before an item's fixtures are set up."""
+        self._watch.remember()
+
+    def prepare(
+        self, entry: Entry, order: Order, warn: Callable[[str], None], console: Console | None
+    ) -> Run:
+        """For a marked test to drive, under the environment that it has made."""
+        self.watch(warn)
+        return self._executor.prepare(entry, order, dict(os.environ), console)
 
     def run(
         self,
@@ -63,7 +96,7 @@ class Site:
     ) -> RunRecord:
         """Under the environment that the item's fixtures have made."""
         self.watch(warn)
-        return self._show(item, self.executor.run(order, dict(os.environ), console))
+        return self._show(item, self._executor.run(order, dict(os.environ), console))
 
     def run_ahead(
         self,
@@ -75,8 +108,8 @@ class Site:
         """Before its item, and so out of reach of pytest-timeout, whose limit it keeps itself."""
         limit = timeouts.timeout_of(item)
         if not 0 < limit < item.entry.wall_clock_budget_seconds:
-            return self.executor.run(order, environment, console)
-        record = self.executor.run(order, environment, console, seconds=limit)
+            return self._executor.run(order, environment, console)
+        record = self._executor.run(order, environment, console, seconds=limit)
         if record.status == "timeout" and record.transcript:
             return RunRecord.of(order, "missing", f"Timeout (>{limit:g}s) from pytest-timeout.")
         return record

@@ -5,14 +5,18 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable, Generator
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import pytest
 
-from pytest_zicato.activation import board_arguments
 from pytest_zicato.collection import Collector, EntryItem
+from pytest_zicato.marked.fixture import HARNESS, HarnessFixture
+from pytest_zicato.marked.items import copy_test, entry_id, is_marked
+from pytest_zicato.marked.scored import Imported, settle
 from pytest_zicato.rehearsal import rehearse
+from pytest_zicato.selection import select_entries
 from pytest_zicato.site import Site
 from zicato.contract.board import Board
 from zicato.contract.scoring import Scoring
@@ -22,6 +26,8 @@ from zicato.text import one_line
 
 RECORD = "zicato_record"
 """The attribute of a teardown report that holds the record, as JSON."""
+ORDER = "zicato_order"
+"""The attribute of every report that names its order."""
 OUTCOME = "zicato_outcome"
 """The attribute of a call report that says how to show it."""
 
@@ -33,6 +39,8 @@ class _Unit:
     """The run, if it was made before its item."""
     record: RunRecord | None = None
     obstacle: str = ""
+    errors: list[BaseException] = field(default_factory=list)
+    """What a marked test, and its subtests, have raised."""
 
 
 _UNIT = pytest.StashKey[_Unit]()
@@ -54,25 +62,54 @@ class Units:
         in_flight: int,
     ) -> None:
         self.host, self._site, self._warn = host, Site(config, host, board, scoring), warn
-        self._templates: dict[str, EntryItem] = {}
+        self._board, self._imported = board, Imported(host.project.root)
+        self._has_tests = len(board.lines) < len(board.entries)
+        self._runner: Any = config.pluginmanager.getplugin("runner")
+        self._templates: dict[str, pytest.Function] = {}
         self._in_flight, self._environments = in_flight, dict[str, dict[str, str]]()
         self._threads = ThreadPoolExecutor(in_flight, "zicato-run")
         self._ready: deque[_Unit] = deque()
         config.add_cleanup(self._close)
-        config.args = board_arguments(config, host.project.board)
+        select_entries(config, host.project, board)
+        config.option.runxfail = True  # a known failure is just what a challenger may mend
         config.pluginmanager.register(Collector(config, host.project.board, board, self._run))
         config.pluginmanager.register(self)
 
+    @pytest.hookimpl(wrapper=True)
+    def pytest_collection_modifyitems(
+        self, config: pytest.Config, items: list[pytest.Item]
+    ) -> Generator[None]:
+        yield
+        if others := [item for item in items if not self._entry_of(item)]:
+            items[:] = filter(self._entry_of, items)
+            config.hook.pytest_deselected(items=others)
+
+    def entries(self, session: pytest.Session) -> list[str]:
+        return list(map(self._entry_of, session.items))
+
+    def _entry_of(self, item: pytest.Item) -> str:
+        if isinstance(item, EntryItem):
+            return item.name
+        name = entry_id(item, self.host.project.root) if is_marked(item) else ""
+        return name if name in self._board.by_id else ""
+
     @pytest.hookimpl(tryfirst=True)  # before xdist tells the controller, who then sends orders
     def pytest_collection_finish(self, session: pytest.Session) -> None:
-        self._templates = {item.name: item for item in session.items if isinstance(item, EntryItem)}
-        only_looks = session.config.option.collectonly or session.config.getoption(
-            "setuponly", False
-        )
-        if self._in_flight > 1 and not only_looks:
-            self._environments = rehearse(
-                list(self._templates.values()), lambda: self._site.watch(self._warn), self._warn
-            )
+        config, items = session.config, session.items
+        self._templates = {self._entry_of(i): i for i in items if isinstance(i, pytest.Function)}
+        if (
+            self._in_flight == 1
+            or config.option.collectonly
+            or config.getoption("setuponly", False)
+        ):
+            return
+        entries = [item for item in items if isinstance(item, EntryItem)]
+        watch = partial(self._site.watch, self._warn)
+        if len(entries) == len(items):
+            self._environments = rehearse(entries, watch, self._warn)
+        else:  # a marked test in between would take down all but the session's fixtures
+            self._warn("each worker runs marked tests one at a time. Add workers with -n.")
+            self._environments = rehearse(entries, watch, self._warn, ["session"])
 
     def launch(self, order: Order, ready: Callable[[], None]) -> None:
         """From any thread. `ready` is called, on any thread, once `next_item` has one more."""
@@ -81,10 +118,10 @@ class Units:
             self._ready.append(_Unit(order, run))
             ready()
 
-        if (environment := self._environments.get(order.entry)) is None:
+        template, environment = self._templates[order.entry], self._environments.get(order.entry)
+        if environment is None or not isinstance(template, EntryItem):
             enlist(None)
             return
-        template = self._templates[order.entry]
         test = f"{template.nodeid.rpartition('::')[0]}::{order.name} (call)"
         environment = environment | {"PYTEST_CURRENT_TEST": test}
         run = self._threads.submit(self._site.run_ahead, template, order, environment)
@@ -94,25 +131,39 @@ class Units:
     def has_item(self) -> bool:
         return bool(self._ready)
 
-    def next_item(self) -> EntryItem:
+    def next_item(self) -> pytest.Function:
         order = (unit := self._ready.popleft()).order
-        item = self._templates[order.entry].copy(order.name, self._run)
+        template, entry = self._templates[order.entry], self._board.by_id[order.entry]
+        if isinstance(template, EntryItem):
+            item: pytest.Function = template.copy(order.name, self._run)
+        else:
+            item = copy_test(template, order.name.removeprefix(order.entry))
+            prepare = partial(self._site.prepare, entry, order, self._warn, None)
+            item.stash[HARNESS] = HarnessFixture(item, prepare)
         item.stash[_UNIT] = unit
         item.user_properties += [("generation", order.generation), ("replicate", order.replicate)]
         return item
 
     @property
-    def placeholder(self) -> EntryItem:
-        """As the next item, this keeps wider-scoped fixtures alive between units."""
+    def placeholder(self) -> pytest.Function:
+        """Stands for the next item, which is not yet known."""
         return next(iter(self._templates.values()))
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> bool:
-        if _UNIT in item.stash:
+        if unit := item.stash.get(_UNIT, None):
+            # Its template, as the next item, keeps wider-scoped fixtures alive between units.
+            sibling = nextitem and self._templates[unit.order.entry]
             # pytest's own protocol, since a plugin's rerun would replace a measurement.
-            runner: Any = item.config.pluginmanager.getplugin("runner")
-            runner.pytest_runtest_protocol(item=item, nextitem=nextitem)
+            self._runner.pytest_runtest_protocol(item=item, nextitem=sibling)
         return True
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_setup(self, item: pytest.Item) -> None:
+        if self._has_tests and _UNIT in item.stash:
+            # Only now is it known which of the last unit's module and class must go.
+            self._runner.pytest_runtest_teardown(item=item, nextitem=item)
+            self._site.remember()
 
     def _close(self) -> None:
         self.host.cancellation.cancel()
@@ -125,7 +176,6 @@ class Units:
             if unit.ahead
             else self._site.run(item, unit.order, self._warn)
         )
-        item.user_properties += [("status", record.status), ("score", record.score)]
         if not record.scored:
             pytest.skip(f"{record.status}: {one_line(record.error)}")
 
@@ -135,18 +185,23 @@ class Units:
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
         unit = item.stash[_UNIT]
+        setattr(report, ORDER, unit.order.name)
+        if HARNESS in item.stash and call.when != "teardown":
+            unit.record = settle(item.stash[HARNESS], call, report, unit.errors, self._imported)
         record = unit.record
+        if record and call.when != "teardown":
+            item.user_properties += [("status", record.status), ("score", record.score)]
         if report.failed or (report.skipped and record is None):
             cause = one_line(call.excinfo.exconly()) if call.excinfo else report.outcome
             what = "it was skipped" if report.skipped else f"its {call.when} failed"
             unit.obstacle = unit.obstacle or f"{what} ({cause})."
-        if call.when == "call" and record and not report.failed:
+        if call.when != "teardown" and record and not report.failed:
             missed = record.status == "completed" and record.passed is False
             setattr(report, OUTCOME, "missed" if missed else record.status)
         if call.when == "call" and record and unit.ahead:
             report.duration = record.runtime_ms / 1000
         if call.when == "teardown":
-            record = record or RunRecord.of(unit.order, "missing", "it was not run.")
+            record = record or RunRecord.of(unit.order, "missing", "it never called the harness.")
             if unit.obstacle:
                 record.status, record.error = "missing", unit.obstacle
             setattr(report, RECORD, record.model_dump_json())

@@ -23,8 +23,8 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from pytest_zicato.site import worker_host
-from pytest_zicato.units import Units
-from zicato.contract.board import parse_board
+from pytest_zicato.units import ORDER, Units
+from zicato.contract.board import MarkedTest, parse_board
 from zicato.contract.scoring import parse_scoring
 from zicato.contract.settings import Project, Settings
 from zicato.mutation.snapshot import Snapshot
@@ -52,8 +52,8 @@ class _Seat:
     joined: bool = False
     primed: bool = False
     orders: dict[str, tuple[Order, Snapshot]] = field(default_factory=dict)
-    begun: Order | None = None
-    """The one whose item has been set up."""
+    begun: str | None = None
+    """The node id of the item that has been set up."""
     reported: int = 0
     snapshots: set[str] = field(default_factory=set)
 
@@ -65,7 +65,8 @@ class XdistCrew:
         self._controller = controller
         self._seats: dict[Node, _Seat] = {}
         self._waiting: deque[tuple[Order, Snapshot]] = deque()
-        self._collections: list[Sequence[str]] = []
+        self._collections = 0
+        self._entries: list[Sequence[str]] = []
         self._heard: deque[tuple[Node, str | None]] = deque()
         self._begun = False
 
@@ -104,6 +105,7 @@ class XdistCrew:
             "settings": job.project.settings.model_dump(),
             "board": job.contract.texts.board,
             "scoring": job.contract.texts.scoring,
+            "tests": [test.model_dump_json() for test in job.project.tests],
             "seed": job.seed,
             "in_flight": self._in_flight,
         }
@@ -114,9 +116,9 @@ class XdistCrew:
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if seat := self._seats.get(getattr(report, "node", None)):
-            name = report.nodeid.rpartition("::")[2]
-            seat.begun = seat.orders[name][0] if name in seat.orders else None
-            if report.when == "teardown" and seat.begun:
+            name = vars(report).pop(ORDER, "")
+            seat.begun = report.nodeid if name in seat.orders else seat.begun
+            if report.when == "teardown" and name in seat.orders:
                 del seat.orders[name]
                 seat.begun, seat.reported = None, seat.reported + 1
 
@@ -132,7 +134,7 @@ class XdistCrew:
 
     @property
     def collection_is_completed(self) -> bool:
-        return len(self._collections) >= self._workers
+        return self._collections >= self._workers
 
     @property
     def tests_finished(self) -> bool:
@@ -146,7 +148,7 @@ class XdistCrew:
         self._seats[node].joined = True
 
     def add_node_collection(self, node: Node, collection: Sequence[str], *_: object) -> None:
-        self._collections.append(collection)
+        self._collections += 1
         if collection:
             node.send_runtest_some([FIRST_TICKET])
             self._seats[node].primed = True
@@ -154,11 +156,7 @@ class XdistCrew:
     def schedule(self) -> None:
         if not self._begun:
             self._begun = True
-            entries = [
-                name.rpartition("::")[2].partition("@")[0]
-                for name in min(self._collections, key=len)
-            ]
-            self._controller.begin(self, self._workers, entries)
+            self._controller.begin(self, self._workers, min(self._entries, key=len))
         self._controller.serve()
         while self._heard:
             node, warning = self._heard.popleft()
@@ -191,9 +189,12 @@ class XdistCrew:
         if seat.orders:
             self.wake()
 
-    def _hear(self, node: Node, warning: str | None) -> None:
-        """On execnet's thread. None asks for a grant."""
-        self._heard.append((node, warning))
+    def _hear(self, node: Node, message: list[str] | str | None) -> None:
+        """On execnet's thread: the entries collected, a warning, or None to ask for a grant."""
+        if isinstance(message, list):
+            self._entries.append(message)
+            return
+        self._heard.append((node, message))
         if self._begun:
             self.wake()
 
@@ -228,8 +229,9 @@ def serve_controller(config: pytest.Config) -> None:
     given = config.workerinput["zicato"]  # type: ignore[attr-defined]
     project = Project(Path(given["root"]), Settings.model_validate(given["settings"]))
     host = worker_host(config, project, given["seed"])
+    tests = list(map(MarkedTest.model_validate_json, given["tests"]))
     board, (scoring, _) = (
-        parse_board(given["board"], "board"),
+        parse_board(given["board"], "board").with_tests(tests),
         parse_scoring(given["scoring"], "scoring"),
     )
     channel, in_flight = given["channel"], given["in_flight"]
@@ -264,6 +266,12 @@ class _Worker:
         if self._asks:
             with contextlib.suppress(OSError):  # closed by the controller
                 self._channel.send(None)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_collection_finish(self, session: pytest.Session) -> Generator[None]:
+        """Before xdist's own message, which then finds ours there."""
+        self._channel.send(self._units.entries(session))
+        return (yield)
 
     def resolve(self, ticket: int) -> pytest.Item:
         if ticket in self._granted:

@@ -206,8 +206,8 @@ class Lab:
             preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         )
 
-    def cli(self, *args, status=0):
-        if STARTS_PYTEST.intersection(args[:2]):
+    def cli(self, *args, status=0, apart=False):
+        if apart or STARTS_PYTEST.intersection(args[:2]):
             command = [*self.command, *args]
             done = subprocess.run(command, capture_output=True, text=True, stdin=subprocess.DEVNULL)
         else:
@@ -220,8 +220,8 @@ class Lab:
         assert "Traceback" not in done.stderr
         return done
 
-    def cli_json(self, *args):
-        return json.loads(self.cli(*args, "--json").stdout)
+    def cli_json(self, *args, **options):
+        return json.loads(self.cli(*args, "--json", **options).stdout)
 
     @contextlib.contextmanager
     def serving(self, name, *args):

@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from zicato.builder.draft import Draft, Json
-from zicato.contract.settings import Project, load_project
+from zicato.contract.settings import Project
 from zicato.errors import ConfigError
 from zicato.evolve.calibration import PROBE_SWEEPS
 from zicato.evolve.checkup import check_pools, require_points
@@ -45,7 +45,7 @@ def assess(
     """`floor` is the draft's own. Without one, that of the current epoch stands in."""
     _forget_imports(project)
     try:
-        project = load_project(project.root, {**project.flags, "proposer": draft.proposer})
+        project = project.reloaded(proposer=draft.proposer)
         plan = Plan(project, EvolveOptions(draft=draft.texts), structures)
         live, warnings = plan.checked.live, check_pools(plan.checked, plan.checked.live.tree)[1]
     except ConfigError as error:

@@ -16,7 +16,7 @@ from zicato.contract.scoring import Scoring, scoring_data
 from zicato.contract.settings import Project, load_project
 from zicato.contract.validation import Location, explain
 from zicato.errors import ConfigError, suggest
-from zicato.text import parse_json, read_text
+from zicato.text import parse_json
 
 Json = dict[str, Any]
 
@@ -47,11 +47,7 @@ class Draft:
     @classmethod
     def live(cls, project: Project) -> Draft:
         """From the files as they are now. One that is absent is empty."""
-        settings = load_project(project.root).settings
-
-        def read(name: str) -> str:
-            return read_text(project.root / name, name) if (project.root / name).exists() else ""
-
+        settings, read = load_project(project.root).settings, project.read_optional
         return cls(
             read(settings.board), read(settings.brief), read(settings.scoring), settings.proposer
         )

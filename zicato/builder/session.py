@@ -16,7 +16,7 @@ from zicato.builder.assessment import PREFLIGHT_SWEEPS, Assessment, assess
 from zicato.builder.draft import Draft, Json, Rejected
 from zicato.builder.preflight import preflight
 from zicato.builder.shelf import Shelf, Slot, hashes
-from zicato.contract.settings import PYPROJECT, Project, load_project
+from zicato.contract.settings import PYPROJECT, Project
 from zicato.errors import ConfigError, suggest
 from zicato.evolve.plan import Structures
 from zicato.redaction import Redactor
@@ -40,7 +40,7 @@ class Session:
     @contextlib.contextmanager
     def _opened(self) -> Iterator[Shelf]:
         with self._lock:
-            self.project = load_project(self.project.root, self.project.flags)
+            self.project = self.project.reloaded()
             self._live = Draft.live(self.project)
             with self._shelf.opened(self._live):
                 yield self._shelf

@@ -7,12 +7,20 @@ from typing import Any
 
 import click
 
-from zicato.cli.common import Output, json_option, open_project, workspace_option
-from zicato.contract.board import Board, parse_board
+from zicato.cli.common import (
+    Output,
+    hand_over,
+    inside_pytest,
+    json_option,
+    open_project,
+    workspace_option,
+)
+from zicato.contract.board import Board, Entry, parse_board
 from zicato.contract.settings import Project
 from zicato.errors import ConfigError, suggest
+from zicato.mutation.snapshot import files_with_marker
 from zicato.report import text
-from zicato.text import count, json_problem, one_line, parse_json, read_text
+from zicato.text import count, json_problem, one_line, parse_json
 from zicato.workspace.files import rewrite_text
 
 
@@ -22,8 +30,7 @@ def board() -> None:
 
 
 def read_board(project: Project) -> tuple[list[str], Board]:
-    name = project.settings.board
-    source = read_text(project.board, name) if project.board.exists() else ""
+    source = project.read_optional(name := project.settings.board)
     return source.removesuffix("\n").split("\n") if source else [], parse_board(source, name)
 
 
@@ -39,20 +46,32 @@ def write_board(project: Project, lines: list[str]) -> Board:
 @workspace_option
 @json_option
 def list_entries(workspace: str | None, output: Output) -> None:
-    """The entries. With --json, as they are written in the file."""
-    lines, parsed = read_board(open_project(workspace))
+    """The entries, marked tests too. With --json, as they are written."""
+    if files_with_marker(project := open_project(workspace)):
+        hand_over("board list", workspace, output)
+    _list(project, None, output)
+
+
+@inside_pytest("board list")
+def _list(project: Project, structures: object, output: Output) -> None:
+    lines, parsed = read_board(project)
     rows = [
         (
             entry.id,
             entry.kind,
             ",".join(entry.tags),
             ",".join(expectation.kind for expectation in entry.expectations),
-            one_line(entry.user_persona.goal if entry.user_persona else entry.script[0], 60),
+            one_line(entry.said[0], 60),
         )
-        for entry in parsed.entries
+        for entry in parsed.with_tests(project.tests).entries
     ]
     table = text.table(["id", "kind", "tags", "expects", "input"], rows, output.width)
     data = [json.loads(lines[number - 1]) for number in parsed.lines.values()]
+    data += [
+        {"id": test.id, "kind": test.kind}
+        | test.model_dump(include=set(Entry.model_fields), exclude_defaults=True)
+        for test in project.tests
+    ]
     output.show(
         data, table or [text.Line("The board is empty. Add to it with `zicato board add`.")]
     )

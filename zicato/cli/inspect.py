@@ -25,7 +25,7 @@ from zicato.report import text
 from zicato.report.runs import side_by_side
 from zicato.report.text import Line
 from zicato.report.view import NO_EPOCH, EpochView
-from zicato.text import count, one_line, read_text
+from zicato.text import count, one_line
 
 if TYPE_CHECKING:
     from zicato.evolve.plan import Structures
@@ -71,7 +71,7 @@ def show(entry: str, generation: str | None, workspace: str | None, output: Outp
     """An entry's stored runs: a tally by generation, and a passing run beside a failing one."""
     store = open_workspace(workspace)
     epoch, only = store.generation(generation)
-    view, name = EpochView(store, epoch), entry.rpartition("::")[2]
+    view, name = EpochView(store, epoch), entry.rpartition(".jsonl::")[2]
     records = view.runs(name, [only] if generation else [])
     lines = side_by_side(epoch.board.by_id[name], records, output.width)
     output.show(view.runs_json(name, records), lines)
@@ -84,8 +84,7 @@ def mutations(workspace: str | None, output: Output) -> None:
     """The working tree's mutation points."""
     project = open_project(workspace)
     settings = project.settings
-    brief = project.root / settings.brief
-    forbidden = forbidden_ids(read_text(brief, settings.brief)) if brief.exists() else {}
+    forbidden = forbidden_ids(project.read_optional(settings.brief))
     points = Surface(settings.mutable_files).points(take_snapshot(project)).values()
     data = [
         {

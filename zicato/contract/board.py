@@ -5,7 +5,8 @@ from __future__ import annotations
 import json
 import re
 import unicodedata
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, Self
 
@@ -138,6 +139,46 @@ class Entry(Strict):
         ]
 
 
+class MarkedTest(Entry):
+    """A test with `@pytest.mark.zicato`. Its id is its node id, from the project's folder."""
+
+    kind: Literal["marked_test"] = "marked_test"  # type: ignore[assignment]
+    fingerprint: str = ""
+    """Of its code, its fixtures' code and its parameters."""
+    line: int = 0
+    files: list[str] = Field(default_factory=list)
+    """Those that define it and its fixtures."""
+    data_files: list[str] = Field(default_factory=list)
+    """Those that were read to collect it."""
+    likely_inputs: list[str] = Field(default_factory=list)
+    likely_answers: list[str] = Field(default_factory=list)
+
+    @field_validator("id")
+    @classmethod
+    def _check_id(cls, name: str) -> str:
+        return name
+
+    @model_validator(mode="after")
+    def _check_kind(self) -> Self:
+        return self
+
+    @property
+    def has_verdict(self) -> bool:
+        return True
+
+    @property
+    def said(self) -> list[str]:
+        return self.likely_inputs or [self.id]
+
+    @property
+    def answers(self) -> list[str]:
+        return self.likely_answers
+
+    @property
+    def path(self) -> str:
+        return self.id.partition("::")[0]
+
+
 class BoardMeta(Strict):
     board_meta: Literal[True] = True
     disable_drift: list[str] = Field(default_factory=list)
@@ -149,10 +190,19 @@ class Board:
     entries: list[Entry]
     meta: BoardMeta = field(default_factory=BoardMeta)
     lines: dict[str, int] = field(default_factory=dict)
+    """Of the entries that are in the file."""
+
+    def with_tests(self, tests: Sequence[MarkedTest]) -> Board:
+        return replace(self, entries=[*self.entries, *tests])
 
     @cached_property
     def by_id(self) -> dict[str, Entry]:
         return {entry.id: entry for entry in self.entries}
+
+
+def is_node_id(entry: str) -> bool:
+    """No id in a board file has a colon."""
+    return "::" in entry
 
 
 def parse_board(text: str, name: str) -> Board:

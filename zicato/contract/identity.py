@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from zicato.contract.board import Entry
+from zicato.contract.board import Entry, MarkedTest
 from zicato.contract.loading import Contract
 from zicato.contract.proposer import ProposerSpec
 from zicato.contract.scoring import Scoring
@@ -55,6 +55,8 @@ def _proposer(spec: ProposerSpec) -> list[Any]:
 
 def canonical_entry(entry: Entry) -> Any:
     data = _changes(_plain(entry.model_dump()), _plain(Entry(id="_", input="").model_dump()))
+    if isinstance(entry, MarkedTest):  # its fingerprint stands for all that was found out about it
+        data = {key: data[key] for key in data.keys() & {*Entry.model_fields, "fingerprint"}}
     data |= {"id": entry.id, "input": entry.input, "context": entry.context}
     data["tags"] = sorted(set(entry.tags))
     for unordered in ("expectations", "judges"):

@@ -14,9 +14,11 @@ from zicato.contract.scoring import Scoring, parse_scoring
 from zicato.contract.settings import Project
 from zicato.contract.validation import line_of
 from zicato.errors import ConfigError, describe, suggest
-from zicato.text import one_line, read_text
+from zicato.text import one_line
 
 T = TypeVar("T")
+
+_FIRST_ENTRY = "Add an entry with `zicato board add`, or mark a test with @pytest.mark.zicato."
 
 
 @dataclass(frozen=True)
@@ -34,22 +36,15 @@ class Contract:
     board: Board
     scoring: Scoring
     sources: dict[str, list[Path]]
-    """The files that define each predicate, judge and scoring plugin."""
+    """The files that define each predicate, judge, scoring plugin and marked test."""
     warnings: list[str]
 
 
 def read_texts(project: Project) -> Texts:
     settings = project.settings
-    if not project.board.is_file():
-        raise ConfigError(
-            f"{settings.board}: no such file. Write a board, or run `zicato init` for a start."
-        )
-
-    def optional(name: str) -> str:
-        return read_text(project.root / name, name) if (project.root / name).exists() else ""
-
-    board = read_text(project.board, settings.board)
-    return Texts(board, optional(settings.brief), optional(settings.scoring))
+    if not project.board.is_file() and not project.tests:
+        raise ConfigError(f"{settings.board}: no such file. {_FIRST_ENTRY}")
+    return Texts(*map(project.read_optional, (settings.board, settings.brief, settings.scoring)))
 
 
 def load_contract(project: Project, texts: Texts, structures: Collection[str] | None) -> Contract:
@@ -65,8 +60,9 @@ def load_contract(project: Project, texts: Texts, structures: Collection[str] | 
             return otherwise
 
     board = attempt(lambda: parse_board(texts.board, settings.board), Board([]))
+    board = board.with_tests(project.tests)
     if not board.entries and not problems:
-        problems.append(f"{settings.board}: has no entry. Add one with `zicato board add`.")
+        problems.append(f"{settings.board}: has no entry. {_FIRST_ENTRY}")
     scoring, warnings = attempt(
         lambda: parse_scoring(texts.scoring, settings.scoring), (Scoring(), list[str]())
     )
@@ -81,7 +77,8 @@ def load_contract(project: Project, texts: Texts, structures: Collection[str] | 
     for key in ("drift_reducer", "scalar_fn"):
         if spec := getattr(scoring, key):
             places[spec] = f"{in_scoring(key)}: {key}"
-    sources = {}
+    test_files = sorted({name for test in project.tests for name in test.files})
+    sources = {name: [project.root / name] for name in test_files}
     for spec, where in places.items():
         try:
             sources[spec] = source_files(project, spec, where)

@@ -5,13 +5,14 @@ from __future__ import annotations
 import posixpath
 import re
 import tomllib
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field, ValidationError
 
+from zicato.contract.board import MarkedTest
 from zicato.contract.validation import NonNegative, Positive, Spec, Strict, Text, explain, line_of
 from zicato.errors import ConfigError
 from zicato.importing import is_spec
@@ -72,6 +73,8 @@ class Project:
     settings: Settings
     flags: Mapping[str, Any] = field(default_factory=dict)
     """The keys that the command line gave."""
+    tests: Sequence[MarkedTest] = ()
+    """Only pytest can find them, so the plugin fills them in."""
 
     @property
     def board(self) -> Path:
@@ -80,6 +83,14 @@ class Project:
     @property
     def workspace(self) -> Path:
         return self.root / self.settings.workspace
+
+    def reloaded(self, **flags: Any) -> Project:
+        """With the settings as the file has them now."""
+        return replace(load_project(self.root, {**self.flags, **flags}), tests=self.tests)
+
+    def read_optional(self, name: str) -> str:
+        """A file that is absent is empty."""
+        return read_text(self.root / name, name) if (self.root / name).exists() else ""
 
     def where(self, key: str) -> str:
         """File and line of a key, for an error message."""

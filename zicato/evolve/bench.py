@@ -79,6 +79,8 @@ class Bench:
         self._launcher.check()
         units = list(dict.fromkeys(units))
         todo = [unit for unit in units if not self._recall(unit)]
+        # Marked tests go by module and class, whose fixtures are then set up once for all.
+        todo.sort(key=lambda unit: unit.entry.partition("[")[0].rpartition("::")[0])
         spent = sum(self._losses[u].channels.get("runtime:", 0) for u in units if u in self._losses)
         # A champion that cannot run at all is a broken set-up, and nothing of it may be cached.
         failures: list[RunRecord] = []

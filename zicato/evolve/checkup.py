@@ -72,7 +72,7 @@ def check_project(project: Project, texts: Texts, structures: Collection[str]) -
     ]
     warnings += [
         f"{point.where}: left alone, since the file also holds a predicate, "
-        "judge or scoring plugin."
+        "judge, scoring plugin or marked test."
         for point in points.values()
         if point.path in surface.grader_files
     ]
@@ -106,7 +106,7 @@ def check_pools(checked: Checked, snapshot: Snapshot) -> tuple[dict[str, Pool], 
     """The few-shot pools by point, and warnings about them."""
     live, points = checked.live, checked.surface.open_points(snapshot)
 
-    inputs = {fold(text) or text for e in live.contract.board.entries for text in e.script}
+    inputs = {fold(text) or text for e in live.contract.board.entries for text in e.said}
     pools, warnings = {}, []
     for point in points.values():
         if "examples" in point.attributes:
@@ -133,6 +133,13 @@ def _keys_in_files(project: Project, texts: Texts, tree: Snapshot) -> Iterator[s
         settings.brief: texts.brief,
         settings.scoring: texts.scoring,
     }
+    redactor = Redactor(os.environ, project.root)
+    for test in project.tests:
+        if redactor.holds_secret(test.model_dump_json()):
+            yield (
+                f"{test.path}:{test.line}: a parameter holds a key, and no key may reach the "
+                "workspace. Read it from the environment."
+            )
     for value, variable in secrets(os.environ, project.root).items():
         for path, data in {**{p: t.encode() for p, t in copied.items()}, **tree.files}.items():
             if len(value) >= SHORTEST_REAL_KEY and (at := data.find(os.fsencode(value))) >= 0:

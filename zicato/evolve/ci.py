@@ -174,7 +174,8 @@ class Gate(Job):
         }
         # What a grader imports or reads counts too, unless it is the harness under test.
         helpers = imported - self.host.working_source
-        if changed := sorted((named | helpers).intersection(self._revision.changed)):
+        tests = {test.path for test in self.project.tests}  # already named
+        if changed := sorted(((named | helpers) - tests).intersection(self._revision.changed)):
             self.summary.contract_changes.append(f"Graders changed: {', '.join(changed)}")
 
 

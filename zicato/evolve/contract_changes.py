@@ -14,6 +14,7 @@ from zicato.contract.settings import PYPROJECT, Project, Settings, parse_setting
 from zicato.errors import ConfigError
 from zicato.mutation.git import Revision
 from zicato.mutation.markers import normal_line_ends
+from zicato.mutation.snapshot import MARKER, mutable_source
 from zicato.text import count, name_some
 
 _MOST_NAMED = 50
@@ -31,7 +32,10 @@ def settings_at(project: Project, revision: Revision) -> Settings:
 
 def contract_changes(project: Project, contract: Contract, revision: Revision) -> Iterator[str]:
     was = settings_at(project, revision)
-    if not (board := _text(project, revision, was.board)).strip():
+    board, tests = _text(project, revision, was.board), _test_files(project, revision)
+    if changed := sorted(tests.intersection(revision.changed)):
+        yield f"Marked tests changed: {name_some(changed, _MOST_NAMED)}"
+    if not board.strip() and not tests:
         yield "The base has no board, so every entry is new"
         return
     try:
@@ -48,9 +52,23 @@ def contract_changes(project: Project, contract: Contract, revision: Revision) -
         yield "Graders changed: auxiliary_call_llm"
 
 
+def _test_files(project: Project, revision: Revision) -> set[str]:
+    """On either side. The base's tests cannot be collected, so only files can be named."""
+    then = {
+        p for p, data in revision.snapshot.files.items() if p[-3:] == ".py" and MARKER.search(data)
+    }
+    # A test's module may import the harness, which reads its prompts.
+    data = {name for test in project.tests for name in test.data_files}
+    data -= set(mutable_source(project) if data else ())
+    return {*then, *data, *(test.path for test in project.tests)}
+
+
 def _board_changes(contract: Contract, text: str) -> Iterator[str]:
     board = parse_board(text, "")
-    before, after = ({e.id: canonical_entry(e) for e in b.entries} for b in (board, contract.board))
+    before, after = (
+        {name: canonical_entry(side.by_id[name]) for name in side.lines}
+        for side in (board, contract.board)
+    )
     removed = [name for name in before if name not in after]
     edited = [name for name in before if name in after and before[name] != after[name]]
     for verb, names in {"Removed": removed, "Edited": edited}.items():

@@ -149,7 +149,7 @@ def start_epoch(
         origin=origin.digest,
         holdout=holdout,
     )
-    epoch = workspace.create(config, contract.texts, baseline, origin)
+    epoch = workspace.create(config, contract.texts, live.project.tests, baseline, origin)
     workspace.index(epoch)
     workspace.switch(epoch)
     return epoch

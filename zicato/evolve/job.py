@@ -48,7 +48,8 @@ class Job(ABC):
         if set(entries) != self.contract.board.by_id.keys():
             raise ConfigError(
                 "evolve runs the whole board, since a selection would change the board under an "
-                "unchanged contract. Drop ::ID, -k, -m, --lf and --deselect, or edit the board."
+                "unchanged contract. Drop paths, ::ID, -k, -m, --lf and --deselect, "
+                "or edit the board."
             )
 
     @abstractmethod

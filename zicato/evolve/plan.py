@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from zicato.contract.board import MarkedTest
 from zicato.contract.loading import Texts, read_texts
 from zicato.contract.scoring import scoring_data
 from zicato.contract.settings import Project
@@ -22,6 +23,7 @@ from zicato.hashing import derive_seed
 from zicato.proposing.model import STEPS
 from zicato.proposing.request import ATTEMPTS
 from zicato.report.text import Line
+from zicato.text import name_some
 from zicato.tournament.allocator import Allocator, Draws
 from zicato.tournament.cost import Cost, rest_of_round_cost, round_cost
 from zicato.tournament.crowning import Slices
@@ -71,7 +73,8 @@ class Plan:
             frozen = pinned.config.model_dump(
                 include={"entrypoint", "mutable_trees", "mutable_files", "proposer"}
             )
-            project = replace(project, settings=project.settings.model_copy(update=frozen))
+            settings = project.settings.model_copy(update=frozen)
+            project = replace(project, settings=settings, tests=_still_there(pinned, project))
             texts = pinned.texts
         else:
             texts = self._with_tournament_flags(project, options.draft or read_texts(project))
@@ -196,3 +199,14 @@ class Plan:
         data = scoring_data(texts.scoring, project.settings.scoring)
         set_tournament(data, self.options.structure, self.options.params)
         return replace(texts, scoring=json.dumps(data, indent=2, ensure_ascii=False) + "\n")
+
+
+def _still_there(pinned: Epoch, project: Project) -> list[MarkedTest]:
+    """A test runs from the working tree, so an epoch cannot freeze its code."""
+    live = {test.id: test.fingerprint for test in project.tests}
+    if changed := [test.id for test in pinned.tests if live.get(test.id) != test.fingerprint]:
+        raise ConfigError(
+            f'epoch "{pinned.id}" has marked tests that were edited or removed since: '
+            f"{name_some(changed, 3)}. Restore them, or drop --zicato-epoch."
+        )
+    return pinned.tests

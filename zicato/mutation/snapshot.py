@@ -21,6 +21,7 @@ MAX_SOURCE_BYTES = 2**20
 """A larger file is data, unless it is Python or was named outright."""
 MAX_SNAPSHOT_BYTES = 64 * 2**20
 
+MARKER = re.compile(rb"""\bmark\.zicato\b|add_marker\(\s*["']zicato["']""")
 _SOURCE = re.compile(
     r".+\.(pyi?|md|markdown|txt|rst|prompt|ya?ml|toml|json|j2|jinja2?|tmpl|html|xml|sql|sh|[cm]?js|ts)",
     re.IGNORECASE,
@@ -88,6 +89,12 @@ def read_files(project: Project, paths: Collection[str]) -> dict[str, bytes]:
 
 def mutable_source(project: Project) -> list[str]:
     return source_paths(project, project.settings.mutable_trees, project.settings.mutable_files)
+
+
+def files_with_marker(project: Project) -> list[str]:
+    """The Python files that may hold marked tests. Without one, pytest need not look."""
+    code = (path for path in source_paths(project, ["."]) if path.endswith(".py"))
+    return [path for path in code if MARKER.search((project.root / path).read_bytes())]
 
 
 def source_paths(project: Project, trees: Sequence[str], patterns: Sequence[str] = ()) -> list[str]:

@@ -31,10 +31,9 @@ def _result(record: RunRecord, board: Board) -> EntryResult:
     entry = board.by_id[record.entry]
     comments = [record.error, *(item.detail for item in record.checks if not item.is_source)]
     comments += [f"{finding.judge}: {finding.detail}" for finding in record.findings]
-    said = [message["content"] for message in record.transcript if message["role"] == "user"]
     return EntryResult(
         entry_id=entry.id,
-        input="\n".join(entry.script or said),
+        input="\n".join(entry.script or record.user_messages),
         output=record.final_output,
         expected=entry.answers,
         passed=record.passed,

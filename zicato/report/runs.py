@@ -8,7 +8,7 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from itertools import groupby, zip_longest
 
-from zicato.contract.board import Entry
+from zicato.contract.board import Entry, MarkedTest
 from zicato.contract.expectations import Expectation
 from zicato.report.text import Line, printable, table
 from zicato.running.record import RunRecord
@@ -22,6 +22,8 @@ _CHARACTERS_SHOWN = 4_000
 def headline(entry: Entry, record: RunRecord) -> str:
     if record.status != "completed":
         return f"{record.status.replace('_', ' ')}: {last_line(record.error)}"
+    if isinstance(entry, MarkedTest):
+        return one_line(record.checks[0].detail.partition("\n")[0]) or "passed"
     for expectation, check in zip(entry.expectations, record.checks, strict=True):
         if check.score == 0:
             wanted, got = one_line(_wanted(expectation), 80), one_line(record.final_output, 80)
@@ -91,7 +93,9 @@ def _rows(entry: Entry, record: RunRecord) -> Iterator[tuple[str, str]]:
         yield "expected", text
         if graded and record.checks[index].detail:
             yield "grader", record.checks[index].detail
-    if record.status in ("completed", "ungraded"):
+    if isinstance(entry, MarkedTest):
+        yield from (("failed", check.detail) for check in record.checks if check.detail)
+    elif record.status in ("completed", "ungraded"):
         yield "actual", record.final_output
     for finding in record.findings:
         yield "judge", f"{finding.judge} ({finding.severity}): {finding.detail}"

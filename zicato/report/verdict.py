@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from zicato.contract.board import Entry
+from zicato.contract.board import Entry, is_node_id
 from zicato.report import markdown, text
 from zicato.report.markdown import escape
 from zicato.report.runs import headline
@@ -111,12 +111,13 @@ def gate_markdown(summary: GateSummary, board: str) -> str:
     parts.append("\n".join(f"- {escape(fact)}" for fact in facts))
     if examples := summary.examples[:EXAMPLES_SHOWN]:
         rows = [
-            (e.id, one_line(" / ".join(e.script), 100), headline(e, run)) for e, run in examples
+            (e.id, one_line(" / ".join(run.user_messages), 100), headline(e, run))
+            for e, run in examples
         ]
         parts.append(markdown.table(["broken entry", "input", "on the head"], rows))
         if more := len(summary.examples) - len(examples):
             parts.append(f"And {more} more.")
-        parts.append(
-            markdown.code_block(shlex.join(["pytest", f"{board}::{examples[0][0].id}"]), "sh")
-        )
+        first = examples[0][0].id
+        test = first if is_node_id(first) else f"{board}::{first}"
+        parts.append(markdown.code_block(shlex.join(["pytest", test]), "sh"))
     return "\n\n".join(parts) + "\n"

@@ -6,10 +6,9 @@ import contextlib
 import math
 import os
 import shutil
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any, Protocol
 
-from zicato.contract.board import Entry
 from zicato.running.dialogue import Dialogue, Failed, Overdue, raise_for
 from zicato.running.host import Host
 from zicato.running.record import Harness, Order, RunRecord
@@ -44,25 +43,21 @@ class Conversation(contextlib.ExitStack):
         self._dialogue: Dialogue | None = None
         self.imported: set[str] = set()
 
-    def hold(
-        self,
-        entry: Entry,
-        messages: Iterable[str],
-        environment: Mapping[str, str],
-        start: dict[str, Any],
-    ) -> None:
+    def begin(self, environment: Mapping[str, str], start: dict[str, Any]) -> None:
         """`start` is what the run's context is made from, less what the order says."""
-        record, budget = self._record, entry.wall_clock_budget_seconds
         try:
-            dialogue = self._dialogue = self._begin(environment, start)
+            self._dialogue = self._start_process(environment, start)
         except Failed as error:
-            record.status, record.error = "import_failed", str(error)
-            return
+            self._record.status, self._record.error = "import_failed", str(error)
+
+    def say(self, message: str, budget: float) -> None:
+        """`budget` is for all turns together."""
+        record, dialogue = self._record, self._dialogue
+        assert dialogue is not None, "a run that has failed is told no more"
+        record.transcript.append({"role": "user", "content": message})
         try:
-            for message in messages:
-                record.transcript.append({"role": "user", "content": message})
-                reply = dialogue.ask(message, budget - dialogue.seconds)["text"]
-                record.transcript.append({"role": "assistant", "content": reply})
+            reply = dialogue.ask(message, budget - dialogue.seconds)["text"]
+            record.transcript.append({"role": "assistant", "content": reply})
         except Overdue:
             record.status, record.error = "timeout", f"The run used up its budget of {budget:g} s."
         except Failed as error:
@@ -71,7 +66,10 @@ class Conversation(contextlib.ExitStack):
             record.events, record.printed = list(dialogue.events), str(dialogue.process.printed)
             record.runtime_ms = 1000 * dialogue.seconds
             record.waited |= dialogue.waited
-        if not (self._console and self._console.post_mortem) or record.status == "timeout":
+
+    def end(self) -> None:
+        """The process stays only for a post-mortem."""
+        if not (self._console and self._console.post_mortem) or self._record.status == "timeout":
             self.close()
 
     def offer_post_mortem(self) -> None:
@@ -85,7 +83,7 @@ class Conversation(contextlib.ExitStack):
         self._dialogue = None
         super().close()
 
-    def _begin(self, environment: Mapping[str, str], start: dict[str, Any]) -> Dialogue:
+    def _start_process(self, environment: Mapping[str, str], start: dict[str, Any]) -> Dialogue:
         """Import and set-up are not charged to the entry."""
         host, order, console = self._host, self._order, self._console
         harness = order.harness or Harness.of(host.project.settings)

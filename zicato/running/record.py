@@ -156,6 +156,10 @@ class RunRecord(Data):
         return self.status in ("completed", "crashed", "timeout", "import_failed")
 
     @property
+    def user_messages(self) -> list[str]:
+        return [message["content"] for message in self.transcript if message["role"] == "user"]
+
+    @property
     def final_output(self) -> str:
         last = self.transcript[-1] if self.transcript else {}
         return last["content"] if last.get("role") == "assistant" else ""

@@ -10,7 +10,7 @@ from typing import Any
 
 from pydantic import model_validator
 
-from zicato.contract.board import Board, parse_board
+from zicato.contract.board import Board, MarkedTest, parse_board
 from zicato.contract.loading import Texts
 from zicato.contract.scoring import Scoring, parse_scoring
 from zicato.errors import ConfigError
@@ -22,6 +22,7 @@ from zicato.workspace.records import (
     EpochConfig,
     Experiment,
     Invocation,
+    MarkedTests,
     Replicates,
     Round,
     Scores,
@@ -30,6 +31,7 @@ from zicato.workspace.records import (
 from zicato.workspace.runs import Runs
 
 FROZEN_FILES = {"board": "board.jsonl", "brief": "brief.md", "scoring": "scoring.json"}
+FROZEN_TESTS = "tests.json"
 
 
 class _FlatScores(Scores):
@@ -66,7 +68,13 @@ class Epoch:
 
     @cached_property
     def board(self) -> Board:
-        return parse_board(self.texts.board, str(self.folder / "board.jsonl"))
+        written = parse_board(self.texts.board, str(self.folder / "board.jsonl"))
+        return written.with_tests(self.tests)
+
+    @cached_property
+    def tests(self) -> list[MarkedTest]:
+        path = self.folder / FROZEN_TESTS
+        return files.read_record(path, MarkedTests).tests if path.exists() else []
 
     @cached_property
     def scoring(self) -> Scoring:

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from zicato.contract.board import MarkedTest
 from zicato.mutation.proposal import Hypothesis, Patch, Proposal
 from zicato.proposing.request import Said
 from zicato.running.record import Data
@@ -63,6 +64,12 @@ class EpochConfig(Data):
     noise_floor: NoiseFloor | None = None
     vetoed: list[str] = Field(default_factory=list)
     """The digests of the candidates that the screen turned away."""
+
+
+class MarkedTests(Data):
+    """`tests.json`: the entries of an epoch that are not in its board file."""
+
+    tests: list[MarkedTest]
 
 
 class Movement(Data):

@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from zicato.contract.board import is_node_id
+from zicato.hashing import digest
 from zicato.running.record import RunRecord
 from zicato.tournament.arena import Unit
 from zicato.workspace.files import read_record, stamped, write_text
@@ -47,11 +49,20 @@ class Runs:
         def order(path: Path) -> tuple[str, int]:
             return path.parent.name, int("0" + re.sub(r"\D", "", path.name))
 
-        paths = (self._generations / generation).glob(f"runs/{entry}/{kind}*.json")
+        paths = (self._generations / generation).glob(f"runs/{_folder(entry)}/{kind}*.json")
         return (read_record(path, RunRecord) for path in sorted(paths, key=order))
 
     def _path(self, unit: Unit, kind: str, suffix: str = ".json") -> Path:
         name = f"{kind}.r{unit.replicate}{suffix}" if unit.replicate else kind + suffix
+        folder = _folder(unit.entry)
         if unit.generation.startswith(SCREENED):
-            return self._generations.with_name("screen").joinpath(*unit[:2], name)
-        return self._generations.joinpath(unit.generation, "runs", unit.entry, name)
+            return self._generations.with_name("screen").joinpath(unit.generation, folder, name)
+        return self._generations.joinpath(unit.generation, "runs", folder, name)
+
+
+def _folder(entry: str) -> str:
+    """A node id may hold anything. No id in a board file has the "+" that ends its slug."""
+    if not is_node_id(entry):
+        return entry
+    slug = "-".join(re.findall(r"\w+", entry.partition("::")[2], re.ASCII))[:80]
+    return f"{slug}+{digest(entry)[:12]}"

@@ -8,13 +8,14 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from zicato.contract.board import MarkedTest
 from zicato.contract.loading import Texts
 from zicato.errors import ConfigError, suggest
 from zicato.mutation.snapshot import Snapshot
 from zicato.tournament.allocator import Draws
 from zicato.tournament.verdict import Decision
 from zicato.workspace import files
-from zicato.workspace.epoch import FROZEN_FILES, Epoch
+from zicato.workspace.epoch import FROZEN_FILES, FROZEN_TESTS, Epoch
 from zicato.workspace.records import (
     BASELINE,
     EpochConfig,
@@ -22,6 +23,7 @@ from zicato.workspace.records import (
     Kin,
     Line,
     Lineage,
+    MarkedTests,
     Replicates,
 )
 
@@ -109,13 +111,20 @@ class Workspace:
         files.write_text(self.folder / "current_epoch", f"{epoch.id}\n")
 
     def create(
-        self, config: EpochConfig, texts: Texts, baseline: Snapshot, origin: Snapshot
+        self,
+        config: EpochConfig,
+        texts: Texts,
+        tests: Sequence[MarkedTest],
+        baseline: Snapshot,
+        origin: Snapshot,
     ) -> Epoch:
         folder = self.folder / "epochs" / config.id
         with files.new_folder(folder) as draft:
             for key, name in FROZEN_FILES.items():
                 empty = "{}\n" if key == "scoring" else ""
                 files.write_text(draft / name, getattr(texts, key) or empty)
+            if tests:
+                files.write_record(draft / FROZEN_TESTS, MarkedTests(tests=list(tests)))
             files.write_text(draft / "journal.md", f"# Journal of epoch {config.id}\n")
             if origin.digest != baseline.digest:
                 origin.write(draft / "origin")

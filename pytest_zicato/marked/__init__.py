@@ -1,0 +1,1 @@
+"""A repo's own tests as entries: `@pytest.mark.zicato` and the `harness` fixture."""

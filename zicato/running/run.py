@@ -1,0 +1,173 @@
+"""One run: the conversation, the grading and the loss."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from zicato.contract.board import DEFAULT_EMULATED_TURNS, BoardMeta, Entry
+from zicato.contract.scoring import Scoring
+from zicato.errors import InfrastructureError, describe
+from zicato.redaction import Redactor
+from zicato.running.conversation import Console, Conversation
+from zicato.running.grading import Grading
+from zicato.running.host import Host
+from zicato.running.isolation.client import Cancelled, Server, ServerLost
+from zicato.running.record import Order, RunRecord
+from zicato.running.result import RunResult
+from zicato.scoring.loss import drift_context, run_loss
+from zicato.text import shorten
+
+MAX_STORED_CHARACTERS = 100_000
+MAX_STORED_EVENTS = 2_000
+MAX_STORED_EVENT_CHARACTERS = 10_000
+
+
+class Setting(NamedTuple):
+    host: Host
+    meta: BoardMeta
+    scoring: Scoring
+    environment: dict[str, str]
+    late_environment: dict[str, str]
+    """Set after the import."""
+    grader: Callable[[], Server]
+    redact: Redactor
+
+
+class Run(contextlib.ExitStack):
+    """Whatever goes wrong is said by the status of `record`. Closing ends its processes."""
+
+    def __init__(
+        self, setting: Setting, entry: Entry, order: Order, console: Console | None
+    ) -> None:
+        super().__init__()
+        self._setting, self._entry, self._order = setting, entry, order
+        self.record = record = RunRecord.of(order, "completed")
+        self._conversation = self.enter_context(Conversation(setting.host, order, record, console))
+        self._grading = self.enter_context(Grading(setting.grader, entry, record))
+        self._begun = False
+
+    @property
+    def goes_on(self) -> bool:
+        return self.record.status == "completed"
+
+    def say(self, message: str) -> None:
+        """One turn, while the run `goes_on`."""
+        with self.noting_outages():
+            if self._begin():
+                self._conversation.say(message, self._entry.wall_clock_budget_seconds)
+
+    def play(self) -> None:
+        """Every turn that the entry has."""
+        entry = self._entry
+        with self.noting_outages():
+            self._begin()  # before an emulated user's first message is paid for
+            for message in entry.script:
+                if self.goes_on:
+                    self.say(message)
+            for _ in range(entry.max_turns or DEFAULT_EMULATED_TURNS if entry.user_persona else 0):
+                if not self.goes_on or (said := self._grading.next_user_message()) is None:
+                    break
+                self.say(said)
+
+    def finish(self) -> RunRecord:
+        record = self.record
+        with self.noting_outages():
+            self._conversation.end()
+            if self.goes_on and not record.grading_errors:
+                self._grading.grade(self._result())
+            if record.scored and record.grading_errors:
+                first = record.grading_errors[0]
+                record.status, record.error = "ungraded", f"{first.grader} broke: {first.error}"
+            if record.scored:
+                self._score()
+                self._conversation.offer_post_mortem()
+        record.imported = sorted(self._conversation.imported)
+        record.grader_imported = sorted({*record.grader_imported, *self._grading.imported})
+        return _fit_to_store(record, self._setting.redact)
+
+    @contextlib.contextmanager
+    def noting_outages(self) -> Iterator[None]:
+        record, host = self.record, self._setting.host
+        try:
+            yield
+        except (InfrastructureError, ServerLost) as outage:
+            record.status, record.error = "outage", str(outage)
+            record.retry = getattr(outage, "retry", True)
+            record.retry_after = getattr(outage, "retry_after", None)
+            if isinstance(outage, ServerLost) or not record.transcript:  # the import must be redone
+                host.release(self._order.snapshot)
+                host.release(None)
+        except OSError as error:  # such as a full disk, or too many open files
+            record.status, record.error = "outage", f"this machine failed: {describe(error)}"
+        except Cancelled:
+            record.status = "cancelled"
+
+    def _begin(self) -> bool:
+        if not self._begun:
+            self._begun, setting = True, self._setting
+            start = {
+                "context": self._entry.context,
+                "judge_only": setting.meta.judge_only,
+                "environment": setting.late_environment,
+            }
+            self._conversation.begin(setting.environment, start)
+        return self.goes_on
+
+    def _result(self) -> RunResult:
+        record = self.record
+        return RunResult(
+            entry_id=self._entry.id,
+            input=record.transcript[0]["content"],
+            context=self._entry.context,
+            final_output=record.final_output,
+            transcript=record.transcript,
+            events=record.events,
+            runtime_ms=record.runtime_ms,
+        )
+
+    def _score(self) -> None:
+        record, disabled = self.record, self._setting.meta.disable_drift
+        drift = drift_context(record.events, record.runtime_ms, self._setting.scoring, disabled)
+        scores = [check.score for check in record.checks if check.score is not None]
+        metrics = [
+            ("cost:llm_calls", float(record.usage.calls)),
+            ("cost:tokens", record.usage.tokens),
+            ("output:characters", len(record.final_output)),
+            *((e["name"], e["value"]) for e in record.events if e["type"] == "metric"),
+            *(pair for check in record.checks for pair in check.metrics.items()),
+        ]
+        judged = "custom" not in map(str.lower, disabled)  # the kind of every judge's finding
+        loss = run_loss(
+            drift,
+            completed=self.goes_on,
+            score=min(scores, default=0.0) if self._entry.has_verdict else None,
+            violations=[(finding.judge, finding.severity) for finding in record.findings if judged],
+            metrics=metrics,
+            reduced=self._grading.reduce(drift),
+        )
+        record.take(loss)
+
+
+def _fit_to_store(record: RunRecord, redact: Redactor) -> RunRecord:
+    """Redact and bound the text. Graders have already seen all of it."""
+
+    def fit(text: str, limit: int = MAX_STORED_CHARACTERS) -> str:
+        return shorten(redact(text), limit) if text else text
+
+    record.error, record.printed = fit(record.error), fit(record.printed)
+    record.scoring_provenance = fit(record.scoring_provenance)
+    for message in record.transcript:
+        message["content"] = fit(message["content"])
+    del record.events[MAX_STORED_EVENTS:]
+    for event in record.events:
+        for key in event.keys() & {"detail", "text"}:
+            event[key] = fit(event[key], MAX_STORED_EVENT_CHARACTERS)
+    for check in record.checks:
+        check.detail = fit(check.detail)
+    for finding in record.findings:
+        finding.detail = fit(finding.detail)
+    for broken in record.grading_errors:
+        broken.error = fit(broken.error)
+    return record
