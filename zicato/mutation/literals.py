@@ -5,7 +5,9 @@ from __future__ import annotations
 import ast
 import re
 import warnings
+from bisect import bisect_right
 from collections.abc import Iterator
+from functools import cached_property
 from itertools import accumulate
 
 BOM = "\ufeff"
@@ -18,7 +20,10 @@ def split_lines(text: str) -> list[str]:
 
 def parse_python(text: str) -> ast.Module:
     with warnings.catch_warnings(action="ignore"):  # a bad escape is the harness's own business
-        return ast.parse(text.removeprefix(BOM))
+        try:
+            return ast.parse(text.removeprefix(BOM))
+        except (MemoryError, RecursionError):  # the first is how the parser's own stack overflows
+            raise SyntaxError("nested too deeply") from None
 
 
 class Literals:
@@ -31,8 +36,8 @@ class Literals:
 
     def after(self, line: int) -> tuple[str | int | float, tuple[int, int]]:
         """The value and extent of the next literal. Raises `ValueError` with the cause."""
-        below = [node for node in _values(self._tree) if node.lineno > line]
-        node = min(below, key=lambda n: (n.lineno, n.col_offset), default=None)
+        at = bisect_right(self._in_order, line, key=lambda node: node.lineno)
+        node = self._in_order[at] if at < len(self._in_order) else None
         if node is None or self._statement_between(line, node):
             raise ValueError(
                 "no string or number literal follows this marker. "
@@ -51,11 +56,17 @@ class Literals:
         start = self._offset(node.lineno, node.col_offset)
         return value, (start, self._offset(node.end_lineno, node.end_col_offset))
 
+    @cached_property
+    def _in_order(self) -> list[ast.expr]:
+        return sorted(_values(self._tree), key=lambda node: (node.lineno, node.col_offset))
+
+    @cached_property
+    def _statement_ends(self) -> list[int]:
+        return sorted(n.end_lineno or 0 for n in ast.walk(self._tree) if isinstance(n, ast.stmt))
+
     def _statement_between(self, line: int, node: ast.expr) -> bool:
-        return any(
-            isinstance(other, ast.stmt) and line < (other.end_lineno or 0) < node.lineno
-            for other in ast.walk(self._tree)
-        )
+        ends = self._statement_ends
+        return bisect_right(ends, line) < bisect_right(ends, node.lineno - 1)
 
     def _offset(self, line: int, column: int) -> int:
         # ast counts columns in UTF-8 bytes.
@@ -71,7 +82,8 @@ def _values(tree: ast.AST) -> Iterator[ast.expr]:
         inner = node.operand if isinstance(node, ast.UnaryOp) and signed else node
         if isinstance(inner, ast.Constant):
             if not isinstance(inner.value, bool) and inner.value not in (None, ...):
-                yield node if isinstance(node, ast.expr) else inner
+                is_text = isinstance(inner.value, str | bytes)  # to which no sign belongs
+                yield node if isinstance(node, ast.expr) and not is_text else inner
         elif type(node).__name__ in ("JoinedStr", "TemplateStr") and isinstance(node, ast.expr):
             yield node
         else:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import io
 import re
 import tokenize
@@ -115,9 +116,11 @@ class _Scan:
         self.starts = list(accumulate(map(len, self.lines), initial=0))
         self.markers: list[Marker] = []
         self.points: list[Point] = []
+        self.covered: dict[tuple[Kind, tuple[int, int]], str] = {}
         self.problems: list[str] = []
         self.open: Marker | None = None
         self.literals: Literals | None = None
+        self.encoding = "utf-8"
 
     def comments(self) -> Iterator[tuple[int, str]]:
         if not self.path.endswith(".py"):
@@ -127,9 +130,10 @@ class _Scan:
             return
         try:
             self.literals = Literals(self.text)
-            source = io.StringIO(normal_line_ends(self.text.removeprefix(BOM)))
-            tokens = list(tokenize.generate_tokens(source.readline))
-        except (SyntaxError, ValueError, RecursionError, tokenize.TokenError) as error:
+            source = normal_line_ends(self.text)
+            self.encoding, _ = tokenize.detect_encoding(io.BytesIO(source.encode()).readline)
+            tokens = list(tokenize.generate_tokens(io.StringIO(source.removeprefix(BOM)).readline))
+        except (SyntaxError, ValueError, tokenize.TokenError) as error:
             where = f"{self.path}:{getattr(error, 'lineno', None) or 1}"
             raise ConfigError(
                 f"{where}: not valid Python: {getattr(error, 'msg', error)}."
@@ -176,6 +180,11 @@ class _Scan:
                 f"{self.points[0].where}: the file is marked zicato:grading, "
                 "so nothing in it may change. Remove one of the two markers."
             )
+        if self.points and not codecs.lookup(self.encoding).name.startswith("utf-8"):
+            self.problems.append(
+                f"{self.path}:1: the file declares the encoding {self.encoding}, "
+                "and patches are written as UTF-8. Remove the declaration."
+            )
 
     @property
     def _whole_file(self) -> tuple[int, int]:
@@ -189,11 +198,14 @@ class _Scan:
         is_number: bool = False,
     ) -> None:
         attributes = dict(marker.attributes)
-        content = normal_line_ends(self.text[slice(*extent)]) if value is None else value
         name, kind = attributes.pop("id").strip(), _KINDS[marker.word]
+        if twin := self.covered.get((kind, extent)):
+            where = f'{self.path}:{marker.line}: point "{name}"'
+            self.problems.append(f'{where}: "{twin}" covers the same text. Remove one.')
+            return
+        self.covered[kind, extent] = name
+        content = normal_line_ends(self.text[slice(*extent)]) if value is None else value
         point = Point(name, kind, content, attributes, self.path, marker.line, is_number, extent)
-        if twin := next((p for p in self.points if (p.kind, p.extent) == (kind, extent)), None):
-            self.problems.append(f'{point.where}: "{twin.id}" covers the same text. Remove one.')
         self.problems += [f"{point.where}: {problem}" for problem in _attribute_problems(point)]
         self.points.append(point)
 

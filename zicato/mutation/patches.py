@@ -7,7 +7,7 @@ import re
 import tomllib
 import warnings
 from collections.abc import Collection, Mapping, Sequence
-from itertools import combinations
+from itertools import pairwise
 from pathlib import PurePosixPath
 
 from zicato.errors import ConfigError, suggest
@@ -37,7 +37,7 @@ def apply_patches(parent: Snapshot, patches: Sequence[Patch], surface: Surface) 
         if name in contents:
             raise Refused(f'the point "{name}" is patched twice.')
         contents[name] = _new_content(points[name], patch)
-    for a, b in combinations(contents, 2):
+    for a, b in pairwise(sorted(contents, key=lambda n: (points[n].path, points[n].extent))):
         if _overlap(points[a], points[b]):
             raise Refused(f'"{a}" and "{b}" overlap. Patch one of them.')
 
@@ -164,23 +164,29 @@ def _number_or_text(text: str) -> float | str:
 
 def syntax_error(path: str, data: bytes) -> str:
     try:
-        text = data.decode("utf-8-sig")
-        match PurePosixPath(path).suffix.lower():
-            case ".py":
-                with warnings.catch_warnings(action="ignore"):
-                    compile(text, path, "exec", dont_inherit=True)
-            case ".json":
-                json.loads(text)
-            case ".toml":
-                tomllib.loads(text)
-            case ".yaml" | ".yml":
-                import yaml
-
-                list(yaml.compose_all(text, Loader=yaml.SafeLoader))
-            case ".j2" | ".jinja" | ".jinja2":
-                import jinja2
-
-                jinja2.Environment(autoescape=True).parse(text)
+        with warnings.catch_warnings(action="ignore"):  # a bad escape is the harness's own business
+            _parse(path, data)
+    except (MemoryError, RecursionError):
+        return "nested too deeply"
     except Exception as error:  # each parser has errors of its own
         return str(error) or type(error).__name__
     return ""
+
+
+def _parse(path: str, data: bytes) -> None:
+    text = data.decode("utf-8-sig")
+    match PurePosixPath(path).suffix.lower():
+        case ".py":  # as bytes, so that a coding line counts, as it does in an import
+            compile(data, path, "exec", dont_inherit=True)
+        case ".json":
+            json.loads(text)
+        case ".toml":
+            tomllib.loads(text)
+        case ".yaml" | ".yml":
+            import yaml
+
+            list(yaml.compose_all(text, Loader=yaml.SafeLoader))
+        case ".j2" | ".jinja" | ".jinja2":
+            import jinja2
+
+            jinja2.Environment(autoescape=True).parse(text)

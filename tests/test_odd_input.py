@@ -1,0 +1,76 @@
+"""Input that is long, deeply nested or oddly written gives a result or a clear error, and soon."""
+
+import time
+
+import pytest
+
+from zicato.errors import ConfigError
+from zicato.mutation.patches import apply_patches, syntax_error
+from zicato.mutation.proposal import Patch, Refused
+from zicato.mutation.snapshot import Snapshot
+from zicato.mutation.surface import Surface
+
+SPAN = '# zicato:mutable id="p"'
+REGION = '# zicato:mutable:code id="p"'
+END = "# zicato:mutable:end"
+LONG = 100_000
+
+
+@pytest.fixture
+def soon():
+    """For input that takes a moment in linear time, and far longer than this in quadratic time."""
+    started = time.process_time()
+    yield
+    assert time.process_time() - started < 5
+
+
+def tree(source):
+    return Snapshot({"a.py": source.encode()})
+
+
+# Markers
+
+
+def test_many_points_are_read_and_patched(soon):
+    source = "".join(f'# zicato:mutable id="p{i}"\nX = {i}\n' for i in range(1000))
+    patches = [Patch(mutation_id=f"p{i}", new_content=f"-{i}") for i in range(1, 1000)]
+    child = apply_patches(tree(source), patches, Surface())
+    assert child == tree(source.replace("= ", "= -").replace("-0", "0"))
+
+
+def test_an_overlap_is_found_among_other_patches():
+    source = f'{REGION}\n# zicato:mutable id="in"\nX = 1\n{END}\n# zicato:mutable id="out"\nY = 1'
+    patches = [Patch(mutation_id=name, new_content="2") for name in ("in", "out", "p")]
+    with pytest.raises(Refused, match='"p" and "in" overlap'):
+        apply_patches(tree(source), patches, Surface())
+
+
+@pytest.mark.parametrize("step", ["-", "lambda: ", "1 + "])
+def test_python_that_is_nested_too_deeply(step):
+    source = f"{SPAN}\nX = {step * 30_000}1"
+    with pytest.raises(ConfigError, match=r"a\.py:1: not valid Python: nested too deeply"):
+        Surface().points(tree(source))
+    assert syntax_error("a.py", source.encode()) == "nested too deeply"
+
+
+def test_a_sign_is_no_part_of_a_string():
+    assert Surface().points(tree(f"{SPAN}\nX = -'a'"))["p"].content == "a"
+
+
+@pytest.mark.parametrize("encoding", ["latin-1", "ascii", "utf-4"])
+def test_python_would_not_read_a_patch_back_in_another_encoding(encoding):
+    with pytest.raises(ConfigError, match=r"a\.py:1: .*encoding"):
+        Surface().points(tree(f"# coding: {encoding}\n{SPAN}\nX = 'a'"))
+    patch = Patch(mutation_id="p", new_content=f"# coding: {encoding}\nX = 'é'")
+    with pytest.raises(Refused, match=r"encoding|codec"):
+        apply_patches(tree(f"{REGION}\n{END}"), [patch], Surface())
+
+
+def test_utf8_may_be_declared_and_a_file_without_points_may_declare_anything():
+    assert list(Surface().points(tree(f"# -*- coding: UTF8 -*-\n{SPAN}\nX = 1"))) == ["p"]
+    assert Surface().points(tree("# coding: latin-1\n# zicato:grading")) == {}
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_bad_escape_in_a_template_is_no_syntax_error():
+    assert syntax_error("a.j2", rb"{{ '\d' }}") == ""
