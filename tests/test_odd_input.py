@@ -5,6 +5,7 @@ import time
 import pytest
 
 from zicato.errors import ConfigError
+from zicato.mutation.edits import patches_from_edits
 from zicato.mutation.patches import apply_patches, syntax_error
 from zicato.mutation.proposal import Patch, Refused
 from zicato.mutation.snapshot import Snapshot
@@ -74,3 +75,16 @@ def test_utf8_may_be_declared_and_a_file_without_points_may_declare_anything():
 @pytest.mark.filterwarnings("error")
 def test_a_bad_escape_in_a_template_is_no_syntax_error():
     assert syntax_error("a.j2", rb"{{ '\d' }}") == ""
+
+
+def test_an_edit_beside_many_brackets(soon):
+    before, after = (tree(f"# {'(' * LONG}\n{SPAN}\nX = {value}") for value in ("1", "((2))"))
+    assert patches_from_edits(before, after, Surface()) == [
+        {"mutation_id": "p", "new_content": "2"}
+    ]
+
+
+def test_the_first_of_many_stray_edits_is_named(soon):
+    before, after = (tree("".join(f"a{i}\n{word}{i}\n" for i in range(10_000))) for word in "bc")
+    with pytest.raises(Refused, match="outside the mutation points, at '-b0'"):
+        patches_from_edits(before, after, Surface())

@@ -5,6 +5,7 @@ from __future__ import annotations
 import difflib
 import re
 from collections.abc import Iterator, Sequence
+from itertools import zip_longest
 
 from zicato.errors import ConfigError
 from zicato.mutation.diff import changed_paths
@@ -17,6 +18,9 @@ from zicato.mutation.surface import Surface
 from zicato.text import one_line
 
 _RULE = "Edit the mutation points only."
+_LINES_COMPARED = 200
+_OPENERS_BACKWARDS = re.compile(r"(?:\s*\()+")
+_CLOSERS = re.compile(r"(?:,?\s*\))+")
 
 
 def patches_from_edits(before: Snapshot, after: Snapshot, surface: Surface) -> list[dict[str, str]]:
@@ -44,10 +48,7 @@ def _patches(path: str, before: bytes, after: bytes, surface: Surface) -> Iterat
         raise Refused(f"{path}: a zicato marker was added, removed or changed. Keep them all.")
     rests = [_outside(text, side.outermost) for text, side in zip(texts, (old, new), strict=True)]
     if rests[0] != rests[1]:
-        changes = (
-            line for line in difflib.unified_diff(rests[0], rests[1], n=0) if line[:1] in "+-"
-        )
-        first = one_line(list(changes)[2], 120)
+        first = one_line(_first_change(*rests), 120)
         raise Refused(f"{path} was edited outside the mutation points, at {first!r}. {_RULE}")
     was = {point.id: point.content for point in old.points}
     for point in new.outermost:
@@ -55,11 +56,20 @@ def _patches(path: str, before: bytes, after: bytes, surface: Surface) -> Iterat
             yield {"mutation_id": point.id, "new_content": point.content}
 
 
+def _first_change(old: list[str], new: list[str]) -> str:
+    start = next(i for i, (a, b) in enumerate(zip_longest(old, new)) if a != b)
+    window = slice(start, start + _LINES_COMPARED)  # difflib is quadratic, or worse
+    lines = difflib.unified_diff(old[window], new[window], n=0)
+    return [line for line in lines if line[:1] in "+-"][2]
+
+
 def _outside(text: str, points: Sequence[Point]) -> list[str]:
-    for point in reversed(points):
-        stand_in = f"<{point.id}>" + "\n" * (point.kind == "code")
-        text = text[: point.extent[0]] + stand_in + text[point.extent[1] :]
+    pieces, position = [], 0
+    for point in points:
+        before, position = text[position : point.extent[0]], point.extent[1]
         if point.kind == "span":  # a long string is often wrapped in brackets, over several lines
-            wrapped = rf"(?:\(\s*)+{re.escape(stand_in)}(?:,?\s*\))+"
-            text = stand_in.join(re.split(wrapped, text))
-    return text.rstrip("\n").split("\n")
+            opened, closed = _OPENERS_BACKWARDS.match(before[::-1]), _CLOSERS.match(text, position)
+            if opened and closed:
+                before, position = before[: -opened.end()], closed.end()
+        pieces += [before, f"<{point.id}>" + "\n" * (point.kind == "code")]
+    return "".join([*pieces, text[position:]]).rstrip("\n").split("\n")
