@@ -1,12 +1,17 @@
 """Input that is long, deeply nested or oddly written gives a result or a clear error, and soon."""
 
+import re
 import time
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from zicato.errors import ConfigError
 from zicato.mutation.edits import patches_from_edits
 from zicato.mutation.patches import apply_patches, syntax_error
+from zicato.mutation.point import Point
+from zicato.mutation.pools import load_pool
 from zicato.mutation.proposal import Patch, Refused
 from zicato.mutation.snapshot import Snapshot
 from zicato.mutation.surface import Surface
@@ -88,3 +93,36 @@ def test_the_first_of_many_stray_edits_is_named(soon):
     before, after = (tree("".join(f"a{i}\n{word}{i}\n" for i in range(10_000))) for word in "bc")
     with pytest.raises(Refused, match="outside the mutation points, at '-b0'"):
         patches_from_edits(before, after, Surface())
+
+
+def pool(root, template, name="pool.csv"):
+    (root / "pool.csv").write_text("a,b,c\n1,2,3\n")
+    return load_pool(root, Point("p", "span", "", {"examples": name, "format": template}, "a", 1))
+
+
+def test_a_long_line_that_is_no_example(tmp_path, soon):
+    assert pool(tmp_path, "{a} {b} => {c}").parse("word " * LONG) is None
+
+
+@pytest.mark.parametrize(
+    ("template", "greedy"),
+    [
+        ("{a}", "(.+)"),
+        ("{a}{b}:{c}", "(.+)(.+):(.+)"),
+        (":{a}:{{{b}::{c}{{", ":(.+):{(.+)::(.+){"),
+    ],
+)
+def test_early_cells_of_an_example_take_all_they_can(tmp_path, template, greedy):
+    parse = pool(tmp_path, template).parse
+
+    @given(st.text(":{x", max_size=12))
+    def check(middle):
+        found, example = re.fullmatch(greedy, f":{middle}{{"), parse(f":{middle}{{")
+        assert (example and example.cells) == (found and found.groups())
+
+    check()
+
+
+def test_a_pool_whose_name_is_too_long(tmp_path):
+    with pytest.raises(ConfigError, match="does not exist"):
+        pool(tmp_path, "{a}", "x" * 5000)

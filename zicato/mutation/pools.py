@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import string
 from dataclasses import dataclass
@@ -23,11 +24,13 @@ class Example:
 class Pool:
     examples: list[Example]
     pattern: re.Pattern[str]
+    """Matches a line that is written backwards."""
 
     def parse(self, line: str) -> Example | None:
         """A line of the point as an example, if it has the format. It need not be in the pool."""
-        found = self.pattern.fullmatch(line.strip())
-        return Example(line.strip(), found.groups()) if found else None
+        if not (found := self.pattern.fullmatch(line.strip()[::-1])):
+            return None
+        return Example(line.strip(), tuple(cell[::-1] for cell in reversed(found.groups())))
 
 
 def load_pool(root: Path, point: Point) -> Pool:
@@ -39,7 +42,7 @@ def load_pool(root: Path, point: Point) -> Pool:
     columns = [column for _, column in parts if column is not None]
     if not columns or not all(columns):
         raise ConfigError(f'{point.where}: format must name columns, like "{{text}} => {{label}}".')
-    if not (root / name).is_file():
+    if not os.path.isfile(root / name):  # Path.is_file raises for a name that is too long
         raise ConfigError(
             f'{point.where}: the pool "{name}" does not exist. '
             "Its path is relative to pyproject.toml."
@@ -53,5 +56,15 @@ def load_pool(root: Path, point: Point) -> Pool:
         examples[line] = Example(line, tuple(cells[column] for column in columns))
     if not examples:
         raise ConfigError(f"{name}: has no rows, so {point.where} has nothing to choose from.")
-    pattern = "".join(re.escape(text) + ("(.+)" if column else "") for text, column in parts)
-    return Pool(list(examples.values()), re.compile(pattern))
+    return Pool(list(examples.values()), _backwards_pattern(parts))
+
+
+def _backwards_pattern(parts: list[tuple[str, str | None]]) -> re.Pattern[str]:
+    """Early cells take all that they can. From the end, that split needs no backtracking."""
+    texts = [""]
+    for text, column in parts:
+        texts[-1] += text
+        if column:
+            texts.append("")
+    last, *between, first = (re.escape(text[::-1]) for text in reversed(texts))
+    return re.compile(last + "".join(f"(?>(.+?){text})" for text in between) + f"(.+){first}")
