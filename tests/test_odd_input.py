@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from zicato.contract.brief import forbidden_ids
 from zicato.errors import ConfigError
 from zicato.mutation.edits import patches_from_edits
 from zicato.mutation.patches import apply_patches, syntax_error
@@ -126,3 +127,26 @@ def test_early_cells_of_an_example_take_all_they_can(tmp_path, template, greedy)
 def test_a_pool_whose_name_is_too_long(tmp_path):
     with pytest.raises(ConfigError, match="does not exist"):
         pool(tmp_path, "{a}", "x" * 5000)
+
+
+# The brief
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        pytest.param(f"### a{' ' * LONG}b", id="spaces"),
+        pytest.param(f"{'#' * LONG}b", id="hashes"),
+        pytest.param("- " + "\u201c" * LONG, id="double quotes"),
+        pytest.param("- " + "\u2018" * LONG, id="single quotes"),
+        "\n```x``` is inline code",
+        "~~~\n```\n- `code`\n~~~",
+        "````\n```\n- `code`\n````",
+        "- ```\n  `code`\n  ```",
+        "#12 is why",
+        '- " "',
+    ],
+)
+def test_the_forbidden_list_goes_on_after_odd_lines(lines, soon):
+    brief = f"# Forbidden ##\n- `a`\n{lines}\n- `b`"
+    assert forbidden_ids(brief) == {"a": 2, "b": brief.count("\n") + 1}
