@@ -1,5 +1,6 @@
 """Input that is long, deeply nested or oddly written gives a result or a clear error, and soon."""
 
+import json
 import re
 import time
 
@@ -7,15 +8,21 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from zicato.builder import copilot
+from zicato.builder.session import Session
 from zicato.contract.brief import forbidden_ids
+from zicato.contract.settings import load_project
 from zicato.errors import ConfigError
 from zicato.mutation.edits import patches_from_edits
 from zicato.mutation.patches import apply_patches, syntax_error
 from zicato.mutation.point import Point
 from zicato.mutation.pools import load_pool
-from zicato.mutation.proposal import Patch, Refused
+from zicato.mutation.proposal import Patch, Refused, parse_proposal
 from zicato.mutation.snapshot import Snapshot
 from zicato.mutation.surface import Surface
+from zicato.proposing.replies import find_object
+from zicato.text import parse_json
+from zicato.tournament.structures import STRUCTURES
 
 SPAN = '# zicato:mutable id="p"'
 REGION = '# zicato:mutable:code id="p"'
@@ -150,3 +157,62 @@ def test_a_pool_whose_name_is_too_long(tmp_path):
 def test_the_forbidden_list_goes_on_after_odd_lines(lines, soon):
     brief = f"# Forbidden ##\n- `a`\n{lines}\n- `b`"
     assert forbidden_ids(brief) == {"a": 2, "b": brief.count("\n") + 1}
+
+
+# Replies
+
+
+def test_the_last_object_counts_however_many_come_before():
+    assert find_object('{"choice": 1} ' * 500 + '{"choice": 2}', ["choice"]) == {"choice": 2}
+
+
+def test_a_reply_that_is_nested_too_deeply():
+    with pytest.raises(Refused, match="nested deeper than the limit"):
+        find_object('{"tool": ' + "[" * 100 + "]" * 100 + "}", ["tool"])
+
+
+def hypothesis(**more):
+    fields = {"core_idea": "a", "modulating": [], "why": "", "expected_pass_rate_delta": ""} | more
+    patches = [{"mutation_id": "p", "new_content": ""}]
+    return parse_proposal({"hypothesis": fields, "patches": patches}).hypothesis
+
+
+def test_a_delta_too_large_for_a_float():
+    assert hypothesis(expected_pass_rate_delta=10**400).expected_pass_rate_delta == f"+{10**400}"
+
+
+def test_a_proposal_that_is_nested_too_deeply():
+    nested = []
+    for _ in range(LONG):
+        nested = [nested]
+    with pytest.raises(Refused, match="not a valid proposal"):
+        hypothesis(why=nested)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause", "line"),
+    [
+        ('{"a": {"on": 1},\n"b": {"on": 1,\n"on": 2}}', 'the key "on" is given twice', 3),
+        ('{"é": "\\"[",\n"\\u00e9": 2}', 'the key "é" is given twice', 2),
+        ('["NaN",\nNaN]', "NaN is not a finite number", 2),
+        ("[\n" * 70 + "]" * 70, "nested deeper than the limit of 64", 65),
+        pytest.param("[\n" * LONG, "nested deeper than the limit of 64", 65, id="unclosed"),
+    ],
+)
+def test_a_flaw_in_json_is_named_with_its_line(text, cause, line):
+    with pytest.raises(json.JSONDecodeError) as caught:
+        parse_json(text)
+    assert (caught.value.msg, caught.value.lineno) == (cause, line)
+
+
+def test_the_copilot_goes_on_after_half_a_character(lab, monkeypatch):
+    def model(system, user, name):
+        said = user.encode().decode()  # as a client that sends it would
+        return said.partition("Refused")[2] or r'{"tool": "undo\ud800"}'
+
+    lab.configure(auxiliary_call_llm="models:chat")
+    monkeypatch.setattr(copilot, "load_backend", lambda spec: model)
+    monkeypatch.setattr(copilot, "make_importable", lambda project: None)
+    chat = copilot.Copilot(Session(load_project(lab.root), STRUCTURES))
+    chat.ask("Undo that.")
+    assert 'there is no operation "undo?"' in chat.exchanges[0].answer

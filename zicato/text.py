@@ -12,6 +12,12 @@ from zicato.errors import ConfigError
 
 MAX_FILE_BYTES = 64 * 2**20
 MAX_NESTING = 64
+TOO_DEEP = f"nested deeper than the limit of {MAX_NESTING}"
+
+_JSON_TOKEN = re.compile(
+    r'(?P<string>"(?:[^"\\]|\\.)*+")(?P<colon>\s*:)?|[\[\]{}]'
+    r"|(?P<number>NaN|-?Infinity|-?[0-9]+(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?)"
+)
 
 
 def read_text(path: Path, name: str) -> str:
@@ -37,13 +43,9 @@ def parse_json(text: str) -> Any:
     Raises `json.JSONDecodeError`, whose `lineno` points at the cause.
     """
 
-    def refuse(cause: str, pattern: str, occurrence: int = 0) -> json.JSONDecodeError:
-        spots = [match.start() for match in re.finditer(pattern, text)][occurrence:]
-        return json.JSONDecodeError(cause, text, spots[0] if spots else 0)
-
     def number(token: str) -> float:
         if not math.isfinite(value := float(token)):
-            raise refuse(f"{token[:20]} is not a finite number", re.escape(token))
+            raise _first_flaw(text)
         return value
 
     def integer(token: str) -> int:
@@ -51,14 +53,10 @@ def parse_json(text: str) -> Any:
         return int(token)
 
     def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        result: dict[str, Any] = {}
-        for key, value in pairs:
-            if key in result:
-                raise refuse(f'the key "{key}" is given twice', re.escape(f'"{key}"'), 1)
-            result[key] = value
+        if len(result := dict(pairs)) < len(pairs):
+            raise _first_flaw(text)
         return result
 
-    too_deep = json.JSONDecodeError(f"nested deeper than the limit of {MAX_NESTING}", "", 0)
     try:
         value = json.loads(
             text,
@@ -68,12 +66,39 @@ def parse_json(text: str) -> Any:
             object_pairs_hook=unique,
         )
     except RecursionError:
-        raise too_deep from None
+        raise _first_flaw(text) from None
+    if is_too_deep(value):
+        raise _first_flaw(text)
+    return value
+
+
+def _first_flaw(text: str) -> json.JSONDecodeError:
+    """The parser's hooks learn that a rule is broken, but not where."""
+    keys: list[set[str]] = []  # of each open bracket
+    for token in _JSON_TOKEN.finditer(text):
+        cause = ""
+        if token["colon"]:
+            if (key := json.loads(token["string"])) in keys[-1]:
+                cause = f'the key "{one_line(key)}" is given twice'
+            keys[-1].add(key)
+        elif token["number"] and not math.isfinite(float(token[0])):
+            cause = f"{token[0][:20]} is not a finite number"
+        elif token[0] in ("[", "{"):
+            keys.append(set())
+            cause = TOO_DEEP if len(keys) > MAX_NESTING else ""
+        elif token[0] in ("]", "}"):
+            keys.pop()
+        if cause:
+            return json.JSONDecodeError(cause, text, token.start())
+    return json.JSONDecodeError(TOO_DEEP, text, 0)
+
+
+def is_too_deep(value: Any) -> bool:
     level = [value]
     for _ in range(MAX_NESTING + 1):
         if not (level := [child for item in level for child in _children(item)]):
-            return value
-    raise too_deep
+            return False
+    return True
 
 
 def json_problem(error: json.JSONDecodeError) -> str:

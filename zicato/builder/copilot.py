@@ -98,7 +98,9 @@ class Copilot:
                 )
             if not reply.calls:
                 return shorten(reply.text.strip(), MAX_MESSAGE_CHARACTERS) or "(no answer)"
-            steps.append(Step(reply, [self._use(call, exchange) for call in reply.calls]))
+            results = [self._use(call, exchange) for call in reply.calls]
+            # A refusal may quote half of a character, which cannot be sent as UTF-8.
+            steps.append(Step(reply, [text.encode(errors="replace").decode() for text in results]))
             if not native:
                 said += [
                     {"role": "user", "content": user},

@@ -41,7 +41,9 @@ class Hypothesis(Strict):
     @field_validator("expected_pass_rate_delta", mode="before")
     @classmethod
     def _number_as_text(cls, value: Any) -> Any:
-        return f"{value:+g}" if type(value) in (int, float) else value
+        if type(value) is int:  # which may be too large for a float
+            return f"{value:+d}"
+        return f"{value:+g}" if type(value) is float else value
 
 
 class Patch(Strict):
@@ -81,3 +83,5 @@ def parse_proposal(data: object) -> Proposal:
     except ValidationError as error:
         problems = " ".join(message for _, message in list(explain(error))[:8])
         raise Refused(f"not a valid proposal: {problems}") from None
+    except RecursionError:
+        raise Refused("not a valid proposal: it is nested too deeply.") from None

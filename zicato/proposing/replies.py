@@ -9,9 +9,10 @@ from typing import get_args
 
 from zicato.llm.chat import Json, object_schema
 from zicato.mutation.proposal import Direction, Refused
-from zicato.text import one_line
+from zicato.text import TOO_DEEP, is_too_deep, one_line
 
-_MOST_STARTS = 100
+_MOST_FALSE_STARTS = 100  # each may cost a pass over the whole reply
+_START = re.compile(r'\{\s*"')
 _MOST_IDS = 100
 _BLANK = "<all of the new content>"  # in system.md, from which small models copy it
 _TEXT = {"type": "string"}
@@ -41,19 +42,20 @@ def proposal_schema(points: Collection[str]) -> Json:
 def find_object(reply: str, keys: Collection[str]) -> Json:
     """The last JSON object with one of the keys, amid any prose or fence. Raises `Refused`."""
     reply = re.sub(r"^\s*<think>.*?</think>", "", reply, flags=re.DOTALL)
-    found, problem, position = None, "", 0
-    for _ in range(_MOST_STARTS):
-        if not (start := re.compile(r'\{\s*"').search(reply, position)):
-            break
+    found, problem, position, false_starts = None, "", 0, 0
+    while false_starts < _MOST_FALSE_STARTS and (start := _START.search(reply, position)):
         try:
             value, position = _DECODER.raw_decode(reply, start.start())
         except (ValueError, RecursionError) as error:
             problem, position = problem or f"its JSON is broken: {error}", start.end()
+            false_starts += 1
         else:
             found = value if any(key in value for key in keys) else found
     if found is None:
         wanted = f'it has no JSON object with "{next(iter(keys))}"'
         raise Refused(f"{one_line(problem) or wanted}. The reply began: {one_line(reply, 80)!r}")
+    if is_too_deep(found):
+        raise Refused(f"its JSON is {TOO_DEEP}.")
     return dict(found)
 
 
