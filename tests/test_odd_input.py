@@ -21,6 +21,7 @@ from zicato.mutation.proposal import Patch, Refused, parse_proposal
 from zicato.mutation.snapshot import Snapshot
 from zicato.mutation.surface import Surface
 from zicato.proposing.replies import find_object
+from zicato.tables import read_rows
 from zicato.text import parse_json
 from zicato.tournament.structures import STRUCTURES
 
@@ -216,3 +217,30 @@ def test_the_copilot_goes_on_after_half_a_character(lab, monkeypatch):
     chat = copilot.Copilot(Session(load_project(lab.root), STRUCTURES))
     chat.ask("Undo that.")
     assert 'there is no operation "undo?"' in chat.exchanges[0].answer
+
+
+# Tables
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ('{"text": "a", "text": "b"}', 'two columns are named "text". Rename one.'),
+        (r'{"text": "\ud800"}', r'"text": a \u escape is half of a character.'),
+        (r'{"text\ud800": "a"}', 'no column "text". Did you mean "text?"?'),
+        ('{"text": {}}', '"text" must be text, not nested JSON.'),
+        pytest.param(f'{{"{"x" * LONG}": 1}}', f"Choose from: {'x' * 77}....", id="long heading"),
+    ],
+)
+def test_an_odd_row_is_named_with_its_line(tmp_path, row, message):
+    (tmp_path / "a.jsonl").write_text(f'{{"text": "fine"}}\n{row}')
+    with pytest.raises(ConfigError, match=rf"^a\.jsonl:2: .*{re.escape(message)}"):
+        read_rows(tmp_path / "a.jsonl", "a.jsonl", ["text"])
+
+
+def test_an_input_with_many_answers_is_compared_with_its_first(lab):
+    lab.write("a.csv", "text,label\nx,c\nx,b\nx,a\n")
+    result = lab.cli_json("board", "import", "a.csv", "--input", "text", "--expected", "label")
+    assert result["warnings"] == [
+        f"a.csv:{line}: the same input also expects 'c', so one must fail." for line in (3, 4)
+    ]

@@ -42,7 +42,8 @@ def _positions(header: Sequence[str], columns: Sequence[str], where: str) -> dic
     for column in columns:
         found = [i for i, heading in enumerate(header) if _fold(heading) == _fold(column)]
         if not found:
-            raise ConfigError(f'{where}: no column "{column}". {suggest(column, header)}')
+            advice = suggest(column, (one_line(heading, 80) for heading in header))
+            raise ConfigError(f'{where}: no column "{column}". {advice}')
         if len(found) > 1:
             raise ConfigError(f'{where}: two columns are named "{column}". Rename one.')
         positions[column] = found[0]
@@ -51,7 +52,10 @@ def _positions(header: Sequence[str], columns: Sequence[str], where: str) -> dic
 
 def _json_rows(text: str, name: str, columns: Sequence[str]) -> Iterator[Row]:
     # Numbers are kept as they were typed: 1e5 and 1.10 are not 100000.0 and 1.1.
-    decoder = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
+    # An object is a tuple of pairs, since a dict would hide a key that is given twice.
+    decoder = json.JSONDecoder(
+        parse_float=str, parse_int=str, parse_constant=str, object_pairs_hook=tuple
+    )
     between = re.compile(r"[\s,\[\]]*")
     position, line = 0, 1
     if text.lstrip().startswith("[") and not text.rstrip().endswith("]"):
@@ -64,17 +68,26 @@ def _json_rows(text: str, name: str, columns: Sequence[str]) -> Iterator[Row]:
             raise ConfigError(f"{name}:{error.lineno}: {json_problem(error)}") from None
         except RecursionError:
             raise ConfigError(f"{name}:{line}: nested too deeply.") from None
-        if not isinstance(record, dict):
+        if not isinstance(record, tuple):
             raise ConfigError(f"{name}:{line}: each row must be a JSON object.")
         if record:
-            values = list(record.values())
-            cells = {}
-            for column, at in _positions(list(record), columns, f"{name}:{line}").items():
-                if isinstance(value := values[at], dict | list):
-                    raise ConfigError(f'{name}:{line}: "{column}" must be text, not nested JSON.')
-                cells[column] = json.dumps(value) if isinstance(value, bool) else value or ""
+            (keys, values), where = zip(*record, strict=True), f"{name}:{line}"
+            cells = {
+                column: _json_cell(values[at], f'{where}: "{column}"')
+                for column, at in _positions(keys, columns, where).items()
+            }
             yield Row(line, cells)
         line += text.count("\n", gap.end(), position)
+
+
+def _json_cell(value: object, where: str) -> str:
+    if isinstance(value, tuple | list):
+        raise ConfigError(f"{where} must be text, not nested JSON.")
+    if not isinstance(value, str):
+        return "" if value is None else json.dumps(value)
+    if re.search(r"[\ud800-\udfff]", value):
+        raise ConfigError(f"{where}: a \\u escape is half of a character. Write the whole one.")
+    return value
 
 
 def _delimited_rows(text: str, name: str, columns: Sequence[str]) -> Iterator[Row]:

@@ -44,10 +44,10 @@ def import_rows(
     project = open_project(workspace)
     lines, existing = read_board(project)
     ids, added, problems, warnings = set(existing.by_id), [], [], []
-    answers: dict[str | None, set[str]] = {}
+    answers: dict[str | None, dict[str, None]] = {}  # in order, so that the first is at hand
     for entry in existing.entries:
-        answers.setdefault(entry.input, set()).update(
-            e.spec for e in entry.expectations if e.kind == kind
+        answers.setdefault(entry.input, {}).update(
+            (e.spec, None) for e in entry.expectations if e.kind == kind
         )
 
     rows = read_rows(Path(file), file, [input_column, expected_column])
@@ -57,12 +57,12 @@ def import_rows(
             problems.append(f'{where}: "{empty[0]}" is empty. Fill it, or drop the row.')
             continue
         message, expected = row.cells[input_column].strip(), row.cells[expected_column].strip()
-        name, known = _stable_id(message, expected), answers.setdefault(message, set())
+        name, known = _stable_id(message, expected), answers.setdefault(message, {})
         if name in ids or expected in known:  # by id too, so that an edited entry does not return
             continue
         if known and kind == "equals":
             warnings.append(
-                f"{where}: the same input also expects {one_line(min(known), 40)!r}, "
+                f"{where}: the same input also expects {one_line(next(iter(known)), 40)!r}, "
                 "so one must fail."
             )
         data: dict[str, Any] = {
@@ -75,7 +75,7 @@ def import_rows(
             parse_line(line, where)
         except ConfigError as error:
             problems += error.problems
-        known.add(expected)
+        known[expected] = None
         added.append(name)
         lines.append(line)
     if problems or not rows:
