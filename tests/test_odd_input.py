@@ -151,6 +151,7 @@ def test_a_pool_whose_name_is_too_long(tmp_path):
         "~~~\n```\n- `code`\n~~~",
         "````\n```\n- `code`\n````",
         "- ```\n  `code`\n  ```",
+        "- ~~~struck out~~~",
         "#12 is why",
         '- " "',
     ],

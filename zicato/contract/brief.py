@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 _HEADING = re.compile(r"\s{0,3}(#{1,6}+)(?!\d)(.*)")  # "#12" is a number
-_FENCE = re.compile(r"\s*(?:[-*+]\s+|\d+[.)]\s+)?(`{3,}+(?!.*`)|~{3,})")
+_FENCE = re.compile(r"\s*(?:(?:[-*+]|\d+[.)])\s+(?=[`~]+\w*\s*$))?(`{3,}+(?!.*`)|~{3,})")
 _FORBIDDEN = re.compile(r"[\s*_]*forbidden(\s+edits)?[\s*_:]*", re.IGNORECASE)
 _BULLET = re.compile(r"\s*(?:[-*+\u2022]|\d+[.)])\s")
 _QUOTED = re.compile(
