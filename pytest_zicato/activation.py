@@ -134,6 +134,8 @@ def _job(config: pytest.Config) -> Job:
 
     option = config.option
     _refuse_other_flags(config, _EVOLVE if option.zicato_gate is None else _GATE)
+    if absent := [name for name in option.file_or_dir if not path_of(config, name).exists()]:
+        raise ConfigError(f"file or directory not found: {absent[0]}")
     project, seed = _project_with_tests(config), option.zicato_seed or 0
     caps = Caps(option.zicato_max_runs, option.zicato_max_tokens, option.zicato_max_seconds)
     if option.zicato_gate is not None:

@@ -151,7 +151,7 @@ def test_a_setter_writes_its_keys_and_no_default(lab, do, name, arguments, writt
         ("import_board", {"jsonl": '\n{"id": "a"}'}, ("jsonl",), "pasted:2"),
         ("fork", {"name": "live"}, ("name",), "cannot name a draft"),
         ("switch", {"name": "other"}, ("name",), "no draft"),
-        ("remove_board_entry", {}, ("id",), "missing"),
+        ("remove_board_entry", {}, ("entry_id",), "missing"),
     ],
 )
 def test_a_bad_edit_is_refused_at_its_field_and_changes_nothing(do, name, arguments, place, words):
@@ -205,7 +205,7 @@ def test_drafts_are_forked_compared_undone_and_reverted(do):
     do("set_gate", promote_margin=0.1)
     do("fork", name="wide")
     do("set_structure", structure="swiss")
-    do("remove_board_entry", id="q8")
+    do("remove_board_entry", entry_id="q8")
     found = do("compare", name_a="default", name_b="session")
     assert (found["scoring"]["tournament.structure"], found["board"]["removed"]) == (
         ["gauntlet", "swiss"],
@@ -245,7 +245,7 @@ def test_rivals_and_a_backup_outlive_an_apply_and_can_be_applied(lab, do):
     for name in ("swiss", "racing"):
         do("fork", name=name)
         do("set_structure", structure=name)
-    do("remove_board_entry", id="q1")
+    do("remove_board_entry", entry_id="q1")
     for name in ("racing", "swiss", "racing"):
         do("switch", name=name)
         apply(do)
@@ -279,7 +279,7 @@ def test_a_param_is_set_however_the_tournament_was_typed(lab, do, typed):
 
 
 def test_apply_is_all_or_nothing(lab, do, monkeypatch):
-    do("remove_board_entry", id="q1")
+    do("remove_board_entry", entry_id="q1")
     do("set_brief", text="new")
     do("set_gate", promote_margin=0.1)
     before, replace = live(lab), os.replace

@@ -103,7 +103,7 @@ def test_at_the_deadline_it_is_ended_with_all_that_it_started(lab):
         time.sleep(99)
         """,
     )
-    assert "no answer within 2 s" in lab.evolve().data["rounds"][0]["skipped_slots"][0]
+    assert "no answer within 2 s" in lab.evolve().data["rounds"][0]["skipped_slots"][0]["reason"]
     *pids, scratch = json.loads(lab.read("tools/left"))
     wait_until(lambda: not any(map(alive, pids)))
     assert not (lab.root / scratch).exists()

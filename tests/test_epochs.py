@@ -32,11 +32,11 @@ def test_pinned_hashes(tmp_path):
     }
     assert (
         contract_hash(tmp_path)
-        == "ac1f354fec49b15c07ddb2adbc4e8b7c79aab920404a38044191fc567f336dc6"
+        == "606c1d98ee9e2a254ab266736006e8304a4ed768da251d29717dd8d491a93d0d"
     )
     assert (
         contract_hash(tmp_path, scoring=scoring)
-        == "c521331826ec1f02cc1a84fa028b57e673bc977e17265aa8a2055e2b3a76e06e"
+        == "b3816e04b134d9662d23f749a10a22cacb04c549d5d7b50261bdb26cd3355202"
     )
 
 
@@ -55,8 +55,14 @@ def test_spelling_out_a_default_or_float_noise_changes_no_hash(tmp_path):
         "drift_weight": 1.0,
         "holdout_margin": None,
         "experimental": {"x": 1},
+        "pass_transform": {"op": "linear"},
+        "drift_kind_aggregation": {"x": {"op": "linear"}},
+        "per_kind_weights": {"x": 1},
+        "namespace_monotonicity": {"cost:": False},
+        "overfitting": {"max_generations_per_contract": 0},
         "tournament": {"params": {"replicates": 1, "promote_confidence_threshold": None}},
     }
+    first["expectation"]["reads"] = "final_output"
     board = [{"board_meta": True}, first, *BOARD[1:]]
     assert contract_hash(tmp_path, board, scoring=scoring) == contract_hash(tmp_path)
 
@@ -79,6 +85,8 @@ def test_every_real_change_has_its_own_hash(tmp_path):
         {"per_kind_weights": {"x": 0}},
         {"namespace_weights": {"cost:": 0}},
         {"overfitting": {"ladder": {"threshold": 0}}},
+        {"namespace_monotonicity": {"schema:": False}},
+        {"pass_transform": {"op": "log1p"}},
     ]
     hashes = [contract_hash(tmp_path, board) for board in boards]
     hashes += [contract_hash(tmp_path, scoring=scoring) for scoring in scorings]

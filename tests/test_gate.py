@@ -189,7 +189,7 @@ def test_a_small_gain_earns_no_holdout_query(held_out):
     result = held_out.evolve()
     assert (result.decisions, result.data["runs"]["executed"]) == (["deferred"], 8)
     assert "lower overfitting.ladder.threshold" in result.reasons[0]
-    assert held_out.record("config.json")["ladder_spent"] == 0
+    assert held_out.record("config.json")["holdout_queries"] == 0
 
 
 @pytest.mark.slow

@@ -204,7 +204,7 @@ def test_a_candidate_cannot_replace_its_graders(lab):
     lab.propose({"body": in_memory}, {"checks": on_disk})
     result = lab.evolve("--zicato-rounds=2")
     assert [c["scalar"] for c in result.challengers] == [1]
-    assert "in a file that grades" in result.data["rounds"][1]["skipped_slots"][0]
+    assert "in a file that grades" in result.data["rounds"][1]["skipped_slots"][0]["reason"]
 
 
 def test_a_grader_outage_is_no_grading_error(lab):
@@ -222,10 +222,11 @@ def test_a_long_output_is_graded_whole_and_stored_short(lab):
     assert lab.stored_runs("v0")[0].stat().st_size < 110_000
 
 
-def test_a_judge_that_returns_a_bool_is_ambiguous(lab):
-    lab.write("judges.py", "def fine(run): return True")
+@pytest.mark.parametrize("verdict", ["True", "{'violated': False}"])
+def test_a_judge_that_returns_anything_else_is_ambiguous(lab, verdict):
+    lab.write("judges.py", f"def fine(run): return {verdict}")
     lab.board(entry("q1", judges=[{"name": "j", "mode": "python", "body": "judges:fine"}]))
-    assert "judge j broke: it returned True" in lab.pytest("board.jsonl").text
+    assert f"judge j broke: it returned {verdict}" in lab.pytest("board.jsonl").text
 
 
 def test_words_sent_with_the_end_token_are_asked_for_again(lab):

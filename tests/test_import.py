@@ -20,7 +20,7 @@ def test_cells_stay_text_ids_are_stable_and_nothing_is_added_twice(lab):
         (e["id"], e["input"], e["expectation"]["spec"]) for e in lab.cli_json("board", "list")[1:]
     ]
     assert [row[1:] for row in rows] == [("02134", "NA"), ("1e5", "TRUE"), ("Où?\n../a", "=1+1")]
-    assert rows[0][0] == "02134-c8c708f2"
+    assert rows[0][0] == "02134-c8c708f23876"
     again = (
         '\ufeffExport of May\r\n\r\nLABEL ; Text\r\nTRUE;1e5\r\n;\r\n=1+1;"Où?\r\n../a"\r\nNA;02134'
     )

@@ -130,7 +130,7 @@ def test_nonsense_a_crash_or_a_hang_costs_one_slot(lab, body, reason, calls):
     lab.configure(proposer_timeout_seconds=0.5 if calls == 1 else 60)
     lab.model(f"if len(os.listdir('calls')) <= {calls}: {body}\nreturn proposal(level=4)")
     result = lab.evolve("--zicato-rounds=2")
-    assert reason in result.data["rounds"][0]["skipped_slots"][0]
+    assert reason in result.data["rounds"][0]["skipped_slots"][0]["reason"]
     assert result.decisions == ["promoted"]
     assert len(lab.record("rounds/0.slot0.json")["samples"][0]) == calls
 
@@ -203,7 +203,7 @@ def test_the_prompt_has_a_limit_whatever_it_is_made_from(lab):
         return '{"tool": "read_file", "arguments": {"path": "agent/core.py", "start_line": 2}}'
         """
     )
-    assert "shown shortened" in lab.evolve().data["rounds"][0]["skipped_slots"][0]
+    assert "shown shortened" in lab.evolve().data["rounds"][0]["skipped_slots"][0]["reason"]
     assert 100_000 < max(len(system + user) for system, user in lab.calls()) < 160_000
 
 

@@ -11,11 +11,12 @@ from hypothesis import strategies as st
 from zicato.builder import copilot
 from zicato.builder.session import Session
 from zicato.contract.brief import forbidden_ids
+from zicato.contract.expectations import Expectation
 from zicato.contract.settings import load_project
 from zicato.errors import ConfigError
 from zicato.mutation.edits import patches_from_edits
 from zicato.mutation.patches import apply_patches, syntax_error
-from zicato.mutation.point import Point
+from zicato.mutation.point import Point, as_number
 from zicato.mutation.pools import load_pool
 from zicato.mutation.proposal import Patch, Refused, parse_proposal
 from zicato.mutation.snapshot import Snapshot
@@ -245,3 +246,12 @@ def test_an_input_with_many_answers_is_compared_with_its_first(lab):
     assert result["warnings"] == [
         f"a.csv:{line}: the same input also expects 'c', so one must fail." for line in (3, 4)
     ]
+
+
+def test_a_number_of_very_many_digits_is_still_a_number():
+    assert as_number("0" * 5000) == 0
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_regex_that_a_later_python_may_read_otherwise_is_taken_quietly():
+    assert Expectation(kind="regex", spec="[[a]").spec == "[[a]"

@@ -78,7 +78,8 @@ def test_the_screen_vetoes_a_confirmed_failure_once_and_for_all(lab):
     lab.scoring(proposer_quality={"screen_entries": 2}, **NO_HOLDOUT)
     lab.propose({"level": 0}, {"level": 2}, {"level": 0}, {"level": 3}, step="(calls - 1)")
     cost = lab.cli_json("cost")
-    assert {"term": "screen", "min_runs": 0, "max_runs": 12} in cost["breakdown"]
+    screen = next(term for term in cost["breakdown"] if term["term"] == "screen")
+    assert (screen["min_runs"], screen["max_runs"]) == (0, 12)
     result = lab.evolve("--zicato-rounds=2")
     assert [level(lab, "v1"), level(lab, "v2")] == ["2", "3"]
     first, second = (played["refusals"] for played in result.data["rounds"])
@@ -145,7 +146,9 @@ def test_two_losers_that_fix_different_entries_at_different_points_unite(lab, se
     lab.propose({"a": "1"}, second, {"a": "x"})
     result = lab.evolve("--zicato-rounds=3")
     assert result.decisions == ["rejected", "rejected", "promoted" if united else "rejected"]
-    assert sorted(lab.record("generations/v3/experiment.json")["unites"]) == ["v1", "v2"] * united
+    assert (
+        sorted(lab.record("generations/v3/experiment.json")["recombines"]) == ["v1", "v2"] * united
+    )
 
 
 @pytest.mark.parametrize("across", [True, False])

@@ -150,7 +150,7 @@ def test_a_failing_proposer_costs_its_slot_only(lab, body, reason):
     )
     result = lab.evolve("--zicato-proposer=flaky:propose", "--zicato-rounds=2")
     assert lab.read("calls.log") == "0001"
-    assert reason in result.data["rounds"][0]["skipped_slots"][0]
+    assert reason in result.data["rounds"][0]["skipped_slots"][0]["reason"]
     assert result.decisions == ["promoted"]
     assert "Slot 0 was skipped" in lab.read(".zicato/epochs/e0/journal.md")
 
@@ -160,7 +160,7 @@ def test_a_repeated_candidate_spends_no_run_and_a_cap_alone_does_not_loop_for_ev
     lab.scoring(**NO_HOLDOUT)
     result = lab.evolve("--zicato-max-runs=100")
     assert result.data["runs"]["executed"] == 8
-    assert "same candidate as v1" in result.data["rounds"][1]["skipped_slots"][0]
+    assert "same candidate as v1" in result.data["rounds"][1]["skipped_slots"][0]["reason"]
     assert "5 rounds in a row" in result.data["stopped"]
 
 

@@ -164,7 +164,7 @@ def test_mcp_with_the_official_client(lab):
             assert tools["compare"].annotations.read_only_hint
             assert (await use("get_status"))["gains"][0]["gain"]["estimate"] == 0.5
             assert "+LEVEL = 3" in (await use("get_generation", generation="v1"))["diff"]
-            assert (await use("get_runs", entry="q2", generation="v0"))["runs"][0][
+            assert (await use("get_runs", entry_id="q2", generation="v0"))["runs"][0][
                 "passed"
             ] is False
             await use("set_gate", promote_margin=0.2)

@@ -224,11 +224,7 @@ def test_another_package_adds_a_structure(lab):
     lab.propose({"level": 0}, {"level": 4}, step="request.slot")
     cost = lab.cli_json("cost")
     assert (cost["min_runs"], cost["max_runs"], cost["gain_runs"]) == (4 + 6 + 8, 18, 24)
-    assert [term["term"] for term in cost["breakdown"]] == [
-        "champion's train runs",
-        "selection",
-        "final duel",
-    ]
+    assert [term["term"] for term in cost["breakdown"]] == ["champion", "selection", "final_duel"]
     assert "the next round" in lab.cli("cost").stdout
     assert lab.evolve().data["champion"] == "v2"
 

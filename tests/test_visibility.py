@@ -158,7 +158,7 @@ def test_a_patch_that_pastes_the_board_is_refused_without_naming_the_entry(lab):
     lab.board(entry("q1"), entry("secret", "Where is my card?", "cards", tags=["holdout"]))
     lab.propose({"shots": "where is my card => cards"})
     result = lab.evolve()
-    (reason,) = result.data["rounds"][0]["skipped_slots"]
+    (reason,) = (slot["reason"] for slot in result.data["rounds"][0]["skipped_slots"])
     assert reason.startswith("the patch pastes board inputs")
     assert "secret" not in reason
     assert result.data["runs"]["executed"] == 1

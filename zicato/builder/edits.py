@@ -52,8 +52,8 @@ def edit_board_entry(draft: Draft, entry: Json, replaces: str | None = None) -> 
     return draft.with_entry(replaces or None, entry, "entry")
 
 
-def remove_board_entry(draft: Draft, id: str) -> Draft:
-    return draft.with_entry(id, None, "id")
+def remove_board_entry(draft: Draft, entry_id: str) -> Draft:
+    return draft.with_entry(entry_id, None, "entry_id")
 
 
 def add_judge(draft: Draft, entry_id: str, judge: Json) -> Draft:

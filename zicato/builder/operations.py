@@ -107,6 +107,10 @@ def _results(read: Callable[..., Json]) -> Callable[..., Json]:
     return lambda session, epoch=None, **more: read(EpochView.of(session.workspace, epoch), **more)
 
 
+def _get_runs(view: EpochView, entry_id: str, generation: str) -> Json:
+    return view.runs_json(entry_id, view.runs(entry_id, [generation]))
+
+
 def _get_status(session: Session, epoch: str | None = None) -> Json:
     if epoch is None and session.workspace.current() is None:
         return NO_EPOCH
@@ -131,7 +135,7 @@ _EPOCH = _text("The current one if left out")
 
 BUILDING: dict[str, Operation] = {
     "set_structure": _operation(
-        "Choose the tournament structure. This drops the old one's params.",
+        "Choose the tournament structure. This drops the old one's own params.",
         lambda s, structure: s.edit(lambda d: edits.set_structure(d, structure, s.structures)),
         structure=_text("gauntlet, swiss, single_elim, double_elim, racing or climb"),
     ),
@@ -160,7 +164,7 @@ BUILDING: dict[str, Operation] = {
         replaces_=_text("The id that it had, to rename it; empty to refuse an id that is taken"),
     ),
     "remove_board_entry": _operation(
-        "Remove an entry.", _editing(edits.remove_board_entry), id=_text("Its id")
+        "Remove an entry.", _editing(edits.remove_board_entry), entry_id=_text("Its id")
     ),
     "add_judge": _operation(
         "Add a judge to an entry.",
@@ -256,11 +260,9 @@ RESULTS: dict[str, Operation] = {
     ),
     "get_runs": _operation(
         "The stored runs of one generation on one entry, with transcripts.",
-        _results(
-            lambda view, entry, generation: view.runs_json(entry, view.runs(entry, [generation]))
-        ),
+        _results(_get_runs),
         "reads",
-        entry=_text("Its id"),
+        entry_id=_text("Its id"),
         generation=_text("Such as v3"),
         epoch_=_EPOCH,
     ),

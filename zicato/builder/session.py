@@ -146,7 +146,8 @@ class Session:
                 "diff": comparing.text_diff(self._live, draft, self.project.settings),
                 **asdict(self._assess()),
                 "preflight": measured
-                and measured | {"texts": None, "is_current": measured["texts"] == hashes(draft)},
+                and {key: value for key, value in measured.items() if key != "texts"}
+                | {"is_current": measured["texts"] == hashes(draft)},
             }
 
     def preflight(self, max_runs: int) -> Json:
@@ -197,7 +198,7 @@ class Session:
             "board"
         ]:
             noise = {key: measured[key] for key in ("delta_std", "max_abs_delta")}
-            floor = NoiseFloor(generation="", runs=PREFLIGHT_SWEEPS, **noise)
+            floor = NoiseFloor(generation="", sweeps=PREFLIGHT_SWEEPS, **noise)
         found = assess(self.project, self._shelf.draft(), self.structures, floor)
         # A file that already holds the draft's text was written by an apply that was cut off.
         found.outdated = [

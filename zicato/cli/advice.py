@@ -112,7 +112,10 @@ def _cost(
         ]
         if any((calls := plan.proposer_calls(estimate.slots)) or ()):
             notes.insert(0, "The proposer makes {:,} to {:,} model calls.".format(*calls or ()))
-    rows = [(term.term, f"{term.min_runs:,}", f"{term.max_runs:,}") for term in estimate.breakdown]
+    rows = [
+        (term.description, f"{term.min_runs:,}", f"{term.max_runs:,}")
+        for term in estimate.breakdown
+    ]
     rows.append(
         (
             "a verdict" if gate else "the next round",

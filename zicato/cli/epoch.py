@@ -7,7 +7,7 @@ import sys
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -35,18 +35,27 @@ def epoch() -> None:
     """Spans of work under one frozen contract."""
 
 
+def _as_json(store: Workspace) -> dict[str, dict[str, Any]]:
+    current, rows = store.current(), {}
+    for line in store.lineage().epochs:
+        decisions = Counter(kin.decision for kin in line.generations if not kin.placebo)
+        counts = {name: decisions[name] for name in ("promoted", "rejected", "deferred")}
+        is_current = current is not None and line.id == current.id
+        rows[line.id] = {
+            **line.model_dump(exclude={"generations"}),
+            **counts,
+            "current": is_current,
+        }
+    return rows
+
+
 @epoch.command("list")
 @workspace_option
 @json_option
 def list_epochs(workspace: str | None, output: Output) -> None:
     """Every epoch, as a Markdown table."""
     store = open_workspace(workspace)
-    current, data = store.current(), []
-    for line in store.lineage().epochs:
-        decisions = Counter(kin.decision for kin in line.generations if not kin.placebo)
-        counts = {name: decisions[name] for name in ("promoted", "rejected", "deferred")}
-        is_current = current is not None and line.id == current.id
-        data.append({**line.model_dump(exclude={"generations"}), **counts, "current": is_current})
+    data = list(_as_json(store).values())
     columns = ["started_at", "closed_at", "champion", "promoted", "rejected", "parent", "goal"]
     rows = [
         [
@@ -105,7 +114,7 @@ def _new(
             rewrite_text(path, getattr(texts, key))
     source = opened.config.v0_parent or "the working tree"
     output.show(
-        opened.config.model_dump(), [f"Opened epoch {opened.id}. Its baseline is {source}."]
+        _as_json(store)[opened.id], [f"Opened epoch {opened.id}. Its baseline is {source}."]
     )
 
 
@@ -123,7 +132,7 @@ def close(epoch_id: str | None, workspace: str | None, output: Output) -> None:
         chosen = store.epoch(epoch_id) if epoch_id else store.require_current()
         close_epoch(store, chosen)
     analysis = os.path.relpath(chosen.folder / "analysis.md")
-    output.show(chosen.config.model_dump(), [f"Epoch {chosen.id} is closed. See {analysis}."])
+    output.show(_as_json(store)[chosen.id], [f"Epoch {chosen.id} is closed. See {analysis}."])
 
 
 @epoch.command()
@@ -137,7 +146,7 @@ def switch(epoch_id: str, workspace: str | None, output: Output) -> None:
     with store.writing():
         store.switch(chosen)
     state = " It is closed, and so read-only." if chosen.config.closed_at else ""
-    output.show(chosen.config.model_dump(), [f"The current epoch is {chosen.id}.{state}"])
+    output.show(_as_json(store)[chosen.id], [f"The current epoch is {chosen.id}.{state}"])
 
 
 @epoch.command("set-goal")
@@ -155,4 +164,4 @@ def set_goal(epoch_id: str | None, goal: str, workspace: str | None, output: Out
         chosen.config.goal = goal
         chosen.save()
         store.index(chosen)
-    output.show(chosen.config.model_dump(), [f"The goal of {chosen.id} is set."])
+    output.show(_as_json(store)[chosen.id], [f"The goal of {chosen.id} is set."])

@@ -97,4 +97,4 @@ def import_rows(
 def _stable_id(message: str, expected: str) -> str:
     """From the row's content, so neither its position nor its file matters."""
     slug = "_".join(re.findall(r"[^\W_]+", message.lower())[:4])[:24].rstrip("_")
-    return f"{slug}-{digest([message, expected])[:8]}".lstrip("-")
+    return f"{slug}-{digest([message, expected])[:12]}".lstrip("-")

@@ -54,7 +54,7 @@ def status(workspace: str | None, output: Output) -> None:
     lines.append(Line(champion))
     if config.holdout:
         entries = count(len(config.holdout), "entry", "entries")
-        lines.append(Line(f"Holdout: {entries}, asked {count(config.ladder_spent, 'time')}"))
+        lines.append(Line(f"Holdout: {entries}, asked {count(config.holdout_queries, 'time')}"))
     if view.open_round is not None:
         lines.append(Line(f"Round {config.rounds} is open. The next evolve resumes it.", "warning"))
     if rows := text.challenger_table(view.latest_rounds, output.width):
@@ -90,7 +90,7 @@ def mutations(workspace: str | None, output: Output) -> None:
         {
             "id": point.id,
             "kind": point.kind,
-            "file": point.path,
+            "path": point.path,
             "line": point.line,
             "attributes": point.attributes,
             "forbidden": point.id in forbidden,

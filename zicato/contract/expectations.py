@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+import warnings
 from typing import Any, Literal, Self
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
@@ -51,7 +52,8 @@ class Expectation(Strict):
             raise ValueError(f'"{spec}" does not name a callable. Write "pkg.module:name".')
         if kind == "regex":
             try:
-                re.compile(spec, re.DOTALL)
+                with warnings.catch_warnings(action="ignore"):  # of what a later Python may mean
+                    re.compile(spec, re.DOTALL)
             except (re.error, RecursionError, OverflowError) as error:
                 raise ValueError(f"not a valid regular expression: {error}.") from None
         return spec

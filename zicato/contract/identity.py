@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from zicato.contract.board import Entry, MarkedTest
+from zicato.contract.board import DEFAULT_EMULATED_TURNS, Entry, MarkedTest
 from zicato.contract.loading import Contract
 from zicato.contract.proposer import ProposerSpec
 from zicato.contract.scoring import Scoring
@@ -54,7 +54,13 @@ def _proposer(spec: ProposerSpec) -> list[Any]:
 
 
 def canonical_entry(entry: Entry) -> Any:
-    data = _changes(_plain(entry.model_dump()), _plain(Entry(id="_", input="").model_dump()))
+    data = _changes(
+        _plain(entry.model_dump(exclude_defaults=True)),
+        {"max_turns": DEFAULT_EMULATED_TURNS if entry.user_persona else None}
+        | _plain(
+            Entry(id="_", input="").model_dump(include={"weight", "wall_clock_budget_seconds"})
+        ),
+    )
     if isinstance(entry, MarkedTest):  # its fingerprint stands for all that was found out about it
         data = {key: data[key] for key in data.keys() & {*Entry.model_fields, "fingerprint"}}
     data |= {"id": entry.id, "input": entry.input, "context": entry.context}
@@ -65,7 +71,23 @@ def canonical_entry(entry: Entry) -> Any:
 
 
 def canonical_scoring(scoring: Scoring) -> Any:
-    return _changes(_plain(scoring.model_dump()), _plain(Scoring().model_dump()))
+    data, linear = _plain(scoring.model_dump(exclude_none=True)), {"op": "linear"}
+    neutral = {
+        "per_kind_weights": 1,
+        "per_judge_weights": data["default_judge_weight"],
+        "drift_kind_aggregation": linear,
+    }
+    for key, value in neutral.items():
+        data[key] = {name: given for name, given in data[key].items() if given != value}
+    if scoring.tournament.structure == "racing":
+        data["tournament"]["params"].get("board_ids", []).sort()
+    defaults = _plain(Scoring().model_dump()) | {"pass_transform": linear}
+    defaults["overfitting"]["max_generations_per_contract"] = 0
+    defaults["namespace_monotonicity"] = {
+        **dict.fromkeys(scoring.namespace_monotonicity, False),
+        **defaults["namespace_monotonicity"],
+    }
+    return _changes(data, defaults)
 
 
 def canonical_text(text: str) -> str:
@@ -91,4 +113,5 @@ def _plain(value: Any) -> Any:
 def _changes(value: Any, default: Any) -> Any:
     if not (isinstance(value, dict) and isinstance(default, dict)):
         return value
-    return {k: _changes(v, default.get(k)) for k, v in value.items() if v != default.get(k)}
+    changed = {k: _changes(v, default.get(k)) for k, v in value.items() if v != default.get(k)}
+    return {key: item for key, item in changed.items() if item != {}}

@@ -20,6 +20,7 @@ from zicato.contract.validation import (
     Text,
     explain,
     line_of,
+    lower_keys,
 )
 from zicato.errors import ConfigError
 from zicato.text import json_problem, parse_json
@@ -187,6 +188,15 @@ class Scoring(Strict):
         return merged
 
     @model_validator(mode="after")
+    def _check_failure(self) -> Self:
+        if not (self.task_failure_weight or self.not_completed_weight):
+            raise ValueError(
+                '"task_failure_weight" or "not_completed_weight" must be above 0, '
+                "or crashing would be free."
+            )
+        return self
+
+    @model_validator(mode="after")
     def _check_gates(self) -> Self:
         if self.sequential_gate.enabled and self.tournament.confidence_threshold is not None:
             raise ValueError(
@@ -216,7 +226,14 @@ def parse_scoring(text: str, name: str) -> tuple[Scoring, list[str]]:
         raise ConfigError(
             *(f"{name}:{line_of(text, place)}: {message}" for place, message in explain(error))
         ) from None
-    return scoring, [f'{name}:{line_of(text, [key])}: "{key}" has no effect.' for key in ignored]
+    warnings = [f'{name}:{line_of(text, [key])}: "{key}" has no effect.' for key in ignored]
+    warnings += [
+        f'{name}:{line_of(text, ["namespace_monotonicity", channel])}: "{channel}" has no weight, '
+        "whose sign would say which way is worse, so it is not guarded."
+        for channel in lower_keys(data).get("namespace_monotonicity", ())
+        if scoring.namespace_monotonicity[channel] and not scoring.namespace_weights.get(channel)
+    ]
+    return scoring, warnings
 
 
 def scoring_data(text: str, name: str) -> dict[str, Any]:

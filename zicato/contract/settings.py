@@ -107,7 +107,7 @@ def find_pyproject(start: Path) -> Path | None:
 
 def load_project(start: Path, overrides: Mapping[str, Any] | None = None) -> Project:
     """The project at or above `start`. An override that is not None replaces its key."""
-    remedy = "Run `zicato init` in the project's folder."
+    remedy = "Run `zicato init --entrypoint pkg.module:function` in the project's folder."
     if (path := find_pyproject(start)) is None:
         raise ConfigError(f"no {PYPROJECT} at or above {start}. {remedy}")
     text = read_text(path, PYPROJECT)

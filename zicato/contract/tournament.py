@@ -84,6 +84,11 @@ class Tournament(Strict):
     params: dict[str, Any] = Field(default={})
     """Only what differs from the defaults, so that spelling out a default changes no hash."""
 
+    @field_validator("structure")
+    @classmethod
+    def _any_case(cls, name: str) -> str:
+        return folded if (folded := name.strip().lower()) in BUILT_IN else name
+
     @field_validator("params")
     @classmethod
     def _check_params(cls, params: dict[str, Any], info: ValidationInfo) -> dict[str, Any]:

@@ -126,8 +126,8 @@ def _conditions(project: Project, board: Board) -> dict[str, Any]:
             packages.update(name for name in os.listdir(folder) if name.endswith(".dist-info"))
     graded_by_model = any(entry.needs_model for entry in board.entries)
     return {
-        "the harness model": digest(settings.harness_call_llm),
-        "the grading model": digest(settings.auxiliary_call_llm if graded_by_model else None),
+        "harness_call_llm": digest(settings.harness_call_llm),
+        "auxiliary_call_llm": digest(settings.auxiliary_call_llm if graded_by_model else None),
         "harness_setup": settings.harness_setup,
-        "the installed packages": digest([sorted(packages), sys.version_info[:2]]),
+        "packages": digest([sorted(packages), sys.version_info[:2]]),
     }

@@ -121,7 +121,7 @@ class Calibration(Job):
         scalars = noise.sweep_scalars(scorer, losses)
         summary.floor = epoch.config.noise_floor = NoiseFloor(
             generation=champion,
-            runs=self._sweeps,
+            sweeps=self._sweeps,
             delta_std=noise.delta_std(
                 scorer, losses, scorer.scoring.tournament.resolved.replicates
             ),
@@ -155,7 +155,7 @@ class Calibration(Job):
         if floor := summary.floor:
             yield Line(
                 f"Noise floor of {floor.generation}: delta_std {floor.delta_std:.3g}, "
-                f"widest gap {floor.max_abs_delta:.3g} in {floor.runs} sweeps"
+                f"widest gap {floor.max_abs_delta:.3g} in {floor.sweeps} sweeps"
             )
             advice = f"{noise.recommended_margin(floor.delta_std):.3g} (2.5 x delta_std)"
             yield Line(
@@ -199,7 +199,7 @@ class Calibration(Job):
         signal = summary.signal = max(deltas, default=None)
         # The signal must stand out from its own noise, and from a duel's if one duel decides.
         per_sweep = floor.delta_std * (scoring.tournament.resolved.replicates / 2) ** 0.5
-        deviation = per_sweep * (1 / PROBE_SWEEPS + 1 / floor.runs) ** 0.5
+        deviation = per_sweep * (1 / PROBE_SWEEPS + 1 / floor.sweeps) ** 0.5
         bar = noise.recommended_margin(max(deviation, floor.delta_std * scoring.by_margin_alone))
         if signal is None:
             cause = "No mutation point could be degraded without crashing every run."

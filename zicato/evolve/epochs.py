@@ -38,11 +38,11 @@ class Live:
 
     def changed_since(self, epoch: Epoch) -> list[str]:
         stored = epoch.config
-        if not stored.contract_hash:  # the reference's rule: an empty hash matches anything
-            return []
-        return [
-            name for name, value in self.components.items() if stored.components.get(name) != value
-        ]
+        changed = [name for name, now in self.components.items() if stored.components[name] != now]
+        # Under "auto" the auxiliary model decides who proposes, and a model is no contract.
+        if self.project.settings.proposer == "auto" and stored.proposer in ("search", "llm"):
+            return [name for name in changed if name != "proposer"]
+        return changed
 
 
 def find_epoch(workspace: Workspace, live: Live) -> Epoch | None:

@@ -11,17 +11,18 @@ from zicato.report.text import Line
 @dataclass(frozen=True, kw_only=True)
 class RunFinished:
     generation: str
-    entry: str
+    entry_id: str
     replicate: int
     status: str
     passed: bool | None
     score: float | None
-    output: str
+    final_output: str
     runtime_ms: float
 
 
 @dataclass(frozen=True, kw_only=True)
 class DuelDecided:
+    epoch: str
     round_index: int
     champion: str
     challenger: str
@@ -44,7 +45,7 @@ class RoundFinished:
     epoch: str
     round_index: int
     champion_before: str
-    champion: str
+    champion_after: str
     challengers: tuple[str, ...]
 
 

@@ -146,12 +146,12 @@ class Launcher:
         self._listener(
             RunFinished(
                 generation=record.generation,
-                entry=record.entry,
+                entry_id=record.entry,
                 replicate=record.replicate,
                 status=record.status,
                 passed=record.passed,
                 score=record.score,
-                output=record.final_output,
+                final_output=record.final_output,
                 runtime_ms=record.runtime_ms,
             )
         )

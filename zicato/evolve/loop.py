@@ -140,7 +140,9 @@ class Evolve(Job):
 
     def _reason_to_stop(self, idle_rounds: int) -> str:
         config, ledger = self._epoch.config, self.ledger
-        if config.holdout and holdout.ladder_is_spent(self.contract.scoring, config.ladder_spent):
+        if config.holdout and holdout.ladder_is_spent(
+            self.contract.scoring, config.holdout_queries
+        ):
             return f"nothing more can be promoted: {holdout.LADDER_SPENT}"
         if self._rounds is None and idle_rounds >= IDLE_ROUNDS:
             return f"{IDLE_ROUNDS} rounds in a row gave no challenger that could run"

@@ -22,7 +22,9 @@ def round_news(epoch: Epoch, record: Round, finalist: str | None) -> Iterator[Ev
         if duel.reason:
             yield Line(f"  {duel.reason}")
         fields = duel.model_dump(include={"decision", "reason", "scalar", "champion_scalar"})
-        yield DuelDecided(round_index=index, champion=before, challenger=duel.id, **fields)
+        yield DuelDecided(
+            epoch=epoch.id, round_index=index, champion=before, challenger=duel.id, **fields
+        )
     if after != before:
         parent = epoch.experiment(after).parent_generation_id or before
         yield Promoted(id=after, epoch=epoch.id, parent=parent, round_index=index)
@@ -30,6 +32,6 @@ def round_news(epoch: Epoch, record: Round, finalist: str | None) -> Iterator[Ev
         epoch=epoch.id,
         round_index=index,
         champion_before=before,
-        champion=after,
+        champion_after=after,
         challengers=tuple(challenger.id for challenger in record.challengers),
     )

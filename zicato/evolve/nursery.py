@@ -183,7 +183,9 @@ class Nursery:
                 child = require_new(
                     vetter.child(self._snapshot(parent), union.patches), self._tried
                 )
-                return self._store(parent, child, union.hypothesis, union.patches, unites=sources)
+                return self._store(
+                    parent, child, union.hypothesis, union.patches, recombines=sources
+                )
         return None
 
     def _call(self, parent: str) -> Call:

@@ -11,21 +11,22 @@ from zicato.workspace.records import Movement, Outcome
 
 
 def check_hypothesis(outcome: Outcome, hypothesis: Hypothesis, before: Score, after: Score) -> None:
-    def metric(score: Score, name: str) -> float:
+    def measured(score: Score) -> dict[str, float]:
         drift = {f"drift:{kind}": number for kind, number in score.drift_counts.items()}
         judges = {f"judge:{judge}": loss for judge, loss in score.per_judge_loss.items()}
         known = {"pass_rate": score.pass_rate, **score.channel_means, **drift, **judges}
-        return {**known, **score.metrics}.get(name, 0.0)
+        return {**known, **score.metrics}
 
     def moved(name: str, expected: str, key: str) -> Movement:
-        old, new = metric(before, key), metric(after, key)
+        old, new = (measured(side).get(key, 0.0) for side in (before, after))
+        is_known = key.startswith(("drift:", "judge:")) or key in measured(before) | measured(after)
         seen = "neutral" if abs(new - old) <= NOISE else "increase" if new > old else "decrease"
         return Movement(
             name=name,
             expected=expected,
             champion=old,
             challenger=new,
-            hypothesis_match=seen in expected,
+            hypothesis_match=seen in expected if is_known else None,
         )
 
     outcome.drift_movements = [
@@ -39,7 +40,8 @@ def check_hypothesis(outcome: Outcome, hypothesis: Hypothesis, before: Score, af
     if direction := _direction(hypothesis.expected_pass_rate_delta):
         outcome.metric_movements.append(moved("pass_rate", direction, "pass_rate"))
     movements = outcome.drift_movements + outcome.metric_movements
-    outcome.hypothesis_match = all(m.hypothesis_match for m in movements) if movements else None
+    matches = [m.hypothesis_match for m in movements if m.hypothesis_match is not None]
+    outcome.hypothesis_match = all(matches) if matches else None
 
 
 def _direction(delta: str) -> str:

@@ -7,11 +7,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from pydantic import ValidationError
+
 from zicato.contract.board import MarkedTest
 from zicato.contract.loading import Texts, read_texts
 from zicato.contract.scoring import scoring_data
 from zicato.contract.settings import Project
-from zicato.contract.tournament import set_tournament
+from zicato.contract.tournament import Tournament, set_tournament
+from zicato.contract.validation import explain, lower_keys
 from zicato.errors import ConfigError, suggest
 from zicato.evolve import epochs
 from zicato.evolve.cache import Cache
@@ -31,6 +34,7 @@ from zicato.tournament.field import Structure
 from zicato.tournament.gain import gain_runs
 from zicato.tournament.holdout import choose_holdout, hash_order
 from zicato.tournament.round import Terms, allowance
+from zicato.tournament.structures.racing import Racing
 from zicato.workspace import files
 from zicato.workspace.epoch import Epoch
 from zicato.workspace.records import BASELINE
@@ -111,6 +115,11 @@ class Plan:
         if self.rewrites_scoring:
             path = self.project.root / self.project.settings.scoring
             files.rewrite_text(path, self.contract.texts.scoring)
+        raced = self.contract.scoring.tournament.params.get("board_ids", ())
+        if self._structure is Racing and (held := sorted({*raced} & {*epoch.config.holdout})):
+            rest = "the others" if len(held) < len({*raced}) else "the whole train slice"
+            text = f"board_ids: the holdout has {name_some(held)}, so the race is on {rest}."
+            listener(Line(text, "warning"))
         champion = epoch.snapshot(epoch.config.champion)
         if problem := snapshot_problem(epoch, epoch.config.champion, champion):
             raise ConfigError(problem)
@@ -154,7 +163,7 @@ class Plan:
                 champion=config.champion,
                 index=config.rounds,
                 seed=derive_seed(self.options.seed, "round", config.rounds),
-                ladder_spent=config.ladder_spent,
+                holdout_queries=config.holdout_queries,
                 noise_floor=config.noise_floor.delta_std if config.noise_floor else None,
             )
         if epoch and (resumed := epoch.round(terms.index)):
@@ -198,6 +207,10 @@ class Plan:
             return texts
         data = scoring_data(texts.scoring, project.settings.scoring)
         set_tournament(data, self.options.structure, self.options.params)
+        try:
+            Tournament.model_validate(lower_keys(data)["tournament"])
+        except ValidationError as error:
+            raise ConfigError(*(f"command line: {text}" for _, text in explain(error))) from None
         return replace(texts, scoring=json.dumps(data, indent=2, ensure_ascii=False) + "\n")
 
 

@@ -50,7 +50,7 @@ def settle(
     config.champion, config.rounds = record.champion_after, record.round_index + 1
     config.generations += len(experiments)
     config.vetoed += [digest for slot in record.slots for digest in slot.vetoed]
-    config.ladder_spent += bool(played.crowning and played.crowning.queried_holdout)
+    config.holdout_queries += bool(played.crowning and played.crowning.queried_holdout)
     workspace.index(epoch, experiments)
     epoch.save()
 

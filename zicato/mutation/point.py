@@ -46,7 +46,7 @@ def as_number(text: str) -> int | float | None:
         return None
     if not math.isfinite(value):
         return None
-    return int(text) if re.fullmatch(r"\s*[-+]?\d+\s*", text) else value
+    return int(text) if re.fullmatch(r"\s*[-+]?\d{1,400}\s*", text) else value
 
 
 def placeholders(point: Point) -> list[str]:

@@ -8,6 +8,7 @@ import os
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from zicato.errors import InfrastructureError
 from zicato.llm.chat import Json
@@ -19,11 +20,18 @@ from zicato.proposing import prompt
 from zicato.proposing.library import Library
 from zicato.proposing.remote import Remote
 from zicato.proposing.replies import find_object
-from zicato.proposing.request import Briefing, Exchange
+from zicato.proposing.request import Briefing, Exchange, ProposalRequest
 from zicato.text import last_line
 
 FOLDER = ".zicato"
 _REQUEST = f"{FOLDER}/request.md"
+
+
+def _as_json(request: ProposalRequest) -> dict[str, Any]:
+    data = dataclasses.asdict(request)
+    for point in data["points"].values():
+        del point["extent"]
+    return data
 
 
 class CommandProposer:
@@ -35,7 +43,7 @@ class CommandProposer:
         text = f"{prompt.render('command', folder=FOLDER)}\n\n{prompt.task(request)}\n"
         notes = {
             _REQUEST: text,
-            f"{FOLDER}/request.json": json.dumps(dataclasses.asdict(request), indent=2),
+            f"{FOLDER}/request.json": json.dumps(_as_json(request), indent=2),
             f"{FOLDER}/journal.md": Library({}, briefing.journal).read_journal(),
         }
         with tempfile.TemporaryDirectory(prefix="zicato-", ignore_cleanup_errors=True) as name:

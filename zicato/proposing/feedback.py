@@ -30,7 +30,7 @@ def build_feedback(
 def _result(record: RunRecord, board: Board) -> EntryResult:
     entry = board.by_id[record.entry]
     comments = [record.error, *(item.detail for item in record.checks if not item.is_source)]
-    comments += [f"{finding.judge}: {finding.detail}" for finding in record.findings]
+    comments += [f"{violation.judge}: {violation.detail}" for violation in record.violations]
     return EntryResult(
         entry_id=entry.id,
         input="\n".join(entry.script or record.user_messages),

@@ -67,12 +67,12 @@ def analysis(epoch: Epoch) -> str:
     facts = {
         "Goal": config.goal or "none recorded",
         "Contract": config.contract_hash[:12],
-        "Open": f"{config.created_at} to {config.closed_at}",
+        "Open": f"{config.started_at} to {config.closed_at}",
         "Baseline": config.v0_parent or "the working tree",
         "Champion": config.champion,
         "Work": f"{count(config.rounds, 'round')}; {tally or 'no challenger'}",
         "Holdout": f"{count(len(config.holdout), 'entry', 'entries')}, "
-        f"asked {count(config.ladder_spent, 'time')}",
+        f"asked {count(config.holdout_queries, 'time')}",
     }
     parts = [f"# Analysis of epoch {escape(config.id)} (closed)"]
     parts.append("\n".join(f"- {key}: {escape(text)}" for key, text in facts.items()))

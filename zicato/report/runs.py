@@ -97,8 +97,8 @@ def _rows(entry: Entry, record: RunRecord) -> Iterator[tuple[str, str]]:
         yield from (("failed", check.detail) for check in record.checks if check.detail)
     elif record.status in ("completed", "ungraded"):
         yield "actual", record.final_output
-    for finding in record.findings:
-        yield "judge", f"{finding.judge} ({finding.severity}): {finding.detail}"
+    for violation in record.violations:
+        yield "judge", f"{violation.judge} ({violation.severity}): {violation.detail}"
     for event in record.events[:_EVENTS_SHOWN]:
         yield "event", " ".join(str(value) for value in event.values())
     if len(record.events) > _EVENTS_SHOWN:

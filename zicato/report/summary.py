@@ -92,11 +92,16 @@ def round_as_json(record: Round) -> dict[str, Any]:
     return {
         "round_index": record.round_index,
         "champion_before": record.champion_before,
+        "champion_after": record.champion_after,
         "champion_eval_mode": record.champion_eval_mode,
         "challengers": [c.model_dump(include=_CHALLENGER_KEYS) for c in record.challengers],
         "proposals": sum(slot.proposals for slot in record.slots),
         "refusals": [refusal for slot in record.slots for refusal in slot.refusals],
-        "skipped_slots": [slot.refusals[-1] for slot in record.slots if slot.generation is None],
+        "skipped_slots": [
+            {"slot": number, "reason": slot.refusals[-1]}
+            for number, slot in enumerate(record.slots)
+            if slot.generation is None
+        ],
         "placebo": record.placebo and record.placebo.model_dump(include=_CHALLENGER_KEYS),
         "matches": [asdict(match) for match in record.matches],
     }

@@ -127,7 +127,7 @@ class EpochView:
             "rounds_played": config.rounds,
             "open_round": self.open_round,
             "holdout": config.holdout,
-            "holdout_queries": config.ladder_spent,
+            "holdout_queries": config.holdout_queries,
             "rounds": [round_as_json(record) for record in self.latest_rounds],
         }
 
@@ -135,8 +135,10 @@ class EpochView:
         return {"epoch": self.config.id, "findings": [asdict(found) for found in self.findings]}
 
     def runs_json(self, entry: str, records: Sequence[RunRecord]) -> dict[str, Any]:
-        runs = [record.model_dump(exclude=UNSTORED) for record in records]
-        return {"epoch": self.config.id, "entry": entry, "runs": runs}
+        private: Any = dict.fromkeys([*UNSTORED, "entry", "purpose", "import_ms"], True)
+        private["checks"] = {"__all__": {"is_source"}}
+        runs = [record.model_dump(exclude=private) for record in records]
+        return {"epoch": self.config.id, "entry_id": entry, "runs": runs}
 
     def generation_json(self, generation: str) -> dict[str, Any]:
         experiment, scores = self.experiment(generation), self.scores(generation)

@@ -15,7 +15,7 @@ from typing import Any
 
 from zicato.contract.expectations import Expectation, Judge
 from zicato.running.isolation.program import Loop
-from zicato.running.record import Check, Finding
+from zicato.running.record import Check, JudgedViolation
 from zicato.running.result import RunResult, Violation
 from zicato.text import one_line
 
@@ -103,21 +103,20 @@ def _only_asserts(predicate: Callable[..., Any]) -> bool:
 
 def ask_python_judge(
     body: Callable[..., Any], judge: Judge, result: RunResult, loop: Loop
-) -> Finding | None:
+) -> JudgedViolation | None:
     evaluate = body().evaluate if isinstance(body, type) else body
     verdict = loop.resolve(evaluate(result))
-    if isinstance(verdict, numbers.Number):  # True could mean "fine" as well as "violated"
+    # True, or {"violated": False}, could mean "fine" as well as "violated".
+    if not isinstance(verdict, str | Violation | None):
         raise BadVerdict(
-            f"it returned {verdict}. Return None, or text that describes the violation."
+            f"it returned {one_line(repr(verdict), 80)}. "
+            "Return None, text that describes the violation, or a zicato.Violation."
         )
     if not verdict:
         return None
-    if isinstance(verdict, Mapping):
-        verdict = Violation(str(verdict.get("detail", dict(verdict))), verdict.get("severity"))
-    elif not isinstance(verdict, Violation):
-        verdict = Violation(str(verdict))
+    verdict = Violation(verdict) if isinstance(verdict, str) else verdict
     if verdict.severity not in (None, "info", "warning", "critical"):
         raise BadVerdict(f"{verdict.severity!r} is no severity. Use info, warning or critical.")
-    return Finding(
+    return JudgedViolation(
         judge=judge.name, severity=verdict.severity or judge.severity, detail=verdict.detail
     )

@@ -74,12 +74,12 @@ class GraderProgram:
 
     def judge(self, judge: Any, result: Any) -> Any:
         if judge.mode == "inline":
-            finding = model_graders.ask_inline_judge(self._model, judge, result)
+            violation = model_graders.ask_inline_judge(self._model, judge, result)
         else:
-            finding = checks.ask_python_judge(
+            violation = checks.ask_python_judge(
                 self._callables[judge.body], judge, result, self._loop
             )
-        return finding and finding.model_dump()
+        return violation and violation.model_dump()
 
     def play_user(self, persona: Any, transcript: Any) -> Any:
         return model_graders.next_user_message(self._model, persona, transcript)

@@ -10,7 +10,7 @@ from zicato.contract.board import Entry
 from zicato.running import checks
 from zicato.running.dialogue import Dialogue, Failed, raise_for
 from zicato.running.isolation.client import Server
-from zicato.running.record import Check, Finding, GradingError, RunRecord
+from zicato.running.record import Check, GradingError, JudgedViolation, RunRecord
 from zicato.running.result import RunResult
 from zicato.scoring.api import DriftContext
 from zicato.scoring.plugins import fell_back
@@ -45,8 +45,8 @@ class Grading(contextlib.ExitStack):
                 self._record.checks.append(Check.model_validate(check))
         for judge in self._entry.judges:
             seconds = MODEL_SECONDS if judge.mode == "inline" else self._code_seconds
-            if finding := self._attempt(f"judge {judge.name}", ("judge", judge, result), seconds):
-                self._record.findings.append(Finding.model_validate(finding))
+            if violation := self._attempt(f"judge {judge.name}", ("judge", judge, result), seconds):
+                self._record.violations.append(JudgedViolation.model_validate(violation))
 
     def reduce(self, drift: DriftContext) -> tuple[float, str] | None:
         if (spec := drift.weights.drift_reducer) is None:

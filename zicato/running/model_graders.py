@@ -15,7 +15,7 @@ from zicato.contract.board import Persona
 from zicato.contract.expectations import Expectation, Judge
 from zicato.llm.model import Model
 from zicato.running.checks import BadVerdict
-from zicato.running.record import Check, Finding
+from zicato.running.record import Check, JudgedViolation
 from zicato.running.result import RunResult
 from zicato.text import parse_json, shorten
 
@@ -81,14 +81,14 @@ def grade_rubric(model: Model, expectation: Expectation, result: RunResult) -> C
     return Check(kind="rubric", score=float(grade >= spec["threshold"]), detail=detail)
 
 
-def ask_inline_judge(model: Model, judge: Judge, result: RunResult) -> Finding | None:
-    def read(reply: str) -> Finding | None:
+def ask_inline_judge(model: Model, judge: Judge, result: RunResult) -> JudgedViolation | None:
+    def read(reply: str) -> JudgedViolation | None:
         verdict = _verdict(reply)
         if not isinstance(verdict.get("violated"), bool):
             raise ValueError('"violated" must be true or false')
         reason = str(verdict.get("reason", ""))
-        finding = Finding(judge=judge.name, severity=judge.severity, detail=reason)
-        return finding if verdict["violated"] else None
+        violation = JudgedViolation(judge=judge.name, severity=judge.severity, detail=reason)
+        return violation if verdict["violated"] else None
 
     work = {"conversation": result.transcript, "events": result.events[-MAX_EVENTS_SHOWN:]}
     return _ask(model, _JUDGE.format(rule=judge.body, data=_DATA), work, read)

@@ -78,7 +78,7 @@ class Check(Data):
     metrics: dict[str, float] = Field(default_factory=dict)
 
 
-class Finding(Data):
+class JudgedViolation(Data):
     judge: str
     severity: str
     detail: str = ""
@@ -126,7 +126,7 @@ class RunRecord(Data):
     scoring_provenance: str = "builtin"
 
     checks: list[Check] = Field(default_factory=list)
-    findings: list[Finding] = Field(default_factory=list)
+    violations: list[JudgedViolation] = Field(default_factory=list)
     grading_errors: list[GradingError] = Field(default_factory=list)
     transcript: list[dict[str, str]] = Field(default_factory=list)
     events: list[dict[str, Any]] = Field(default_factory=list)

@@ -143,7 +143,9 @@ class Run(contextlib.ExitStack):
             drift,
             completed=self.goes_on,
             score=min(scores, default=0.0) if self._entry.has_verdict else None,
-            violations=[(finding.judge, finding.severity) for finding in record.findings if judged],
+            violations=[
+                (violation.judge, violation.severity) for violation in record.violations if judged
+            ],
             metrics=metrics,
             reduced=self._grading.reduce(drift),
         )
@@ -166,8 +168,8 @@ def _fit_to_store(record: RunRecord, redact: Redactor) -> RunRecord:
             event[key] = fit(event[key], MAX_STORED_EVENT_CHARACTERS)
     for check in record.checks:
         check.detail = fit(check.detail)
-    for finding in record.findings:
-        finding.detail = fit(finding.detail)
+    for violation in record.violations:
+        violation.detail = fit(violation.detail)
     for broken in record.grading_errors:
         broken.error = fit(broken.error)
     return record

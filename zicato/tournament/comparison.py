@@ -125,5 +125,5 @@ def comparison_cost(scorer: Scorer, slices: Slices, settle_gain: bool) -> Cost:
 
 def _term(key: str) -> str:
     if "/floor/" in key:
-        return "min_pass_rate floors"
-    return "re-runs of single entries" if key.startswith("guard/") else "sweeps of base and head"
+        return "floors"
+    return "entry_guard" if key.startswith("guard/") else "sweeps"

@@ -19,11 +19,24 @@ from zicato.tournament.round import Terms, play_round
 from zicato.tournament.verdict import STEADY_SWEEPS
 
 _HUGE, _TINY = 1e9, 1e-4
+_TERMS = {
+    "champion": "champion's train runs",
+    "screen": "screen",
+    "selection": "selection",
+    "final_duel": "final duel",
+    "sweeps": "sweeps of base and head",
+    "entry_guard": "re-runs of single entries",
+    "floors": "min_pass_rate floors",
+    "holdout": "holdout",
+    "placebo": "placebo",
+    "rest_of_cap": "the rest of the cap",
+}
 
 
 @dataclass(frozen=True)
 class Term:
     term: str
+    description: str
     min_runs: int
     max_runs: int
 
@@ -42,7 +55,9 @@ class Cost:
 
 
 def tabulate_paths(cheapest: Counter[str], dearest: Counter[str], promotion: int | None) -> Cost:
-    terms = [Term(name, cheapest[name], dearest[name]) for name in {**dearest, **cheapest}]
+    terms = [
+        Term(name, _TERMS[name], cheapest[name], dearest[name]) for name in {**dearest, **cheapest}
+    ]
     return Cost(cheapest.total(), dearest.total(), promotion, terms)
 
 
@@ -87,7 +102,7 @@ def round_cost(
     variants = [False, True] if terms.scorer.scoring.sequential_gate.enabled else [False]
     dearest = max((path.play(-_HUGE, confirm)[0] for confirm in variants), key=Counter.total)
     if terms.allowance and path.fits_itself_to_the_cap:  # then luck decides which path is dearest
-        dearest += Counter({"the rest of the cap": terms.allowance.runs - dearest.total()})
+        dearest += Counter({"rest_of_cap": terms.allowance.runs - dearest.total()})
     else:
         # The least is none, since the champion may pass no entry. At most, all fail twice.
         panel = min(terms.scorer.scoring.proposer_quality.screen_entries, len(terms.slices.train))
@@ -147,11 +162,11 @@ class _Paths:
         if unit.generation == DryNursery.PLACEBO or "/placebo/" in key:
             return "placebo"
         if "/floor/" in key:
-            return "min_pass_rate floors"
+            return "floors"
         if unit.entry in holdout:
             return "holdout"
         if key.startswith("guard/"):
-            return "re-runs of single entries"
+            return "entry_guard"
         if unit not in field.asked:
-            return "final duel"
-        return "champion's train runs" if unit.generation == field.champion else "selection"
+            return "final_duel"
+        return "champion" if unit.generation == field.champion else "selection"

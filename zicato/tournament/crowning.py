@@ -46,7 +46,7 @@ class Crowning:
         self.train_sweeps = verdict.challenger.runs // verdict.challenger.entries
         return verdict
 
-    def decide(self, ladder_spent: int) -> Verdict:
+    def decide(self, holdout_queries: int) -> Verdict:
         verdict, scoring = self.on_train(), self._duel.scorer.scoring
         if verdict.objection:
             return verdict
@@ -55,7 +55,7 @@ class Crowning:
         gain = verdict.champion.scalar - verdict.challenger.scalar
         steps: list[Callable[[], Rule]] = []
         if self._slices.holdout and scoring.overfitting.ladder.enabled:
-            steps.append(lambda: holdout.ladder_rule(gain, scoring, ladder_spent))
+            steps.append(lambda: holdout.ladder_rule(gain, scoring, holdout_queries))
         if self._slices.floors:
             steps.append(lambda: floor_rule(self._duel, self._slices.floors))
         if self._slices.holdout:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
+from typing import Any
 
 from zicato.contract.scoring import Scoring
 from zicato.scoring.scalar import Score
@@ -15,10 +17,16 @@ ENTRY_TOLERANCE = 0.02
 
 
 def evaluate_gate(
-    parent: Score, child: Score, weights: Scoring | None = None, *, diff_complexity: int = 0
+    parent: Score,
+    child: Score,
+    weights: Scoring | Mapping[str, Any] | None = None,
+    *,
+    diff_complexity: int = 0,
 ) -> Verdict:
-    """Rules 0 to 3. The result has `decision`, `reason` and each rule's numbers in `rules`."""
-    scoring = weights or Scoring()
+    """Rules 0 to 3, under the keys of a `scoring.json`. The result has `decision` and `reason`."""
+    scoring = (
+        weights if isinstance(weights, Scoring) else Scoring.model_validate({**(weights or {})})
+    )
     ceiling = [complexity_rule(diff_complexity, scoring)] if scoring.diff_complexity_ceiling else []
     return Verdict([*ceiling, *score_rules(parent, child, scoring)], "", parent, child)
 

@@ -29,7 +29,7 @@ class Terms:
     champion: str
     index: int = 0
     seed: int = 0
-    ladder_spent: int = 0
+    holdout_queries: int = 0
     noise_floor: float | None = None
     allowance: Allowance | None = None
     statistics: Statistics = field(default_factory=Statistics)
@@ -95,5 +95,5 @@ def play_round(terms: Terms, arena: Arena, nursery: Nursery) -> Played:
         complexity = nursery.complexity(order[0])
         duel = Duel(arena, terms.scorer, champion, order[0], complexity, contest.final_seconds)
         played.crowning = Crowning(duel, terms.slices, reading, cached, "final")
-        played.verdict = played.crowning.decide(terms.ladder_spent)
+        played.verdict = played.crowning.decide(terms.holdout_queries)
     return played

@@ -29,7 +29,7 @@ def now() -> str:
 
 class NoiseFloor(Data):
     generation: str
-    runs: int
+    sweeps: int
     delta_std: float
     max_abs_delta: float
     measured_at: str = Field(default_factory=now)
@@ -46,7 +46,7 @@ class EpochConfig(Data):
     mutable_trees: list[str]
     mutable_files: list[str]
     proposer: str
-    created_at: str = Field(default_factory=now)
+    started_at: str = Field(default_factory=now)
     closed_at: str | None = None
     parent: str | None = None
     v0_parent: str | None = None
@@ -60,7 +60,7 @@ class EpochConfig(Data):
     champion: str = BASELINE
     rounds: int = 0
     generations: int = 1
-    ladder_spent: int = 0
+    holdout_queries: int = 0
     noise_floor: NoiseFloor | None = None
     vetoed: list[str] = Field(default_factory=list)
     """The digests of the candidates that the screen turned away."""
@@ -77,7 +77,8 @@ class Movement(Data):
     expected: str
     champion: float
     challenger: float
-    hypothesis_match: bool
+    hypothesis_match: bool | None
+    """None for a metric that neither side has."""
 
 
 class Outcome(Data):
@@ -111,7 +112,7 @@ class Experiment(Data):
     placebo: bool = False
     entered: bool = False
     """Whether it came whole from the user or from a rebase, and so has no patches."""
-    unites: list[str] = Field(default_factory=list)
+    recombines: list[str] = Field(default_factory=list)
     """The two generations whose patches it recombines."""
     hypothesis: Hypothesis | None = None
     patches: list[Patch] = Field(default_factory=list)

@@ -171,7 +171,7 @@ class Workspace:
             id=epoch.id,
             parent=config.parent,
             v0_parent=config.v0_parent,
-            started_at=config.created_at,
+            started_at=config.started_at,
             closed_at=config.closed_at,
             goal=config.goal,
             champion=config.champion,
