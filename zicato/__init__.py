@@ -12,11 +12,12 @@ if TYPE_CHECKING:
     from zicato.errors import InfrastructureError
     from zicato.mutation.point import Point
     from zicato.proposing.context import ProposerContext
-    from zicato.proposing.request import Feedback, PastExperiment, ProposalRequest
+    from zicato.proposing.request import EntryResult, Feedback, PastExperiment, ProposalRequest
     from zicato.running.context import RunContext, current_run
     from zicato.running.result import RunResult, Violation
 
 __all__ = [
+    "EntryResult",
     "Feedback",
     "InfrastructureError",
     "PastExperiment",
@@ -31,6 +32,7 @@ __all__ = [
 
 # Imported on first use, because every harness process pays for what is imported here.
 _HOMES = {
+    "EntryResult": "proposing.request",
     "Feedback": "proposing.request",
     "InfrastructureError": "errors",
     "PastExperiment": "proposing.request",
