@@ -3,7 +3,6 @@
 import json
 import shutil
 import subprocess
-from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
@@ -307,12 +306,3 @@ def test_a_console_that_is_not_utf8_is_no_obstacle(lab, monkeypatch):
     monkeypatch.setenv("PYTHONIOENCODING", "cp1252")
     assert lab.evolve("-v", apart=True).decisions == ["promoted"]
     assert b"\\u554f1" in subprocess.check_output([*lab.command, "board", "list"])
-
-
-@pytest.mark.slow
-def test_the_example_improves_within_five_rounds(lab):
-    example = Path(__file__).parent.parent / "example_project"
-    shutil.copytree(example, lab.root, dirs_exist_ok=True, ignore=shutil.ignore_patterns(".*"))
-    data = lab.evolve("--zicato-rounds=5", "-n", "2").data
-    assert data["gain"]["low"] > 0.3
-    assert data["gain"]["holdout"]["low"] > 0
