@@ -157,7 +157,7 @@ def test_a_stored_workspace_opens_whole_and_resumes(lab, bundle):
     result = lab.evolve()
     assert "round 0, resumed" in result.text
     assert (result.data["epoch"], result.decisions) == ("e1", ["promoted"])
-    assert lab.record("generations/v1/experiment.json", "e1")["patches"][0]["new_content"] == "4"
+    assert lab.record("generations/v1/experiment.json", "e1")["patches"][0]["new_numeric"] == 4
     for name, text in stored.items():
         if "/runs/" in name or "/epochs/e0/" in name:
             assert lab.read(name) == text
