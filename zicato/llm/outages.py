@@ -5,7 +5,9 @@ from __future__ import annotations
 import logging
 import math
 import random
+import re
 import time
+import traceback
 from collections.abc import Callable, Iterator
 
 from zicato.errors import InfrastructureError, describe, is_disk_full
@@ -24,6 +26,9 @@ _ACCOUNT_WORDS = (
     "usage limits",
 )
 _NO_KEY_WORDS = ("api_key", "Missing credentials", "Could not resolve authentication method")
+_GEMINI_MODULES = ("google.genai.errors", "google.genai._api_client")
+_GEMINI_KEY_WORDS = ("No API key was provided", "API key not valid", "API_KEY_INVALID")
+_LOST_CONNECTIONS = {"ClientConnectionError", "ConnectionError", "TransportError", "URLError"}
 
 
 def as_outage(error: BaseException) -> InfrastructureError | None:
@@ -33,6 +38,8 @@ def as_outage(error: BaseException) -> InfrastructureError | None:
             return cause
         if is_disk_full(cause):
             return InfrastructureError(f"the disk is full: {describe(cause)}", retry=False)
+        if outage := _as_gemini_outage(cause):
+            return outage
         # By name, so that no SDK is imported to find out that it was not used.
         classes = {c.__name__ for c in type(cause).__mro__ if c.__module__.split(".")[0] in _SDKS}
         text = describe(cause)
@@ -52,6 +59,25 @@ def as_outage(error: BaseException) -> InfrastructureError | None:
     return None
 
 
+def _as_gemini_outage(error: BaseException) -> InfrastructureError | None:
+    """Google's SDK lets its HTTP library's errors through, so they are known by their frames."""
+    modules = [
+        *(c.__module__ for c in type(error).__mro__),
+        *(frame.f_globals.get("__name__") for frame, _ in traceback.walk_tb(error.__traceback__)),
+    ]
+    if not any(module in _GEMINI_MODULES for module in modules):
+        return None
+    text, status = describe(error), getattr(error, "code", None)
+    if status in _ACCOUNT_STATUSES or _has(text, _GEMINI_KEY_WORDS):
+        return InfrastructureError(text, retry=False)
+    if isinstance(status, int) and (status in _RETRIED_STATUSES or status >= 500):
+        asked = re.search(r"'retryDelay': '(\d+(?:\.\d+)?)s'", str(getattr(error, "details", "")))
+        return InfrastructureError(
+            text, retry_after=float(asked[1]) if asked else _retry_after(error)
+        )
+    return InfrastructureError(text) if _is_lost_connection(error) else None
+
+
 def as_http_outage(error: BaseException) -> InfrastructureError | None:
     """For an error known to come from a model call, through httpx, requests or urllib."""
     for cause in _causes(error):
@@ -65,13 +91,13 @@ def as_http_outage(error: BaseException) -> InfrastructureError | None:
                 if status in _ACCOUNT_STATUSES
                 else None
             )
-        if {c.__name__ for c in type(cause).__mro__} & {
-            "ConnectionError",
-            "TransportError",
-            "URLError",
-        }:
+        if _is_lost_connection(cause):
             return InfrastructureError(describe(cause))
     return None
+
+
+def _is_lost_connection(error: BaseException) -> bool:
+    return any(c.__name__ in _LOST_CONNECTIONS for c in type(error).__mro__)
 
 
 def _has(text: str, words: tuple[str, ...]) -> bool:
