@@ -24,7 +24,7 @@ CHARACTERS_PER_TOKEN = 4
 reported_usage: contextvars.ContextVar[list[bool] | None] = contextvars.ContextVar(
     "reported_usage", default=None
 )
-"""Set during a call, so that a callable which reports its own usage is not counted twice."""
+"""Set during a call, so that one which a span or its callable reports is not counted twice."""
 
 
 class Meter(Protocol):
@@ -62,7 +62,7 @@ class Model:
         backoff = Backoff(self._patience)
         while True:
             started, reported = time.monotonic(), list[bool]()
-            reported_usage.set(reported)
+            outside = reported_usage.set(reported)
             try:
                 reply = self._send(chat, model)
                 if isinstance(reply, Awaitable):
@@ -70,6 +70,8 @@ class Model:
                 return self._count(chat, reply, bool(reported))
             except Exception as error:
                 time.sleep(self._delay(error, model, backoff, started))
+            finally:
+                reported_usage.reset(outside)
 
     async def achat(self, chat: Chat, model: str = "") -> Reply:
         import asyncio
@@ -78,7 +80,7 @@ class Model:
         backoff = Backoff(self._patience)
         while True:
             started, reported = time.monotonic(), list[bool]()
-            reported_usage.set(reported)
+            outside = reported_usage.set(reported)
             try:
                 if inspect.iscoroutinefunction(self._backend):
                     reply = self._send(chat, model)
@@ -89,6 +91,8 @@ class Model:
                 return self._count(chat, reply, bool(reported))
             except Exception as error:
                 await asyncio.sleep(self._delay(error, model, backoff, started))
+            finally:
+                reported_usage.reset(outside)
 
     def _send(self, chat: Chat, model: str) -> object:
         if isinstance(self._backend, Provider):

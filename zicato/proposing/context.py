@@ -10,8 +10,8 @@ from zicato.llm.model import Model
 from zicato.proposing import prompt
 from zicato.proposing.library import Library
 from zicato.proposing.request import Briefing
-from zicato.running.isolation.program import LinkMeter
 from zicato.running.isolation.wire import Link
+from zicato.running.spans.meter import SpanMeter
 
 
 class ProposerContext:
@@ -21,10 +21,15 @@ class ProposerContext:
     """`list_files`, `read_file`, `search_files` and `read_journal`, as plain typed functions."""
 
     def __init__(
-        self, briefing: Briefing, skills: Mapping[str, str], link: Link, model: Model | None
+        self,
+        briefing: Briefing,
+        skills: Mapping[str, str],
+        link: Link,
+        meter: SpanMeter,
+        model: Model | None,
     ) -> None:
         self._request, self._skills = briefing.request, skills
-        self._link, self._model = link, model
+        self._link, self._meter, self._model = link, meter, model
         library = Library(briefing.files, briefing.journal)
         self.tools = [self._recorded(function) for function in library.functions]
 
@@ -48,10 +53,8 @@ class ProposerContext:
         return self._record("assistant", self._model.call(system, user, model))
 
     def usage(self, input_tokens: int, output_tokens: int) -> None:
-        """Count one model call that was made with a client of your own."""
-        if min(input_tokens, output_tokens) < 0:
-            raise ValueError("token counts cannot be negative")
-        LinkMeter(self._link).usage(int(input_tokens), int(output_tokens))
+        """Count one model call that was made with a client of your own, unless a span has."""
+        self._meter.own_call(input_tokens, output_tokens)
 
     def _recorded(self, function: Callable[..., str]) -> Callable[..., str]:
         @functools.wraps(function)

@@ -17,27 +17,32 @@ from zicato.llm.outages import watch_sdk_backoff
 from zicato.proposing.context import ProposerContext
 from zicato.proposing.request import Briefing
 from zicato.running.harness_program import calling_convention
-from zicato.running.isolation.program import LinkMeter, Loop, failure
+from zicato.running.isolation.program import Loop, failure
 from zicato.running.isolation.wire import Link
+from zicato.running.spans.watch import SpanWatch
 
 
 class ProposerProgram:
     def __init__(
         self, function: str | None, agent: str | None, model: str | None, patience: float
     ) -> None:
+        self._spans = SpanWatch()
         self._function: Callable[..., Any] | None = importing.load(function) if function else None
         if agent:
             self._function = importing.load_file(Path(agent)).propose
         self._backend, self._patience = load_backend(model) if model else None, patience
+        self._spans.warm_up()
 
     def serve(self, link: Link) -> None:
-        self._link, self._loop, meter = link, Loop(), LinkMeter(link)
+        self._link, self._loop = link, Loop()
+        self._meter = meter = self._spans.meter(link, drifts=False)
         self._model = Model(self._backend, self._patience, meter) if self._backend else None
         watch_sdk_backoff(meter.backoff)
         while True:
             job, *arguments = link.receive()
             try:
-                answer = {"type": "done", "value": getattr(self, job)(*arguments)}
+                with self._spans.turn():
+                    answer = {"type": "done", "value": getattr(self, job)(*arguments)}
                 json.dumps(answer, allow_nan=False)
             except Exception as error:
                 answer = failure(error)
@@ -59,7 +64,7 @@ class ProposerProgram:
     def propose(self, briefing: Briefing, skills: Mapping[str, str]) -> object:
         assert self._function is not None
         random.seed(briefing.request.seed)
-        context = ProposerContext(briefing, skills, self._link, self._model)
+        context = ProposerContext(briefing, skills, self._link, self._meter, self._model)
         call = calling_convention(self._function)
         proposal = self._loop.resolve(call(self._function, briefing.request, context))
         return proposal.model_dump(mode="json") if hasattr(proposal, "model_dump") else proposal

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from zicato.llm.chat import Chat
-from zicato.llm.model import Model, reported_usage
-from zicato.running.isolation.program import LinkMeter
+from zicato.llm.model import Model
 from zicato.running.isolation.wire import Link, Message
+from zicato.running.spans.meter import SpanMeter
 
 _SEVERITIES = ("info", "warning", "critical")
 
@@ -35,12 +35,13 @@ class RunContext:
     judge_only: bool
     """The board asks the harness to observe itself, and not to steer."""
 
-    def __init__(self, start: Message, link: Link, model: Model | None) -> None:
+    def __init__(self, start: Message, link: Link, meter: SpanMeter, model: Model | None) -> None:
         global _current
         self.context, self.history = start["context"], []
         self.seed, self.replicate = start["seed"], start["replicate"]
         self.judge_only = start["judge_only"]
         self._scratch, self._link, self._model = start["scratch"], link, model
+        self._meter = meter
         _current = self
 
     @property
@@ -65,12 +66,8 @@ class RunContext:
         return (await self._harness_model().achat(Chat(system, user, history=history), model)).text
 
     def usage(self, input_tokens: int, output_tokens: int) -> None:
-        """Count one model call that was made with a client of your own."""
-        if min(input_tokens, output_tokens) < 0:
-            raise ValueError("token counts cannot be negative")
-        if (reported := reported_usage.get()) is not None:
-            reported.append(True)
-        LinkMeter(self._link).usage(int(input_tokens), int(output_tokens))
+        """Count one model call that was made with a client of your own, unless a span has."""
+        self._meter.own_call(input_tokens, output_tokens)
 
     def drift(self, kind: str, severity: str = "warning", detail: str = "") -> None:
         if severity.lower() not in _SEVERITIES:

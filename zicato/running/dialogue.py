@@ -12,6 +12,7 @@ from zicato.running.isolation.wire import Message
 from zicato.running.record import Usage
 
 MAX_EVENTS = 100_000
+_FLUSH_PATIENCE = 30.0  # the process bounds its flush far below this
 
 
 class Failed(Exception):
@@ -47,12 +48,15 @@ class Dialogue:
     def ask(self, order: Any, seconds: float) -> Message:
         """Raises `Failed` or `InfrastructureError`."""
         started = excused_until = time.monotonic()
-        excused = 0.0
+        excused, finished = 0.0, None
         self.process.send(order)
         try:
             while True:
-                answer = self.process.receive(started + seconds + excused)
-                if answer["type"] == "backoff":
+                deadline = finished + _FLUSH_PATIENCE if finished else started + seconds + excused
+                answer = self.process.receive(deadline)
+                if answer["type"] == "flushing":  # its work is done, and it is exporting spans
+                    finished = finished or time.monotonic()
+                elif answer["type"] == "backoff":
                     # Calls may wait side by side, and each moment is excused once.
                     now, self.waited = time.monotonic(), True
                     begin, end = max(now - answer["lost"], excused_until), now + answer["seconds"]
@@ -70,12 +74,16 @@ class Dialogue:
         except Ended as ended:
             raise Failed(f"The process {ended}.") from None
         finally:
-            self.seconds += max(time.monotonic() - started - excused, 0)
+            self.seconds += max((finished or time.monotonic()) - started - excused, 0)
 
     def _note(self, answer: Message) -> bool:
         if answer["type"] == "usage":
             self._usage.add(
-                Usage(calls=1, input_tokens=answer["input"], output_tokens=answer["output"])
+                Usage(
+                    calls=answer["calls"],
+                    input_tokens=answer["input"],
+                    output_tokens=answer["output"],
+                )
             )
         elif answer["type"] == "event":
             if len(self.events) >= MAX_EVENTS:

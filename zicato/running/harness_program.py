@@ -17,8 +17,10 @@ from zicato import importing
 from zicato.llm.model import Model, load_backend
 from zicato.llm.outages import watch_sdk_backoff
 from zicato.running.context import RunContext
-from zicato.running.isolation.program import Imports, LinkMeter, Loop, failure, flush_output
+from zicato.running.isolation.program import Imports, Loop, failure, flush_output
 from zicato.running.isolation.wire import Link, Message
+from zicato.running.spans.meter import SpanMeter
+from zicato.running.spans.watch import SpanWatch
 
 if TYPE_CHECKING:
     from zicato.running.debugging import Debugger
@@ -37,6 +39,7 @@ class HarnessProgram:
     ) -> None:
         self._imports = Imports(os.getcwd())
         self._entrypoint, self._patience, self._tools = entrypoint, patience, tools
+        self._spans = SpanWatch()
         with self._measuring():
             harness = importing.load(entrypoint)
             self._setup = importing.load(setup) if setup else None
@@ -44,6 +47,7 @@ class HarnessProgram:
         self._call = calling_convention(harness)
         if inspect.iscoroutinefunction(harness):
             import asyncio  # noqa: F401  # once here, and not in every run
+        self._spans.warm_up()
         self._imported = self._imports.news()
         self._harness = harness
         # Here, since each page that a run is first to touch must be copied for it.
@@ -56,9 +60,10 @@ class HarnessProgram:
         if numpy := sys.modules.get("numpy"):
             numpy.random.seed(start["seed"])
         self._loop = Loop()
-        self._meter: LinkMeter = LinkMeter(link)
+        self._meter: SpanMeter = self._spans.meter(link, drifts=True)
         model = Model(self._backend, self._patience, self._meter) if self._backend else None
-        self._context, self._history = RunContext(start, link, model), list[dict[str, str]]()
+        self._context = RunContext(start, link, self._meter, model)
+        self._history: list[dict[str, str]] = []
         if self._setup:
             self._loop.resolve(self._setup())
             self._harness = importing.load(self._entrypoint)  # the set-up may have replaced it
@@ -86,7 +91,7 @@ class HarnessProgram:
     def _turn(self, message: str) -> Message:
         self._context.history = [dict(earlier) for earlier in self._history]
         pid = os.getpid()
-        with self._measuring():
+        with self._spans.turn(), self._measuring():
             reply = _as_text(self._loop.resolve(self._call(self._harness, message, self._context)))
         if os.getpid() != pid:  # a child that the harness forked has no say
             os._exit(0)

@@ -66,6 +66,10 @@ def outage_message(outage: InfrastructureError) -> Message:
     }
 
 
+def usage_message(calls: int, input_tokens: int, output_tokens: int) -> Message:
+    return {"type": "usage", "calls": calls, "input": input_tokens, "output": output_tokens}
+
+
 def flush_output() -> None:
     for stream in (sys.stdout, sys.stderr):
         with contextlib.suppress(Exception):  # users' code may have closed or replaced it
@@ -124,7 +128,7 @@ class LinkMeter:
         self._link = link
 
     def usage(self, input_tokens: int, output_tokens: int) -> None:
-        self._link.send({"type": "usage", "input": input_tokens, "output": output_tokens})
+        self._link.send(usage_message(1, input_tokens, output_tokens))
 
     def backoff(self, seconds: float, lost: float = 0.0) -> None:
         self._link.send({"type": "backoff", "seconds": seconds, "lost": lost})

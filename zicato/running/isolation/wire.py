@@ -48,7 +48,7 @@ class Link:
 
     def __init__(self, connection: socket.socket) -> None:
         self._connection = connection
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()  # a finalizer that ends a span may send, too
 
     def send(self, message: Message) -> None:
         data = encode_answer(message)

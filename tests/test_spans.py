@@ -1,0 +1,256 @@
+"""OpenTelemetry spans as usage and drift. The SDK is the real one; the spans are scripted."""
+
+import textwrap
+import time
+
+import pytest
+from lab import NO_HOLDOUT, ONE_SAMPLE, entry, proposal
+
+# Each message is a piece of code, so that one board holds many cases.
+HARNESS = """
+import asyncio, sys, threading, time
+from opentelemetry import trace
+
+# zicato:mutable id="level" min=0 max=9
+LEVEL = 1
+sdk, framework = trace.get_tracer("sdk"), trace.get_tracer("framework")
+
+def attributes(operation, **more):
+    named = {"operation__name": operation, **more}
+    return {f"gen_ai.{k.replace('__', '.')}": v for k, v in named.items() if v is not None}
+
+def usage(read, written, **more):
+    return attributes("chat", usage__input_tokens=read, usage__output_tokens=written, **more)
+
+def chat(read=70, written=30, tracer=sdk, **more):
+    return tracer.start_as_current_span("chat", attributes=usage(read, written, **more))
+
+def call(*arguments, **named):
+    with chat(*arguments, **named): pass
+
+def tool(name, arguments=None):
+    given = attributes("execute_tool", tool__name=name, tool__call__arguments=arguments)
+    return framework.start_as_current_span("tool", attributes=given)
+
+def use(*calls):
+    for name, _, arguments in (given.partition(" ") for given in calls):
+        with tool(name, arguments or None): pass
+
+@sdk.start_as_current_span("chat", attributes=usage(70, 30))
+def decorated(): pass
+
+def model(system, user, name):
+    exec(user)
+    return "12345678"
+
+def answer(message, ctx):
+    try:
+        exec(message, globals() | {"ctx": ctx})
+    except KeyError:
+        pass
+    return "yes"
+"""
+
+NOTHING, ONCE, TWICE = (0, 0, 0), (1, 70, 30), (2, 140, 60)
+USAGE = {
+    "plain": ("call(); call()", TWICE),
+    "decorated": ("decorated()", ONCE),
+    "thread": ("t = threading.Thread(target=call); t.start(); t.join()", ONCE),
+    "nested": ("with chat(tracer=framework): call()", ONCE),
+    "nested_two": ("with chat(140, 60, framework): call(); call()", TWICE),
+    "only_outer_knows": ("with chat(tracer=framework): call(None, None)\nctx.usage(70, 30)", ONCE),
+    "outlived": ("with chat(): s = sdk.start_span('s', attributes=usage(70, 30))\ns.end()", ONCE),
+    "beside": ("call(response__id='a'); call(tracer=framework, response__id='a')", ONCE),
+    "constant_id": ("call(response__id='a'); call(response__id='a')", TWICE),
+    "within_a_tool": ("with chat(), tool('ask'): call()", TWICE),
+    "totals": (
+        "with sdk.start_as_current_span('a', attributes=usage(70, 30) | attributes('invoke_agent',"
+        " aggregated_usage__input_tokens=70)): call()",
+        ONCE,
+    ),
+    "refused": ("with chat(None, None, framework), chat(None, None): {}[0]", NOTHING),
+    "no_tokens": ("call(None, None)", (1, 0, 0)),
+    "nonsense": ("call('many', float('nan')); call(-1, [3], tracer=framework)", (2, 0, 0)),
+    "reported_after": ("call(); ctx.usage(70, 30); call(); ctx.usage(70, 30)", TWICE),
+    "reported_within": ("with chat(): ctx.usage(60, 30)", ONCE),
+    "reported_in_stream": (
+        "s = sdk.start_span('s', attributes=usage(70, 30)); ctx.usage(70, 30); s.end()",
+        ONCE,
+    ),
+    "reported_as_total": ("call(); call(); ctx.usage(140, 60)", TWICE),
+    "reported_uncached": ("call(usage__cache_read__input_tokens=50); ctx.usage(20, 30)", ONCE),
+    "reported_only": ("call(None, None); ctx.usage(70, 30)", ONCE),
+    "another_client": ("call(); ctx.usage(5, 2)", (2, 75, 32)),
+    "another_client_first": ("ctx.usage(70, 30); call()", TWICE),
+    "call_llm": ("ctx.call_llm('', 'call()'); call()", TWICE),
+    "acall_llm": ("asyncio.run(ctx.acall_llm('', 'call()'))", ONCE),
+    "call_llm_reports": (
+        "ctx.call_llm('', 'import zicato; call(); zicato.current_run().usage(70, 30)')",
+        ONCE,
+    ),
+    "call_llm_estimated": ("ctx.call_llm('', 'call(None, None)'); call(None, None)", (2, 4, 2)),
+    "around_call_llm": ("with chat(None, None): ctx.call_llm('', 'pass')", (1, 1, 2)),
+    "crash": ("call(); import os; os._exit(1)", ONCE),
+}
+DRIFT = {
+    "error": ("with tool('a'): {}['secret'.upper()]", {"tool_error": 1}),
+    "error_repeated": ("with tool('agent'), chat(), tool('a'): {}[0]", {"tool_error": 1}),
+    "error_type": ("with tool('a') as s: s.set_attribute('error.type', 'x')", {"tool_error": 1}),
+    "retry": ("use('a 1', 'a 1')", {}),
+    "loop": ("use(*['a ' + 'secret'.upper()] * 4)", {"looping_tool_call": 2}),
+    "key_order": (
+        """use('a {"x":1,"y":2}', 'a {"y":2,"x":1}', 'a {"x": 1, "y": 2}')""",
+        {"looping_tool_call": 1},
+    ),
+    "cycle": ("use(*['a 1', 'b 1'] * 3)", {"looping_tool_call": 1}),
+    "progress": ("use('edit 1', 'test 0', 'edit 2', 'test 0', 'edit 3', 'test 0')", {}),
+    "unknown_arguments": ("use('a', 'a', 'a')", {}),
+    "seen_twice": ("for _ in 'ab':\n with tool('a', '1'): use('a 1')", {}),
+}
+
+EXPORTING = """
+import functools, os, time
+from opentelemetry import trace
+
+@functools.cache
+def export():
+    from opentelemetry.sdk.trace import TracerProvider
+    from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter
+
+    class Exporter(SpanExporter):
+        def export(self, spans):
+            time.sleep(float(os.environ.get("EXPORT_SECONDS", 0)))
+            with open({path!r}, "a") as file:
+                file.writelines(f"{{span.context.trace_id}}\\n" for span in spans)
+
+    provider = TracerProvider()
+    provider.add_span_processor(BatchSpanProcessor(Exporter(), schedule_delay_millis=600_000))
+    trace.set_tracer_provider(provider)
+"""
+
+
+def measure(lab, **cases):
+    """The champion's run of each case."""
+    lab.board(*(entry(name, code) for name, code in cases.items()))
+    lab.scoring(**NO_HOLDOUT, **ONE_SAMPLE)
+    lab.propose({"level": 0})
+    lab.evolve()
+    return {name: lab.run_record("v0", name) for name in cases}
+
+
+def used(run):
+    return tuple(run["usage"].get(key, 0) for key in ("calls", "input_tokens", "output_tokens"))
+
+
+@pytest.fixture
+def exported(lab):
+    path = lab.write("exported.log", "")
+    lab.write("exporting.py", EXPORTING.format(path=str(path)))
+    lab.agent(HARNESS + "from exporting import export\n")
+    return lambda: path.read_text().split()
+
+
+@pytest.mark.slow
+def test_each_call_and_each_fault_of_a_tool_counts_once(lab):
+    lab.agent(HARNESS)
+    lab.configure(harness_call_llm="agent.core:model")
+    runs = measure(lab, **{name: case[0] for name, case in (USAGE | DRIFT).items()})
+    assert {name: used(runs[name]) for name in USAGE} == {n: c[1] for n, c in USAGE.items()}
+    assert {n: runs[n]["drift_counts"] for n in DRIFT} == {n: c[1] for n, c in DRIFT.items()}
+    assert not any(run.get("printed") for run in runs.values())
+    assert "the tool a got the same arguments 4 times" in lab.workspace_text()
+    assert "SECRET" not in lab.workspace_text()
+
+
+def test_a_question_asked_again_in_a_later_turn_is_no_loop(lab):
+    lab.agent(HARNESS)
+    lab.board(
+        {"id": "q", "kind": "multi_turn_scripted", "turns": [{"user": "use('a 1'); call()"}] * 3}
+    )
+    lab.propose({"level": 0})
+    lab.evolve()
+    run = lab.run_record("v0", "q")
+    assert (used(run), run["drift_counts"]) == ((3, 210, 90), {})
+
+
+@pytest.mark.parametrize("when", ["import", "setup", "call"])
+@pytest.mark.slow
+def test_the_users_exporter_gets_every_span_whenever_it_is_set(lab, exported, when):
+    if when == "import":
+        lab.agent(lab.read("agent/core.py") + "export()")
+    lab.configure(harness_setup="exporting:export" if when == "setup" else None)
+    # The span before the provider is counted, and must not take the provider's place.
+    runs = measure(lab, fine="call(); export(); call()", raises="export(); call(); 1 / 0")
+    assert (used(runs["fine"]), used(runs["raises"])) == (TWICE, ONCE)
+    # Both sides of the duel have one seed, and yet every trace has an id of its own.
+    assert len(set(exported())) == len(exported()) == (4 if when == "call" else 6)
+
+
+def test_a_sampler_hides_spans_from_the_exporter_alone(lab, exported, monkeypatch):
+    monkeypatch.setenv("OTEL_TRACES_SAMPLER", "always_off")
+    assert used(measure(lab, q="export(); call()")["q"]) == ONCE
+    assert exported() == []
+
+
+@pytest.mark.slow
+def test_an_exporter_that_hangs_is_left_behind_at_no_cost_to_the_entry(lab, exported, monkeypatch):
+    monkeypatch.setenv("EXPORT_SECONDS", "600")
+    lab.board(entry("q", "export(); call()", budget_s=2))
+    started = time.monotonic()
+    lab.pytest("board.jsonl").assert_outcomes(passed=1)
+    assert 3 < time.monotonic() - started < 25
+
+
+def test_a_late_import_and_a_provider_that_is_not_global_are_heard(lab):
+    lab.agent(
+        """
+        # zicato:mutable id="level" min=0 max=9
+        LEVEL = 1
+
+        def answer(message):
+            import sys
+            assert "opentelemetry" not in sys.modules
+            exec(message, names := {})
+            given = {"gen_ai.operation.name": "chat", "gen_ai.usage.input_tokens": 7}
+            names["source"].get_tracer("late").start_span("chat", attributes=given).end()
+        """
+    )
+    runs = measure(
+        lab,
+        api="from opentelemetry import trace as source",
+        own="from opentelemetry.sdk.trace import TracerProvider; source = TracerProvider()",
+    )
+    assert [used(run) for run in runs.values()] == [(1, 7, 0)] * 2
+
+
+def test_without_the_sdk_spans_are_dropped_and_reports_still_count(lab):
+    lab.agent('import sys\nsys.modules["opentelemetry.sdk"] = None\n' + HARNESS)
+    run = measure(lab, q="call(); decorated(); ctx.usage(5, 2)")["q"]
+    assert (run["passed"], used(run), run.get("printed", "")) == (True, (1, 5, 2), "")
+
+
+def test_a_fault_in_reading_a_span_is_shown_and_fails_no_run(lab):
+    lab.agent(HARNESS)
+    run = measure(lab, q="use('a ' + '[' * 100_000); call()")["q"]
+    assert (run["passed"], used(run)) == (True, ONCE)
+    assert "RecursionError" in run["printed"]
+
+
+@pytest.mark.slow
+def test_the_built_in_anthropic_provider_counts_once_beside_its_own_span(lab, server, exported):
+    lab.configure(harness_call_llm=server.spec("anthropic"))
+    assert used(measure(lab, q="export(); ctx.call_llm('', 'hi')")["q"]) == ONCE
+    assert len(exported()) == len(server.requests) == 2
+
+
+def test_a_proposers_spans_count_as_its_usage(lab):
+    propose = f"""
+        def propose(request, ctx):
+            call(); ctx.usage(70, 30); call(); use(*['a 1'] * 3)
+            return {proposal(level=0)!r}
+        """
+    lab.write("mine.py", HARNESS + textwrap.dedent(propose))
+    lab.configure(proposer="mine:propose")
+    lab.scoring(**ONE_SAMPLE)
+    usage = lab.evolve().data["usage"]
+    assert usage["proposer"] == {"calls": 2, "input_tokens": 140, "output_tokens": 60}

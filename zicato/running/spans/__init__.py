@@ -1,0 +1,1 @@
+"""OpenTelemetry's GenAI spans, as usage and drift. Only `listener` imports OpenTelemetry."""
