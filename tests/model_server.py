@@ -1,4 +1,4 @@
-"""A scripted model on loopback that speaks the OpenAI and Anthropic protocols."""
+"""A scripted model on loopback that speaks the OpenAI, Anthropic and Gemini protocols."""
 
 import json
 import threading
@@ -26,6 +26,7 @@ class ModelServer(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.requests, self.lock = [], threading.Lock()
+        self.proxied = []  # what was asked of it as a proxy, and refused
         self.reply = lambda system, user, number: "yes"
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
 
@@ -37,19 +38,23 @@ class ModelServer(ThreadingHTTPServer):
 
 
 class _Handler(BaseHTTPRequestHandler):
+    def parse_request(self):
+        if (parsed := super().parse_request()) and not self.path.startswith("/"):
+            self.server.proxied.append(self.path)
+            self.send_error(403)
+            return False
+        return parsed
+
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         with self.server.lock:
             self.server.requests.append(body)
             number = len(self.server.requests)
-        said = {message["role"]: message["content"] for message in body["messages"]}
-        reply = self.server.reply(
-            body.get("system") or said.get("system", ""), said["user"], number
-        )
+        reply = self.server.reply(*_system_and_user(body), number)
         if reply is HANG_UP:
             return
         status, payload, headers = (
-            reply if isinstance(reply, tuple) else (200, self._wrap(reply), {})
+            reply if isinstance(reply, tuple) else (200, self._wrap(reply, number), {})
         )
         self.send_response(status)
         for name, value in {"Content-Type": "application/json", **headers}.items():
@@ -57,23 +62,50 @@ class _Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(json.dumps(payload).encode())
 
-    def _wrap(self, reply):
+    def _wrap(self, reply, number):
         text, calls = ("", reply.items()) if isinstance(reply, Calls) else (reply, ())
-        if self.path.endswith("/messages"):
-            uses = [{"type": "tool_use", "id": n, "name": n, "input": given} for n, given in calls]
-            return {
-                "role": "assistant",
-                "content": uses or [{"type": "text", "text": text}],
-                "usage": {"input_tokens": 70, "output_tokens": 30},
-            }
-        message = {"role": "assistant", "content": text}
-        for name, given in calls:
-            function = {"name": name, "arguments": json.dumps(given)}
-            message.setdefault("tool_calls", []).append(
-                {"id": name, "type": "function", "function": function}
-            )
-        usage = {"prompt_tokens": 70, "completion_tokens": 30}
-        return {"choices": [{"message": message}], "usage": usage}
+        if self.path.endswith(":generateContent"):
+            return _gemini(text, calls)
+        form = _anthropic if self.path.endswith("/messages") else _openai
+        return {"id": f"reply-{number}", "model": "tiny", **form(text, calls)}
 
     def log_message(self, *_):
         pass
+
+
+def _system_and_user(body):
+    if "contents" in body:
+        texts = [part["text"] for c in body["contents"] for part in c["parts"] if "text" in part]
+        return body["systemInstruction"]["parts"][0]["text"], texts[-1]
+    said = {message["role"]: message.get("content") for message in body["messages"]}
+    return body.get("system") or said.get("system", ""), said["user"]
+
+
+def _anthropic(text, calls):
+    uses = [{"type": "tool_use", "id": n, "name": n, "input": given} for n, given in calls]
+    return {
+        "role": "assistant",
+        "content": uses or [{"type": "text", "text": text}],
+        "usage": {"input_tokens": 70, "output_tokens": 30},
+    }
+
+
+def _openai(text, calls):
+    message = {"role": "assistant", "content": text}
+    for name, given in calls:
+        function = {"name": name, "arguments": json.dumps(given)}
+        message.setdefault("tool_calls", []).append(
+            {"id": name, "type": "function", "function": function}
+        )
+    choice = {"index": 0, "message": message, "finish_reason": "tool_calls" if calls else "stop"}
+    usage = {"prompt_tokens": 70, "completion_tokens": 30, "total_tokens": 100}
+    return {"object": "chat.completion", "created": 1, "choices": [choice], "usage": usage}
+
+
+def _gemini(text, calls):
+    uses = [{"functionCall": {"name": name, "args": given}} for name, given in calls]
+    content = {"role": "model", "parts": uses or [{"text": text}]}
+    return {
+        "candidates": [{"content": content, "finishReason": "STOP"}],
+        "usageMetadata": {"promptTokenCount": 70, "candidatesTokenCount": 30},
+    }
