@@ -1,5 +1,6 @@
 import compileall
 import importlib
+import os
 import pkgutil
 
 import pytest
@@ -27,6 +28,7 @@ OTHER_PLUGINS = [
     "asyncio",
     "randomly",
     "rerunfailures",
+    "langsmith_plugin",
 ]
 
 
@@ -36,6 +38,8 @@ def lab(pytester, monkeypatch):
     monkeypatch.setenv("COLUMNS", "200")
     for name in ("PYTEST_XDIST_WORKER", "OPENAI_API_KEY", "ANTHROPIC_API_KEY", "OPENAI_BASE_URL"):
         monkeypatch.delenv(name, raising=False)
+    for name in [name for name in os.environ if name.startswith("OTEL_")]:
+        monkeypatch.delenv(name)
     return Lab(pytester)
 
 

@@ -20,6 +20,15 @@ from zicato.tournament.allocator import Allocator
 from zicato.tournament.arena import Purpose
 from zicato.workspace.epoch import Epoch
 
+_READ_BY_LIBRARIES = (
+    "OPENAI_BASE_URL",
+    "ANTHROPIC_BASE_URL",
+    "GOOGLE_GEMINI_BASE_URL",
+    "ANTHROPIC_OPEN_TELEMETRY",
+    "OTEL_SDK_DISABLED",
+    "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT",
+)
+"""They choose the server, or which spans are counted."""
 _VARIABLE = re.compile(r"""(?:environ(?:\.get)?|getenv)\s*[(\[]\s*["'](?!PYTEST_)(\w+)["']""")
 
 
@@ -47,7 +56,7 @@ class Cache:
         # These may or may not matter, so they cost the champion's runs, and no open round.
         place = PurePosixPath(project.settings.board)
         files = [".env", *(str(folder / "conftest.py") for folder in place.parents)]
-        names = [*files, "$OPENAI_BASE_URL", "$ANTHROPIC_BASE_URL", *state.surroundings]
+        names = [*files, *(f"${name}" for name in _READ_BY_LIBRARIES), *state.surroundings]
         now = {name: self._hash(name) for name in names}
         if moved := [name for name, known in state.surroundings.items() if now[name] != known]:
             self.changed += moved if state.draws.kept else []
