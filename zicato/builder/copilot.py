@@ -112,7 +112,8 @@ class Copilot:
     def _use(self, call: ToolCall, exchange: Exchange) -> str:
         operation = OPERATIONS.get(call.name)
         if operation and operation.effect == "needs_consent":
-            exchange.asks_for += [call.name] * (call.name not in exchange.asks_for)
+            if call.name not in exchange.asks_for:
+                exchange.asks_for.append(call.name)
             return "Not done. The person now sees a button for it, and only their click does it."
         try:
             result = operations.call(self._session, call.name, parse_json(call.arguments or "{}"))

@@ -36,7 +36,8 @@ def set_holdout(draft: Draft, **arguments: Any) -> Draft:
         for name in sorted(wanted.symmetric_difference(tagged(draft))):
             entry = lower_keys(draft.entry(name, "ids"))
             tags = [tag for tag in entry.pop("tags", None) or () if tag.lower() != HOLDOUT_TAG]
-            tags += [HOLDOUT_TAG] * (name in wanted)
+            if name in wanted:
+                tags.append(HOLDOUT_TAG)
             draft = draft.with_entry(name, entry | ({"tags": tags} if tags else {}), "ids")
     return knobs.turn(draft, knobs.KNOBS["set_holdout"], arguments)
 
@@ -77,7 +78,7 @@ def set_board_meta(draft: Draft, **changes: Any) -> Draft:
     board = draft.parsed_board
     given = {k: v for k, v in (board.meta.model_dump() | changes).items() if v is not None}
     data = _checked(BoardMeta, given).model_dump(exclude_defaults=True)
-    header = [json.dumps({"board_meta": True, **data}, ensure_ascii=False)] * bool(data)
+    header = [json.dumps({"board_meta": True, **data}, ensure_ascii=False)] if data else []
     return draft.with_lines([*header, *_entry_lines(draft.board, board.lines)], "disable_drift")
 
 

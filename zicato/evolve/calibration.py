@@ -175,10 +175,9 @@ class Calibration(Job):
     def _announce(self, probes: int) -> None:
         runs = (self._sweeps + PROBE_SWEEPS * probes) * len(self._train)
         plan = f"{self._sweeps} sweeps of {self.summary.champion}"
-        plan += (
-            f" and {PROBE_SWEEPS} of each of {count(probes, 'degraded copy', 'degraded copies')}"
-            * bool(probes)
-        )
+        if probes:
+            copies = count(probes, "degraded copy", "degraded copies")
+            plan += f" and {PROBE_SWEEPS} of each of {copies}"
         entries = count(len(self._train), "train entry", "train entries")
         self.listener(
             Line(f"zicato: this {self.summary.mode} spends {runs:,} runs: {plan}, on {entries}")
@@ -200,7 +199,9 @@ class Calibration(Job):
         # The signal must stand out from its own noise, and from a duel's if one duel decides.
         per_sweep = floor.delta_std * (scoring.tournament.resolved.replicates / 2) ** 0.5
         deviation = per_sweep * (1 / PROBE_SWEEPS + 1 / floor.sweeps) ** 0.5
-        bar = noise.recommended_margin(max(deviation, floor.delta_std * scoring.by_margin_alone))
+        if scoring.by_margin_alone:
+            deviation = max(deviation, floor.delta_std)
+        bar = noise.recommended_margin(deviation)
         if signal is None:
             cause = "No mutation point could be degraded without crashing every run."
             yield Finding(

@@ -84,6 +84,6 @@ def former_champion(
     )
     for conflict in conflicts:
         listener(Line(f"{conflict}, so {name} enters without that change.", "warning"))
-    return [Entrant(f"the change of the former champion, {name}", snapshot)] * (
-        snapshot != baseline
-    )
+    if snapshot == baseline:
+        return []
+    return [Entrant(f"the change of the former champion, {name}", snapshot)]

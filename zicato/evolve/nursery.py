@@ -157,12 +157,11 @@ class Nursery:
         return slot
 
     def _report(self, index: int, slot: Slot, slate: Slate) -> None:
-        notes = [f"the screen vetoed {count(len(slot.vetoed), 'candidate')}"] * bool(slot.vetoed)
+        if slot.vetoed:
+            note = f"the screen vetoed {count(len(slot.vetoed), 'candidate')}"
+            self._listener(Line(f"slot {index}: {note}", "warning"))
         if slate.critic_problem:
-            notes.append(
-                f"the critic failed, so the first was taken: {last_line(slate.critic_problem)}"
-            )
-        for note in notes:
+            note = f"the critic failed, so the first was taken: {last_line(slate.critic_problem)}"
             self._listener(Line(f"slot {index}: {note}", "warning"))
         if slot.generation is None:
             self._listener(Line(f"slot {index} is skipped: {slot.refusals[-1]}", "warning"))

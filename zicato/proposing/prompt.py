@@ -59,7 +59,7 @@ def task(request: ProposalRequest) -> str:
 
 def experiment_line(past: PastExperiment) -> str:
     points = one_line(", ".join(patch["mutation_id"] for patch in past.patches), 100)
-    fate = past.decision + f" ({past.reason})" * bool(past.reason)
+    fate = f"{past.decision} ({past.reason})" if past.reason else past.decision
     if (delta := past.scalar_delta) is not None:
         fate += f"; the loss {'fell' if delta < 0 else 'rose' if delta > 0 else 'did not move'}"
     return f"{past.generation} [{points}] {one_line(past.hypothesis['core_idea'])}: {fate}"

@@ -65,8 +65,8 @@ class SearchProposer:
         if pool := self._pools.get(point.id):
             reach = rng.uniform(0.4, 1) * 0.6 ** _losing_streak(point, request.memory)
             content, added, removed = reselect(point, pool, request.feedback.results, reach, rng)
-            changes = [f"add {count(added, 'example')}"] * bool(added)
-            changes += [f"drop {count(removed, 'example')}"] * bool(removed)
+            numbers = {"add": added, "drop": removed}
+            changes = [f"{verb} {count(n, 'example')}" for verb, n in numbers.items() if n]
             patch |= {"op": "replace", "new_content": content}
             return Move(patch, f"{' and '.join(changes)} in {point.id}")
         old = point.content.strip()

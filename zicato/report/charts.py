@@ -69,19 +69,13 @@ def loss_chart(rounds: Sequence[Round]) -> LossChart | None:
         share = (min(loss, levels[-1]) - levels[0]) / (levels[-1] - levels[0])
         return round(_TOP + (HEIGHT - _TOP - _BOTTOM) * (1 - share), 1)
 
+    def note(loss: float) -> str:
+        return f"{loss:.3f}, off the scale" if loss > levels[-1] else f"{loss:.3f}"
+
     corners = [Mark(x(first), y(duels[0][2]))]
     for (index, *_), before, after in zip(duels, held[::2], held[1::2], strict=True):
         corners += [Mark(x(index), y(before)), Mark(x(index), y(after))]
-    dots = [
-        Mark(
-            x(index),
-            y(loss),
-            c.id,
-            c.decision,
-            f"{loss:.3f}" + ", off the scale" * (loss > levels[-1]),
-        )
-        for index, c, _, loss in duels
-    ]
+    dots = [Mark(x(index), y(loss), c.id, c.decision, note(loss)) for index, c, _, loss in duels]
     ticks = range(first + 1, last + 1, math.ceil((last - first) / 8))
     return LossChart(
         [Mark(0, y(level), f"{level:.6g}") for level in levels],

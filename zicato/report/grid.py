@@ -69,12 +69,13 @@ def transcript(entry: Entry, records: Sequence[RunRecord]) -> dict[str, Any]:
         "runs": [
             {
                 "title": f"Replicate {record.replicate}: {'passed' if passed else 'failed'}",
-                "text": shorten(
-                    describe_run(entry, record)
-                    + f"\nprinted:   {record.printed}" * bool(record.printed),
-                    _CHARACTERS,
-                ),
+                "text": _text(entry, record),
             }
             for passed, record in sorted(examples.items())
         ],
     }
+
+
+def _text(entry: Entry, record: RunRecord) -> str:
+    printed = f"\nprinted:   {record.printed}" if record.printed else ""
+    return shorten(describe_run(entry, record) + printed, _CHARACTERS)

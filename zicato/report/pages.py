@@ -127,10 +127,9 @@ def gate_report(summary: GateSummary, board: Board) -> str:
         )
         for found in shown.values():
             found["tally"] = "The gate keeps one run that failed, and one that passed"
-        cuts = [count(grid.left_out, "entry", "entries")] * bool(grid.left_out)
-        cuts += [f"the transcripts behind {grid.size - len(shown):,} cells"] * (
-            grid.size > len(shown)
-        )
+        cuts = [count(grid.left_out, "entry", "entries")] if grid.left_out else []
+        if grid.size > len(shown):
+            cuts.append(f"the transcripts behind {grid.size - len(shown):,} cells")
         return html.page("gate.html", summary=summary, grid=grid, transcripts=shown, left_out=cuts)
 
     return _within_size(render, 1)

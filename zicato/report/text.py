@@ -95,7 +95,9 @@ def closing_lines(summary: Summary) -> Iterator[Line]:
 
 
 def cost_lines(cost: Cost, gain_runs: int, cap: int | None) -> Iterator[Line]:
-    runs = f"{cost.min_runs:,}" + f" to {cost.max_runs:,}" * (cost.max_runs > cost.min_runs)
+    runs = f"{cost.min_runs:,}"
+    if cost.max_runs > cost.min_runs:
+        runs += f" to {cost.max_runs:,}"
     yield Line(f"zicato: the next round costs {runs} runs; measuring a gain, {gain_runs:,} more")
     yield from cost_warnings(cost, cap)
 
@@ -131,7 +133,9 @@ def diff_lines(patch: str, most: int | None = None) -> list[Line]:
     tones: dict[str, Tone] = {"+": "good", "-": "bad"}
     lines = printable(patch).rstrip("\n").split("\n")
     shown = [Line(line[:400], tones.get(line[:1], "plain")) for line in lines[:most]]
-    return shown + [Line(f"... {len(lines) - len(shown)} more lines")] * (len(lines) > len(shown))
+    if more := len(lines) - len(shown):
+        shown.append(Line(f"... {more} more lines"))
+    return shown
 
 
 def evolve_lines(summary: EvolveSummary, width: int, verbose: bool) -> Iterator[Line]:

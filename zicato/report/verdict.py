@@ -49,19 +49,20 @@ class GateSummary(Summary):
     @property
     def headline(self) -> str:
         outcome = {0: "passed", 1: "blocked"}.get(self.exit_status, "stopped")
-        unmet = self.exit_status == 1 and self.verdict != "worse"
         found = _WORDS[self.verdict].format(self.base)
-        return f"{outcome}: {found}" + ", and an improvement is required" * unmet
+        if outcome == "blocked" and self.verdict != "worse":
+            found += ", and an improvement is required"
+        return f"{outcome}: {found}"
 
     @property
     def cautions(self) -> list[str]:
-        shared = "Not compared (outside the project, untracked or a submodule): "
-        shared += name_some(self.not_compared)
-        return [
-            *self.contract_changes,
-            *filter(None, [self.selection]),
-            *[shared] * bool(self.not_compared),
-        ]
+        cautions = list(self.contract_changes)
+        if self.selection:
+            cautions.append(self.selection)
+        if self.not_compared:
+            why = "outside the project, untracked or a submodule"
+            cautions.append(f"Not compared ({why}): {name_some(self.not_compared)}")
+        return cautions
 
     @property
     def facts(self) -> list[str]:

@@ -84,9 +84,8 @@ def compare(
         f"loss {base.scalar:.3f} -> {head.scalar:.3f}, "
         f"pass rate {base.pass_rate:.0%} -> {head.pass_rate:.0%}, over {sample}"
     )
-    evidence += f"; {count(found.clipped, 'very unequal pair')} counted for less" * bool(
-        found.clipped
-    )
+    if found.clipped:
+        evidence += f"; {count(found.clipped, 'very unequal pair')} counted for less"
     evidence += "".join(f"; {note}" for note in sorted({*base.fallbacks, *head.fallbacks}))
     return Comparison(
         verdict="worse" if not fine() else "better" if better else "no_regression_shown",
@@ -107,9 +106,8 @@ def comparison_cost(scorer: Scorer, slices: Slices, settle_gain: bool) -> Cost:
     def path(step: float, statistics: Statistics, dearest: bool) -> Counter[str]:
         def draw(unit: Unit) -> Loss:
             unsteady = dearest and "/steady/" in arena.keys[unit.replicate]
-            failure = (step * (unit.generation == HEAD) + unsteady) / scoring.namespace_weights[
-                "failure:"
-            ]
+            loss = step if unit.generation == HEAD else 0.0
+            failure = (loss + unsteady) / scoring.namespace_weights["failure:"]
             guarded = dict.fromkeys(gate.guarded_channels(scoring), 1.0)
             return Loss(1.0, channels={**guarded, "failure:": failure})
 

@@ -80,7 +80,7 @@ def dearest_statistics(confirm: bool, last_game: Callable[[], int] = lambda: 0) 
         return Slowest(**terms)
 
     def fit(wins: float, games: int) -> ratings.Ratings:
-        return ratings.Ratings(_HUGE * (games >= last_game()), 1.0)
+        return ratings.Ratings(_HUGE if games >= last_game() else 0.0, 1.0)
 
     return Statistics(slowest, lambda *_: "suspect", fit)
 

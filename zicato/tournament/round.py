@@ -39,19 +39,19 @@ class Terms:
 
 def allowance(scoring: Scoring, slices: Slices, runs: int, gain_runs: int) -> Allowance:
     """The reserve is for a usual duel. An unusual one is cut off by the cap, and resumed."""
-    sequential = scoring.sequential_gate.enabled
-    holdout_sweeps = 3 if sequential else scoring.tournament.resolved.replicates
+    sequential, replicates = scoring.sequential_gate.enabled, scoring.tournament.resolved.replicates
+    holdout_sweeps, placebo_sweeps = (3, 5) if sequential else (replicates, replicates)
     per_entry = (
         scoring.pass_rate_monotonicity and scoring.pass_rate_monotonicity_scope == "per_entry"
     )
-    guards = len(slices.train) if sequential and per_entry else 0
-    gain_runs *= gain_runs <= MOST_FOR_GAIN * runs
+    reserved = 2 * holdout_sweeps * len(slices.holdout) + FLOOR_RUNS * len(slices.floors)
+    if sequential and per_entry:
+        reserved += len(slices.train)
     if scoring.overfitting.random_baseline_every_n:
-        guards += (
-            2 * (5 if sequential else scoring.tournament.resolved.replicates) * len(slices.train)
-        )
-    floors = FLOOR_RUNS * len(slices.floors)
-    return Allowance(runs, 2 * holdout_sweeps * len(slices.holdout) + guards + floors + gain_runs)
+        reserved += 2 * placebo_sweeps * len(slices.train)
+    if gain_runs <= MOST_FOR_GAIN * runs:
+        reserved += gain_runs
+    return Allowance(runs, reserved)
 
 
 @dataclass

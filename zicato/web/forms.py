@@ -89,7 +89,7 @@ def form_values(
     opened = board.by_id.get(query.get("entry", ""))
     listed = found[:ENTRIES_LISTED]
     return values | {
-        "entries": listed + [opened] * bool(opened and opened not in listed),
+        "entries": [*listed, opened] if opened and opened not in listed else listed,
         "unlisted": len(found) - len(listed),
         "blank": Entry(id="_", input=""),
     }
