@@ -16,6 +16,7 @@ from zicato.contract.expectations import Judge
 from zicato.contract.tournament import set_tournament
 from zicato.contract.validation import Strict, lower_keys
 from zicato.errors import ConfigError, suggest
+from zicato.tournament.holdout import tagged
 
 
 def set_structure(draft: Draft, structure: str, known: Collection[str]) -> Draft:
@@ -33,17 +34,13 @@ def set_param(draft: Draft, key: str, value: Any) -> Draft:
 def set_holdout(draft: Draft, **arguments: Any) -> Draft:
     if "ids" in arguments:
         wanted = set(arguments.pop("ids") or ())
-        for name in sorted(wanted.symmetric_difference(tagged(draft))):
+        for name in sorted(wanted.symmetric_difference(tagged(draft.parsed_board))):
             entry = lower_keys(draft.entry(name, "ids"))
             tags = [tag for tag in entry.pop("tags", None) or () if tag.lower() != HOLDOUT_TAG]
             if name in wanted:
                 tags.append(HOLDOUT_TAG)
             draft = draft.with_entry(name, entry | ({"tags": tags} if tags else {}), "ids")
     return knobs.turn(draft, knobs.KNOBS["set_holdout"], arguments)
-
-
-def tagged(draft: Draft) -> list[str]:
-    return [e.id for e in draft.parsed_board.entries if HOLDOUT_TAG in map(str.lower, e.tags)]
 
 
 def edit_board_entry(draft: Draft, entry: Json, replaces: str | None = None) -> Draft:

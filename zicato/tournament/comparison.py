@@ -77,12 +77,9 @@ def compare(
 
     base, head = pairs.scores()
     better = won and gate.margin_rule(base, head, scoring).passed
-    sample = (
-        f"{count(len(pairs.sweeps), 'sweep')} of {count(len(pairs.entries), 'entry', 'entries')}"
-    )
     evidence = (
         f"loss {base.scalar:.3f} -> {head.scalar:.3f}, "
-        f"pass rate {base.pass_rate:.0%} -> {head.pass_rate:.0%}, over {sample}"
+        f"pass rate {base.pass_rate:.0%} -> {head.pass_rate:.0%}, over {pairs.describe()}"
     )
     if found.clipped:
         evidence += f"; {count(found.clipped, 'very unequal pair')} counted for less"

@@ -193,8 +193,5 @@ def _what_would_settle(found: Finding, capped: bool) -> str:
 
 def _verdict(pairs: Pairs, rules: list[Rule], sureness: str) -> Verdict:
     parent, child = pairs.scores()
-    sample = (
-        f"{count(len(pairs.sweeps), 'sweep')} of {count(len(pairs.entries), 'entry', 'entries')}"
-    )
-    line = f"loss {parent.scalar:.3f} -> {child.scalar:.3f} over {sample}; {sureness}"
+    line = f"loss {parent.scalar:.3f} -> {child.scalar:.3f} over {pairs.describe()}; {sureness}"
     return Verdict(rules, line, parent, child)

@@ -96,15 +96,11 @@ def holdout_margin(scoring: Scoring) -> float:
 def holdout_rule(parent: Score, child: Score, scoring: Scoring) -> Rule:
     """The holdout only has to hold: a flat result confirms."""
     rise, margin = child.scalar - parent.scalar, holdout_margin(scoring)
-    budget, fallen = scoring.holdout_entry_regression_budget, []
-    if scoring.pass_rate_monotonicity and not pass_rate_rule(parent, child, scoring).passed:
-        fallen = fallen_entries(parent, child)
+    budget = scoring.holdout_entry_regression_budget
+    regressed = scoring.pass_rate_monotonicity and not pass_rate_rule(parent, child, scoring).passed
+    fallen = fallen_entries(parent, child) if regressed else []
     # Under the aggregate scope even falls too small to name an entry break rule 2.
-    too_many = len(fallen) > budget or (
-        scoring.pass_rate_monotonicity
-        and budget == 0
-        and not pass_rate_rule(parent, child, scoring).passed
-    )
+    too_many = len(fallen) > budget or (regressed and budget == 0)
     held = rise <= margin + NOISE
     cause = f"loss rose by {rise:.3g}, margin is {margin:g}"
     if held:

@@ -15,14 +15,18 @@ def hash_order(entries: Iterable[str], salt: str = "") -> list[str]:
     return sorted(entries, key=lambda entry: digest([salt, entry]))
 
 
+def tagged(board: Board) -> list[str]:
+    return [entry.id for entry in board.entries if HOLDOUT_TAG in map(str.lower, entry.tags)]
+
+
 def choose_holdout(
     board: Board, overfitting: Overfitting, epoch: str, seen: Collection[str] = ()
 ) -> list[str]:
     """`seen` are entries whose text a proposer has read. They are chosen last."""
     if not overfitting.enabled:
         return []
-    if tagged := [e.id for e in board.entries if HOLDOUT_TAG in map(str.lower, e.tags)]:
-        return sorted(tagged)
+    if chosen := tagged(board):
+        return sorted(chosen)
     size = len(board.entries)
     if size < max(overfitting.min_board_size_for_split, 2) or not overfitting.holdout_fraction:
         return []

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from zicato.scoring.loss import Loss
 from zicato.scoring.scalar import Score, Scorer
+from zicato.text import count
 from zicato.tournament.arena import Arena, Purpose, Unit
 
 
@@ -58,10 +59,10 @@ class Pairs:
         self.extend_to(index + 1)
         return self.sweeps[index]
 
-    def extend_to(self, count: int) -> None:
+    def extend_to(self, sweeps: int) -> None:
         # Selection's keys are the same for everyone, which is what lets the cache answer.
         prefix = "" if self._purpose == "select" else f"{self._name}/"
-        keys = [f"{prefix}{index}" for index in range(len(self.sweeps), count)]
+        keys = [f"{prefix}{index}" for index in range(len(self.sweeps), sweeps)]
         pairs, size = self._run(self._purpose, keys, self.entries), len(self.entries)
         self.sweeps += [pairs[start : start + size] for start in range(0, len(pairs), size)]
 
@@ -71,6 +72,10 @@ class Pairs:
 
     def scores(self) -> tuple[Score, Score]:
         return score_pairs(self.duel, itertools.chain.from_iterable(self.sweeps))
+
+    def describe(self) -> str:
+        entries = count(len(self.entries), "entry", "entries")
+        return f"{count(len(self.sweeps), 'sweep')} of {entries}"
 
     def _run(self, purpose: Purpose, keys: Sequence[str], entries: Sequence[str]) -> list[Pair]:
         duel, units = self.duel, []
@@ -95,10 +100,13 @@ class Pairs:
 
     def _unbroken(self, purpose: Purpose, key: str, entry: str, number: int) -> int:
         """A pair that an interruption cut in half is run anew: the provider may have changed."""
-        duel = self.duel
-        while duel.arena.is_old(Unit(duel.champion, entry, number)) != duel.arena.is_old(
-            Unit(duel.challenger, entry, number)
-        ):
+        duel, is_old = self.duel, self.duel.arena.is_old
+
+        def is_cut(number: int) -> bool:
+            ours, theirs = Unit(duel.champion, entry, number), Unit(duel.challenger, entry, number)
+            return is_old(ours) != is_old(theirs)
+
+        while is_cut(number):
             key += "+"
             number = duel.arena.replicate(purpose, key)
         return number

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from zicato.builder import comparing, edits, knobs
+from zicato.builder import comparing, knobs
 from zicato.builder.operations import BUILDING, ENTRIES_LISTED
 from zicato.builder.session import Session
 from zicato.contract.board import Entry
 from zicato.contract.tournament import BUILT_IN, Params
 from zicato.errors import ConfigError
+from zicato.tournament.holdout import tagged
 
 PARTS = (
     "drafts",
@@ -82,7 +83,7 @@ def form_values(
         }
         values["current"]["set_holdout"]["ids"] = []
         values["board"] = board = draft.parsed_board
-        values["current"]["set_holdout"]["ids"] = edits.tagged(draft)
+        values["current"]["set_holdout"]["ids"] = tagged(board)
     except ConfigError:
         return values
     found = [board.by_id[name] for name in draft.entries_holding(query.get("find", ""))]
