@@ -65,7 +65,7 @@ class Shelf:
         self._folder.mkdir(exist_ok=True)
         path = self._folder / "state.json"
         with FileLock(self._folder / ".lock"):
-            self.state = files.read_record(path, State) if path.exists() else State()
+            self.state = files.find_record(path, State) or State()
             self._texts, before = {}, self.state.model_copy(deep=True)
             fresh = self.version(live)
             self.state.slots.setdefault(self.state.current, Slot(version=fresh))

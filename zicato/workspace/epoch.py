@@ -43,7 +43,7 @@ class _FlatScores(Scores):
 
 class Epoch:
     def __init__(self, folder: Path, config: EpochConfig | None = None) -> None:
-        self.folder = folder
+        self.folder, self._rounds = folder, folder / "rounds"
         self.config = config or files.read_record(folder / "config.json", EpochConfig)
         self.runs, self.report = Runs(folder / "generations"), folder / "report.html"
 
@@ -109,16 +109,14 @@ class Epoch:
         return Snapshot.read(kept) if kept.is_dir() else self.snapshot(BASELINE)
 
     def scores(self, generation: str) -> Scores | None:
-        path = self._generation(generation) / "gen_score.json"
-        return files.read_record(path, _FlatScores) if path.exists() else None
+        return files.find_record(self._generation(generation) / "gen_score.json", _FlatScores)
 
     def save_scores(self, generation: str, scores: Scores) -> None:
         data = {**asdict(scores.train), **scores.model_dump(exclude={"train"})}
         files.write_text(self._generation(generation) / "gen_score.json", files.stamped(data, 2))
 
     def round(self, index: int) -> Round | None:
-        path = self.folder / "rounds" / f"{index}.json"
-        return files.read_record(path, Round) if path.exists() else None
+        return files.find_record(self._rounds / f"{index}.json", Round)
 
     def rounds(self, last: int | None = None) -> list[Round]:
         """The closed rounds, or the `last` few, and then the open one."""
@@ -127,29 +125,25 @@ class Epoch:
 
     def round_stamp(self) -> int:
         """It changes whenever a round's file is written."""
-        return (
-            (self.folder / "rounds").stat().st_mtime_ns if (self.folder / "rounds").exists() else 0
-        )
+        return self._rounds.stat().st_mtime_ns if self._rounds.exists() else 0
 
     def save_round(self, record: Round) -> None:
-        (self.folder / "rounds").mkdir(exist_ok=True)
-        files.write_record(self.folder / "rounds" / f"{record.round_index}.json", record)
+        self._rounds.mkdir(exist_ok=True)
+        files.write_record(self._rounds / f"{record.round_index}.json", record)
 
     def open_slate(self, index: int, slot: int) -> Slate | None:
         """Of a slot that has no generation, or none yet."""
-        path = self._slate(index, slot)
-        return files.read_record(path, Slate) if path.exists() else None
+        return files.find_record(self._slate(index, slot), Slate)
 
     def save_slate(self, index: int, slot: int, slate: Slate) -> None:
-        (self.folder / "rounds").mkdir(exist_ok=True)
+        self._rounds.mkdir(exist_ok=True)
         files.write_record(self._slate(index, slot), slate)
 
     def drop_slate(self, index: int, slot: int) -> None:
         self._slate(index, slot).unlink(missing_ok=True)
 
     def replicates(self) -> Replicates:
-        path = self.folder / "replicates.json"
-        return files.read_record(path, Replicates) if path.exists() else Replicates()
+        return files.find_record(self.folder / "replicates.json", Replicates) or Replicates()
 
     def save_replicates(self, record: Replicates) -> None:
         files.write_record(self.folder / "replicates.json", record)
@@ -171,7 +165,7 @@ class Epoch:
         files.write_text(path, f"{earlier}\n{section}")
 
     def _slate(self, index: int, slot: int) -> Path:
-        return self.folder / "rounds" / f"{index}.slot{slot}.json"
+        return self._rounds / f"{index}.slot{slot}.json"
 
     def _generation(self, name: str) -> Path:
         return self.folder / "generations" / name

@@ -20,9 +20,13 @@ FORMAT_VERSION = 1
 M = TypeVar("M", bound=BaseModel)
 
 
-def write_text(path: Path, text: str) -> None:
+def _draft_of(path: Path) -> Path:
     """Only one process writes at a time, so the draft needs no name of its own."""
-    draft = path.with_name(f".{path.name}.draft")
+    return path.with_name(f".{path.name}.draft")
+
+
+def write_text(path: Path, text: str) -> None:
+    draft = _draft_of(path)
     try:
         draft.write_bytes(text.encode())
         os.replace(draft, path)
@@ -35,7 +39,7 @@ def write_text(path: Path, text: str) -> None:
 @contextmanager
 def new_folder(path: Path) -> Iterator[Path]:
     """A draft that becomes `path` when the block ends, replacing what a killed writer left."""
-    draft = path.with_name(f".{path.name}.draft")
+    draft = _draft_of(path)
     shutil.rmtree(draft, ignore_errors=True)
     draft.mkdir(parents=True)
     yield draft
@@ -68,6 +72,10 @@ def read_record(path: Path, model: type[M]) -> M:
         raise ConfigError(f"{path}: damaged: {one_line(str(error))}. {remedy}") from None
 
 
+def find_record(path: Path, model: type[M]) -> M | None:
+    return read_record(path, model) if path.exists() else None
+
+
 def rewrite_text(path: Path, text: str) -> None:
     rewrite_texts({path: text})
 
@@ -85,7 +93,7 @@ def rewrite_texts(texts: Mapping[Path, str]) -> None:
 def replace_files(contents: Mapping[Path, bytes | None]) -> None:
     """Users' files, which keep their modes and links. All of them change, or none."""
     real = {path.resolve(): data for path, data in contents.items()}
-    drafts = {path: path.with_name(f".{path.name}.draft") for path in real}
+    drafts = {path: _draft_of(path) for path in real}
     try:
         for path, data in real.items():
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -95,7 +103,10 @@ def replace_files(contents: Mapping[Path, bytes | None]) -> None:
         with ExitStack() as undo:
             for path, data in real.items():
                 before = path.read_bytes() if path.exists() else None
-                path.unlink() if data is None else os.replace(drafts[path], path)
+                if data is None:
+                    path.unlink()
+                else:
+                    os.replace(drafts[path], path)
                 if before is None:
                     undo.callback(path.unlink)
                 else:

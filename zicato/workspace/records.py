@@ -273,6 +273,19 @@ class Kin(Data):
     snapshot: str
     placebo: bool = False
 
+    @classmethod
+    def of(cls, experiment: Experiment) -> Kin:
+        outcome, parent = experiment.outcome, experiment.parent_generation_id
+        undecided: Decision | None = "pending" if parent else None
+        return cls(
+            id=experiment.generation_id,
+            parent_id=parent,
+            round_index=experiment.round_index,
+            decision=outcome.tournament_decision if outcome else undecided,
+            snapshot=experiment.snapshot,
+            placebo=experiment.placebo,
+        )
+
 
 class Line(Data):
     id: str

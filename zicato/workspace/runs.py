@@ -12,7 +12,7 @@ from zicato.contract.board import is_node_id
 from zicato.hashing import digest
 from zicato.running.record import RunRecord
 from zicato.tournament.arena import Unit
-from zicato.workspace.files import read_record, stamped, write_text
+from zicato.workspace.files import find_record, read_record, stamped, write_text
 
 UNSTORED = {"imported", "grader_imported", "grader_read", "retry", "retry_after", "waited"}
 SCREENED = "screen-"
@@ -25,8 +25,7 @@ class Runs:
 
     def read(self, unit: Unit, kind: str = "loss") -> RunRecord | None:
         """A measurement, or with the kind `ungraded` a run on which a grader broke."""
-        path = self._path(unit, kind)
-        return read_record(path, RunRecord) if path.exists() else None
+        return find_record(self._path(unit, kind), RunRecord)
 
     def has(self, unit: Unit) -> bool:
         return self._path(unit, "loss").exists()

@@ -13,7 +13,6 @@ from zicato.contract.loading import Texts
 from zicato.errors import ConfigError, suggest
 from zicato.mutation.snapshot import Snapshot
 from zicato.tournament.allocator import Draws
-from zicato.tournament.verdict import Decision
 from zicato.workspace import files
 from zicato.workspace.epoch import FROZEN_FILES, FROZEN_TESTS, Epoch
 from zicato.workspace.records import (
@@ -141,8 +140,7 @@ class Workspace:
         return Epoch(folder, config)
 
     def lineage(self) -> Lineage:
-        path = self.folder / "lineage.json"
-        return files.read_record(path, Lineage) if path.exists() else Lineage()
+        return files.find_record(self.folder / "lineage.json", Lineage) or Lineage()
 
     def generations(self, epoch: Epoch) -> list[Kin]:
         return next((x.generations for x in self.lineage().epochs if x.id == epoch.id), [])
@@ -156,17 +154,7 @@ class Workspace:
             f"v{number}" for number in range(config.generations) if f"v{number}" not in known
         )
         for experiment in (*map(epoch.experiment, unlisted), *experiments):
-            undecided: Decision | None = "pending" if experiment.parent_generation_id else None
-            known[experiment.generation_id] = Kin(
-                id=experiment.generation_id,
-                parent_id=experiment.parent_generation_id,
-                round_index=experiment.round_index,
-                decision=experiment.outcome.tournament_decision
-                if experiment.outcome
-                else undecided,
-                snapshot=experiment.snapshot,
-                placebo=experiment.placebo,
-            )
+            known[experiment.generation_id] = Kin.of(experiment)
         lines[epoch.id] = Line(
             id=epoch.id,
             parent=config.parent,
