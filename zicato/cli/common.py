@@ -20,6 +20,8 @@ from zicato.workspace.store import Workspace
 F = TypeVar("F", bound=Callable[..., Any])
 
 INSIDE_PYTEST: dict[str, Callable[..., None]] = {}
+NO_EPOCH_YET = "No epoch yet. Run `pytest --zicato-evolve`."
+PROPOSER_HELP = "search, llm, a folder, pkg.module:callable or command:ARGV."
 _COLOURS = {"good": "green", "warning": "yellow", "bad": "red"}
 
 
@@ -46,11 +48,28 @@ class Output:
             click.secho(printable(line.text), fg=_COLOURS.get(line.tone), err=self.as_json)
 
 
+def combined(*options: Callable[[Any], Any]) -> Callable[[F], F]:
+    """One decorator for several options, which keep this order."""
+
+    def decorate(command: F) -> F:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
 workspace_option = click.option(
     "--workspace", metavar="PATH", help="Where results are kept, if not as in [tool.zicato]."
 )
 json_option = click.option(
     "--json", "output", is_flag=True, help="Print JSON.", callback=lambda _, __, on: Output(on)
+)
+model_options = combined(
+    click.option("--harness-call-llm", metavar="SPEC", help="The model behind ctx.call_llm."),
+    click.option(
+        "--auxiliary-call-llm", metavar="SPEC", help="The model that proposes and grades."
+    ),
 )
 
 

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import sys
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from zicato.cli.common import (
+    NO_EPOCH_YET,
     Output,
     hand_over,
     inside_pytest,
@@ -21,6 +24,7 @@ from zicato.cli.common import (
 )
 from zicato.contract.settings import Project
 from zicato.report import markdown
+from zicato.workspace.epoch import Epoch
 from zicato.workspace.files import rewrite_text
 from zicato.workspace.store import Workspace
 
@@ -49,6 +53,13 @@ def _as_json(store: Workspace) -> dict[str, dict[str, Any]]:
     return rows
 
 
+@contextlib.contextmanager
+def _editing(store: Workspace, epoch_id: str | None) -> Iterator[Epoch]:
+    store.require_current()  # before the lock, which would create a workspace
+    with store.writing():
+        yield store.epoch(epoch_id) if epoch_id else store.require_current()
+
+
 @epoch.command("list")
 @workspace_option
 @json_option
@@ -65,7 +76,7 @@ def list_epochs(workspace: str | None, output: Output) -> None:
         for row in data
     ]
     table = markdown.table(["epoch", *(column.removesuffix("_at") for column in columns)], rows)
-    output.show(data, [table if rows else "No epoch yet. Run `pytest --zicato-evolve`."])
+    output.show(data, [table if rows else NO_EPOCH_YET])
 
 
 @epoch.command()
@@ -127,9 +138,7 @@ def close(epoch_id: str | None, workspace: str | None, output: Output) -> None:
     from zicato.evolve.epochs import close_epoch
 
     store = open_workspace(workspace)
-    store.require_current()
-    with store.writing():
-        chosen = store.epoch(epoch_id) if epoch_id else store.require_current()
+    with _editing(store, epoch_id) as chosen:
         close_epoch(store, chosen)
     analysis = os.path.relpath(chosen.folder / "analysis.md")
     output.show(_as_json(store)[chosen.id], [f"Epoch {chosen.id} is closed. See {analysis}."])
@@ -157,9 +166,7 @@ def switch(epoch_id: str, workspace: str | None, output: Output) -> None:
 def set_goal(epoch_id: str | None, goal: str, workspace: str | None, output: Output) -> None:
     """Say what an epoch is for. This rolls nothing."""
     store = open_workspace(workspace)
-    store.require_current()
-    with store.writing():
-        chosen = store.epoch(epoch_id) if epoch_id else store.require_current()
+    with _editing(store, epoch_id) as chosen:
         chosen.require_open()
         chosen.config.goal = goal
         chosen.save()

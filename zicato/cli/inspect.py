@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from zicato.cli.common import (
+    NO_EPOCH_YET,
     Output,
     hand_over,
     inside_pytest,
@@ -37,7 +38,7 @@ if TYPE_CHECKING:
 def status(workspace: str | None, output: Output) -> None:
     """Where things stand: the epoch, its champion and its latest rounds."""
     if (epoch := (store := open_workspace(workspace)).current()) is None:
-        return output.show(NO_EPOCH, ["No epoch yet. Run `pytest --zicato-evolve`."])
+        return output.show(NO_EPOCH, [NO_EPOCH_YET])
     view = EpochView(store, epoch)
     config, scores = view.config, view.scores(view.config.champion)
     lines = [

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 import click
 
 from zicato.cli.common import (
-    F,
+    PROPOSER_HELP,
     Output,
+    combined,
     json_option,
+    model_options,
     set_stdout_aside,
     start_pytest,
     workspace_option,
@@ -18,26 +19,18 @@ from zicato.cli.common import (
 
 PASS_THROUGH = {"ignore_unknown_options": True}
 
-
-def run_options(command: F) -> F:
-    """What every command that makes runs takes. The rest of its arguments go to pytest."""
-    options: list[Callable[[F], F]] = [
-        click.option("--concurrency", metavar="N", help="Runs in flight."),
-        click.option("--max-runs", metavar="N", help="Stop before passing this many runs."),
-        click.option("--max-tokens", metavar="N", help="Stop before passing this many tokens."),
-        click.option("--max-seconds", metavar="N", help="Stop after this long."),
-        click.option("--seed", metavar="N", help="The seed of runs and proposals."),
-        click.option("--harness-call-llm", metavar="SPEC", help="The model behind ctx.call_llm."),
-        click.option(
-            "--auxiliary-call-llm", metavar="SPEC", help="The model that proposes and grades."
-        ),
-        workspace_option,
-        json_option,
-        click.argument("pytest_args", nargs=-1, type=click.UNPROCESSED),
-    ]
-    for option in reversed(options):
-        command = option(command)
-    return command
+run_options = combined(
+    click.option("--concurrency", metavar="N", help="Runs in flight."),
+    click.option("--max-runs", metavar="N", help="Stop before passing this many runs."),
+    click.option("--max-tokens", metavar="N", help="Stop before passing this many tokens."),
+    click.option("--max-seconds", metavar="N", help="Stop after this long."),
+    click.option("--seed", metavar="N", help="The seed of runs and proposals."),
+    model_options,
+    workspace_option,
+    json_option,
+    click.argument("pytest_args", nargs=-1, type=click.UNPROCESSED),
+)
+"""What every command that makes runs takes. The rest of its arguments go to pytest."""
 
 
 def start_job(output: Output, pytest_args: tuple[str, ...], **flags: Any) -> None:
@@ -49,9 +42,7 @@ def start_job(output: Output, pytest_args: tuple[str, ...], **flags: Any) -> Non
 @click.command(context_settings=PASS_THROUGH)
 @click.option("--rounds", metavar="N", help="Rounds to play (1; with a cap, until the cap).")
 @click.option("--mode", metavar="fast|full", help="Reuse stored runs (the default), or not.")
-@click.option(
-    "--proposer", metavar="SPEC", help="search, llm, a folder, pkg.module:callable or command:ARGV."
-)
+@click.option("--proposer", metavar="SPEC", help=PROPOSER_HELP)
 @click.option("--candidate", metavar="worktree|REF", help="Enter your own change as a challenger.")
 @click.option("--rebase", is_flag=True, help="Start a new epoch from the working tree.")
 @click.option("--epoch", metavar="ID", help="Go on in this epoch, under its frozen contract.")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +10,14 @@ import click
 import tomlkit
 from tomlkit.exceptions import TOMLKitError
 
-from zicato.cli.common import F, Output, json_option, workspace_option
+from zicato.cli.common import (
+    PROPOSER_HELP,
+    Output,
+    combined,
+    json_option,
+    model_options,
+    workspace_option,
+)
 from zicato.contract.settings import PYPROJECT, Project, find_pyproject, parse_settings
 from zicato.errors import ConfigError
 from zicato.importing import is_spec, split_spec
@@ -33,34 +39,16 @@ _SCORING = {
     "overfitting": {"restrict_proposer_visibility": False},
 }
 
-
-def _settings_options(command: F) -> F:
-    options: list[Callable[[F], F]] = [
-        click.option("--entrypoint", metavar="SPEC", help="The harness, as pkg.module:function."),
-        click.option(
-            "--mutable-tree",
-            "mutable_trees",
-            metavar="PATH",
-            multiple=True,
-            help="What may change.",
-        ),
-        click.option(
-            "--proposer",
-            "--proposer-path",
-            "proposer",
-            metavar="SPEC",
-            help="search, llm, a folder, pkg.module:callable or command:ARGV.",
-        ),
-        click.option("--harness-call-llm", metavar="SPEC", help="The model behind ctx.call_llm."),
-        click.option(
-            "--auxiliary-call-llm", metavar="SPEC", help="The model that proposes and grades."
-        ),
-        workspace_option,
-        json_option,
-    ]
-    for option in reversed(options):
-        command = option(command)
-    return command
+_settings_options = combined(
+    click.option("--entrypoint", metavar="SPEC", help="The harness, as pkg.module:function."),
+    click.option(
+        "--mutable-tree", "mutable_trees", metavar="PATH", multiple=True, help="What may change."
+    ),
+    click.option("--proposer", "--proposer-path", "proposer", metavar="SPEC", help=PROPOSER_HELP),
+    model_options,
+    workspace_option,
+    json_option,
+)
 
 
 @click.command()
