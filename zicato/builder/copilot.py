@@ -17,7 +17,7 @@ from zicato.llm.chat import Chat, Reply, Step, Tool, ToolCall
 from zicato.llm.model import Model, load_backend
 from zicato.llm.providers import provider_of
 from zicato.mutation.proposal import Refused
-from zicato.proposing.replies import find_object
+from zicato.proposing.replies import find_object, written_call
 from zicato.redaction import Redactor
 from zicato.text import one_line, parse_json, shorten
 
@@ -131,5 +131,4 @@ def _with_written_call(reply: Reply) -> Reply:
         wish = find_object(reply.text, ("tool",))
     except Refused:
         return reply
-    arguments = json.dumps(wish.get("arguments") or {}, ensure_ascii=False)
-    return reply._replace(calls=[ToolCall("", str(wish["tool"]), arguments)])
+    return reply._replace(calls=[written_call(wish)])

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import json
 from collections.abc import Mapping
 
 from zicato.llm.chat import Chat, Json, Reply, Step, Tool, ToolCall
@@ -11,7 +10,7 @@ from zicato.mutation.proposal import Refused
 from zicato.proposing import prompt
 from zicato.proposing.library import Library
 from zicato.proposing.remote import Remote, Session
-from zicato.proposing.replies import find_object, find_proposal, proposal_schema
+from zicato.proposing.replies import find_object, find_proposal, proposal_schema, written_call
 from zicato.proposing.request import Briefing, Exchange
 from zicato.text import shorten
 
@@ -74,8 +73,7 @@ class ModelProposer:
                 wish = {}
             if "tool" not in wish:
                 return _proposal_in(reply)
-            arguments = json.dumps(wish.get("arguments") or {}, ensure_ascii=False)
-            _use(ToolCall("", str(wish["tool"]), arguments), library, readings)
+            _use(written_call(wish), library, readings)
         return None
 
 

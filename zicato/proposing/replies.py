@@ -7,7 +7,7 @@ import re
 from collections.abc import Collection
 from typing import get_args
 
-from zicato.llm.chat import Json, object_schema
+from zicato.llm.chat import Json, ToolCall, object_schema
 from zicato.mutation.proposal import Direction, Refused
 from zicato.text import TOO_DEEP, is_too_deep, one_line
 
@@ -57,6 +57,12 @@ def find_object(reply: str, keys: Collection[str]) -> Json:
     if is_too_deep(found):
         raise Refused(f"its JSON is {TOO_DEEP}.")
     return dict(found)
+
+
+def written_call(wish: Json) -> ToolCall:
+    """From `{"tool": ..., "arguments": ...}`, which a model without tool calls writes."""
+    arguments = json.dumps(wish.get("arguments") or {}, ensure_ascii=False)
+    return ToolCall("", str(wish["tool"]), arguments)
 
 
 def find_proposal(reply: str) -> Json:
