@@ -12,7 +12,7 @@ from zicato.contract.settings import Project
 from zicato.evolve.bench import Bench
 from zicato.evolve.cache import Cache
 from zicato.evolve.events import Listener
-from zicato.evolve.job import Job
+from zicato.evolve.job import NO_VERDICT, Job
 from zicato.evolve.ledger import Halt
 from zicato.evolve.plan import EvolveOptions, Plan, Structures
 from zicato.mutation.degrade import degraded
@@ -80,7 +80,7 @@ class Calibration(Job):
     """With no `points` to degrade, this is the audit."""
 
     summary: CalibrationSummary
-    status_at_cap = 2
+    status_at_cap = NO_VERDICT
 
     def __init__(
         self,
@@ -157,11 +157,11 @@ class Calibration(Job):
                 f"Noise floor of {floor.generation}: delta_std {floor.delta_std:.3g}, "
                 f"widest gap {floor.max_abs_delta:.3g} in {floor.sweeps} sweeps"
             )
-            advice = f"{noise.recommended_margin(floor.delta_std):.3g} (2.5 x delta_std)"
-            yield Line(
-                "Recommended promote_margin: "
-                f"{advice if floor.delta_std else 'any; no noise was seen'}"
-            )
+            advice = "any; no noise was seen"
+            if floor.delta_std:
+                margin = noise.recommended_margin(floor.delta_std)
+                advice = f"{margin:.3g} ({noise.MARGIN_FACTOR} x delta_std)"
+            yield Line(f"Recommended promote_margin: {advice}")
         for probe in summary.probes:
             useless = "it crashed or broke a grader, which shows nothing"
             result = useless if probe.delta is None else f"loss {probe.delta:+.3f}"

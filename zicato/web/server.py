@@ -16,7 +16,7 @@ from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.routing import Mount, Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from zicato.errors import ConfigError
+from zicato.errors import MAX_PROBLEMS_SHOWN, ConfigError
 
 HOST = "127.0.0.1"
 MAX_BODY_BYTES = 8 * 2**20
@@ -60,7 +60,7 @@ def refusal(request: Request, error: Exception) -> Response:
     places = getattr(error, "places", [()] * len(error.problems))
     errors = [
         {"field": place, "message": message.encode(errors="replace").decode()}
-        for place, message in zip(places[:50], error.problems, strict=False)
+        for place, message in zip(places[:MAX_PROBLEMS_SHOWN], error.problems, strict=False)
     ]
     return JSONResponse({"errors": errors}, 422)
 
