@@ -81,11 +81,11 @@ def _cost(
     project: Project,
     structures: Structures,
     output: Output,
-    gate: bool = False,
-    require: str | None = None,
-    mode: str = "fast",
-    max_runs: int | None = None,
-    seed: int = 0,
+    gate: bool,
+    require: str | None,
+    mode: str,
+    max_runs: int | None,
+    seed: int,
 ) -> None:
     from zicato.contract.loading import load_contract, read_texts
     from zicato.evolve.ci import whole_board
@@ -101,28 +101,23 @@ def _cost(
         estimate = comparison_cost(make_scorer(contract), slices, require == "improvement")
         notes = ["Least: the answer is plain at once. An unchanged project costs nothing."]
     else:
-        plan = Plan(
-            project, EvolveOptions(fast=mode == "fast", seed=seed, caps=Caps(max_runs)), structures
-        )
+        options = EvolveOptions(fast=mode == "fast", seed=seed, caps=Caps(max_runs))
+        plan = Plan(project, options, structures)
         estimate, gain_runs = plan.cost(plan.find_epoch()), plan.gain_runs
         notes = [
             f"After a promotion, measuring the gain takes {gain_runs:,} more runs, once.",
             *(line.text for line in text.cost_warnings(estimate, max_runs)),
             "Least: no challenger is any good.",
         ]
-        if any((calls := plan.proposer_calls(estimate.slots)) or ()):
-            notes.insert(0, "The proposer makes {:,} to {:,} model calls.".format(*calls or ()))
+        calls = plan.proposer_calls(estimate.slots)
+        if calls and any(calls):
+            notes.insert(0, "The proposer makes {:,} to {:,} model calls.".format(*calls))
     rows = [
         (term.description, f"{term.min_runs:,}", f"{term.max_runs:,}")
         for term in estimate.breakdown
     ]
-    rows.append(
-        (
-            "a verdict" if gate else "the next round",
-            f"{estimate.min_runs:,}",
-            f"{estimate.max_runs:,}",
-        )
-    )
+    whole = "a verdict" if gate else "the next round"
+    rows.append((whole, f"{estimate.min_runs:,}", f"{estimate.max_runs:,}"))
     table = text.table(["runs for", "least", "most"], rows, output.width)
     output.show(
         {**asdict(estimate), "gain_runs": gain_runs, "proposer_calls": calls},

@@ -28,14 +28,12 @@ def _into_working_tree(
     tree = take_snapshot(project)
     result, conflicts = transplant(line, tree, Surface(project.settings.mutable_files))
     # A snapshot leaves out what git ignores, and that must not be overwritten.
-    in_the_way = sorted(
-        path for path in result.files.keys() - tree.files.keys() if (project.root / path).exists()
-    )
-    return (
-        tree,
-        result,
-        conflicts + [f"{path}: you have another file of that name" for path in in_the_way],
-    )
+    in_the_way = [
+        f"{path}: you have another file of that name"
+        for path in sorted(result.files.keys() - tree.files.keys())
+        if (project.root / path).exists()
+    ]
+    return tree, result, conflicts + in_the_way
 
 
 @click.command()

@@ -20,6 +20,7 @@ from zicato.contract.brief import forbidden_ids
 from zicato.contract.settings import Project
 from zicato.errors import ConfigError
 from zicato.hashing import digest
+from zicato.mutation.point import Point
 from zicato.mutation.snapshot import take_snapshot
 from zicato.mutation.surface import Surface
 from zicato.report import text
@@ -41,12 +42,8 @@ def status(workspace: str | None, output: Output) -> None:
         return output.show(NO_EPOCH, [NO_EPOCH_YET])
     view = EpochView(store, epoch)
     config, scores = view.config, view.scores(view.config.champion)
-    lines = [
-        Line(
-            f"Epoch {config.id}{' (closed)' if config.closed_at else ''}: "
-            f"{config.goal or 'no goal set'}"
-        )
-    ]
+    closed = " (closed)" if config.closed_at else ""
+    lines = [Line(f"Epoch {config.id}{closed}: {config.goal or 'no goal set'}")]
     champion = f"Champion: {config.champion} after {count(config.rounds, 'round')}"
     if scores:
         champion += (
@@ -104,13 +101,7 @@ def mutations(workspace: str | None, output: Output) -> None:
             point.id,
             point.kind,
             f"{point.path}:{point.line}",
-            "forbidden"
-            if point.id in forbidden
-            else " ".join(
-                k if k == "examples" else f"{k}={v}"
-                for k, v in point.attributes.items()
-                if k != "format"
-            ),
+            "forbidden" if point.id in forbidden else _limits(point),
             one_line(point.content, 28),
         )
         for point in points
@@ -120,6 +111,11 @@ def mutations(workspace: str | None, output: Output) -> None:
         data,
         text.table(["id", "kind", "where", "limits", "now"], rows, output.width) or [Line(none)],
     )
+
+
+def _limits(point: Point) -> str:
+    shown = {key: value for key, value in point.attributes.items() if key != "format"}
+    return " ".join(key if key == "examples" else f"{key}={value}" for key, value in shown.items())
 
 
 @click.command()
@@ -151,6 +147,8 @@ def _validate(project: Project, structures: Structures, output: Output) -> None:
     changed = live.changed_since(current) if current and not going_on else []
     entries = count(len(plan.contract.board.entries), "entry", "entries")
     fate = f"goes on in epoch {going_on.id}" if going_on else "opens a new epoch"
+    if changed:
+        fate += f" (changed: {', '.join(changed)})"
     output.show(
         {
             "valid": True,
@@ -163,6 +161,6 @@ def _validate(project: Project, structures: Structures, output: Output) -> None:
         [
             *(Line(f"warning: {warning}", "warning") for warning in warnings),
             Line(f"Valid: {entries}, {count(len(points), 'mutation point')}.", "good"),
-            f"The next evolve {fate}{' (changed: ' + ', '.join(changed) + ')' if changed else ''}.",
+            f"The next evolve {fate}.",
         ],
     )
