@@ -53,13 +53,11 @@ class Admission:
         return gate.rule("containment", not (problem and blocks), reason, problem=problem)
 
     def _doubt_the_suite(self) -> None:
-        if not self._suite_doubted:
-            self._suite_doubted = True
-            rule = suite_rule(
-                self._host, self._snapshot(self._epoch.config.champion), self._scoring
-            )
-            if not rule.passed:
-                output = rule.numbers["output"][-1000:].strip()
-                self._listener(
-                    Line(f"The champion fails the suite too, so check it:\n{output}", "warning")
-                )
+        if self._suite_doubted:
+            return
+        self._suite_doubted = True
+        rule = suite_rule(self._host, self._snapshot(self._epoch.config.champion), self._scoring)
+        if not rule.passed:
+            output = rule.numbers["output"][-1000:].strip()
+            warning = f"The champion fails the suite too, so check it:\n{output}"
+            self._listener(Line(warning, "warning"))

@@ -11,7 +11,7 @@ from zicato.mutation.snapshot import Snapshot
 from zicato.running.record import BASELINE_IMPORT_SECONDS, Harness, Order, RunRecord, run_seed
 from zicato.scoring.loss import Loss
 from zicato.text import last_line
-from zicato.tournament.allocator import Allocator
+from zicato.tournament.allocator import Allocator, Draw
 from zicato.tournament.arena import Purpose, Unit
 
 SHORTEST_IMPORT_SECONDS = 10.0
@@ -69,11 +69,9 @@ class Bench:
         return unit not in self._made and self._store.runs.has(unit)
 
     def grading_error(self, unit: Unit) -> str:
-        return (
-            f"grading error on {unit.entry}: {self._ungraded[unit]}"
-            if unit in self._ungraded
-            else ""
-        )
+        if unit not in self._ungraded:
+            return ""
+        return f"grading error on {unit.entry}: {self._ungraded[unit]}"
 
     def run(self, units: Sequence[Unit], seconds: float | None = None) -> Mapping[Unit, Loss]:
         self._launcher.check()
@@ -88,7 +86,7 @@ class Bench:
         def accept(record: RunRecord) -> bool:
             nonlocal spent
             spent += record.runtime_ms / 1000
-            record.purpose = self._store.allocator.by_number[record.replicate].purpose
+            record.purpose = self._draw(record.replicate).purpose
             is_champion = record.generation == self._champion
             self.champion_ran |= is_champion
             if is_champion and record.scored and record.status != "completed":
@@ -117,12 +115,12 @@ class Bench:
                 f"The first, on {first.entry}:\n{first.error}"
             )
         for unit in units:
-            if (
-                unit in self._losses
-                and self._store.allocator.by_number[unit.replicate].purpose == "select"
-            ):
+            if unit in self._losses and self._draw(unit.replicate).purpose == "select":
                 self.selection_runs.setdefault(unit.generation, {}).setdefault(unit.entry, unit)
         return {unit: self._losses[unit] for unit in units if unit in self._losses}
+
+    def _draw(self, replicate: int) -> Draw:
+        return self._store.allocator.by_number[replicate]
 
     def _recall(self, unit: Unit) -> bool:
         if unit in self._losses or unit in self._ungraded:
@@ -155,9 +153,7 @@ class Bench:
 
     def _order(self, unit: Unit) -> tuple[Order, Snapshot]:
         snapshot = self._snapshot(unit.generation)
-        seed = run_seed(
-            self._store.allocator.by_number[unit.replicate].seed, unit.entry, unit.replicate
-        )
+        seed = run_seed(self._draw(unit.replicate).seed, unit.entry, unit.replicate)
         seconds = (
             BASELINE_IMPORT_SECONDS if unit.generation == self._champion else self._import_seconds
         )

@@ -68,6 +68,13 @@ class CalibrationSummary(Summary):
         return data | preflight if self.mode == "preflight" else data
 
 
+def _verdict(findings: Sequence[Finding]) -> str:
+    severities = {finding.severity for finding in findings}
+    if "critical" in severities:
+        return "refuse"
+    return "warn" if "warning" in severities else "ok"
+
+
 class _ChampionOnly(Cache):
     """A degraded copy is no generation, so its runs are not stored."""
 
@@ -141,14 +148,7 @@ class Calibration(Job):
             )
         if self._points:
             summary.findings += [*self._window(summary.floor), *self._holdout_note()]
-            severities = {finding.severity for finding in summary.findings}
-            summary.verdict = (
-                "refuse"
-                if "critical" in severities
-                else "warn"
-                if "warning" in severities
-                else "ok"
-            )
+            summary.verdict = _verdict(summary.findings)
 
     def lines(self, width: int, verbose: bool) -> Iterator[Line]:
         summary = self.summary

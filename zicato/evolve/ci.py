@@ -132,19 +132,14 @@ class Gate(Job):
                 raise Halt(str(gap)) from None
             finally:
                 self._name_changed_graders(store.grader_files)
-        passes = (
-            ["better"]
-            if options.require_improvement
-            else ["better", "unchanged", "no_regression_shown"]
-        )
+        passes = ["better"]
+        if not options.require_improvement:
+            passes += ["unchanged", "no_regression_shown"]
         summary.exit_status = 0 if summary.verdict in passes else BLOCKED
 
     def _compare(self, store: _Unstored) -> None:
-        summary, scorer, settle_gain = (
-            self.summary,
-            make_scorer(self.contract),
-            self._options.require_improvement,
-        )
+        summary, scorer = self.summary, make_scorer(self.contract)
+        settle_gain = self._options.require_improvement
         cost = comparison_cost(scorer, self._slices, settle_gain)
         entries = count(len(self._slices.train), "entry", "entries")
         self.listener(Line(f"zicato: the working tree against {summary.base}, on {entries}"))

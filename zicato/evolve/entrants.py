@@ -61,10 +61,8 @@ def require_baseline(workspace: Workspace) -> None:
 
 def require_new(entrant: Entrant, epoch: Epoch, known: Sequence[Kin]) -> None:
     """One that is still pending is just being resumed."""
-    if twin := next(
-        (k for k in known if k.snapshot == entrant.snapshot.digest and k.decision != "pending"),
-        None,
-    ):
+    twins = (kin for kin in known if kin.snapshot == entrant.snapshot.digest)
+    if twin := next((kin for kin in twins if kin.decision != "pending"), None):
         fate = f"was {twin.decision}" if twin.decision else f"is the baseline of {epoch.id}"
         raise ConfigError(
             f"--zicato-candidate: its mutable source is that of {twin.id}, which {fate}. "

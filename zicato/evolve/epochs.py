@@ -38,7 +38,7 @@ class Live:
 
     def changed_since(self, epoch: Epoch) -> list[str]:
         stored = epoch.config
-        changed = [name for name, now in self.components.items() if stored.components[name] != now]
+        changed = [name for name, new in self.components.items() if stored.components[name] != new]
         # Under "auto" the auxiliary model decides who proposes, and a model is no contract.
         if self.project.settings.proposer == "auto" and stored.proposer in ("search", "llm"):
             return [name for name in changed if name != "proposer"]
@@ -86,16 +86,11 @@ def rebase_epoch(workspace: Workspace, live: Live, name: str | None, listener: L
         listener(Line(f"{epoch.id} already begins from this working tree, so it goes on."))
         workspace.switch(epoch)
         return epoch
-    epoch = start_epoch(
-        workspace, live, name, previous.config.goal if previous else "", listener, afresh=True
-    )
+    goal = previous.config.goal if previous else ""
+    epoch = start_epoch(workspace, live, name, goal, listener, afresh=True)
     if previous:
-        listener(
-            Line(
-                f"rebased {previous.id} -> {epoch.id}, which begins from the working tree",
-                "warning",
-            )
-        )
+        text = f"rebased {previous.id} -> {epoch.id}, which begins from the working tree"
+        listener(Line(text, "warning"))
     return epoch
 
 
@@ -127,9 +122,8 @@ def start_epoch(
     seen = {entry.id for entry in contract.board.entries if tuple(entry.said) in read}
     holdout = choose_holdout(contract.board, contract.scoring.overfitting, name, seen)
     if stale := seen.intersection(holdout):
-        text = (
-            f"a proposer has already read {count(len(stale), 'holdout entry', 'holdout entries')}"
-        )
+        entries = count(len(stale), "holdout entry", "holdout entries")
+        text = f"a proposer has already read {entries}"
         listener(Line(f"{text}. Add new entries for a holdout that can be trusted.", "warning"))
 
     for epoch in epochs:

@@ -20,10 +20,10 @@ def containment_problem(epoch: Epoch, generation: str, surface: Surface, view: P
     experiment, child = epoch.experiment(generation), epoch.snapshot(generation)
     assert experiment.parent_generation_id is not None
     patched = [patch.mutation_id for patch in experiment.patches]
-    if not experiment.entered and (
-        path := strayed(epoch.snapshot(experiment.parent_generation_id), child, patched, surface)
-    ):
-        return f"{path} changed outside the patched points"
+    if not experiment.entered:
+        parent = epoch.snapshot(experiment.parent_generation_id)
+        if path := strayed(parent, child, patched, surface):
+            return f"{path} changed outside the patched points"
     if child.digest != experiment.snapshot:
         return "the stored snapshot is not the one that was proposed"
     for path, data in child.files.items() if view.is_dir() else ():
@@ -36,9 +36,8 @@ def snapshot_problem(epoch: Epoch, generation: str, snapshot: Snapshot) -> str:
     if snapshot.digest == epoch.experiment(generation).snapshot:
         return ""
     return (
-        f"the stored source of {generation} in epoch {epoch.id} was edited, "
-        "so its scores no longer "
-        "describe it. Restore it, or start a new epoch with `zicato epoch new NAME`."
+        f"the stored source of {generation} in epoch {epoch.id} was edited, so its scores no "
+        "longer describe it. Restore it, or start a new epoch with `zicato epoch new NAME`."
     )
 
 

@@ -97,8 +97,10 @@ class Job(ABC):
                 raise
         except (Halt, ConfigError, OSError) as reason:
             text = cannot_write(reason) if isinstance(reason, OSError) else str(reason)
-            status = self.status_at_cap if isinstance(reason, CapReached) else NO_VERDICT
-            status = BAD_INPUT if isinstance(reason, ConfigError) else status
+            if isinstance(reason, ConfigError):
+                status = BAD_INPUT
+            else:
+                status = self.status_at_cap if isinstance(reason, CapReached) else NO_VERDICT
             if status or not self.summary.stopped:
                 self.summary.stopped, self.summary.exit_status = text, status
 

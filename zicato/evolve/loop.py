@@ -139,10 +139,8 @@ class Evolve(Job):
             idle = 0 if self.ledger.runs > runs else idle + 1
 
     def _reason_to_stop(self, idle_rounds: int) -> str:
-        config, ledger = self._epoch.config, self.ledger
-        if config.holdout and holdout.ladder_is_spent(
-            self.contract.scoring, config.holdout_queries
-        ):
+        config, ledger, scoring = self._epoch.config, self.ledger, self.contract.scoring
+        if config.holdout and holdout.ladder_is_spent(scoring, config.holdout_queries):
             return f"nothing more can be promoted: {holdout.LADDER_SPENT}"
         if self._rounds is None and idle_rounds >= IDLE_ROUNDS:
             return f"{IDLE_ROUNDS} rounds in a row gave no challenger that could run"
@@ -184,8 +182,9 @@ class Evolve(Job):
         if record.slots:
             record.replicates = dict(self._cache.allocator.draws.open)
             settle(self.plan.workspace, epoch, record, played, self._nursery.admissions)
-            self._cache.close_round(promoted=record.champion_after != record.champion_before)
-            if record.champion_after != record.champion_before:
+            promoted = record.champion_after != record.champion_before
+            self._cache.close_round(promoted=promoted)
+            if promoted:
                 self._crown(record.champion_after)
             for event in round_news(epoch, record, played.finalist):
                 self.listener(event)

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 from zicato.evolve.outcomes import check_hypothesis
 from zicato.report.journal import journal_section
+from zicato.scoring.scalar import Score
 from zicato.tournament.round import Played
 from zicato.tournament.verdict import Rule, Verdict
 from zicato.workspace.epoch import Epoch
@@ -26,13 +27,13 @@ def settle(
     record.challengers.sort(key=lambda challenger: ranks.get(challenger.id, len(ranks) + 1))
     experiments = []
     for challenger in record.challengers:
-        verdict = Verdict(
-            [_not_finalist(challenger.id, played)], "", None, field.scores.get(challenger.id)
-        )
         if error := field.ungraded.get(challenger.id):
             verdict = Verdict([Rule("complete", None, f"unfinished duel: {error}")])
         elif challenger.id == played.finalist and played.verdict:
             verdict = played.verdict
+        else:
+            rules = [_not_finalist(challenger.id, played)]
+            verdict = Verdict(rules, challenger=field.scores.get(challenger.id))
         verdict.rules[:0] = admissions.get(challenger.id, [])
         experiments.append(_decide(epoch, record, challenger, verdict, ranks.get(challenger.id)))
         if challenger.decision == "promoted":
@@ -56,12 +57,14 @@ def settle(
 
 
 def _not_finalist(name: str, played: Played) -> Rule:
-    lost: Sequence[str] = [
-        m.stage for m in played.field.matches if name in m.scalars and name not in m.winners
-    ]
+    lost = [m.stage for m in played.field.matches if name in m.scalars and name not in m.winners]
     where = f"lost at {lost[-1]}" if lost else "was not put forward"
     rival = f"; {played.finalist} met the champion" if played.finalist else ""
     return Rule("tournament", False, f"not the finalist: {where}{rival}")
+
+
+def _scalar(score: Score | None) -> float | None:
+    return score.scalar if score else None
 
 
 def _decide(
@@ -70,8 +73,7 @@ def _decide(
     before, after = verdict.champion, verdict.challenger
     challenger.decision, challenger.reason = verdict.decision, verdict.reason
     challenger.evidence = verdict.evidence
-    challenger.scalar = after.scalar if after else None
-    challenger.champion_scalar = before.scalar if before else None
+    challenger.scalar, challenger.champion_scalar = _scalar(after), _scalar(before)
     sides = (before, after, verdict.holdout_champion, verdict.holdout_challenger)
     challenger.fallbacks = sorted({note for side in sides if side for note in side.fallbacks})
 
@@ -84,10 +86,8 @@ def _decide(
         scalar=challenger.scalar,
         champion_scalar=challenger.champion_scalar,
         scalar_score_delta=after.scalar - before.scalar if before and after else None,
-        holdout_scalar=verdict.holdout_challenger.scalar if verdict.holdout_challenger else None,
-        holdout_champion_scalar=verdict.holdout_champion.scalar
-        if verdict.holdout_champion
-        else None,
+        holdout_scalar=_scalar(verdict.holdout_challenger),
+        holdout_champion_scalar=_scalar(verdict.holdout_champion),
         rules=verdict.rules,
         structure=epoch.scoring.tournament.structure,
         final_rank=rank,

@@ -17,11 +17,11 @@ VETOED = "one that the screen vetoed"
 
 class Vetter:
     def __init__(self, surface: Surface, pasting: PasteCheck | None, redact: Redactor) -> None:
-        self._surface, self._pasting, self.redact = surface, pasting, redact
+        self._surface, self._pasting, self._redact = surface, pasting, redact
 
     def child(self, parent: Snapshot, patches: Sequence[Patch]) -> Snapshot:
         """Raises `Refused`, with a reason that names no entry, since it may be held out."""
-        if any(self.redact.holds_secret(patch.new_content or "") for patch in patches):
+        if any(self._redact.holds_secret(patch.new_content or "") for patch in patches):
             raise Refused("the patch holds a key, and no key may be stored.")
         child = apply_patches(parent, patches, self._surface)
         before, after = self._surface.points(parent), self._surface.points(child)
