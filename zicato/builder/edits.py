@@ -20,7 +20,9 @@ from zicato.tournament.holdout import tagged
 
 
 def set_structure(draft: Draft, structure: str, known: Collection[str]) -> Draft:
-    if (name := structure.strip().lower()) not in known and (name := structure) not in known:
+    folded = structure.strip().lower()
+    name = folded if folded in known else structure
+    if name not in known:
         raise Rejected.at("structure", f'unknown structure "{name}". {suggest(name, known)}')
     return draft.with_scoring(lambda data: set_tournament(data, name, {}), lambda _: ("structure",))
 

@@ -42,14 +42,9 @@ def preflight(project: Project, draft: Draft, max_runs: int) -> Json:
             "max-runs": max_runs,
             "json": result,
         }
+        arguments = [f"--zicato-{name}={value}" for name, value in flags.items()]
         done = subprocess.run(
-            [
-                sys.executable,
-                "-m",
-                "pytest",
-                "-q",
-                *(f"--zicato-{k}={v}" for k, v in flags.items()),
-            ],
+            [sys.executable, "-m", "pytest", "-q", *arguments],
             cwd=project.root,
             env=os.environ | {"PYTHONIOENCODING": "utf-8"},
             stdin=subprocess.DEVNULL,

@@ -140,14 +140,16 @@ class Session:
                 changes = comparing.compare(self._live, draft)
             except ConfigError:  # the errors say why
                 changes = None
+            if measured:
+                is_current = measured["texts"] == hashes(draft)
+                measured = {key: value for key, value in measured.items() if key != "texts"}
+                measured["is_current"] = is_current
             return {
                 "draft": shelf.state.current,
                 "changes": changes,
                 "diff": comparing.text_diff(self._live, draft, self.project.settings),
                 **asdict(self._assess()),
-                "preflight": measured
-                and {key: value for key, value in measured.items() if key != "texts"}
-                | {"is_current": measured["texts"] == hashes(draft)},
+                "preflight": measured,
             }
 
     def preflight(self, max_runs: int) -> Json:
@@ -194,9 +196,8 @@ class Session:
 
     def _assess(self) -> Assessment:
         slot, floor = self._shelf.slot, None
-        if (measured := slot.preflight) and measured["texts"]["board"] == slot.version.texts[
-            "board"
-        ]:
+        measured = slot.preflight
+        if measured and measured["texts"]["board"] == slot.version.texts["board"]:
             noise = {key: measured[key] for key in ("delta_std", "max_abs_delta")}
             floor = NoiseFloor(generation="", sweeps=PREFLIGHT_SWEEPS, **noise)
         found = assess(self.project, self._shelf.draft(), self.structures, floor)

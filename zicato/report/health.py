@@ -157,10 +157,8 @@ class _Checks:
             )
 
     def worn_contract(self) -> Iterator[Finding]:
-        most, tried = (
-            self._epoch.scoring.overfitting.max_generations_per_contract,
-            len(self._generations) - 1,
-        )
+        most = self._epoch.scoring.overfitting.max_generations_per_contract
+        tried = len(self._generations) - 1
         if most and tried >= most:
             yield Finding(
                 "max_generations_reached",

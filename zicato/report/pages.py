@@ -81,21 +81,17 @@ class EpochPage:
 
     @property
     def left_out(self) -> list[str]:
-        challengers, first = len(self.view.generations) - 1, self.rounds[:1]
+        generations = len(self.view.generations)
+        challengers, columns = generations - 1, min(len(self._by_interest), self._limits.columns)
+        bare_cells = 0 if self.live else self.grid.size - len(self.transcripts)
         missing = {
-            "the chart of the first {} rounds": self._charted[0].round_index
-            if self._charted
-            else 0,
-            "the details of the first {} rounds": first[0].round_index if first else 0,
+            "the chart of the first {} rounds": _rounds_before(self._charted),
+            "the details of the first {} rounds": _rounds_before(self.rounds),
             "the decisions on {} challengers": challengers - len(self.detailed),
             "the diffs of {} challengers": challengers - len(self.diffed),
-            "{} generations of the heat map": challengers
-            + 1
-            - min(len(self._by_interest), self._limits.columns),
+            "{} generations of the heat map": generations - columns,
             "{} entries of the heat map": self.grid.left_out,
-            "the transcripts behind {} cells": 0
-            if self.live
-            else self.grid.size - len(self.transcripts),
+            "the transcripts behind {} cells": bare_cells,
         }
         return [words.format(f"{number:,}") for words, number in missing.items() if number > 0]
 
@@ -106,6 +102,10 @@ class EpochPage:
                 kept.insert(0, record)
                 room -= max(len(record.challengers), 1)
         return kept
+
+
+def _rounds_before(rounds: list[Round]) -> int:
+    return rounds[0].round_index if rounds else 0
 
 
 def epoch_report(view: EpochView, share: float = 1) -> str:

@@ -109,11 +109,8 @@ def cost_warnings(cost: Cost, cap: int | None) -> Iterator[Line]:
         yield Line(f"{flag} cannot buy a verdict: {needs}.", "warning")
     elif cost.promotion_runs is None:
         cause = "Its gate allows too few sweeps for this board"
-        cause = (
-            f"Either {flag} cannot buy a verdict, or the gate allows too few sweeps"
-            if cap
-            else cause
-        )
+        if cap:
+            cause = f"Either {flag} cannot buy a verdict, or the gate allows too few sweeps"
         yield Line(
             f"Even a perfect challenger could not be promoted in this round. {cause}.", "warning"
         )

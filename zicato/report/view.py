@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from typing import Any
 
 from zicato.errors import ConfigError, suggest
@@ -29,10 +29,7 @@ class EpochView:
 
     def __init__(self, workspace: Workspace, epoch: Epoch) -> None:
         self.workspace, self.epoch, self.config = workspace, epoch, epoch.config
-        self.scores, self.experiment = (
-            lru_cache(None)(epoch.scores),
-            lru_cache(None)(epoch.experiment),
-        )
+        self.scores, self.experiment = cache(epoch.scores), cache(epoch.experiment)
         self._snapshot = lru_cache(8)(epoch.snapshot)
 
     @classmethod

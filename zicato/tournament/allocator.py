@@ -49,9 +49,8 @@ class Allocator:
             if (name := f"{key}@{self._seed}") not in lender:
                 if lender is not self.draws.kept:
                     self.draws.next = max(self.draws.next, self.draws.first_fresh)
-                lender[name] = self.by_number[self.draws.next] = Draw(
-                    self.draws.next, purpose, self._seed
-                )
+                draw = Draw(self.draws.next, purpose, self._seed)
+                lender[name] = self.by_number[draw.number] = draw
                 self.draws.next += 1
             self.draws.open[key] = lender[name]
         return self.draws.open[key].number

@@ -57,9 +57,8 @@ class RatingsGate(MarginGate):
             gain = parent.scalar - child.scalar
             wins += 0.5 if abs(gain) <= NOISE else gain > 0
             ratings = self.statistics.fit(wins, games)
-            if settled := ratings.separated and (
-                ratings.lead < 0 or ratings.confidence >= threshold
-            ):
+            settled = ratings.separated and (ratings.lead < 0 or ratings.confidence >= threshold)
+            if settled:
                 break
         numbers = {"wins": wins, "games": games, "threshold": threshold, **ratings._asdict()}
         record = f"won {wins:g} of {count(games, 'sweep')}"
@@ -127,11 +126,9 @@ class SequentialGate(MarginGate):
             budget = self.scoring.holdout_entry_regression_budget
             entries = self.pass_rate(inquiry, REGRESSION_ALPHA, "holdout", budget)
             result = replace(entries, numbers={**result.numbers, "pass_rate": entries.numbers})
-        return (
-            result
-            if result.passed
-            else replace(result, reason=f"holdout_not_confirmed: {result.reason}")
-        )
+        if result.passed:
+            return result
+        return replace(result, reason=f"holdout_not_confirmed: {result.reason}")
 
     def pass_rate(self, inquiry: Inquiry, alpha: float, name: str, budget: int = 0) -> Rule:
         if self.scoring.pass_rate_monotonicity_scope == "aggregate":
@@ -187,7 +184,8 @@ def _what_would_settle(found: Finding, capped: bool) -> str:
     if found.z <= 0:
         return f"{seen}. To settle it, {remedy}"
     needed = max(math.ceil(found.sweeps * (3 / found.z) ** 2), found.sweeps + 1)
-    needed = STEADY_SWEEPS if found.steady and found.sweeps < STEADY_SWEEPS else needed
+    if found.steady and found.sweeps < STEADY_SWEEPS:
+        needed = STEADY_SWEEPS
     return f"{seen}. If it is real, about {needed} sweeps would show it: {remedy}"
 
 

@@ -31,9 +31,8 @@ def delta_std(scorer: Scorer, losses: Losses, replicates: int) -> float:
     ]
     by_entry = statistics.stdev(resampled) * math.sqrt(len(scalars) / (len(scalars) - 1))
     by_sweep = statistics.stdev(scalars) / math.sqrt(replicates)
-    return round(
-        math.sqrt(2) * (by_sweep if by_sweep > _TOO_FAR_FOR_CHANCE * by_entry else by_entry), 9
-    )
+    one_side = by_sweep if by_sweep > _TOO_FAR_FOR_CHANCE * by_entry else by_entry
+    return round(math.sqrt(2) * one_side, 9)
 
 
 def recommended_margin(deviation: float) -> float:

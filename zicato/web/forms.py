@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from zicato.builder import comparing, knobs
@@ -42,32 +43,30 @@ _PARAM_HELP = {
 }
 
 
+def _proposer_folders(root: Path) -> list[str]:
+    signs = ("*/skills", "*/*/skills", "proposer*/**/agent.py")
+    found = {path.parent.relative_to(root).as_posix() for sign in signs for path in root.glob(sign)}
+    return sorted(name for name in found if not name.startswith("."))
+
+
 def form_values(
     session: Session, preview: dict[str, Any], query: Mapping[str, str]
 ) -> dict[str, Any]:
     """A file that cannot be parsed has no forms. The preview's errors say how to mend it."""
-    draft, root = session.draft, session.project.root
+    draft = session.draft
     values: dict[str, Any] = {
         "draft": draft,
         "preview": preview,
         "drafts": session.list_drafts(),
         "operations": BUILDING,
         "structures": list(session.structures),
-        "folders": sorted(
-            {
-                p.parent.relative_to(root).as_posix()
-                for depth in ("*", "*/*")
-                for p in root.glob(f"{depth}/skills")
-            }
-            | {p.parent.relative_to(root).as_posix() for p in root.glob("proposer*/**/agent.py")}
-        ),
+        "folders": _proposer_folders(session.project.root),
         "built_in": BUILT_IN,
         "query": query,
         "scoring": None,
         "board": None,
         "current": {},
     }
-    values["folders"] = [name for name in values["folders"] if not name.startswith(".")]
     try:
         values["scoring"] = scoring = comparing.effective_scoring(draft)
         model = BUILT_IN.get(scoring["tournament"]["structure"], Params)
