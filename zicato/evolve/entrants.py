@@ -59,7 +59,7 @@ def require_baseline(workspace: Workspace) -> None:
         )
 
 
-def require_new(entrant: Entrant, epoch: Epoch, known: Sequence[Kin]) -> None:
+def require_undecided(entrant: Entrant, epoch: Epoch, known: Sequence[Kin]) -> None:
     """One that is still pending is just being resumed."""
     twins = (kin for kin in known if kin.snapshot == entrant.snapshot.digest)
     if twin := next((kin for kin in twins if kin.decision != "pending"), None):

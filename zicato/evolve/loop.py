@@ -59,7 +59,7 @@ class Evolve(Job):
         champion, options = epoch.config.champion, self.plan.options
         checked, workspace = self.plan.checked, self.plan.workspace
         for entrant in self._entrants:
-            entrants.require_new(entrant, epoch, workspace.generations(epoch))
+            entrants.require_undecided(entrant, epoch, workspace.generations(epoch))
         self._entrants += entrants.former_champion(workspace, epoch, checked, listener)
         if not self._entrants:
             require_points(checked, epoch.snapshot(champion))

@@ -35,7 +35,7 @@ class LossChart(NamedTuple):
     height: int = HEIGHT
 
 
-class Lineage(NamedTuple):
+class LineageChart(NamedTuple):
     nodes: list[Mark]
     edges: list[Segment]
     width: float
@@ -94,7 +94,7 @@ def _levels(values: Sequence[float]) -> list[float]:
     return [round(n * step, 12) for n in range(bottom, max(math.ceil(high / step), bottom + 1) + 1)]
 
 
-def lineage_chart(rounds: Sequence[Round], generations: Sequence[Kin]) -> Lineage | None:
+def lineage_chart(rounds: Sequence[Round], generations: Sequence[Kin]) -> LineageChart | None:
     """A column for each time that challengers were forked. Champions are in the top row."""
     if not rounds:
         return None
@@ -118,4 +118,4 @@ def lineage_chart(rounds: Sequence[Round], generations: Sequence[Kin]) -> Lineag
         if name != root and (parent := kin[name].parent_id) in nodes
     ]
     width, height = max(n.x for n in nodes.values()), max(n.y for n in nodes.values())
-    return Lineage(list(nodes.values()), edges, width + _EDGE, height + _EDGE - 10)
+    return LineageChart(list(nodes.values()), edges, width + _EDGE, height + _EDGE - 10)

@@ -9,7 +9,7 @@ from zicato.contract.scoring import Scoring
 from zicato.text import count, name_some
 from zicato.tournament import gate
 from zicato.tournament.arena import Purpose
-from zicato.tournament.inquiry import REGRESSION_ALPHA, Finding, Inquiry, Statistics
+from zicato.tournament.inquiry import REGRESSION_ALPHA, Conclusion, Inquiry, Statistics
 from zicato.tournament.pairs import Pairs, score_pairs
 from zicato.tournament.verdict import NOISE, STEADY_SWEEPS, Rule, Verdict
 
@@ -165,17 +165,17 @@ def choose_gate(
     return MarginGate(scoring, seed, statistics, params.replicates, noise_floor)
 
 
-def is_worse(found: Finding, margin: float) -> bool:
+def is_worse(found: Conclusion, margin: float) -> bool:
     """Without the margin, a prompt three tokens longer would be a certain regression."""
     return found.state == "win" and found.shift > NOISE and found.shift >= margin - NOISE
 
 
-def no_regression(name: str, subject: str, found: Finding, margin: float) -> Rule:
+def no_regression(name: str, subject: str, found: Conclusion, margin: float) -> Rule:
     reason = f"{subject} rose by {found.shift:.3g}"
     return gate.rule(name, not is_worse(found, margin), reason, margin=margin, **asdict(found))
 
 
-def _what_would_settle(found: Finding, capped: bool) -> str:
+def _what_would_settle(found: Conclusion, capped: bool) -> str:
     seen = f"not settled: a gain of {found.shift:.3g} after {count(found.sweeps, 'sweep')}"
     # A deferral is final in its epoch, which a change of the contract ends.
     remedy = "raise sequential_gate.max_sweeps or add entries, and propose it again"

@@ -37,7 +37,7 @@ class Statistics:
 
 
 @dataclass(frozen=True)
-class Finding:
+class Conclusion:
     state: Literal["win", "futile", "undecided"]
     sweeps: int
     shift: float
@@ -61,12 +61,12 @@ class Inquiry:
         self._scoring = pairs.duel.scorer.scoring
         self.measures = Measures(pairs.duel.scorer, pairs.entries)
 
-    def improvement(self, sweeps: int, thrift: int | None = None) -> Finding:
+    def improvement(self, sweeps: int, thrift: int | None = None) -> Conclusion:
         """With `thrift`, sweeps are added only while a win looks near, and only up to that many."""
         alpha, unit = self._scoring.sequential_gate.alpha, self._scoring.pass_weight
         return self._test(self.measures.total, "gain", alpha, (1, sweeps), unit, thrift=thrift)
 
-    def regression(self, measure: Measure, name: str, unit: float | None = None) -> Finding:
+    def regression(self, measure: Measure, name: str, unit: float | None = None) -> Conclusion:
         """A win here means that the challenger is worse."""
         unit = self._scoring.pass_weight if unit is None else unit
         return self._test(
@@ -103,7 +103,7 @@ class Inquiry:
         unit: float,
         swap: bool = False,
         thrift: int | None = None,
-    ) -> Finding:
+    ) -> Conclusion:
         fewest, most = sweeps
         seed, min_gain = derive_seed(self._seed, name), self._scoring.sequential_gate.min_gain
         test = self._statistics.test(
@@ -128,7 +128,7 @@ class Inquiry:
             if state == "steady":
                 test.steady = self._repeats([sweep[i] for i in test.differing()], measure)
                 state = "win" if test.steady else "open"
-        return Finding(
+        return Conclusion(
             state="win" if state == "win" else "futile" if state == "futile" else "undecided",
             sweeps=test.done,
             shift=total / (test.done * len(self.pairs.entries)),
