@@ -18,7 +18,7 @@ def path_of(config: pytest.Config, argument: str) -> Path:
 def select_entries(config: pytest.Config, project: Project, board: Board) -> None:
     """An argument selects if it holds entries. Any other only says where the project is."""
     tests = {project.root / entry.path for entry in board.entries if isinstance(entry, MarkedTest)}
-    files = [project.board] * bool(board.lines) + sorted(tests)
+    files = [project.board, *sorted(tests)] if board.lines else sorted(tests)
     chosen = []
     for argument in config.args if config.args_source == config.ArgsSource.ARGS else ():
         name, path = "".join(argument.partition("::")[1:]), path_of(config, argument).resolve()

@@ -58,7 +58,7 @@ class HarnessFixture:
             record = self.run.record
         if not self.run.goes_on:
             status = record.status.replace("_", " ")
-            details = f"\n\n{record.error}" * ("\n" in record.error)
+            details = f"\n\n{record.error}" if "\n" in record.error else ""
             pytest.fail(f"harness {status}: {last_line(record.error)}{details}", pytrace=False)
         return self._reply(record.final_output)
 

@@ -66,7 +66,7 @@ def copy_test(template: pytest.Function, suffix: str) -> pytest.Function:
     """Its node id ends in `suffix`. Its name does not, since fixtures find data files by that."""
     test, name = template.obj, template.name + suffix
     if template.cls:  # each run has an instance of its own
-        arguments = [template.name] * issubclass(template.cls, unittest.TestCase)
+        arguments = [template.name] if issubclass(template.cls, unittest.TestCase) else []
         test = getattr(template.cls(*arguments), template.originalname)
     item = type(template).from_parent(
         template.parent,

@@ -63,9 +63,13 @@ def _list(project: Project, structures: object, output: Output) -> None:
             ",".join(expectation.kind for expectation in entry.expectations),
             one_line(entry.said[0], 60),
         )
-        for entry in parsed.with_tests(project.tests).entries
+        for entry in parsed.entries
     ]
     table = text.table(["id", "kind", "tags", "expects", "input"], rows, output.width)
+    tests = [(test.id, ",".join(test.tags)) for test in project.tests]
+    if tests:  # node ids are long, and are left whole so that they can be copied
+        table += [text.Line()] if table else []
+        table += [text.Line(f"{name}  {tags}".rstrip()) for name, tags in tests]
     data = [json.loads(lines[number - 1]) for number in parsed.lines.values()]
     data += [
         {"id": test.id, "kind": test.kind}

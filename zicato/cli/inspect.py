@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import TYPE_CHECKING
 
 import click
@@ -16,6 +17,7 @@ from zicato.cli.common import (
     open_workspace,
     workspace_option,
 )
+from zicato.contract.board import Board, is_node_id
 from zicato.contract.brief import forbidden_ids
 from zicato.contract.settings import Project
 from zicato.errors import ConfigError
@@ -66,13 +68,27 @@ def status(workspace: str | None, output: Output) -> None:
 @workspace_option
 @json_option
 def show(entry: str, generation: str | None, workspace: str | None, output: Output) -> None:
-    """An entry's stored runs: a tally by generation, and a passing run beside a failing one."""
+    """An entry's stored runs: a tally by generation, and a passing run beside a failing one.
+
+    For a marked test, any part of its node id will do if no other has it.
+    """
     store = open_workspace(workspace)
     epoch, only = store.generation(generation)
-    view, name = EpochView(store, epoch), entry.rpartition(".jsonl::")[2]
+    view, name = EpochView(store, epoch), _entry_named(entry, epoch.board)
     records = view.runs(name, [only] if generation else [])
     lines = side_by_side(epoch.board.by_id[name], records, output.width)
     output.show(view.runs_json(name, records), lines)
+
+
+def _entry_named(typed: str, board: Board) -> str:
+    if (name := re.sub(r"^[^:]*\.jsonl::", "", typed)) in board.by_id:
+        return name
+    tests = [entry for entry in board.by_id if is_node_id(entry) and name in entry]
+    if len(tests) > 1:
+        raise ConfigError(
+            f'"{typed}" is in {len(tests)} ids, such as {tests[0]}. Give more of one.'
+        )
+    return tests[0] if tests else name
 
 
 @click.command()

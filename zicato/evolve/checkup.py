@@ -56,9 +56,8 @@ def check_project(project: Project, texts: Texts, structures: Collection[str]) -
     if problems:
         raise ConfigError(*problems)
 
-    if len(choose_holdout(contract.board, contract.scoring.overfitting, "")) == len(
-        contract.board.entries
-    ):
+    holdout = choose_holdout(contract.board, contract.scoring.overfitting, "")
+    if len(holdout) == len(contract.board.entries):
         raise ConfigError(
             f'{settings.board}: every entry is tagged "holdout". Leave some to train on.'
         )
@@ -125,15 +124,14 @@ def check_pools(checked: Checked, snapshot: Snapshot) -> tuple[dict[str, Pool], 
 
 def _keys_in_files(project: Project, texts: Texts, tree: Snapshot) -> Iterator[str]:
     """These files are copied into the workspace as they are, so they cannot be redacted."""
-    settings = project.settings
-    if Redactor(os.environ, project.root).looks_secret(settings.proposer):
+    settings, redactor = project.settings, Redactor(os.environ, project.root)
+    if redactor.looks_secret(settings.proposer):
         yield f"{project.where('proposer')}: holds a key. Pass it in the environment."
     copied = {
         settings.board: texts.board,
         settings.brief: texts.brief,
         settings.scoring: texts.scoring,
     }
-    redactor = Redactor(os.environ, project.root)
     for test in project.tests:
         if redactor.holds_secret(test.model_dump_json()):
             yield (

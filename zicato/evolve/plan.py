@@ -133,9 +133,9 @@ class Plan:
             and options.candidate != "worktree"
         ):
             text = (
-                f"the working tree has moved on since {epoch.id} began, "
-                f"and {epoch.config.champion} "
-                "does not have your edits. --zicato-rebase starts from them; "
+                f"the working tree has moved on since {epoch.id} began, and "
+                f"{epoch.config.champion} does not have your edits. "
+                "--zicato-rebase starts from them; "
                 "--zicato-candidate=worktree enters them as a challenger."
             )
             listener(Line(text, "warning"))
@@ -198,7 +198,7 @@ class Plan:
         spec, quality = self.checked.live.proposer, self.contract.scoring.proposer_quality
         if spec.kind not in ("llm", "skills"):
             return (0, 0) if spec.kind == "search" else None
-        calls = quality.best_of_n * ATTEMPTS * (1 + STEPS * (spec.kind == "llm"))
+        calls = quality.best_of_n * ATTEMPTS * (1 + STEPS if spec.kind == "llm" else 1)
         critic = quality.critique_enabled and quality.best_of_n > 1
         return slots * quality.best_of_n, slots * (calls + critic)
 

@@ -71,5 +71,5 @@ def _outside(text: str, points: Sequence[Point]) -> list[str]:
             opened, closed = _OPENERS_BACKWARDS.match(before[::-1]), _CLOSERS.match(text, position)
             if opened and closed:
                 before, position = before[: -opened.end()], closed.end()
-        pieces += [before, f"<{point.id}>" + "\n" * (point.kind == "code")]
+        pieces += [before, f"<{point.id}>\n" if point.kind == "code" else f"<{point.id}>"]
     return "".join([*pieces, text[position:]]).rstrip("\n").split("\n")

@@ -129,7 +129,7 @@ def _resolve(root: Path, ref: str) -> str:
     remote, _, branch = name.partition("/")
     if remote not in _git(root, "remote").split():
         remote, branch = "origin", name
-    fetch = ["git", "fetch", *["--unshallow"] * shallow, remote]
+    fetch = ["git", "fetch", "--unshallow", remote] if shallow else ["git", "fetch", remote]
     if name != "HEAD":
         target = f"refs/remotes/{name}" if branch != name else name
         fetch.append(name if re.fullmatch(r"[0-9a-f]{7,64}", name) else f"{branch}:{target}")
@@ -161,6 +161,7 @@ def _git(root: Path, *arguments: str, index: str = "", paths: Iterable[str] = ()
         raise ConfigError("comparing with a commit needs git, which is not installed.") from None
     if done.returncode:
         cause = last_line(os.fsdecode(done.stderr))
-        remedy = " Run `git init`, and commit the version to compare with." * ("not a git" in cause)
-        raise ConfigError(f"git {arguments[0]} failed in {root}: {cause}.{remedy}")
+        if "not a git" in cause:
+            cause += ". Run `git init`, and commit the version to compare with"
+        raise ConfigError(f"git {arguments[0]} failed in {root}: {cause}.")
     return os.fsdecode(done.stdout)

@@ -47,7 +47,8 @@ def transplant(line: Sequence[Snapshot], tree: Snapshot, surface: Surface) -> Tr
             continue
         known = [old[name].content for old in history if name in old]
         if name in theirs and theirs[name].content in known:
-            edits += [(theirs[name], point.content)] * (theirs[name].content != point.content)
+            if theirs[name].content != point.content:
+                edits.append((theirs[name], point.content))
         elif known[0] != point.content:
             where = theirs[name].where if name in theirs else point.where
             conflicts.append(

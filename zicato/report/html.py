@@ -14,6 +14,7 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
+from zicato.contract.board import is_node_id
 from zicato.report import text
 from zicato.text import count, one_line, shorten
 
@@ -34,6 +35,7 @@ def environment() -> jinja2.Environment:
         "grouped": "{:,}".format,
         "counted": count,
         "line": one_line,
+        "label": _label,
         "clip": shorten,
         "diff_lines": text.diff_lines,
         "plain": _plain,
@@ -79,6 +81,14 @@ def _asset(name: str) -> str:
 
 def _hash(source: str) -> str:
     return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"
+
+
+def _label(entry: str) -> str:
+    """Node ids begin alike, so a test's own name and its case each get a part of the room."""
+    if not is_node_id(entry):
+        return one_line(entry, 40)
+    path, bracket, case = entry.partition("[")
+    return one_line(path.rpartition("::")[2], 24 if case else 56) + one_line(bracket + case, 40)
 
 
 def _plain(value: Any) -> str:

@@ -30,7 +30,8 @@ async function showRuns(cell) {
   const found = epoch
     ? await (await fetch(`runs?${new URLSearchParams({ epoch, generation, entry })}`)).json()
     : JSON.parse($("#transcripts").textContent)[`${generation}/${entry}`];
-  const tally = found ? found.tally : `Left out of this file. Use zicato show ${entry} --generation ${generation}`;
+  const quoted = /^[\w.-]+$/.test(entry) ? entry : `'${entry.replaceAll("'", "'\\''")}'`;
+  const tally = found ? found.tally : `Left out of this file. Use zicato show ${quoted} --generation ${generation}`;
   const runs = (found?.runs ?? []).flatMap((run) => [element("h3", run.title), element("pre", run.text)]);
   $("#transcript-title").textContent = `${entry}, by ${generation}`;
   $("#transcript > div").replaceChildren(element("p", tally, "soft"), ...runs);
