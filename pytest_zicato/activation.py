@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import contextlib
 import json
+import os
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -12,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from pytest_zicato.selection import path_of
+from pytest_zicato.selection import path_of, require_entries_in_files, usual_paths
 from zicato.contract.settings import Project, find_pyproject, load_project
 from zicato.errors import ConfigError, cannot_write, is_disk_full
 
@@ -48,10 +49,18 @@ def prepare(early_config: pytest.Config, parser: pytest.Parser) -> None:
     parser.addini("console_output_style", "How progress is shown", default="classic")
     options = early_config.known_args_namespace
     with contextlib.suppress(ConfigError):  # reported by `activate`
-        board = _project(early_config, options).board
+        project = _project(early_config, options)
+        if options.zicato_find:
+            from pytest_zicato.marked.discovery import Finder
+
+            early_config.pluginmanager.register(Finder(early_config, project))
+        # The value of an option that only a `conftest.py` declares looks like a path for now.
+        given = [
+            name for name in options.file_or_dir if os.path.exists(path_of(early_config, name))
+        ]
+        usual = given or map(str, usual_paths(early_config, project.root))
         # A controller collects nothing, and would miss the hooks beside a board in a subfolder.
-        usual = options.file_or_dir or early_config.getini("testpaths") or ["."]
-        options.file_or_dir = [*usual, str(board)]
+        options.file_or_dir = [*usual, str(project.board)]
 
 
 def activate(config: pytest.Config, runs_a_job: bool) -> None:
@@ -60,17 +69,13 @@ def activate(config: pytest.Config, runs_a_job: bool) -> None:
 
         settle_in(config, mirrored)
     with usage_errors():
-        if config.option.zicato_find:
-            from pytest_zicato.marked.discovery import Finder
-
-            config.pluginmanager.register(Finder(config, _project(config, config.option)))
-        elif not runs_a_job:
+        if not runs_a_job:
             _activate_entries(config)
         elif hasattr(config, "workerinput"):
             from pytest_zicato.xdist_bridge import serve_controller
 
             serve_controller(config)
-        else:
+        elif not config.option.zicato_find:
             from pytest_zicato.controller import Controller
 
             config.pluginmanager.register(
@@ -137,6 +142,7 @@ def _job(config: pytest.Config) -> Job:
     if absent := [name for name in option.file_or_dir if not path_of(config, name).exists()]:
         raise ConfigError(f"file or directory not found: {absent[0]}")
     project, seed = _project_with_tests(config), option.zicato_seed or 0
+    require_entries_in_files(config, project)
     caps = Caps(option.zicato_max_runs, option.zicato_max_tokens, option.zicato_max_seconds)
     if option.zicato_gate is not None:
         from zicato.evolve.ci import Gate, GateOptions

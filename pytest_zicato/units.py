@@ -14,12 +14,15 @@ import pytest
 from pytest_zicato.collection import Collector, EntryItem
 from pytest_zicato.marked.fixture import HARNESS, HarnessFixture
 from pytest_zicato.marked.items import copy_test, entry_id, is_marked
-from pytest_zicato.marked.scored import Imported, settle
+from pytest_zicato.marked.parameters import plain_parameters
+from pytest_zicato.marked.scored import Used, settle
 from pytest_zicato.rehearsal import rehearse
 from pytest_zicato.selection import select_entries
 from pytest_zicato.site import Site
-from zicato.contract.board import Board
+from zicato.contract.board import Board, MarkedTest
 from zicato.contract.scoring import Scoring
+from zicato.hashing import digest
+from zicato.redaction import Redactor
 from zicato.running.host import Host
 from zicato.running.record import Order, RunRecord
 from zicato.text import one_line
@@ -62,8 +65,8 @@ class Units:
         in_flight: int,
     ) -> None:
         self.host, self._site, self._warn = host, Site(config, host, board, scoring), warn
-        self._board, self._imported = board, Imported(host.project.root)
-        self._has_tests = len(board.lines) < len(board.entries)
+        self._board = board
+        self._used = Used(host.project.root) if len(board.lines) < len(board.entries) else None
         self._runner: Any = config.pluginmanager.getplugin("runner")
         self._templates: dict[str, pytest.Function] = {}
         self._in_flight, self._environments = in_flight, dict[str, dict[str, str]]()
@@ -97,6 +100,11 @@ class Units:
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         config, items = session.config, session.items
         self._templates = {self._entry_of(i): i for i in items if isinstance(i, pytest.Function)}
+        if unsteady := self._unsteady():
+            self._warn(
+                f"the parameters of {unsteady[0]} differ between processes, so every command rolls "
+                "the epoch, and workers run different cases. Draw them from a fixed seed."
+            )
         if (
             self._in_flight == 1
             or config.option.collectonly
@@ -110,6 +118,15 @@ class Units:
         else:  # a marked test in between would take down all but the session's fixtures
             self._warn("each worker runs marked tests one at a time. Add workers with -n.")
             self._environments = rehearse(entries, watch, self._warn, ["session"])
+
+    def _unsteady(self) -> list[str]:
+        portable = Redactor({}, self.host.project.root)
+        return [
+            name
+            for name, item in self._templates.items()
+            if isinstance(test := self._board.by_id[name], MarkedTest)
+            and digest(plain_parameters(item, portable)) != test.parameters_hash
+        ]
 
     def launch(self, order: Order, ready: Callable[[], None]) -> None:
         """From any thread. `ready` is called, on any thread, once `next_item` has one more."""
@@ -160,10 +177,11 @@ class Units:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
-        if self._has_tests and _UNIT in item.stash:
+        if self._used and _UNIT in item.stash:
             # Only now is it known which of the last unit's module and class must go.
             self._runner.pytest_runtest_teardown(item=item, nextitem=item)
             self._site.remember()
+            self._used.reads.listens = HARNESS in item.stash
 
     def _close(self) -> None:
         self.host.cancellation.cancel()
@@ -186,8 +204,8 @@ class Units:
         report = yield
         unit = item.stash[_UNIT]
         setattr(report, ORDER, unit.order.name)
-        if HARNESS in item.stash and call.when != "teardown":
-            unit.record = settle(item.stash[HARNESS], call, report, unit.errors, self._imported)
+        if self._used and HARNESS in item.stash and call.when != "teardown":
+            unit.record = settle(item.stash[HARNESS], call, report, unit.errors, self._used)
         record = unit.record
         if record and call.when != "teardown":
             item.user_properties += [("status", record.status), ("score", record.score)]
@@ -205,4 +223,6 @@ class Units:
             if unit.obstacle:
                 record.status, record.error = "missing", unit.obstacle
             setattr(report, RECORD, record.model_dump_json())
+            if self._used:
+                self._used.end_test(told=record.scored and HARNESS in item.stash)
         return report

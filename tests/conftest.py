@@ -4,7 +4,7 @@ import os
 import pkgutil
 
 import pytest
-from lab import Lab
+from lab import NO_HOLDOUT, Lab
 from model_server import ModelServer
 
 import pytest_zicato
@@ -51,3 +51,12 @@ def server(lab, monkeypatch):
     with ModelServer() as running:
         yield running
         running.shutdown()
+
+
+@pytest.fixture
+def marked(lab):
+    """A project whose board is yet to be written as tests."""
+    (lab.root / "board.jsonl").unlink()
+    lab.scoring(**NO_HOLDOUT)
+    lab.propose({"level": 3})
+    return lab

@@ -238,6 +238,12 @@ class Lab:
         done = subprocess.run(command, cwd=self.root, check=True, capture_output=True, text=True)
         return done.stdout
 
+    def commit(self):
+        self.write(".gitignore", "__pycache__\n.pytest_cache\n*.log\nrunpytest*\nstd*\n")
+        self.git("init", "-q")
+        self.git("add", "-A")
+        self.git("commit", "-qm", "base")
+
     def record(self, name, epoch="e0"):
         return json.loads(self.read(f".zicato/epochs/{epoch}/{name}"))
 

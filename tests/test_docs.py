@@ -39,16 +39,12 @@ def run(lab, line, status=0):
     return result.text
 
 
-def commit(lab):
-    lab.git("init", "-q"), lab.git("add", "-A"), lab.git("commit", "-qm", "base")
-
-
 @pytest.mark.slow
 def test_getting_started(lab):
     for name in ("pyproject.toml", "board.jsonl"):
         (lab.root / name).unlink()
     write_files(lab, "docs/getting-started.md")
-    commit(lab)
+    lab.commit()
     for line in "".join(blocks("docs/getting-started.md", "sh")[1:]).splitlines():
         run(lab, line, status=int(line == "pytest board.jsonl"))
     assert 60 <= int(re.search(r"LIMIT = (\d+)", lab.read("support/agent.py"))[1]) <= 200
@@ -109,7 +105,7 @@ def test_the_json_example_has_the_keys_of_a_real_result(lab):
 @pytest.mark.slow
 def test_the_workflow_gates(lab):
     step = yaml.safe_load(blocks("docs/ci.md", "yaml")[0])["jobs"]["gate"]["steps"][-1]["run"]
-    commit(lab)
+    lab.commit()
     lab.agent(lab.read("agent/core.py").replace("= 1", "= 0"))
     run(lab, step.replace("$BASE", "HEAD").replace("$GITHUB_STEP_SUMMARY", "../out.md"), status=1)
     assert "worse" in lab.read("../out.md")

@@ -5,7 +5,7 @@ import re
 from xml.etree import ElementTree
 
 import pytest
-from lab import NO_HOLDOUT, OPEN_AGENT, entry
+from lab import OPEN_AGENT, entry
 
 TESTS = """
 import pytest
@@ -102,24 +102,14 @@ class TestOldStyle(unittest.TestCase):
 
 
 @pytest.fixture
-def marked(lab):
-    (lab.root / "board.jsonl").unlink()
-    lab.write("tests/test_agent.py", TESTS)
-    lab.scoring(**NO_HOLDOUT)
-    lab.propose({"level": 3})
-    return lab
+def marked(marked):
+    marked.write("tests/test_agent.py", TESTS)
+    return marked
 
 
 def records(lab, generation):
     found = (json.loads(path.read_text()) for path in lab.stored_runs(generation))
     return {r["entry"].partition("::")[2]: r for r in found if r["replicate"] == 0}
-
-
-def commit(lab):
-    lab.write(".gitignore", "__pycache__\n.pytest_cache\n*.log\nrunpytest*\nstd*\n")
-    lab.git("init", "-q")
-    lab.git("add", "-A")
-    lab.git("commit", "-qm", "base")
 
 
 def test_marked_tests_are_a_board_and_a_miss_is_feedback(marked):
@@ -270,6 +260,16 @@ def test_each_way_for_a_test_to_end_is_scored_as_it_should_be(marked, monkeypatc
             if len(calls) == 1:
                 raise zicato.InfrastructureError("the judge is busy")
 
+        @pytest.fixture
+        def greeted(harness):
+            assert harness("hi") == "hello"
+
+        def test_misses_in_a_fixture(greeted):
+            raise SystemExit
+
+        def test_task_group(harness):
+            raise ExceptionGroup("tasks", [AssertionError(harness("hi"))])
+
         def test_not_json(harness):
             json.loads(harness("prose"))
 
@@ -294,6 +294,8 @@ def test_each_way_for_a_test_to_end_is_scored_as_it_should_be(marked, monkeypatc
         "hangs": ("timeout", 0),
         "outage": ("completed", 1),
         "judge_outage": ("completed", 1),
+        "misses_in_a_fixture": ("completed", 0),
+        "task_group": ("completed", 0),
         "not_json": ("completed", 0),
         "fails": ("completed", 0),
         "subtests": ("completed", 0),
@@ -314,6 +316,7 @@ def test_each_way_for_a_test_to_end_is_scored_as_it_should_be(marked, monkeypatc
     ("body", "message"),
     [
         ("{}[harness('1')]", "the test broke: KeyError"),
+        ("mock.patch('socket.socket', side_effect=KeyError).start(), harness('1')", "cut short"),
         ("harness('1'), pytest.skip('later')", "it was skipped (later)"),
         ("pass", "it never called the harness"),
         ("harness('1'), __import__('time').sleep(9)", "Timeout"),
@@ -322,7 +325,7 @@ def test_each_way_for_a_test_to_end_is_scored_as_it_should_be(marked, monkeypatc
 def test_a_test_that_cannot_judge_gives_no_score(marked, monkeypatch, body, message):
     monkeypatch.setenv("PYTEST_ADDOPTS", "-p no:randomly -p no:cov -p no:hypothesispytest")
     source = f"import pytest\n@pytest.mark.zicato\ndef test_it(harness):\n    {body}\n"
-    marked.write("tests/test_agent.py", source)
+    marked.write("tests/test_agent.py", "from unittest import mock\n" + source)
     result = marked.evolve("--timeout=1.5", status=2, apart=True)
     assert message in result.data["stopped"]
     assert not marked.stored_runs()
@@ -363,7 +366,7 @@ def test_the_gate_runs_marked_tests_and_names_those_that_changed(marked):
     marked.write("tests/test_gone.py", TESTS)
     marked.write("pytest.ini", '[pytest]\naddopts = -m "not zicato"\ntestpaths = elsewhere\n')
     marked.write("elsewhere/test_broken.py", "import missing")
-    commit(marked)
+    marked.commit()
     marked.agent(OPEN_AGENT.replace("<= 1", "<= 2"))
     (marked.root / "tests/test_gone.py").unlink()
 

@@ -1,26 +1,24 @@
-"""What can be known of a marked test without running it: its identity, and its likely text."""
+"""What can be known of a marked test without running it: its identity and its files."""
 
 from __future__ import annotations
 
 import ast
-import dataclasses
 import functools
 import inspect
-import re
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import pytest
 
+from pytest_zicato.marked.guessing import likely_text
 from pytest_zicato.marked.items import entry_of, line_of, relative
+from pytest_zicato.marked.parameters import plain_parameters
 from zicato.contract.board import MarkedTest
 from zicato.hashing import digest
 from zicato.redaction import Redactor
 
 _FUNCTIONS = ast.FunctionDef | ast.AsyncFunctionDef
-_DEPTH = 8
-_MOST_TEXTS = 50
 
 
 class Describer:
@@ -34,22 +32,21 @@ class Describer:
         self._function = functools.cache(self._definition)
 
     def entry(self, item: pytest.Function, data_files: Collection[str]) -> MarkedTest:
-        functions = [item.function, *_fixture_functions(item)]
+        fixtures = [each for name in item.fixturenames for each in fixtures_named(name, item)]
+        functions = [item.function, *(fixture.func for fixture in fixtures)]
         own = [found for function in functions if (found := self._function(function))]
         test = self._function(item.function)
-        params = item.callspec.params if hasattr(item, "callspec") else {}
-        values = self._portable({name: _plain(value) for name, value in params.items()})
-        inputs, answers = _likely_text(test[1] if test else ast.Pass(), values)
+        values = plain_parameters(item, self._portable)
         code = sorted({hashed for _, _, hashed in own})
         return entry_of(
             item,
             self._root,
             fingerprint=digest([self._module(item.path), code, values]),
+            parameters_hash=digest(values),
             line=line_of(item),
             files=sorted({relative(item.path, self._root), *(file for file, _, _ in own)}),
             data_files=sorted(data_files),
-            likely_inputs=inputs[:_MOST_TEXTS],
-            likely_answers=answers[:_MOST_TEXTS],
+            **likely_text(test[1] if test else ast.Pass(), values),
         )
 
     def _hash_module(self, path: Path) -> str:
@@ -73,10 +70,10 @@ def is_project_file(relative_path: str) -> bool:
     return not relative_path.startswith("..") and "site-packages" not in relative_path
 
 
-def _fixture_functions(item: pytest.Function) -> Iterator[Callable[..., Any]]:
+def fixtures_named(name: str, item: pytest.Function) -> Sequence[pytest.FixtureDef[Any]]:
+    """Each overrides the one before it."""
     manager: Any = item.config.pluginmanager.getplugin("funcmanage")
-    for name in item.fixturenames:
-        yield from (fixture.func for fixture in manager.getfixturedefs(name, item) or ())
+    return manager.getfixturedefs(name, item) or ()
 
 
 def _shape(node: Any, without: Collection[str]) -> Any:
@@ -91,57 +88,3 @@ def _shape(node: Any, without: Collection[str]) -> Any:
 
 def _is_left_out(node: Any, names: Collection[str]) -> bool:
     return isinstance(node, _FUNCTIONS | ast.ClassDef) and node.name in names
-
-
-def _plain(value: Any, depth: int = _DEPTH) -> Any:
-    """A parameter as JSON data that is the same in every process."""
-    inner = functools.partial(_plain, depth=depth - 1)
-    if isinstance(value, str | int | None):
-        return value
-    if depth and isinstance(value, Mapping):
-        return {ascii(inner(key)): inner(item) for key, item in value.items()}
-    if depth and isinstance(value, list | tuple):
-        return list(map(inner, value))
-    if depth and isinstance(value, set | frozenset):
-        return sorted(map(inner, value), key=ascii)
-    is_record = dataclasses.is_dataclass(value) or hasattr(value, "model_dump")
-    is_record |= repr(value) == object.__repr__(value)  # which shows nothing of it
-    if depth and is_record and not isinstance(value, type) and hasattr(value, "__dict__"):
-        return inner(vars(value))
-    return {re.sub(r" at 0x[0-9a-f]+", "", repr(value)): None}  # as a key, it is no text of a task
-
-
-def _strings(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, list | dict):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _strings(item)
-
-
-def _likely_text(test: ast.AST, values: Mapping[str, Any]) -> tuple[list[str], list[str]]:
-    """What goes to the harness, and what is expected: the text to keep from proposers."""
-    sent = [
-        argument
-        for node in ast.walk(test)
-        if isinstance(node, ast.Call) and ast.unparse(node.func).endswith("harness")
-        for argument in node.args
-    ]
-    texts = list(dict.fromkeys(filter(None, _strings(values))))
-    inputs = [text for argument in sent for text in _texts_of(argument, values)]
-    inputs = inputs or sorted(texts, key=len)[-1:]
-    expected = [
-        text
-        for node in ast.walk(test)
-        if isinstance(node, ast.Compare) and isinstance(node.ops[0], ast.Eq | ast.In)
-        for side in (node.left, *node.comparators)
-        for text in _texts_of(side, {})
-    ]
-    return inputs, [text for text in dict.fromkeys([*texts, *expected]) if text not in inputs]
-
-
-def _texts_of(node: ast.AST, values: Mapping[str, Any]) -> list[str]:
-    """Of a literal, or of a parameter that is text."""
-    value = values.get(node.id) if isinstance(node, ast.Name) else None
-    value = node.value if isinstance(node, ast.Constant) else value
-    return [value] if value and isinstance(value, str) else []

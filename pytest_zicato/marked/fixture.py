@@ -7,7 +7,7 @@ import inspect
 import json
 import re
 import threading
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterable, Iterator
 
 import pytest
 
@@ -15,11 +15,11 @@ from zicato.errors import describe
 from zicato.llm.outages import as_outage
 from zicato.running.record import Check, GradingError, RunRecord
 from zicato.running.run import Run
-from zicato.text import last_line
+from zicato.text import last_line, one_line
 
 _BROKE = (
-    "{}\nOnly a failed assertion or pytest.fail() is a miss. "
-    "If a bad reply causes this, assert on the reply first."
+    "{} (Only a failed assertion or pytest.fail() is a miss. "
+    "If a bad reply causes this, assert on the reply first.)"
 )
 
 
@@ -54,7 +54,7 @@ class HarnessFixture:
             if self.run is None:
                 self.run = self._prepare()
             if self.run.goes_on:
-                self.run.say(message)
+                _say(self.run, message)
             record = self.run.record
         if not self.run.goes_on:
             status = record.status.replace("_", " ")
@@ -72,9 +72,13 @@ class HarnessFixture:
             with self.run as run:
                 if run.goes_on:
                     with run.noting_outages():
-                        _grade(run.record, errors)
+                        _grade(run.record, list(_leaves(errors)))
                 self._record = run.finish()
         return self._record
+
+    def are_misses(self, errors: list[BaseException]) -> bool:
+        run = self.run
+        return run is not None and all(_is_miss(run.record, error) for error in _leaves(errors))
 
     def close(self) -> None:
         if self.run is not None:
@@ -82,6 +86,22 @@ class HarnessFixture:
 
 
 HARNESS = pytest.StashKey[HarnessFixture]()
+
+
+def _say(run: Run, message: str) -> None:
+    __tracebackhide__ = True
+    try:
+        run.say(message)
+    except BaseException as error:  # such as pytest-timeout's, or pytest-socket's
+        run.record.status = "missing"
+        run.record.error = f"harness() was cut short by {describe(error)}"
+        raise
+
+
+def _leaves(errors: Iterable[BaseException]) -> Iterator[BaseException]:
+    """A task group wraps whatever its tasks raise."""
+    for error in errors:
+        yield from _leaves(error.exceptions) if isinstance(error, BaseExceptionGroup) else [error]
 
 
 def _grade(record: RunRecord, errors: list[BaseException]) -> None:
@@ -96,7 +116,7 @@ def _grade(record: RunRecord, errors: list[BaseException]) -> None:
         if _is_timeout(broken[0]):
             record.status, record.error = "missing", str(broken[0])
         else:
-            cause = _BROKE.format(describe(broken[0]))
+            cause = _BROKE.format(one_line(describe(broken[0]), 1_000))
             record.grading_errors.append(GradingError(grader="the test", error=cause))
     else:
         said = "\n".join(map(_message, errors))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import unittest
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeGuard
 
@@ -11,6 +12,7 @@ import pytest
 from pydantic import ValidationError
 
 from pytest_zicato.collection import EntryItem
+from pytest_zicato.marked.parameters import fresh
 from zicato.contract.board import MarkedTest
 from zicato.contract.validation import explain
 from zicato.errors import ConfigError, suggest
@@ -30,7 +32,8 @@ def relative(path: Path | str, root: Path) -> str:
 def entry_id(item: pytest.Item, root: Path) -> str:
     """Not `item.nodeid` itself, which depends on pytest's rootdir and on xdist's groups."""
     classes = [node.name for node in item.listchain() if isinstance(node, pytest.Class)]
-    return "::".join([relative(item.path, root), *classes, item.name])
+    name = item.name.replace(f"{root}/".encode("unicode_escape").decode(), "")  # a path as a case
+    return "::".join([relative(item.path, root), *classes, name])
 
 
 def place(item: pytest.Item, root: Path) -> str:
@@ -80,5 +83,5 @@ def copy_test(template: pytest.Function, suffix: str) -> pytest.Function:
     item.own_markers[:] = template.own_markers
     item.user_properties[:] = template.user_properties
     if hasattr(template, "callspec"):
-        item.callspec = template.callspec
+        item.callspec = replace(template.callspec, params=fresh(template.callspec.params))
     return item

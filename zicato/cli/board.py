@@ -15,7 +15,7 @@ from zicato.cli.common import (
     open_project,
     workspace_option,
 )
-from zicato.contract.board import Board, Entry, parse_board
+from zicato.contract.board import Board, Entry, is_node_id, parse_board
 from zicato.contract.settings import Project
 from zicato.errors import ConfigError, suggest
 from zicato.mutation.snapshot import files_with_marker
@@ -70,6 +70,7 @@ def _list(project: Project, structures: object, output: Output) -> None:
     if tests:  # node ids are long, and are left whole so that they can be copied
         table += [text.Line()] if table else []
         table += [text.Line(f"{name}  {tags}".rstrip()) for name, tags in tests]
+    table += [text.Line(f"warning: {note}", "warning") for note in project.tests_left_out]
     data = [json.loads(lines[number - 1]) for number in parsed.lines.values()]
     data += [
         {"id": test.id, "kind": test.kind}
@@ -127,6 +128,8 @@ def remove(ids: tuple[str, ...], workspace: str | None, output: Output) -> None:
     project = open_project(workspace)
     lines, parsed = read_board(project)
     if unknown := [name for name in ids if name not in parsed.lines]:
+        if is_node_id(unknown[0]):
+            raise ConfigError(f'"{unknown[0]}" is a test. Remove its marker in its own file.')
         raise ConfigError(
             f'{project.settings.board}: no entry "{unknown[0]}". '
             f"{suggest(unknown[0], parsed.lines)}"

@@ -123,6 +123,11 @@ class Entry(Strict):
         return [e.spec for e in self.expectations if e.kind in ("equals", "expected_text")]
 
     @property
+    def giveaways(self) -> list[str]:
+        """The text that may tell its answer."""
+        return self.answers
+
+    @property
     def needs_model(self) -> bool:
         """Whether the auxiliary model plays the user or grades."""
         return (
@@ -145,6 +150,7 @@ class MarkedTest(Entry):
     kind: Literal["marked_test"] = "marked_test"  # type: ignore[assignment]
     fingerprint: str = ""
     """Of its code, its fixtures' code and its parameters."""
+    parameters_hash: str = ""
     line: int = 0
     files: list[str] = Field(default_factory=list)
     """Those that define it and its fixtures."""
@@ -152,6 +158,7 @@ class MarkedTest(Entry):
     """Those that were read to collect it."""
     likely_inputs: list[str] = Field(default_factory=list)
     likely_answers: list[str] = Field(default_factory=list)
+    other_texts: list[str] = Field(default_factory=list)
 
     @field_validator("id")
     @classmethod
@@ -173,6 +180,10 @@ class MarkedTest(Entry):
     @property
     def answers(self) -> list[str]:
         return self.likely_answers
+
+    @property
+    def giveaways(self) -> list[str]:
+        return self.likely_answers + self.other_texts
 
     @property
     def path(self) -> str:

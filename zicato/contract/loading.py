@@ -43,7 +43,9 @@ class Contract:
 def read_texts(project: Project) -> Texts:
     settings = project.settings
     if not project.board.is_file() and not project.tests:
-        raise ConfigError(f"{settings.board}: no such file. {_FIRST_ENTRY}")
+        raise ConfigError(
+            f"{settings.board}: no such file. {_FIRST_ENTRY}", *project.tests_left_out
+        )
     return Texts(*map(project.read_optional, (settings.board, settings.brief, settings.scoring)))
 
 
@@ -62,7 +64,7 @@ def load_contract(project: Project, texts: Texts, structures: Collection[str] | 
     board = attempt(lambda: parse_board(texts.board, settings.board), Board([]))
     board = board.with_tests(project.tests)
     if not board.entries and not problems:
-        problems.append(f"{settings.board}: has no entry. {_FIRST_ENTRY}")
+        problems += [f"{settings.board}: has no entry. {_FIRST_ENTRY}", *project.tests_left_out]
     scoring, warnings = attempt(
         lambda: parse_scoring(texts.scoring, settings.scoring), (Scoring(), list[str]())
     )
@@ -107,7 +109,7 @@ def load_contract(project: Project, texts: Texts, structures: Collection[str] | 
         for name in scoring.per_judge_weights
         if name not in judges
     ]
-    return Contract(texts, board, scoring, sources, warnings)
+    return Contract(texts, board, scoring, sources, [*warnings, *project.tests_left_out])
 
 
 def _unknown_ids(scoring: Scoring, board: Board) -> Iterator[str]:

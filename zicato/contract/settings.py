@@ -75,6 +75,8 @@ class Project:
     """The keys that the command line gave."""
     tests: Sequence[MarkedTest] = ()
     """Only pytest can find them, so the plugin fills them in."""
+    tests_left_out: Sequence[str] = ()
+    """A warning for each file of them that pytest does not collect."""
 
     @property
     def board(self) -> Path:
@@ -86,7 +88,8 @@ class Project:
 
     def reloaded(self, **flags: Any) -> Project:
         """With the settings as the file has them now."""
-        return replace(load_project(self.root, {**self.flags, **flags}), tests=self.tests)
+        now = load_project(self.root, {**self.flags, **flags})
+        return replace(self, settings=now.settings, flags=now.flags)
 
     def read_optional(self, name: str) -> str:
         """A file that is absent is empty."""

@@ -10,9 +10,10 @@ from dataclasses import replace
 from zicato.evolve.cache import Cache
 from zicato.evolve.checkup import Checked
 from zicato.evolve.memory import recall
+from zicato.importing import split_spec
 from zicato.mutation.snapshot import Snapshot
 from zicato.proposing import exemplars
-from zicato.proposing.feedback import build_feedback
+from zicato.proposing.feedback import build_feedback, without_quotes
 from zicato.proposing.grader_files import named_by_graders
 from zicato.proposing.request import Briefing, Feedback, PastExperiment, ProposalRequest
 from zicato.proposing.visibility import Quotes, visible_files
@@ -38,6 +39,7 @@ class Briefer:
         self._surface, self._contract = checked.surface, checked.live.contract
         self._epoch, self._earlier, self._scorer = epoch, earlier, scorer
         self._cache = cache
+        self._entry_module = split_spec(checked.live.project.settings.entrypoint)[0]
         self._is_search = checked.live.proposer.kind == "search"
         self.shows_text = (
             self._is_search or not scorer.scoring.overfitting.restrict_proposer_visibility
@@ -61,7 +63,7 @@ class Briefer:
         else:
             files = visible_files(parent, self._surface, self._graders_own(parent), self._secret)
             journal = recall(epoch, self._earlier, JOURNAL, pending, self._quotes_a_secret)
-            feedback = self._censored(feedback, runs, files)
+            feedback = self._censored(without_quotes(feedback, self._secret), runs, files)
         request = ProposalRequest(
             points=self._surface.open_points(parent),
             brief=self._contract.texts.brief,
@@ -80,7 +82,7 @@ class Briefer:
         texts["the brief"] = self._contract.texts.brief.encode()
         entries, held = self._contract.board.entries, set(self._epoch.config.holdout)
         # A prompt may well name a label that only the holdout happens to have.
-        answers = {answer for entry in entries for answer in entry.answers}
+        answers = {answer for entry in entries for answer in entry.giveaways}
         quotes = Quotes((entry for entry in entries if entry.id in held), answers)
         for name in (name for name, data in texts.items() if quotes.in_file(data)):
             yield (
@@ -96,6 +98,9 @@ class Briefer:
     def _graders_own(self, snapshot: Snapshot) -> set[str]:
         worked_on = {point.path for point in self._surface.open_points(snapshot).values()}
         used, imported = self._cache.mutable_use()
+        if not imported:  # no run has told yet
+            reached = named_by_graders([f"import {self._entry_module}".encode()], snapshot, ())
+            imported = {path for path in reached if path.endswith(".py")}
         harness = imported | {path for path in worked_on if path.endswith(".py")}
         files = {file for group in self._contract.sources.values() for file in group}
         named = named_by_graders((file.read_bytes() for file in files), snapshot, harness)
@@ -104,7 +109,7 @@ class Briefer:
     @functools.cached_property
     def _secret(self) -> Quotes:
         held, entries = set(self._epoch.config.holdout), self._contract.board.entries
-        shared = {answer for entry in entries if entry.id not in held for answer in entry.answers}
+        shared = {text for entry in entries if entry.id not in held for text in entry.giveaways}
         return Quotes((e for e in entries if e.id in held or not self.shows_text), shared)
 
     def _quotes_a_secret(self, past: PastExperiment) -> bool:

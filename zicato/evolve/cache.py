@@ -52,6 +52,8 @@ class Cache:
             state.draws.open.clear()
             state.project_files.clear()
         state.conditions = conditions
+        for path in {path for test in project.tests for path in test.data_files}:
+            state.project_files[path] = self._hash(path)
 
         # These may or may not matter, so they cost the champion's runs, and no open round.
         place = PurePosixPath(project.settings.board)
@@ -78,7 +80,7 @@ class Cache:
     def store(self, record: RunRecord, snapshot: Snapshot) -> None:
         state = self._state
         mutable = {path for path in record.imported if path in snapshot.files}
-        for path in {*record.imported} - mutable | {*record.grader_imported}:
+        for path in {*record.imported} - mutable | {*record.grader_imported, *record.grader_read}:
             if path not in state.project_files:
                 state.project_files[path], self._unsaved = self._hash(path), True
         if not mutable.issubset(state.mutable_imported):

@@ -13,7 +13,7 @@ from zicato.contract.loading import Contract, load_contract, read_texts
 from zicato.contract.settings import Project
 from zicato.errors import ConfigError
 from zicato.evolve.bench import Bench
-from zicato.evolve.contract_changes import contract_changes, settings_at
+from zicato.evolve.contract_changes import contract_changes, settings_at, test_files, touched
 from zicato.evolve.events import Listener
 from zicato.evolve.job import NO_VERDICT, Job, Options, make_scorer
 from zicato.evolve.ledger import Halt
@@ -169,8 +169,9 @@ class Gate(Job):
         }
         # What a grader imports or reads counts too, unless it is the harness under test.
         helpers = imported - self.host.working_source
-        tests = {test.path for test in self.project.tests}  # already named
-        if changed := sorted(((named | helpers) - tests).intersection(self._revision.changed)):
+        tests = test_files(self.project, self._revision)  # already named
+        tests = touched(self.project, self._revision, tests)
+        if changed := sorted(touched(self.project, self._revision, named | helpers) - tests):
             self.summary.contract_changes.append(f"Graders changed: {', '.join(changed)}")
 
 

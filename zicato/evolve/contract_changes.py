@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import tomllib
 from collections.abc import Iterator, Mapping
+from pathlib import PurePosixPath
 from typing import Any
 
 from zicato.contract.board import parse_board
@@ -32,8 +33,8 @@ def settings_at(project: Project, revision: Revision) -> Settings:
 
 def contract_changes(project: Project, contract: Contract, revision: Revision) -> Iterator[str]:
     was = settings_at(project, revision)
-    board, tests = _text(project, revision, was.board), _test_files(project, revision)
-    if changed := sorted(tests.intersection(revision.changed)):
+    board, tests = _text(project, revision, was.board), test_files(project, revision)
+    if changed := sorted(touched(project, revision, tests)):
         yield f"Marked tests changed: {name_some(changed, _MOST_NAMED)}"
     if not board.strip() and not tests:
         yield "The base has no board, so every entry is new"
@@ -52,7 +53,21 @@ def contract_changes(project: Project, contract: Contract, revision: Revision) -
         yield "Graders changed: auxiliary_call_llm"
 
 
-def _test_files(project: Project, revision: Revision) -> set[str]:
+def touched(project: Project, revision: Revision, files: set[str]) -> set[str]:
+    """Those that changed. Nothing reads a deleted case, so it is known by its neighbours."""
+
+    def kind(name: str) -> tuple[PurePosixPath, str]:
+        return PurePosixPath(name).parent, PurePosixPath(name).suffix
+
+    kinds = {kind(name) for name in files if not name.endswith(".py")}
+    return {
+        name
+        for name in revision.changed
+        if name in files or (kind(name) in kinds and not (project.root / name).exists())
+    }
+
+
+def test_files(project: Project, revision: Revision) -> set[str]:
     """On either side. The base's tests cannot be collected, so only files can be named."""
     then = {
         p for p, data in revision.snapshot.files.items() if p[-3:] == ".py" and MARKER.search(data)

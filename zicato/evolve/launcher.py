@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import threading
-import time
 from collections import deque
 from collections.abc import Callable, Iterable
 from typing import NamedTuple, Protocol
 
+from zicato import clock
 from zicato.evolve.events import Listener, RunFinished
 from zicato.evolve.ledger import CapReached, Halt, Ledger
 from zicato.evolve.throttle import Throttle
@@ -70,7 +70,7 @@ class Launcher:
             self.stop(Halt(f"an outage did not pass: {one_line(error, 400)}"))
         else:
             self._pauses += 1
-            self._paused_until = max(self._paused_until, time.monotonic() + delay)
+            self._paused_until = max(self._paused_until, clock.now() + delay)
             self._listener(
                 Line(f"outage, next try in {delay:.1f} s: {one_line(error, 120)}", "warning")
             )
@@ -79,7 +79,7 @@ class Launcher:
         self._backoff.reset()
 
     def rest(self) -> None:
-        self._stopped.wait(max(self._paused_until - time.monotonic(), 0))
+        self._stopped.wait(max(self._paused_until - clock.now(), 0))
         self.check()
 
     def launch(
@@ -92,7 +92,7 @@ class Launcher:
         while flying or (queue and not halt):
             if not flying:
                 self.rest()
-            pause = self._paused_until - time.monotonic()
+            pause = self._paused_until - clock.now()
             while queue and pause <= 0 and not halt and len(flying) < self._throttle.limit:
                 if cap := self.ledger.in_the_way(len(flying) + 1):
                     halt = None if flying else cap  # those in flight may cost less than foreseen
@@ -137,7 +137,7 @@ class Launcher:
             self._listener(Line(f"calls keep being refused: {runs} in flight for now", "warning"))
         # Runs that met one outage together must not double the wait once each.
         waited_for = flight.pauses < self._pauses and record.retry
-        outlasts = time.monotonic() + (record.retry_after or 0) > self._paused_until + 1
+        outlasts = clock.now() + (record.retry_after or 0) > self._paused_until + 1
         if is_outage and (not waited_for or (record.retry_after and outlasts)):
             self.wait_out(record.error, record.retry, record.retry_after)
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import threading
-import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from zicato import clock
 from zicato.report.summary import Spending
 from zicato.running.record import RunRecord, Usage
 
@@ -35,7 +35,7 @@ class Ledger:
         self.caps, self.spending = caps, Spending()
         self.reserve = 0
         """Runs held back to measure the gain."""
-        self._started = time.monotonic()
+        self._started = clock.now()
         self._most_tokens = self._longest_reply = self._promised = 0
         self._lock = threading.Condition()
 
@@ -86,7 +86,7 @@ class Ledger:
         foreseen = tokens + spending + later * tokens / done
         if caps.tokens is not None and (tokens >= caps.tokens or foreseen > caps.tokens):
             return CapReached(f"reached --zicato-max-tokens={caps.tokens}")
-        elapsed = time.monotonic() - self._started
+        elapsed = clock.now() - self._started
         if caps.seconds is not None and elapsed * (1 + later / done) >= caps.seconds:
             return self.out_of_time()
         return None

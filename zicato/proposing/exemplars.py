@@ -25,7 +25,7 @@ class Censor:
         said = [
             entry.id,
             *entry.said,
-            *entry.answers,
+            *entry.giveaways,
             json.dumps(entry.context, ensure_ascii=False),
         ]
         said += [message["content"] for message in record.transcript]

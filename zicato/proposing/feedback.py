@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
+from dataclasses import replace
 
-from zicato.contract.board import Board
+from zicato.contract.board import Board, MarkedTest
 from zicato.proposing.request import EntryResult, Feedback
+from zicato.proposing.visibility import Quotes
 from zicato.running.record import RunRecord
 from zicato.scoring.scalar import Scorer
+
+_SHOWS_THE_TEST = re.compile(r"^ *\+ +(where|and) .*\n?|^.*\.py:\d+.*\n?", re.MULTILINE)
+"""pytest adds the objects behind an assertion, which may hold every case. Plugins add source."""
 
 
 def build_feedback(
@@ -27,9 +33,25 @@ def build_feedback(
     )
 
 
+def without_quotes(feedback: Feedback, secret: Quotes) -> Feedback:
+    """A grader's comment on one entry may quote another."""
+
+    def kept(comment: str) -> str:
+        return "\n".join(line for line in comment.split("\n") if not secret.in_text(line))
+
+    results = [
+        replace(result, comments=list(filter(None, map(kept, result.comments))))
+        for result in feedback.results
+    ]
+    return replace(feedback, results=results) if results else feedback
+
+
 def _result(record: RunRecord, board: Board) -> EntryResult:
     entry = board.by_id[record.entry]
-    comments = [record.error, *(item.detail for item in record.checks if not item.is_source)]
+    details = [item.detail for item in record.checks if not item.is_source]
+    if isinstance(entry, MarkedTest):
+        details = [_SHOWS_THE_TEST.sub("", detail).strip() for detail in details]
+    comments = [record.error, *details]
     comments += [f"{violation.judge}: {violation.detail}" for violation in record.violations]
     return EntryResult(
         entry_id=entry.id,

@@ -26,7 +26,7 @@ class Quotes:
         forms = {
             fold(text)
             for entry in secret
-            for text in (entry.id, *entry.said, *entry.answers)
+            for text in (entry.id, *entry.said, *entry.giveaways)
             if text not in shared_answers
         }
         self._sought = {form: set(form.split()) for form in forms if is_distinctive(form)}

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable
 from typing import Any, Protocol
 
+from zicato import clock
 from zicato.errors import InfrastructureError
 from zicato.running.isolation.client import Ended, Process
 from zicato.running.isolation.wire import Message
@@ -47,7 +47,7 @@ class Dialogue:
 
     def ask(self, order: Any, seconds: float) -> Message:
         """Raises `Failed` or `InfrastructureError`."""
-        started = excused_until = time.monotonic()
+        started = excused_until = clock.now()
         excused, finished = 0.0, None
         self.process.send(order)
         try:
@@ -55,16 +55,16 @@ class Dialogue:
                 deadline = finished + _FLUSH_PATIENCE if finished else started + seconds + excused
                 answer = self.process.receive(deadline)
                 if answer["type"] == "flushing":  # its work is done, and it is exporting spans
-                    finished = finished or time.monotonic()
+                    finished = finished or clock.now()
                 elif answer["type"] == "backoff":
                     # Calls may wait side by side, and each moment is excused once.
-                    now, self.waited = time.monotonic(), True
+                    now, self.waited = clock.now(), True
                     begin, end = max(now - answer["lost"], excused_until), now + answer["seconds"]
                     excused, excused_until = excused + max(end - begin, 0), max(end, excused_until)
                 elif answer["type"] == "prompt":
-                    asked = time.monotonic()
+                    asked = clock.now()
                     self.process.send(self.read_line())
-                    excused += time.monotonic() - asked
+                    excused += clock.now() - asked
                 elif not self._note(answer):
                     raise_for(answer)
                     self._imported.update(answer.get("imported", ()))
@@ -74,7 +74,7 @@ class Dialogue:
         except Ended as ended:
             raise Failed(f"The process {ended}.") from None
         finally:
-            self.seconds += max((finished or time.monotonic()) - started - excused, 0)
+            self.seconds += max((finished or clock.now()) - started - excused, 0)
 
     def _note(self, answer: Message) -> bool:
         if answer["type"] == "usage":

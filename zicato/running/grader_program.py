@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import importlib
 import os
-import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,6 +12,7 @@ from zicato.llm.model import Model, load_backend
 from zicato.running import checks, model_graders
 from zicato.running.isolation.program import Imports, LinkMeter, Loop, failure
 from zicato.running.isolation.wire import Link
+from zicato.running.reads import Reads
 from zicato.running.record import Check
 from zicato.scoring.plugins import call_plugin
 
@@ -22,8 +22,7 @@ class GraderProgram:
         self, specs: Sequence[str], modules: Sequence[str], model: str | None, patience: float
     ) -> None:
         self._imports = Imports(os.getcwd())
-        self._root, self._read = os.getcwd() + os.sep, set[str]()
-        sys.addaudithook(self._note_reading)
+        self._reads = Reads(os.getcwd())
         self._callables = {spec: importing.load(spec) for spec in specs}
         self._backend = load_backend(model) if model else None
         self._patience = patience
@@ -44,18 +43,7 @@ class GraderProgram:
             except Exception as error:
                 answer = failure(error)
             imported = self._imported + self._imports.news()
-            link.send({**answer, "imported": imported, "read": sorted(self._read)})
-
-    def _note_reading(self, event: str, arguments: tuple[Any, ...]) -> None:
-        """So that the CI gate can name a changed file of right answers."""
-        if event == "open" and isinstance(arguments[0], str | os.PathLike):
-            path = os.path.abspath(arguments[0])
-            if (
-                path.startswith(self._root)
-                and not path.endswith((".py", ".pyc"))
-                and "site-packages" not in path
-            ):
-                self._read.add(path.removeprefix(self._root))
+            link.send({**answer, "imported": imported, "read": self._reads.files()})
 
     @property
     def _model(self) -> Model:

@@ -78,5 +78,5 @@ class Grading(contextlib.ExitStack):
             self._dialogue = None
             raise
         self._record.waited |= self._dialogue.waited
-        self._record.grader_read = answer["read"]
+        self._record.grader_read = sorted({*self._record.grader_read, *answer["read"]})
         return answer["value"]

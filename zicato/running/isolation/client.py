@@ -9,13 +9,13 @@ import select
 import socket
 import subprocess
 import sys
-import time
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
 
+from zicato import clock
 from zicato.hashing import digest
 from zicato.running.isolation import wire
 from zicato.running.isolation.program import Recipe
@@ -206,7 +206,7 @@ class Process:
                     return message
             except ValueError as error:
                 raise Ended(f"could not be understood: {error}") from None
-            if (left := deadline - time.monotonic()) <= 0:
+            if (left := deadline - clock.now()) <= 0:
                 raise TimeoutError
             ready = self._cancellation.wait(self._watched, left)
             if self._output in ready and not self.show_output(chunk := self._read(self._output)):
