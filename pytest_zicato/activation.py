@@ -48,6 +48,7 @@ def prepare(early_config: pytest.Config, parser: pytest.Parser) -> None:
     # How many runs there will be is not known beforehand, so a percentage would mislead.
     parser.addini("console_output_style", "How progress is shown", default="classic")
     options = early_config.known_args_namespace
+    options.cov_source = []  # pytest-cov would see no run of a job, and complain of 0% coverage
     with contextlib.suppress(ConfigError):  # reported by `activate`
         project = _project(early_config, options)
         if options.zicato_find:

@@ -6,7 +6,7 @@ import argparse
 import contextlib
 import gc
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -98,13 +98,16 @@ def _runs_a_job(options: argparse.Namespace) -> bool:
     return bool(options.zicato_evolve or options.zicato_command) or options.zicato_gate is not None
 
 
-@pytest.hookimpl(tryfirst=True)
-def pytest_load_initial_conftests(early_config: pytest.Config, parser: pytest.Parser) -> None:
+@pytest.hookimpl(wrapper=True)  # so as to come before pytest-cov, which is `tryfirst`
+def pytest_load_initial_conftests(
+    early_config: pytest.Config, parser: pytest.Parser
+) -> Generator[None]:
     if _runs_a_job(early_config.known_args_namespace):
         with _quick_imports(early_config):
             from pytest_zicato import activation
 
         activation.prepare(early_config, parser)
+    return (yield)
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -212,3 +212,12 @@ def test_a_proposer_is_told_the_right_answers_and_nothing_of_the_holdout(marked)
     assert "seems to read" not in result.text
     fields = marked.record("tests.json")["tests"][-1]
     assert (fields["likely_inputs"], fields["likely_answers"]) == (["order 7"], ["Cards"])
+
+
+@pytest.mark.slow
+def test_a_projects_coverage_settings_make_no_noise_in_a_job(marked, monkeypatch):
+    monkeypatch.setenv("PYTEST_ADDOPTS", "-p no:asyncio --cov=agent --cov-fail-under=90 -W error")
+    marked.write("tests/test_agent.py", ONE)
+    result = marked.evolve(apart=True)
+    assert "Coverage" not in result.text
+    assert "Warning" not in result.text

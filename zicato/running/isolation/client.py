@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import os
 import pickle
@@ -170,6 +171,12 @@ class Server:
 
 # A keeper can outlive its starter's lease, and a Popen that is dropped while it runs warns.
 _started: set[subprocess.Popen[bytes]] = set()
+
+
+@atexit.register
+def _disown_keepers() -> None:
+    for keeper in _started:
+        keeper.returncode = 0
 
 
 def _connect(address: str) -> socket.socket:
