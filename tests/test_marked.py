@@ -382,6 +382,7 @@ def test_the_gate_runs_marked_tests_and_names_those_that_changed(marked):
 
 def test_marked_tests_that_cannot_be_entries_are_refused_by_file_and_line(marked):
     marked.write("tests/test_broken.py", "import missing\n# pytest.mark.zicato\n")
+    marked.write("tests/test_syntax.py", "# pytest.mark.zicato\n\ndef test_it(harness)\n")
     marked.write("tests/test_skipped.py", "import pytest\npytest.importorskip('gone')\n" + TESTS)
     marked.write("tests/test_agent.py", """\
         import pytest
@@ -397,8 +398,9 @@ def test_marked_tests_that_cannot_be_entries_are_refused_by_file_and_line(marked
     """)  # fmt: skip
     message = marked.refused()
     for expected in (
-        "tests/test_broken.py: its marked tests cannot be collected: ModuleNotFoundError",
-        "tests/test_skipped.py: its marked tests cannot be collected: Skipped",
+        "tests/test_broken.py:1: its marked tests cannot be collected: ModuleNotFoundError",
+        "tests/test_syntax.py:3: its marked tests cannot be collected: SyntaxError",
+        "tests/test_skipped.py:2: its marked tests cannot be collected: Skipped",
         "tests/test_agent.py:3: test_direct is marked zicato, but does not use the harness",
         'tests/test_agent.py:6: test_typo: @pytest.mark.zicato has no "wieght". Did you mean',
         "tests/test_agent.py:9: test_weight: @pytest.mark.zicato: weight: should be greater",

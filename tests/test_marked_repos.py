@@ -112,7 +112,7 @@ def test_no_marked_test_leaves_the_board_in_silence(marked, monkeypatch):
         "tests/test_unit.py"
     )
     marked.write("tests/test_heir.py", "import missing\nfrom test_agent import test_it\n")
-    assert "test_heir.py: its marked tests cannot be collected" in marked.refused()
+    assert "test_heir.py:1: its marked tests cannot be collected" in marked.refused()
 
     marked.write("tests/test_heir.py", "")
     monkeypatch.setenv("PYTEST_ADDOPTS", "-m 'not zicato'", prepend=" ")

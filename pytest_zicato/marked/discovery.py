@@ -97,10 +97,7 @@ class Finder:
         self._note_reads(collector.path if collector.path.is_file() else None)
         # Its tests would silently leave the board. An unrelated file's trouble is not ours.
         if not report.passed and self._may_hold_marked_tests(collector.path):
-            skipped = isinstance(report.longrepr, tuple) and report.longrepr[2]
-            cause = skipped or last_line(report.longreprtext).removeprefix("E").strip()
-            name = relative(collector.path, self._root)
-            self._problems.append(f"{name}: its marked tests cannot be collected: {cause}")
+            self._problems.append(_uncollected(report, collector.path, self._root))
         return report
 
     def pytest_itemcollected(self, item: pytest.Item) -> None:
@@ -161,6 +158,16 @@ class Finder:
     def _is_another_project(self, folder: Path) -> bool:
         settings, is_inside = folder / PYPROJECT, self._root in folder.parents
         return is_inside and settings.is_file() and b"tool.zicato" in settings.read_bytes()
+
+
+def _uncollected(report: pytest.CollectReport, path: Path, root: Path) -> str:
+    skipped = isinstance(report.longrepr, tuple) and report.longrepr
+    text = "{}:{}\n{}".format(*skipped) if skipped else report.longreprtext
+    cause = skipped[2] if skipped else last_line(text).removeprefix("E").strip()
+    # pytest keeps only the text of a traceback. A syntax error names its place in Python's form.
+    lines = re.findall(rf'\b{re.escape(path.name)}(?::|", line )(\d+)', text)
+    where = ":".join([relative(path, root), *lines[-1:]])
+    return f"{where}: its marked tests cannot be collected: {cause}"
 
 
 def _require_harness(item: pytest.Function, root: Path) -> None:
