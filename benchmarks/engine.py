@@ -3,7 +3,7 @@
     python benchmarks/engine.py [--rivals PYTHON] [PART ...]
 
 Run it where no other pytest plugin is installed, on Linux, with valgrind. PYTHON has gepa,
-pydantic-evals and inspect-ai. All parts take about an hour.
+pydantic-evals and inspect-ai. All parts take about half an hour.
 """
 
 import argparse
