@@ -1,4 +1,4 @@
-"""How often the CI gate blocks a change, beside two common rules. Simulated, on 50 noisy entries.
+"""How often the CI gate blocks a change, beside two common rules. Simulated, on 50 noisy checks.
 
 python benchmarks/ci_gate.py
 """
@@ -29,9 +29,9 @@ def world_after(seed: int, points: float | None) -> tuple[World, Duel]:
     return world, Duel(world.arena, world.scorer, "v0", "v1")
 
 
-def gate(seed: int, points: float | None, sweeps: int = comparison.MOST_SWEEPS) -> tuple[bool, int]:
+def gate(seed: int, points: float | None) -> tuple[bool, int]:
     world, duel = world_after(seed, points)
-    result = comparison.compare(duel, world.slices, seed, False, Statistics(), sweeps)
+    result = comparison.compare(duel, world.slices, seed, False, Statistics())
     return result.verdict == "worse", world.runs
 
 
@@ -50,7 +50,6 @@ def main() -> None:
     trials = parser.parse_args().trials
     rules = {
         "zicato": (gate, {}),
-        "zicato, if held to 8 sweeps": (gate, {"sweeps": 8}),
         "any entry flipped": (one_sweep, {"flips": True}),
         f"pass rate fell by over {THRESHOLD * 100:g} points": (one_sweep, {"flips": False}),
     }

@@ -15,17 +15,23 @@ from zicato.scoring.loss import Loss
 from zicato.scoring.scalar import Scorer
 from zicato.tournament.allocator import Allocator, Draws
 from zicato.tournament.arena import Unit
+from zicato.tournament.comparison import Comparison, compare
 from zicato.tournament.crowning import Slices
 from zicato.tournament.dry import DryArena, DryNursery
-from zicato.tournament.gain import Gain, gain_runs, gain_sweeps, measure_gain
+from zicato.tournament.gain import Gain, gain_runs, measure_gain, measure_pass_rate
 from zicato.tournament.holdout import choose_holdout
+from zicato.tournament.inquiry import Statistics
 from zicato.tournament.pairs import Duel
+from zicato.tournament.pass_rate import PassRate
 from zicato.tournament.round import Played, Terms, allowance, play_round
 from zicato.tournament.structures import STRUCTURES
 
 PASS, MISS = Loss(1.0), Loss(0.0)
 CRASH = Loss(0.0, completed=False, channels={"failure:": 60.0})
-LOGITS_PER_POINT = 0.131
+LOGITS_PER_POINT = 0.16
+EASE_SD, FIT_SD = 5.0, 3.5
+EDITS = {"small edits": 0.93, "rewrites": 0.4}
+"""How much of its parent's fit a child keeps. A task's chance moves with an SD of 0.13 and 0.33."""
 NO_HOLDOUT = {"overfitting": {"enabled": False}}
 SEQUENTIAL = {**NO_HOLDOUT, "sequential_gate": {"enabled": True}}
 
@@ -51,13 +57,34 @@ def shifted(logits: np.ndarray, points: float) -> np.ndarray:
     return logits + low if points else logits
 
 
-def edited(logits: np.ndarray, rng: np.random.Generator, kind: str) -> np.ndarray:
-    """What one proposal does: it is `mixed`, `harmful` or `zero`."""
-    if kind == "zero":
-        return logits
-    child = logits + LOGITS_PER_POINT * (rng.normal(-1, 3) if kind == "mixed" else -2)
-    child[rng.choice(len(child), 10, replace=False)] += rng.normal(0, 1, 10)
-    return child
+def new_agent(rng: np.random.Generator, size: int) -> np.ndarray:
+    """Return the three parts of each task's logit: skill, the task's ease, and the prompt's fit."""
+    return np.array([np.zeros(size), rng.normal(0, EASE_SD, size), rng.normal(0, FIT_SD, size)])
+
+
+def edited(agent: np.ndarray, rng: np.random.Generator, keep: float) -> np.ndarray:
+    """Return the agent after an edit, which moves its skill and keeps only some of its fit.
+
+    The fit that is drawn anew breaks some tasks and fixes others, and does nothing on average.
+    """
+    skill, ease, fit = agent
+    fit = keep * fit + math.sqrt(1 - keep**2) * rng.normal(0, FIT_SD, len(fit))
+    return np.array([skill + LOGITS_PER_POINT * rng.normal(-1, 3), ease, fit])
+
+
+def rate_on_new_tasks(agent: np.ndarray) -> float:
+    nodes, weights = np.polynomial.hermite_e.hermegauss(120)
+    return float(np.average(sigmoid(agent[0, 0] + math.hypot(EASE_SD, FIT_SD) * nodes), 0, weights))
+
+
+def pass_chances(logits: np.ndarray) -> np.ndarray:
+    """`logits` has one for each task, or a row for each of their parts."""
+    return sigmoid(np.atleast_2d(logits).sum(axis=0))
+
+
+def logits_of(chances: np.ndarray) -> np.ndarray:
+    with np.errstate(divide="ignore"):
+        return np.log(chances) - np.log(1 - chances)
 
 
 @functools.cache
@@ -89,8 +116,11 @@ class World:
     size: int = 50
     child: Callable[[np.ndarray, np.random.Generator], np.ndarray] = lambda logits, _: logits
     variant: str = ""
-    """`even` (all at 70%), `continuous`, `weighted`, or `crashes` (one run in a hundred)."""
+    """`even` (all at 70%), `continuous`, `weighted`, `crashes` (1% of runs) or `tokens`."""
     proposals: float = math.inf
+    start: Callable[[np.random.Generator, int], np.ndarray] = board_logits
+    extra_tokens: int = 0
+    """What each run of a challenger uses more than the first champion's, under `tokens`."""
     logits: dict[str, np.ndarray] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -101,21 +131,24 @@ class World:
         self.arena = DryArena(Allocator(Draws(), self.seed), self._draw)
         self._nursery = DryNursery(1, self._born)
         self._chances: dict[str, list[float]] = {}
-        self.champion, self.rounds, self._limit = "v0", 0, math.inf
+        self.champion, self.rounds, self._limit, self._queries = "v0", 0, math.inf, 0
         even = np.full(self.size, math.log(0.7 / 0.3))
-        self.add("v0", even if self.variant == "even" else board_logits(self.rng, self.size))
+        self.add("v0", even if self.variant == "even" else self.start(self.rng, self.size))
 
     @property
     def runs(self) -> int:
         return len(self.arena.losses)
 
     def add(self, name: str, logits: np.ndarray) -> None:
-        self.logits[name], self._chances[name] = logits, sigmoid(logits).tolist()
+        self.logits[name], self._chances[name] = logits, pass_chances(logits).tolist()
 
     def true_gain(self, name: str | None = None) -> float:
-        return float(
-            (sigmoid(self.logits[name or self.champion]) - sigmoid(self.logits["v0"])).mean()
-        )
+        """On the board's own entries."""
+        return float(np.mean(self._chances[name or self.champion]) - np.mean(self._chances["v0"]))
+
+    def gain_on_new_tasks(self) -> float:
+        """Of a world that began with `new_agent`."""
+        return rate_on_new_tasks(self.logits[self.champion]) - rate_on_new_tasks(self.logits["v0"])
 
     def terms(self, runs: int | None = None, reserve: int = 0) -> Terms:
         scoring = self.scorer.scoring
@@ -126,6 +159,7 @@ class World:
             self.champion,
             index=self.rounds,
             seed=self.seed * 1000 + self.rounds,
+            holdout_queries=self._queries,
             allowance=None if runs is None else allowance(scoring, self.slices, runs, reserve),
         )
 
@@ -134,12 +168,13 @@ class World:
         played = play_round(self.terms(runs, reserve), self.arena, self._nursery)
         promoted = bool(played.verdict and played.verdict.decision == "promoted")
         self.arena.allocator.close_round(promoted)
+        self._queries += bool(played.crowning and played.crowning.queried_holdout)
         self.champion, self.rounds = played.finalist if promoted else self.champion, self.rounds + 1
         return played
 
-    def evolve(self, cap: int) -> Gain | None:
-        """As `--zicato-max-runs` does: rounds until the cap, which keeps room for the gain."""
-        reserve, self._limit = gain_runs(self.size, cap), cap
+    def evolve(self, cap: int) -> bool:
+        """Play rounds as `--zicato-max-runs` does. Return whether a gain can still be measured."""
+        reserve, self._limit = gain_runs(self.scorer.scoring, self.size, cap), cap
         try:
             while self.play(cap - self.runs, reserve).field.challengers:
                 if self.champion != "v0" and self.runs + reserve <= cap:
@@ -147,12 +182,27 @@ class World:
         except OverBudget:
             pass
         self._limit = cap
-        affordable = self.runs + 2 * gain_sweeps(cap) * self.size <= cap
-        return self.gain(gain_sweeps(cap)) if self.champion != "v0" and affordable else None
+        return self.champion != "v0" and self.runs + reserve <= cap
 
     def gain(self, sweeps: int) -> Gain:
-        duel = Duel(self.arena, self.scorer, "v0", self.champion)
-        return measure_gain(duel, list(self.scorer.weights), self.slices.holdout, sweeps)
+        return measure_gain(self._from_the_start(), self._board, self.slices.holdout, sweeps)
+
+    def pass_rate(self, sweeps: int = 1) -> PassRate:
+        duel = self._from_the_start()
+        return measure_pass_rate(duel, self._board, self.slices.holdout, sweeps).pass_rate
+
+    def gate(self, head: np.ndarray) -> Comparison:
+        """Put the CI gate to this head, with the first champion as its base."""
+        self.add("v1", head)
+        duel = Duel(self.arena, self.scorer, "v0", "v1")
+        return compare(duel, Slices(self._board), self.seed, False, Statistics())
+
+    @property
+    def _board(self) -> list[str]:
+        return list(self.scorer.weights)
+
+    def _from_the_start(self) -> Duel:
+        return Duel(self.arena, self.scorer, "v0", self.champion)
 
     def _born(self, name: str, parent: str) -> bool:
         if self.proposals < 1:
@@ -169,4 +219,9 @@ class World:
             return CRASH
         if self.variant == "continuous":
             return Loss(self._coin.betavariate(0.1 + 6 * chance, 6.1 - 6 * chance))
-        return PASS if self._coin.random() < chance else MISS
+        passed = self._coin.random() < chance
+        if self.variant == "tokens":
+            tokens = 6_000 + round(2_000 * self._coin.lognormvariate(0, 0.5))
+            tokens += self.extra_tokens * (unit.generation != "v0")
+            return Loss(float(passed), channels={"cost:": tokens})
+        return PASS if passed else MISS

@@ -54,7 +54,7 @@ def assess(
     cost, terms = plan.cost(going_on), plan.terms(going_on, None)
     sweeps = PREFLIGHT_SWEEPS + PROBE_SWEEPS * PREFLIGHT_POINTS
     more: dict[str, Any] = {
-        "gain_runs": plan.gain_runs,
+        "gain_runs": plan.gain_runs(going_on),
         "proposer_calls": plan.proposer_calls(cost.slots),
         "preflight_runs": sweeps * len(terms.slices.train),
     }

@@ -92,9 +92,13 @@ KNOBS: dict[str, Knobs] = {
         diff_complexity_ceiling="A larger diff is rejected; 0 for no limit",
     ),
     "set_gate": {
+        "board_kind": Knob(
+            "board_kind",
+            "A sample of the tasks that the agent will meet, or checks that must each hold",
+        ),
         "sequential_gate": _under(
             "sequential_gate",
-            enabled="Sweep until the evidence decides. Recommended",
+            enabled="Sweep until the evidence decides. A sample always does",
             alpha="The chance of promoting a challenger that is no better",
             min_gain="The smallest gain that is worth finding",
             max_sweeps="Give up after so many",
@@ -103,7 +107,7 @@ KNOBS: dict[str, Knobs] = {
             "",
             promote_margin="The fall in loss that a promotion needs",
             pass_rate_monotonicity="Reject a challenger whose pass rate falls",
-            pass_rate_monotonicity_scope="On any one entry, or over the board",
+            pass_rate_monotonicity_scope="On any one entry, or over the board. Only for checks",
             holdout_margin="How much worse the holdout may be; empty for the default",
             holdout_entry_regression_budget="Holdout entries that may break",
             namespace_monotonicity="Channels that may not get worse",

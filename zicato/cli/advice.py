@@ -103,9 +103,10 @@ def _cost(
     else:
         options = EvolveOptions(fast=mode == "fast", seed=seed, caps=Caps(max_runs))
         plan = Plan(project, options, structures)
-        estimate, gain_runs = plan.cost(plan.find_epoch()), plan.gain_runs
+        epoch = plan.find_epoch()
+        estimate, gain_runs = plan.cost(epoch), plan.gain_runs(epoch)
         notes = [
-            f"After a promotion, measuring the gain takes {gain_runs:,} more runs, once.",
+            f"After a promotion, measuring the gain takes up to {gain_runs:,} more runs, once.",
             *(line.text for line in text.cost_warnings(estimate, max_runs)),
             "Least: no challenger is any good.",
         ]
@@ -118,8 +119,15 @@ def _cost(
     ]
     whole = "a verdict" if gate else "the next round"
     rows.append((whole, f"{estimate.min_runs:,}", f"{estimate.max_runs:,}"))
+    typical = [
+        f"{whole.capitalize()} typically takes about {estimate.typical_runs:,} runs.",
+        "That is for a noisy agent. One that always gives the same replies takes fewer.",
+        "",
+    ]
+    if estimate.min_runs == estimate.max_runs:
+        typical = []
     table = text.table(["runs for", "least", "most"], rows, output.width)
     output.show(
         {**asdict(estimate), "gain_runs": gain_runs, "proposer_calls": calls},
-        [*table, "", *notes, "Most: every test goes on as long as it can."],
+        [*typical, *table, "", *notes, "Most: every test goes on as long as it can."],
     )

@@ -48,10 +48,11 @@ def status(workspace: str | None, output: Output) -> None:
     lines = [Line(f"Epoch {config.id}{closed}: {config.goal or 'no goal set'}")]
     champion = f"Champion: {config.champion} after {count(config.rounds, 'round')}"
     if scores:
-        champion += (
-            f", train loss {scores.train.scalar:.3f}, pass rate {scores.train.pass_rate:.0%}"
-        )
+        train = scores.train
+        champion += f", train pass rate {train.mean_score:.0%}, loss {train.scalar:.3f}"
     lines.append(Line(champion))
+    if view.improvement:
+        lines += text.improvement_lines(view.improvement)
     if config.holdout:
         entries = count(len(config.holdout), "entry", "entries")
         lines.append(Line(f"Holdout: {entries}, asked {count(config.holdout_queries, 'time')}"))

@@ -34,9 +34,11 @@ Say here what a better harness does. Proposers read this.
 
 List the ids of points that must not change, one bullet each, in backticks.
 """
-_SCORING = {
-    "sequential_gate": {"enabled": True},
-    "overfitting": {"restrict_proposer_visibility": False},
+DEFAULT_SCORING = {
+    "board_kind": "sample",
+    "tournament": {"structure": "climb_if_capped"},
+    # A holdout that rotates has been trained on, and so says nothing about new tasks.
+    "overfitting": {"restrict_proposer_visibility": False, "rotate_holdout": False},
 }
 
 _settings_options = combined(
@@ -60,7 +62,7 @@ def init(output: Output, **keys: Any) -> None:
     scaffold = {
         settings.board: "",
         settings.brief: _BRIEF,
-        settings.scoring: json.dumps(_SCORING, indent=2) + "\n",
+        settings.scoring: json.dumps(DEFAULT_SCORING, indent=2) + "\n",
     }
     created = [name for name in scaffold if not (project.root / name).exists()]
     for name in created:

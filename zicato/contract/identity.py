@@ -79,6 +79,8 @@ def canonical_scoring(scoring: Scoring) -> Any:
     }
     for key, value in neutral.items():
         data[key] = {name: given for name, given in data[key].items() if given != value}
+    if scoring.is_sample:  # which takes the sequential gate, whatever this key says
+        del data["sequential_gate"]["enabled"]
     if scoring.tournament.structure == "racing":
         data["tournament"]["params"].get("board_ids", []).sort()
     defaults = _plain(Scoring().model_dump()) | {"pass_transform": linear}

@@ -4,9 +4,17 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Iterator
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, ValidationError, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from zicato.contract.expectations import Severity
 from zicato.contract.tournament import Tournament
@@ -108,6 +116,7 @@ class SequentialGate(Strict):
 
 
 class Scoring(Strict):
+    board_kind: Literal["checks", "sample"] = "checks"
     pass_weight: NonNegative = 1
     severity_weights: dict[Severity, NonNegative] = Field(
         default={"info": 1.0, "warning": 3.0, "critical": 10.0}
@@ -198,15 +207,38 @@ class Scoring(Strict):
 
     @model_validator(mode="after")
     def _check_gates(self) -> Self:
-        if self.sequential_gate.enabled and self.tournament.confidence_threshold is not None:
-            raise ValueError(
-                '"sequential_gate" and "promote_confidence_threshold" are two gates. Keep one.'
-            )
+        if self.is_sequential and self.tournament.confidence_threshold is not None:
+            first = '"board_kind": "sample"' if self.is_sample else '"sequential_gate"'
+            raise ValueError(f'{first} and "promote_confidence_threshold" are two gates. Keep one.')
         return self
+
+    @field_validator("pass_rate_monotonicity_scope")
+    @classmethod
+    def _only_for_checks(cls, scope: str, info: ValidationInfo) -> str:
+        if info.data.get("board_kind") == "sample":
+            raise ValueError(
+                'a board whose "board_kind" is "sample" has no scope. Remove one of the two keys. '
+                'On a sample, give "min_pass_rate" to the entries that must never break.'
+            )
+        return scope
+
+    @property
+    def is_sample(self) -> bool:
+        return self.board_kind == "sample"
+
+    @property
+    def is_sequential(self) -> bool:
+        return self.is_sample or self.sequential_gate.enabled
+
+    @property
+    def guards_each_entry(self) -> bool:
+        """Whether one broken entry is a regression, whatever else improves."""
+        per_entry = self.pass_rate_monotonicity_scope == "per_entry"
+        return self.pass_rate_monotonicity and per_entry and not self.is_sample
 
     @property
     def by_margin_alone(self) -> bool:
-        return not self.sequential_gate.enabled and self.tournament.confidence_threshold is None
+        return not self.is_sequential and self.tournament.confidence_threshold is None
 
     @property
     def plugins(self) -> list[str]:
@@ -233,7 +265,20 @@ def parse_scoring(text: str, name: str) -> tuple[Scoring, list[str]]:
         for channel in lower_keys(data).get("namespace_monotonicity", ())
         if scoring.namespace_monotonicity[channel] and not scoring.namespace_weights.get(channel)
     ]
+    warnings += [
+        f'{name}:{line_of(text, place)}: "{".".join(place)}" has no effect on a sample.'
+        for place in _unused_on_a_sample(scoring)
+    ]
     return scoring, warnings
+
+
+def _unused_on_a_sample(scoring: Scoring) -> Iterator[list[str]]:
+    if scoring.is_sample:
+        gate = scoring.sequential_gate
+        if "enabled" in gate.model_fields_set and not gate.enabled:
+            yield ["sequential_gate", "enabled"]
+        if scoring.holdout_entry_regression_budget:
+            yield ["holdout_entry_regression_budget"]
 
 
 def scoring_data(text: str, name: str) -> dict[str, Any]:

@@ -63,10 +63,13 @@ class RacingParams(Params):
         return max(2, eta)
 
 
-class ClimbParams(Params):
+class CappedClimbParams(Params):
     field_size: FieldSize = 8
-    stages: Replicates = 6
     slice_size: AtLeastOne | None = None
+
+
+class ClimbParams(CappedClimbParams):
+    stages: Replicates = 6
 
 
 BUILT_IN: dict[str, type[Params]] = {
@@ -76,6 +79,7 @@ BUILT_IN: dict[str, type[Params]] = {
     "double_elim": BracketParams,
     "racing": RacingParams,
     "climb": ClimbParams,
+    "climb_if_capped": CappedClimbParams,
 }
 
 

@@ -227,7 +227,7 @@ class Calibration(Job):
 
     def _holdout_note(self) -> Iterator[Finding]:
         scoring, size = self.contract.scoring, len(self._epoch.config.holdout)
-        if size:
+        if size and not scoring.is_sample:  # on a sample, no single entry can veto
             yield Finding(
                 "holdout_note",
                 "info",

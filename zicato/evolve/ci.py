@@ -22,7 +22,7 @@ from zicato.mutation.git import read_revision, whole_project
 from zicato.mutation.snapshot import Snapshot
 from zicato.report import verdict
 from zicato.report.runs import succeeded
-from zicato.report.text import Line
+from zicato.report.text import Line, run_range
 from zicato.report.verdict import GateSummary
 from zicato.running.callables import callable_problems
 from zicato.running.record import Harness, RunRecord
@@ -102,6 +102,7 @@ class Gate(Job):
             ref=options.ref,
             commit=revision.commit,
             not_compared=revision.shared,
+            is_sample=self.contract.scoring.is_sample,
             contract_changes=list(contract_changes(project, self.contract, revision)),
         )
 
@@ -143,7 +144,7 @@ class Gate(Job):
         cost = comparison_cost(scorer, self._slices, settle_gain)
         entries = count(len(self._slices.train), "entry", "entries")
         self.listener(Line(f"zicato: the working tree against {summary.base}, on {entries}"))
-        self.listener(Line(f"zicato: a verdict costs {cost.min_runs:,} to {cost.max_runs:,} runs"))
+        self.listener(Line(f"zicato: a verdict costs {run_range(cost)}"))
         if (cap := self.ledger.caps.runs) is not None and cap < cost.min_runs:
             raise Halt(f"--zicato-max-runs={cap} cannot buy a verdict, so nothing was spent")
 
@@ -156,9 +157,8 @@ class Gate(Job):
         )
         summary.verdict, summary.comparison, summary.samples = result.verdict, result, store.samples
         board = self.contract.board
-        summary.examples = [
-            (board.by_id[e], store.misses[e]) for e in result.broken_entries if e in store.misses
-        ]
+        shown = result.broken_entries or (result.fell if result.verdict == "worse" else [])
+        summary.examples = [(board.by_id[e], store.misses[e]) for e in shown if e in store.misses]
 
     def _name_changed_graders(self, imported: set[str]) -> None:
         root = self.project.root

@@ -44,13 +44,14 @@ def snapshot_problem(epoch: Epoch, generation: str, snapshot: Snapshot) -> str:
 def contradiction(epoch: Epoch, crowning: Crowning, verdict: Verdict) -> str:
     """Whether the stored runs, scored again, fail to give the numbers of the verdict."""
     duel, pairs = crowning.train.duel, []
-    for sweep in crowning.train.sweeps[: crowning.train_sweeps]:
-        for entry, replicate, _, _ in sweep:
-            ours = epoch.runs.read(Unit(duel.champion, entry, replicate))
-            theirs = epoch.runs.read(Unit(duel.challenger, entry, replicate))
-            if ours is None or theirs is None:
-                return f"a run of {entry} is not on record"
-            pairs.append(Pair(entry, replicate, ours.loss, theirs.loss))
+    assert verdict.challenger is not None
+    # Later rules may have added pairs that the verdict's scores were not made from.
+    for entry, replicate, _, _ in crowning.train.all[: verdict.challenger.runs]:
+        ours = epoch.runs.read(Unit(duel.champion, entry, replicate))
+        theirs = epoch.runs.read(Unit(duel.challenger, entry, replicate))
+        if ours is None or theirs is None:
+            return f"a run of {entry} is not on record"
+        pairs.append(Pair(entry, replicate, ours.loss, theirs.loss))
     parent, child = score_pairs(duel, pairs)
     for stored, claimed in ((parent, verdict.champion), (child, verdict.challenger)):
         if claimed is None or not abs(stored.scalar - claimed.scalar) <= NOISE:

@@ -76,7 +76,8 @@ class Logbook:
             calls=spending.calls,
             tokens=spending.tokens,
             gain=summary.gain,
-            no_gain_because="" if summary.gain else summary.no_gain_because,
+            no_gain_because="" if summary.improvement else summary.no_gain_because,
+            improvement=summary.improvement,
             stopped=self._redact(summary.stopped),
         )
         self._path.parent.mkdir(exist_ok=True)

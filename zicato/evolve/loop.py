@@ -14,6 +14,7 @@ from zicato.evolve.cache import Cache
 from zicato.evolve.checkup import check_pools, require_points
 from zicato.evolve.job import Job
 from zicato.evolve.logbook import Logbook
+from zicato.evolve.measuring import Measuring
 from zicato.evolve.news import round_news
 from zicato.evolve.nursery import Nursery, Snapshots
 from zicato.evolve.plan import EvolveOptions, Plan, Structures
@@ -27,8 +28,6 @@ from zicato.report.summary import EvolveSummary
 from zicato.report.text import Line
 from zicato.text import count, one_line
 from zicato.tournament import gate, holdout
-from zicato.tournament.gain import gain_sweeps, measure_gain
-from zicato.tournament.pairs import Duel, Unfinished
 from zicato.tournament.round import Played, play_round
 from zicato.workspace.records import Round
 
@@ -73,7 +72,11 @@ class Evolve(Job):
         for warning in warnings:
             listener(Line(warning, "warning"))
         self.summary = EvolveSummary(
-            self.ledger.spending, epoch=epoch.id, first_champion=champion, champion=champion
+            self.ledger.spending,
+            epoch=epoch.id,
+            first_champion=champion,
+            champion=champion,
+            is_sample=self.contract.scoring.is_sample,
         )
 
     def lines(self, width: int, verbose: bool) -> Iterator[Line]:
@@ -96,6 +99,10 @@ class Evolve(Job):
         )
         earlier = plan.workspace.remembered(epoch)
         briefer = Briefer(plan.checked, epoch, earlier, plan.scorer, self._cache)
+        self._measuring = Measuring(
+            plan, epoch, summary, self.ledger, reuse=not self._cache.changed
+        )
+        self._measuring.reserve()
         self._introduce()
         for warning in briefer.warnings(snapshots(summary.champion)):
             listener(Line(warning, "warning"))
@@ -111,21 +118,22 @@ class Evolve(Job):
             first, last = snapshots(summary.first_champion), snapshots(summary.champion)
             summary.change = unified_diff(first, last).decode(errors="replace")
             summary.growth = plan.checked.surface.size(first), plan.checked.surface.size(last)
-            self._report_gain()
+        self._measuring.finish(self._bench, self._announce)
 
     def _introduce(self) -> None:
         config, scoring = self._epoch.config, self.contract.scoring
         entries = count(len(self.contract.board.entries), "entry", "entries")
+        entries = f"a sample of {entries}" if scoring.is_sample else entries
         entries += f" ({len(config.holdout)} held out)" if config.holdout else ""
-        reading = "sequential" if scoring.sequential_gate.enabled else "margin"
+        reading = "sequential" if scoring.is_sequential else "margin"
         reading = "evidence" if scoring.tournament.confidence_threshold else reading
         proposer = one_line(self.plan.checked.live.proposer.name, 40)
         how = f"{scoring.tournament.structure}, {reading} gate, proposer {proposer}"
         self.listener(
             Line(f"zicato: epoch {config.id}, champion {config.champion}, {entries}, {how}")
         )
-        cost = self.plan.cost(self._epoch)
-        for line in text.cost_lines(cost, self.plan.gain_runs, self.ledger.caps.runs):
+        cost = self.plan.cost(self._epoch, has_entrants=bool(self._entrants))
+        for line in text.cost_lines(cost, self.plan.gain_runs(self._epoch), self.ledger.caps.runs):
             self.listener(line)
 
     def _play_rounds(self) -> None:
@@ -153,7 +161,8 @@ class Evolve(Job):
         """Whether there was a round to play."""
         epoch, cap = self._epoch, self.ledger.caps.runs
         rounds_left = self._rounds - len(self.summary.rounds) if self._rounds else 1
-        terms = self.plan.terms(epoch, None if cap is None else cap - self.ledger.runs, rounds_left)
+        runs = None if cap is None else cap - self.ledger.runs
+        terms = self.plan.terms(epoch, runs, rounds_left, has_entrants=self._nursery.has_entrants)
         resumed = epoch.round(terms.index)
         record = resumed or Round(
             round_index=terms.index,
@@ -163,8 +172,7 @@ class Evolve(Job):
             seed=terms.seed,
             allowance=terms.allowance,
         )
-        self._log.activity = f"round {terms.index}{', resumed' if resumed else ''}"
-        self.listener(Line(self._log.activity))
+        self._announce(f"round {terms.index}{', resumed' if resumed else ''}")
         self._bench.begin(terms.champion)
         self._nursery.begin(record, self._bench)
         try:
@@ -185,7 +193,8 @@ class Evolve(Job):
             promoted = record.champion_after != record.champion_before
             self._cache.close_round(promoted=promoted)
             if promoted:
-                self._crown(record.champion_after)
+                self.summary.champion = record.champion_after
+                self._measuring.reserve()
             for event in round_news(epoch, record, played.finalist):
                 self.listener(event)
         return bool(record.slots)
@@ -203,30 +212,6 @@ class Evolve(Job):
                 gate.rule("contradiction", not (problem and blocks), reason, problem=problem)
             )
 
-    def _crown(self, champion: str) -> None:
-        self.summary.champion = champion
-        if not self.ledger.reserve and not self.ledger.in_the_way(0, self.plan.gain_runs):
-            self.ledger.reserve = self.plan.gain_runs
-
-    def _report_gain(self) -> None:
-        summary, ledger = self.summary, self.ledger
-        reserved, ledger.reserve = ledger.reserve, 0
-        summary.no_gain_because = "the work stopped first"
-        if summary.exit_status:
-            return
-        if not reserved and (cap := ledger.in_the_way(0, self.plan.gain_runs)):
-            summary.no_gain_because = f"its {self.plan.gain_runs:,} runs would have {cap}"
-            return
-        sides = f"{summary.champion} over {summary.first_champion}"
-        self._log.activity = f"measuring the gain of {sides} on fresh runs"
-        self.listener(Line(self._log.activity))
-        self._bench.begin(summary.champion)
-        duel = Duel(self._bench, self.plan.scorer, summary.first_champion, summary.champion)
-        slices, executed = self.plan.slices(self._epoch.config.holdout), ledger.spending.executed
-        try:
-            entries, sweeps = [*slices.train, *slices.holdout], gain_sweeps(ledger.caps.runs)
-            summary.gain = measure_gain(duel, entries, slices.holdout, sweeps)
-        except Unfinished as gap:
-            summary.no_gain_because = str(gap)
-        finally:
-            ledger.spending.for_gain = ledger.spending.executed - executed
+    def _announce(self, activity: str) -> None:
+        self._log.activity = activity
+        self.listener(Line(activity))

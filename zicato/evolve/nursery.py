@@ -27,7 +27,7 @@ from zicato.scoring.scalar import Scorer
 from zicato.text import count, last_line, one_line
 from zicato.tournament.verdict import Rule
 from zicato.workspace.epoch import Epoch
-from zicato.workspace.records import Challenger, Experiment, Kin, Round, Slate, Slot, Tryout
+from zicato.workspace.records import ORIGIN, Challenger, Experiment, Kin, Round, Slate, Slot, Tryout
 
 
 def _unargued(idea: str) -> Hypothesis:
@@ -38,10 +38,13 @@ _PLACEBO = _unargued("placebo: the champion, unchanged")
 
 
 class Snapshots:
-    """By name: the epoch's generations, and the candidates that are being screened."""
+    """By name: the epoch's origin and generations, and the candidates that are being screened."""
 
     def __init__(self, epoch: Epoch) -> None:
-        self._stored: Callable[[str], Snapshot] = functools.lru_cache(256)(epoch.snapshot)
+        def read(name: str) -> Snapshot:
+            return epoch.origin() if name == ORIGIN else epoch.snapshot(name)
+
+        self._stored: Callable[[str], Snapshot] = functools.lru_cache(256)(read)
         self.screened: dict[str, Snapshot] = {}
 
     def __call__(self, name: str) -> Snapshot:
@@ -66,6 +69,11 @@ class Nursery:
         self._tried |= {k.snapshot: k.id for k in reversed(known[: epoch.config.generations])}
         self.exhausted = ""
         self.entrants: Sequence[Entrant] = ()
+
+    @property
+    def has_entrants(self) -> bool:
+        """Whether a challenger of the user's is still waiting for its duel."""
+        return any(entrant.snapshot.digest not in self._tried for entrant in self.entrants)
 
     def begin(self, record: Round, bench: Bench) -> None:
         self._round, self._bench, self._next_slot, self._fork = record, bench, 0, -1

@@ -17,6 +17,7 @@ from zicato.contract.tournament import Tournament, set_tournament
 from zicato.contract.validation import explain, lower_keys
 from zicato.errors import ConfigError, suggest
 from zicato.evolve import epochs
+from zicato.evolve.ancestry import never_trained_on, users_source
 from zicato.evolve.cache import Cache
 from zicato.evolve.checkup import check_project
 from zicato.evolve.events import Listener
@@ -34,6 +35,7 @@ from zicato.tournament.field import Structure
 from zicato.tournament.gain import gain_runs
 from zicato.tournament.holdout import choose_holdout, hash_order
 from zicato.tournament.round import Terms, allowance
+from zicato.tournament.structures.climb import ClimbIfCapped
 from zicato.tournament.structures.racing import Racing
 from zicato.workspace import files
 from zicato.workspace.epoch import Epoch
@@ -89,7 +91,6 @@ class Plan:
         self.checked = check_project(project, texts, structures)
         self.contract = self.checked.live.contract
         self.scorer = make_scorer(self.contract)
-        self.gain_runs = gain_runs(len(self.contract.board.entries), options.caps.runs)
         self._structure = structures[self.contract.scoring.tournament.structure]
 
     def find_epoch(self) -> Epoch | None:
@@ -147,7 +148,20 @@ class Plan:
         train = hash_order(entry.id for entry in entries if entry.id not in held)
         return Slices(train, hash_order(held), dict(sorted(floors.items())))
 
-    def terms(self, epoch: Epoch | None, runs: int | None, rounds: int = 1) -> Terms:
+    def gain_runs(self, epoch: Epoch | None) -> int:
+        """Return the most runs that measuring the gain takes after a promotion."""
+        size, tree = len(self.contract.board.entries), self.checked.live.tree
+        runs = gain_runs(self.contract.scoring, size, self.options.caps.runs)
+        latest = epoch or self.workspace.current()
+        if latest is None or users_source(self.workspace, latest, tree) == latest.config.champion:
+            return runs
+        # The user's source runs too, once, as a third side.
+        unseen = never_trained_on(self.workspace, epoch) if epoch else []
+        return runs + (len(self.scorer.with_verdict.intersection(unseen)) or size)
+
+    def terms(
+        self, epoch: Epoch | None, runs: int | None, rounds: int = 1, *, has_entrants: bool = False
+    ) -> Terms:
         """Of the next round, one of `rounds` that share `runs`. With no epoch, of a new one's."""
         scoring = self.contract.scoring
         if epoch is None:
@@ -168,14 +182,15 @@ class Plan:
             )
         if epoch and (resumed := epoch.round(terms.index)):
             return replace(terms, seed=resumed.seed, allowance=resumed.allowance)
-        if runs is None:
+        # The user's own challenger is owed a duel, which in a climb it might never get.
+        if runs is None or (has_entrants and self._structure is ClimbIfCapped):
             return terms
-        share = allowance(scoring, terms.slices, runs // rounds, self.gain_runs // rounds)
+        share = allowance(scoring, terms.slices, runs // rounds, self.gain_runs(epoch) // rounds)
         return replace(terms, allowance=share)
 
-    def cost(self, epoch: Epoch | None) -> Cost:
+    def cost(self, epoch: Epoch | None, *, has_entrants: bool = False) -> Cost:
         options = self.options
-        terms = self.terms(epoch, options.caps.runs, options.rounds or 1)
+        terms = self.terms(epoch, options.caps.runs, options.rounds or 1, has_entrants=has_entrants)
         samples = self.checked.live.proposer.samples(self.contract.scoring.proposer_quality)
         terms = replace(terms, candidates_per_slot=ATTEMPTS * samples)
         if epoch is None:

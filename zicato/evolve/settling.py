@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from zicato.evolve.outcomes import check_hypothesis
 from zicato.report.journal import journal_section
 from zicato.scoring.scalar import Score
+from zicato.tournament.channels import leading_channel
 from zicato.tournament.round import Played
 from zicato.tournament.verdict import Rule, Verdict
 from zicato.workspace.epoch import Epoch
@@ -67,6 +68,10 @@ def _scalar(score: Score | None) -> float | None:
     return score.scalar if score else None
 
 
+def _pass_rate(score: Score | None) -> float | None:
+    return score.mean_score if score and score.entry_scores else None
+
+
 def _decide(
     epoch: Epoch, record: Round, challenger: Challenger, verdict: Verdict, rank: int | None
 ) -> Experiment:
@@ -74,6 +79,9 @@ def _decide(
     challenger.decision, challenger.reason = verdict.decision, verdict.reason
     challenger.evidence = verdict.evidence
     challenger.scalar, challenger.champion_scalar = _scalar(after), _scalar(before)
+    challenger.pass_rate, challenger.champion_pass_rate = _pass_rate(after), _pass_rate(before)
+    leading = before and after and leading_channel(before, after, epoch.scoring.promote_margin)
+    challenger.leading_channel = leading.name if leading else ""
     sides = (before, after, verdict.holdout_champion, verdict.holdout_challenger)
     challenger.fallbacks = sorted({note for side in sides if side for note in side.fallbacks})
 

@@ -80,7 +80,7 @@ class _Checks:
                 f"The gate would have promoted {len(crowned)} of {count(len(placebos), 'placebo')} "
                 f"({name_some(crowned)}), so real promotions may be luck too.",
                 "Lower sequential_gate.alpha."
-                if self._epoch.scoring.sequential_gate.enabled
+                if self._epoch.scoring.is_sequential
                 else "Turn on sequential_gate, or set the margin that `zicato board audit` gives.",
             )
 

@@ -15,7 +15,7 @@ import jinja2
 from markupsafe import Markup
 
 from zicato.contract.board import is_node_id
-from zicato.report import text
+from zicato.report import pass_rates, text
 from zicato.text import count, one_line, shorten
 
 
@@ -31,6 +31,13 @@ def environment() -> jinja2.Environment:
     )
     made.filters |= {
         "figure": text.figure,
+        "percent": pass_rates.percent,
+        "in_points": pass_rates.in_points,
+        "new_task_interval": pass_rates.interval,
+        "measured_on": pass_rates.measured_on,
+        "source_name": pass_rates.source_name,
+        "improvement_lines": pass_rates.improvement_lines,
+        "duel_rates": text.duel_rates,
         "signed": "{:+.3f}".format,
         "grouped": "{:,}".format,
         "counted": count,

@@ -8,7 +8,7 @@ from typing import Any
 
 from zicato.report.health import Finding
 from zicato.running.record import Usage
-from zicato.tournament.gain import Gain
+from zicato.tournament.gain import Gain, Improvement
 from zicato.workspace.records import Round
 
 _CHALLENGER_KEYS = {"id", "decision", "reason", "scalar", "champion_scalar", "evidence"}
@@ -65,7 +65,11 @@ class EvolveSummary(Summary):
     epoch: str
     first_champion: str
     champion: str
+    is_sample: bool
+    source: str = ""
+    """The generation that the user's own source is."""
     rounds: list[Round] = field(default_factory=list)
+    improvement: Improvement | None = None
     gain: Gain | None = None
     no_gain_because: str = ""
     findings: list[Finding] = field(default_factory=list)
@@ -76,8 +80,10 @@ class EvolveSummary(Summary):
     report: Path | None = None
 
     def as_json(self) -> dict[str, Any]:
+        rate = self.improvement and self.improvement.pass_rate
         return {
             "mode": "evolve",
+            "pass_rate": rate and rate.as_json(),
             "epoch": self.epoch,
             "champion": self.champion,
             **super().as_json(),

@@ -9,12 +9,13 @@ from typing import Literal, NamedTuple
 
 from tabulate import tabulate
 
+from zicato.report import pass_rates
 from zicato.report.health import Finding
 from zicato.report.summary import EvolveSummary, Spending, Summary
-from zicato.text import count, last_line, one_line
+from zicato.text import count, last_line, name_some, one_line
 from zicato.tournament.cost import Cost
-from zicato.tournament.gain import Interval
-from zicato.workspace.records import Round
+from zicato.tournament.gain import Improvement, Interval
+from zicato.workspace.records import BASELINE, Challenger, Round
 
 Tone = Literal["plain", "good", "warning", "bad"]
 
@@ -54,18 +55,27 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[object]], width: int =
     return [Line(line.rstrip()) for line in text.split("\n")]
 
 
+def duel_rates(challenger: Challenger) -> str:
+    """Return the pass rates of the champion and this challenger, as far as they are known."""
+    rates = (challenger.champion_pass_rate, challenger.pass_rate)
+    return " -> ".join(pass_rates.percent(rate) for rate in rates if rate is not None)
+
+
 def challenger_table(rounds: Sequence[Round], width: int) -> list[Line]:
     rows: list[Sequence[object]] = []
     for record in rounds:
         for c in (*record.challengers, *([record.placebo] if record.placebo else [])):
             before = "" if c.champion_scalar is None else f"{c.champion_scalar:.3f} -> "
+            loss = before + figure(c.scalar)
+            loss += f" ({c.leading_channel})" if c.leading_channel else ""
             reason = ("placebo; " if c is record.placebo else "") + (c.reason or c.idea)
-            rows.append((record.round_index, c.id, before + figure(c.scalar), c.decision, reason))
+            rows.append((record.round_index, c.id, duel_rates(c) or "-", loss, c.decision, reason))
         skipped = (slot for slot in record.slots if slot.generation is None)
         rows += [
-            (record.round_index, "-", "-", "skipped", last_line(s.refusals[-1])) for s in skipped
+            (record.round_index, "-", "-", "-", "skipped", last_line(slot.refusals[-1]))
+            for slot in skipped
         ]
-    return table(["round", "id", "loss", "decision", "reason"], rows, width)
+    return table(["round", "id", "train pass rate", "loss", "decision", "reason"], rows, width)
 
 
 def match_lines(record: Round) -> Iterator[str]:
@@ -94,11 +104,15 @@ def closing_lines(summary: Summary) -> Iterator[Line]:
         yield Line(f"Stopped: {summary.stopped}", "bad" if summary.exit_status else "warning")
 
 
+def run_range(cost: Cost) -> str:
+    if cost.max_runs == cost.min_runs:
+        return count(cost.min_runs, "run")
+    return f"{cost.min_runs:,} to {cost.max_runs:,} runs, typically about {cost.typical_runs:,}"
+
+
 def cost_lines(cost: Cost, gain_runs: int, cap: int | None) -> Iterator[Line]:
-    runs = f"{cost.min_runs:,}"
-    if cost.max_runs > cost.min_runs:
-        runs += f" to {cost.max_runs:,}"
-    yield Line(f"zicato: the next round costs {runs} runs; measuring a gain, {gain_runs:,} more")
+    gain = f"measuring a gain, {gain_runs:,} more"
+    yield Line(f"zicato: the next round costs {run_range(cost)}; {gain}")
     yield from cost_warnings(cost, cap)
 
 
@@ -135,6 +149,35 @@ def diff_lines(patch: str, most: int | None = None) -> list[Line]:
     return shown
 
 
+def improvement_lines(found: Improvement) -> Iterator[Line]:
+    if rate := found.pass_rate:
+        tones: dict[str | None, Tone] = {"better": "good", "worse": "bad", None: "plain"}
+        yield Line(pass_rates.change_line(rate), tones[rate.shown])
+    yield from map(Line, pass_rates.improvement_lines(found))
+    if rate:
+        yield Line(pass_rates.measured_on(rate))
+
+
+def _result_lines(summary: EvolveSummary) -> Iterator[Line]:
+    missing = f"not measured, since {summary.no_gain_because}"
+    if summary.improvement:
+        yield from improvement_lines(summary.improvement)
+    elif summary.no_gain_because:
+        yield Line(f"Pass rate: {missing}", "warning")
+    if summary.gain:
+        label = f"Gain (fall in loss) over {summary.first_champion}, for these entries only"
+        yield Line(f"{label}: {interval(summary.gain)}")
+    elif summary.champion != summary.first_champion:
+        yield Line(f"Gain: {missing}", "warning")
+
+
+def _lost_by_entries(challenger: Challenger) -> bool:
+    """Return whether single entries vetoed a challenger whose pass rate rose."""
+    before, after = challenger.champion_pass_rate, challenger.pass_rate
+    rose = before is not None and after is not None and after > before
+    return rose and challenger.reason.startswith(("pass-rate regression", "holdout_not_confirmed"))
+
+
 def evolve_lines(summary: EvolveSummary, width: int, verbose: bool) -> Iterator[Line]:
     if rows := challenger_table(summary.rounds, width):
         yield from (*rows, Line())
@@ -143,10 +186,10 @@ def evolve_lines(summary: EvolveSummary, width: int, verbose: bool) -> Iterator[
         yield Line(
             f"WARNING: a scoring plugin broke, so the built-in value was used: {note}", "warning"
         )
-    reasons = [c.reason for record in summary.rounds for c in record.challengers]
-    if any(reason.startswith("pass-rate regression on") for reason in reasons):
-        hint = 'set "pass_rate_monotonicity_scope": "aggregate" in scoring.json.'
-        yield from (Line(f"To let a challenger lose some entries if it gains more, {hint}"), Line())
+    vetoed = [c.id for record in summary.rounds for c in record.challengers if _lost_by_entries(c)]
+    if vetoed and not summary.is_sample:
+        rose = f"The pass rate rose for {name_some(vetoed)}, but some entries got worse."
+        yield from (Line(f"{rose} {pass_rates.SAMPLE_ADVICE}", "warning"), Line())
     if summary.findings:
         yield from (*finding_lines(summary.findings), Line())
     improved = summary.champion != summary.first_champion
@@ -158,15 +201,7 @@ def evolve_lines(summary: EvolveSummary, width: int, verbose: bool) -> Iterator[
         )
     else:
         yield Line(f"Champion: still {summary.champion} (epoch {summary.epoch})")
-    if summary.gain:
-        yield Line(
-            f"Gain (fall in loss) on fresh runs: {interval(summary.gain)}",
-            "good" if summary.gain.low > 0 else "plain",
-        )
-        if summary.gain.holdout:
-            yield Line(f"On the holdout alone: {interval(summary.gain.holdout)}")
-    elif summary.no_gain_because:
-        yield Line(f"Gain: not measured, since {summary.no_gain_because}", "warning")
+    yield from _result_lines(summary)
     if summary.growth and any(summary.growth):
         before, after = summary.growth
         share = f" ({after / before - 1:+.0%})" if before else ""
@@ -184,7 +219,7 @@ def evolve_lines(summary: EvolveSummary, width: int, verbose: bool) -> Iterator[
     pending = any(c.decision == "pending" for r in summary.rounds for c in r.challengers)
     if pending or summary.stopped.startswith(("interrupted", "an outage")):
         yield Line("Next: run the same command to resume. Finished runs are not paid for again.")
-    elif improved:
+    elif summary.champion not in (summary.source, BASELINE):
         yield Line("Next: `zicato diff` shows the change, and `zicato apply` takes it.")
     elif not summary.stopped:
         yield Line("Next: try more rounds with --zicato-rounds=N, or see `zicato status`.")

@@ -8,20 +8,20 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from zicato.contract.board import Entry, is_node_id
-from zicato.report import markdown, text
+from zicato.report import markdown, pass_rates, text
 from zicato.report.markdown import escape
 from zicato.report.runs import headline
 from zicato.report.summary import Summary
 from zicato.report.text import Line
 from zicato.running.record import RunRecord
-from zicato.text import name_some, one_line
+from zicato.text import count, name_some, one_line
 from zicato.tournament.comparison import Comparison
+from zicato.tournament.verdict import ENTRIES_RULE, NOISE
 
 EXAMPLES_SHOWN = 20
+ENTRIES_NAMED = 10
 
 _WORDS = {
-    "better": "better than {}",
-    "worse": "worse than {}",
     "no_regression_shown": "no regression shown against {}",
     "unchanged": "unchanged since {}",
     "undecided": "no verdict against {}",
@@ -34,11 +34,12 @@ class GateSummary(Summary):
     commit: str
     contract_changes: list[str]
     not_compared: list[str]
+    is_sample: bool
     selection: str = ""
     verdict: str = "undecided"
     comparison: Comparison | None = None
     examples: list[tuple[Entry, RunRecord]] = field(default_factory=list)
-    """A failing run of the head for each broken entry."""
+    """A failing run of the head for each broken entry or, if a block has none, each that fell."""
     samples: dict[tuple[str, ...], list[RunRecord]] = field(default_factory=dict)
     """By side and entry: the first run that failed, and the first that passed."""
 
@@ -49,7 +50,10 @@ class GateSummary(Summary):
     @property
     def headline(self) -> str:
         outcome = {0: "passed", 1: "blocked"}.get(self.exit_status, "stopped")
-        found = _WORDS[self.verdict].format(self.base)
+        if self.comparison and self.verdict not in _WORDS:
+            found = _difference(self.comparison, self.base)
+        else:
+            found = _WORDS[self.verdict].format(self.base)
         if outcome == "blocked" and self.verdict != "worse":
             found += ", and an improvement is required"
         return f"{outcome}: {found}"
@@ -65,24 +69,68 @@ class GateSummary(Summary):
         return cautions
 
     @property
+    def conclusions(self) -> list[str]:
+        """The sentences that follow the pass rate: what it shows, and what decided."""
+        if (result := self.comparison) is None:
+            return []
+        rate, is_worse = result.pass_rate, result.verdict == "worse"
+        lines = [pass_rates.conclusion(rate, "the working tree", self.ref)] if rate else []
+        if result.decided_by:
+            lines.append(pass_rates.channel_line(result.decided_by, decided=True))
+        lines += [f"Why: {reason}" for reason in result.reasons]
+        if rate and is_worse and rate.change > NOISE and not self.is_sample:
+            lines.append(f"It is blocked although its pass rate rose. {pass_rates.SAMPLE_ADVICE}")
+        if rate and not is_worse and rate.shown == "worse":
+            lines.append("That does not block it, since no rule of scoring.json failed.")
+        if rate and not (is_worse and rate.shown):
+            lines.append(pass_rates.resolution(rate))
+        return lines
+
+    @property
+    def moved_entries(self) -> list[str]:
+        """A line for the entries that fell, and one for those that rose."""
+        if (result := self.comparison) is None:
+            return []
+
+        def named(entry: str) -> str:
+            rates = (side.entry_scores[entry] for side in (result.base, result.head))
+            return "{} ({} -> {})".format(entry, *map(pass_rates.percent, rates))
+
+        return [
+            f"{count(len(entries), 'entry', 'entries')} {verb}: "
+            + name_some(list(map(named, entries)), ENTRIES_NAMED)
+            for verb, entries in {"fell": result.fell, "rose": result.rose}.items()
+            if entries
+        ]
+
+    @property
+    def example_label(self) -> str:
+        return "Broken" if self.comparison and self.comparison.broken_entries else "Fell"
+
+    @property
     def facts(self) -> list[str]:
         if (result := self.comparison) is None:
             return []
-        reasons = [f"Why: {reason}" for reason in result.reasons]
         return [
-            *reasons,
-            f"Gain (fall in loss): {text.interval(result.gain)}",
-            f"Seen: {result.evidence}",
+            *([pass_rates.change_line(result.pass_rate)] if result.pass_rate else []),
+            *self.conclusions,
+            *self.moved_entries,
+            f"Gain (fall in loss), for these entries only: {text.interval(result.gain)}",
+            f"Seen: loss {result.base.scalar:.3f} -> {result.head.scalar:.3f} "
+            f"over {result.evidence}",
         ]
 
     def as_json(self) -> dict[str, Any]:
         result = self.comparison
         return {
             "mode": "gate",
+            "pass_rate": result and result.pass_rate and result.pass_rate.as_json(),
             "verdict": self.verdict,
             "base": self.commit,
             "reasons": result.reasons if result else [],
             "broken_entries": result.broken_entries if result else [],
+            "entries_fell": result.fell if result else [],
+            "entries_rose": result.rose if result else [],
             "gain": result and asdict(result.gain),
             "contract_changes": self.contract_changes,
             "not_compared": self.not_compared,
@@ -91,12 +139,29 @@ class GateSummary(Summary):
         }
 
 
+def _difference(result: Comparison, base: str) -> str:
+    """Say `better` or `worse` no more firmly than the interval for new tasks allows."""
+    failed = [rule.name for rule in result.rules if not rule.passed]
+    entries = name_some(result.broken_entries, 3)
+    if result.pass_rate and result.pass_rate.shown == result.verdict:
+        return f"{result.verdict} than {base}"
+    if result.decided_by:
+        return f"{result.verdict} than {base} in {result.decided_by.name}"
+    if result.verdict == "better":
+        return f"better than {base} on these entries"
+    if failed == ["floors"]:
+        return f"{entries} below min_pass_rate, in a comparison with {base}"
+    if failed == [ENTRIES_RULE] and entries:
+        return f"{entries} broke since {base}"
+    return f"probably worse than {base}"
+
+
 def gate_lines(summary: GateSummary) -> Iterator[Line]:
     yield Line(f"Gate {summary.headline}", "bad" if summary.exit_status else "good")
     yield from (Line(f"CHECK: {caution}", "warning") for caution in summary.cautions)
     yield from map(Line, summary.facts)
     for entry, record in summary.examples[:EXAMPLES_SHOWN]:
-        yield Line(f"Broken: {entry.id}: {headline(entry, record)}")
+        yield Line(f"{summary.example_label}: {entry.id}: {headline(entry, record)}")
     yield from text.closing_lines(summary)
 
 
@@ -109,13 +174,14 @@ def gate_markdown(summary: GateSummary, board: str) -> str:
             f"scoring and graders.\n{quoted}"
         )
     facts = [*summary.facts, *(line.text for line in text.closing_lines(summary))]
-    parts.append("\n".join(f"- {escape(fact)}" for fact in facts))
+    parts.append("\n".join(f"- {escape(fact, 2000)}" for fact in facts))
     if examples := summary.examples[:EXAMPLES_SHOWN]:
         rows = [
             (e.id, one_line(" / ".join(run.user_messages), 100), headline(e, run))
             for e, run in examples
         ]
-        parts.append(markdown.table(["broken entry", "input", "on the head"], rows))
+        kind = "broken entry" if summary.example_label == "Broken" else "entry that fell"
+        parts.append(markdown.table([kind, "input", "on the head"], rows))
         if more := len(summary.examples) - len(examples):
             parts.append(f"And {more} more.")
         first = examples[0][0].id

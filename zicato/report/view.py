@@ -14,7 +14,7 @@ from zicato.report.health import Finding, findings
 from zicato.report.summary import round_as_json
 from zicato.running.record import RunRecord
 from zicato.tournament.arena import Unit
-from zicato.tournament.gain import Gain, chained
+from zicato.tournament.gain import Gain, Improvement, chained
 from zicato.workspace.epoch import Epoch
 from zicato.workspace.records import BASELINE, Invocation, Kin, Round
 from zicato.workspace.runs import UNSTORED
@@ -65,6 +65,12 @@ class EpochView:
     def gains(self) -> list[Invocation]:
         """The invocations that measured one, the latest first."""
         return [invocation for invocation in reversed(self.invocations) if invocation.gain]
+
+    @property
+    def improvement(self) -> Improvement | None:
+        """The latest measurement of the champion against the user's source."""
+        measured = (invocation.improvement for invocation in reversed(self.invocations))
+        return next((x for x in measured if x and x.champion == self.config.champion), None)
 
     @property
     def overall_gain(self) -> tuple[str, str, Gain] | None:

@@ -6,20 +6,25 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Literal
 
+from zicato.contract.scoring import Scoring
 from zicato.scoring.loss import Loss
 from zicato.scoring.scalar import Score, Scorer
 from zicato.text import count, name_some
 from zicato.tournament import gate
 from zicato.tournament.allocator import Allocator, Draws
 from zicato.tournament.arena import Unit
-from zicato.tournament.cost import Cost, dearest_statistics, tabulate_paths
+from zicato.tournament.channels import ChannelChange, channel_change, leading_channel
+from zicato.tournament.cost import CHEAPEST_STATISTICS, Cost, dearest_statistics, tabulate_paths
 from zicato.tournament.crowning import Slices, floor_rule
 from zicato.tournament.dry import DryArena
 from zicato.tournament.evidence import SequentialGate, no_regression
 from zicato.tournament.gain import Interval, interval
 from zicato.tournament.inquiry import REGRESSION_ALPHA, Inquiry, Statistics
 from zicato.tournament.pairs import Duel, Pairs
-from zicato.tournament.verdict import NOISE, Rule
+from zicato.tournament.pass_rate import PassRate, pass_rate_change
+from zicato.tournament.sample.regression import compare_on_sample
+from zicato.tournament.typical import Draw, typical_runs
+from zicato.tournament.verdict import ENTRIES_RULE, NOISE, Findings, Rule
 
 BASE, HEAD = "base", "head"
 MOST_SWEEPS = 16
@@ -31,69 +36,97 @@ class Comparison:
     verdict: Literal["better", "worse", "no_regression_shown"]
     reasons: list[str]
     broken_entries: list[str]
+    pass_rate: PassRate | None
+    decided_by: ChannelChange | None
+    """The channel that brought the verdict about, if it was not the pass rate."""
     gain: Interval
     evidence: str
     rules: list[Rule]
     base: Score
     head: Score
 
+    @property
+    def fell(self) -> list[str]:
+        """The entries whose mean score is lower on the head, the largest fall first."""
+        return _by_fall(self.base, self.head)
+
+    @property
+    def rose(self) -> list[str]:
+        return _by_fall(self.head, self.base)
+
+
+def _by_fall(before: Score, after: Score) -> list[str]:
+    fallen = gate.fallen_entries(before, after)
+    return sorted(fallen, key=lambda entry: after.entry_scores[entry] - before.entry_scores[entry])
+
 
 def compare(
-    duel: Duel,
-    slices: Slices,
-    seed: int,
-    settle_gain: bool,
-    statistics: Statistics,
-    sweeps: int = MOST_SWEEPS,
+    duel: Duel, slices: Slices, seed: int, settle_gain: bool, statistics: Statistics
 ) -> Comparison:
     """Only `settle_gain` spends runs on a gain that does not look likely. Raises `Unfinished`."""
     scoring = duel.scorer.scoring
     pairs = Pairs(duel, slices.train, "crown", "gate")
-    inquiry = Inquiry(pairs, seed, statistics, sweeps)
-    reading = SequentialGate(scoring, seed, statistics, scoring.sequential_gate.max_sweeps)
-    found = inquiry.regression(inquiry.measures.total, "loss")
-    rules = [no_regression("loss", "loss", found, scoring.promote_margin)]
-    per_entry = scoring.pass_rate_monotonicity_scope == "per_entry"
-
-    def fine() -> bool:
-        return all(rule.passed for rule in rules)
-
-    if fine() and scoring.pass_rate_monotonicity and not per_entry:
-        rules.append(reading.pass_rate(inquiry, REGRESSION_ALPHA, "pass_rate"))
-    rules += [reading.channel(inquiry, name) for name in gate.guarded_channels(scoring) if fine()]
-    won = (
-        fine()
-        and inquiry.improvement(reading.sweeps, None if settle_gain else sweeps).state == "win"
-    )
-
-    broken: list[str] = []
-    if scoring.pass_rate_monotonicity and per_entry:  # even if worse already, to name them all
-        broken = inquiry.broken_entries(REGRESSION_ALPHA, tolerated=len(slices.train))
-        rules.append(Rule("pass_rate", not broken, f"pass-rate regression on {name_some(broken)}"))
-    if fine() and slices.floors:
-        rules.append(floors := floor_rule(duel, slices.floors))
+    run_tests = compare_on_sample if scoring.is_sample else _compare_on_checks
+    found = run_tests(pairs, seed, statistics, sweeps=MOST_SWEEPS, settle_gain=settle_gain)
+    if found.passed and slices.floors:
+        found.rules.append(floors := floor_rule(duel, slices.floors))
         rates = floors.numbers["pass_rates"]
-        broken += [entry for entry, floor in slices.floors.items() if rates[entry] < floor - NOISE]
+        found.broken += [e for e, floor in slices.floors.items() if rates[e] < floor - NOISE]
 
     base, head = pairs.scores()
-    better = won and gate.margin_rule(base, head, scoring).passed
-    evidence = (
-        f"loss {base.scalar:.3f} -> {head.scalar:.3f}, "
-        f"pass rate {base.pass_rate:.0%} -> {head.pass_rate:.0%}, over {pairs.describe()}"
-    )
+    better = found.won and bool(gate.margin_rule(base, head, scoring).passed)
+    evidence = pairs.describe()
     if found.clipped:
         evidence += f"; {count(found.clipped, 'very unequal pair')} counted for less"
     evidence += "".join(f"; {note}" for note in sorted({*base.fallbacks, *head.fallbacks}))
     return Comparison(
-        verdict="worse" if not fine() else "better" if better else "no_regression_shown",
-        reasons=[rule.reason for rule in rules if not rule.passed],
-        broken_entries=broken,
-        gain=interval(duel, pairs.sweeps, slices.train),
+        verdict="worse" if not found.passed else "better" if better else "no_regression_shown",
+        reasons=[rule.reason for rule in found.rules if not rule.passed],
+        broken_entries=found.broken,
+        pass_rate=pass_rate_change(base, head, duel.scorer.weights, "board"),
+        decided_by=_deciding_channel(found, better, base, head, scoring),
+        gain=interval(duel, pairs.all, slices.train),
         evidence=evidence,
-        rules=rules,
+        rules=found.rules,
         base=base,
         head=head,
     )
+
+
+def _deciding_channel(
+    found: Findings, better: bool, base: Score, head: Score, scoring: Scoring
+) -> ChannelChange | None:
+    failed = next((rule.name for rule in found.rules if not rule.passed), None)
+    if failed in gate.guarded_channels(scoring):
+        return channel_change(base, head, failed)
+    if leading := leading_channel(base, head, scoring.promote_margin):
+        agrees = failed == "loss" if leading.loss > 0 else better and failed is None
+        return leading if agrees else None
+    return None
+
+
+def _compare_on_checks(
+    pairs: Pairs, seed: int, statistics: Statistics, *, sweeps: int, settle_gain: bool
+) -> Findings:
+    scoring = pairs.duel.scorer.scoring
+    inquiry = Inquiry(pairs, seed, statistics, sweeps)
+    reading = SequentialGate(scoring, seed, statistics, scoring.sequential_gate.max_sweeps)
+    rise = inquiry.regression(inquiry.measures.total, "loss")
+    rules = [no_regression("loss", "loss", rise, scoring.promote_margin)]
+    found = Findings(rules, clipped=rise.clipped)
+    if found.passed and scoring.pass_rate_monotonicity and not scoring.guards_each_entry:
+        rules.append(reading.pass_rate(inquiry, REGRESSION_ALPHA, "pass_rate"))
+    for channel in gate.guarded_channels(scoring):
+        if found.passed:
+            rules.append(reading.channel(inquiry, channel))
+    if found.passed:
+        thrift = None if settle_gain else sweeps
+        found.won = inquiry.improvement(reading.sweeps, thrift).state == "win"
+    if scoring.guards_each_entry:  # even if worse already, to name them all
+        found.broken = inquiry.broken_entries(REGRESSION_ALPHA, tolerated=len(pairs.entries))
+        reason = f"pass-rate regression on {name_some(found.broken)}"
+        rules.append(Rule(ENTRIES_RULE, not found.broken, reason))
+    return found
 
 
 def comparison_cost(scorer: Scorer, slices: Slices, settle_gain: bool) -> Cost:
@@ -114,8 +147,17 @@ def comparison_cost(scorer: Scorer, slices: Slices, settle_gain: bool) -> Cost:
         )
         return Counter(_term(arena.keys[unit.replicate]) for unit in arena.losses)
 
-    cheapest = min((path(step, Statistics(), False) for step in (1e9, -1e9, 0)), key=Counter.total)
-    return tabulate_paths(cheapest, path(-1e9, dearest_statistics(False), True), None)
+    def count_runs(draw: Draw) -> int:
+        arena = DryArena(Allocator(Draws(), 0), draw)
+        duel = Duel(arena, scorer.without_plugin(), BASE, HEAD)
+        compare(duel, slices, 0, settle_gain, Statistics())
+        return len(arena.losses)
+
+    paths = (path(step, CHEAPEST_STATISTICS, False) for step in (1e9, -1e9, 0))
+    cheapest = min(paths, key=Counter.total)
+    dearest = path(-1e9, dearest_statistics(False), True)
+    typical = typical_runs(BASE, count_runs, cheapest.total(), dearest.total())
+    return tabulate_paths(cheapest, dearest, None, typical)
 
 
 def _term(key: str) -> str:

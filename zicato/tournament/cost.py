@@ -6,7 +6,7 @@ import copy
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 from zicato.scoring.loss import Loss
 from zicato.tournament import gate, ratings
@@ -15,7 +15,11 @@ from zicato.tournament.arena import Unit
 from zicato.tournament.dry import DryArena, DryNursery
 from zicato.tournament.field import Field
 from zicato.tournament.inquiry import Statistics
+from zicato.tournament.pairs import Pairs
 from zicato.tournament.round import Terms, play_round
+from zicato.tournament.sample.differences import Differences
+from zicato.tournament.sample.sweeps import EXACT_REPEATS, Answer, Question, look_size
+from zicato.tournament.typical import Draw, typical_runs
 from zicato.tournament.verdict import STEADY_SWEEPS
 
 _HUGE, _TINY = 1e9, 1e-4
@@ -49,16 +53,37 @@ class Cost:
     """The dearest path: every test runs to its last sweep, and every entry looks broken."""
     promotion_runs: int | None
     """The cheapest path that promotes, or None if there is none."""
+    typical_runs: int
+    """The mean for a noisy agent, and a change that is neither better nor worse."""
     breakdown: list[Term]
     slots: int = 0
     """Of the proposer, on the dearest path."""
 
 
-def tabulate_paths(cheapest: Counter[str], dearest: Counter[str], promotion: int | None) -> Cost:
+def tabulate_paths(
+    cheapest: Counter[str], dearest: Counter[str], promotion: int | None, typical: int
+) -> Cost:
     terms = [
         Term(name, _TERMS[name], cheapest[name], dearest[name]) for name in {**dearest, **cheapest}
     ]
-    return Cost(cheapest.total(), dearest.total(), promotion, terms)
+    return Cost(cheapest.total(), dearest.total(), promotion, typical, terms)
+
+
+def _answer_at_once(pairs: Pairs, question: Question) -> Answer:
+    """Stand in for a sample's test, and believe its first look."""
+    seen = Differences(question.measure, question.sign)
+    seen.add(pairs.sweep(0, pairs.entries[: look_size(len(pairs.entries))]))
+    state: Literal["win", "futile"] = "win" if seen.mean > 0 else "futile"
+    return Answer(state, 1, seen.mean, 0.0, 0, False, question.seed, seen.task_z)
+
+
+def _answer_at_last(pairs: Pairs, question: Question) -> Answer:
+    """Stand in for a sample's test in which no entry ever rests."""
+    pairs.extend_to(max(question.sweeps, 1 + EXACT_REPEATS))
+    return _answer_at_once(pairs, question)
+
+
+CHEAPEST_STATISTICS = Statistics(ask=_answer_at_once)
 
 
 def dearest_statistics(confirm: bool, last_game: Callable[[], int] = lambda: 0) -> Statistics:
@@ -82,7 +107,7 @@ def dearest_statistics(confirm: bool, last_game: Callable[[], int] = lambda: 0) 
     def fit(wins: float, games: int) -> ratings.Ratings:
         return ratings.Ratings(_HUGE if games >= last_game() else 0.0, 1.0)
 
-    return Statistics(slowest, lambda *_: "suspect", fit)
+    return Statistics(slowest, lambda *_: "suspect", fit, _answer_at_last)
 
 
 def rest_of_round_cost(terms: Terms, allocator: Allocator, first: int) -> Cost:
@@ -99,15 +124,17 @@ def round_cost(
     path = _Paths(terms, allocator, first, stored)
     cheapest, _ = path.play(_TINY)
     promotion, promoted = path.play(-_HUGE)
-    variants = [False, True] if terms.scorer.scoring.sequential_gate.enabled else [False]
+    scoring = terms.scorer.scoring
+    variants = [False, True] if scoring.is_sequential and not scoring.is_sample else [False]
     dearest = max((path.play(-_HUGE, confirm)[0] for confirm in variants), key=Counter.total)
     if terms.allowance and path.fits_itself_to_the_cap:  # then luck decides which path is dearest
         dearest += Counter({"rest_of_cap": terms.allowance.runs - dearest.total()})
     else:
         # The least is none, since the champion may pass no entry. At most, all fail twice.
-        panel = min(terms.scorer.scoring.proposer_quality.screen_entries, len(terms.slices.train))
+        panel = min(scoring.proposer_quality.screen_entries, len(terms.slices.train))
         dearest += Counter({"screen": 2 * panel * terms.candidates_per_slot * path.slots})
-    cost = tabulate_paths(cheapest, dearest, promotion.total() if promoted else None)
+    typical = typical_runs(terms.champion, path.count, cheapest.total(), dearest.total())
+    cost = tabulate_paths(cheapest, dearest, promotion.total() if promoted else None, typical)
     return replace(cost, slots=path.slots)
 
 
@@ -117,6 +144,12 @@ class _Paths:
     ) -> None:
         self._terms = replace(terms, scorer=terms.scorer.without_plugin())
         self._allocator, self._first, self._stored = allocator, first, stored
+
+    def count(self, draw: Draw) -> int:
+        """Return the runs that the round pays for, if `draw` gives their results."""
+        arena = DryArena(copy.deepcopy(self._allocator), draw, self._stored)
+        play_round(self._terms, arena, DryNursery(self._first))
+        return sum(not self._stored(unit) for unit in arena.losses)
 
     def play(self, step: float, confirm: bool | None = None) -> tuple[Counter[str], bool]:
         """Each generation's loss is `step` above the last. `confirm` asks for the dearest path."""
@@ -144,7 +177,9 @@ class _Paths:
                 fields.append(field)
                 return terms.structure().play(field)
 
-        statistics = Statistics() if confirm is None else dearest_statistics(confirm, last_game)
+        statistics = (
+            CHEAPEST_STATISTICS if confirm is None else dearest_statistics(confirm, last_game)
+        )
         arena = DryArena(copy.deepcopy(self._allocator), draw, self._stored)
         dry_terms = replace(terms, structure=Watched, statistics=statistics)
         played = play_round(dry_terms, arena, DryNursery(self._first))

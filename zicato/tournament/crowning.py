@@ -33,18 +33,13 @@ class Crowning:
         purpose, evidence = reading.purpose(cached), reading.is_sequential
         self.train = Pairs(duel, slices.train, purpose, f"{name}/train", evidence)
         self._holdout = Pairs(duel, slices.holdout, purpose, f"{name}/holdout", evidence)
-        self.train_sweeps = 0
-        """How many of the train sweeps the verdict's scores were made from."""
         self.queried_holdout = False
 
     def on_train(self) -> Verdict:
         try:
-            verdict = self._reading.judge(self.train)
+            return self._reading.judge(self.train)
         except Unfinished as gap:
             return Verdict([_unfinished(gap)], "no verdict, since runs are missing")
-        assert verdict.challenger is not None
-        self.train_sweeps = verdict.challenger.runs // verdict.challenger.entries
-        return verdict
 
     def decide(self, holdout_queries: int) -> Verdict:
         verdict, scoring = self.on_train(), self._duel.scorer.scoring

@@ -9,9 +9,10 @@ from zicato.contract.scoring import Scoring
 from zicato.text import count, name_some
 from zicato.tournament import gate
 from zicato.tournament.arena import Purpose
-from zicato.tournament.inquiry import REGRESSION_ALPHA, Conclusion, Inquiry, Statistics
+from zicato.tournament.channels import leading_channel
+from zicato.tournament.inquiry import REGRESSION_ALPHA, Inquiry, Statistics
 from zicato.tournament.pairs import Pairs, score_pairs
-from zicato.tournament.verdict import NOISE, STEADY_SWEEPS, Rule, Verdict
+from zicato.tournament.verdict import NOISE, STEADY_SWEEPS, Conclusion, Rule, Verdict
 
 
 @dataclass(frozen=True)
@@ -87,7 +88,19 @@ class SequentialGate(MarginGate):
 
     def judge(self, pairs: Pairs) -> Verdict:
         inquiry = Inquiry(pairs, self.seed, self.statistics)
-        found, alpha = inquiry.improvement(self.sweeps), self.scoring.sequential_gate.alpha
+        # Before the guards run, since they may add sweeps that rule 1 did not see.
+        verdict = self.margin_verdict(pairs, inquiry.improvement(self.sweeps))
+        if verdict.objection is None and self.scoring.pass_rate_monotonicity:
+            alpha = self.scoring.sequential_gate.alpha
+            verdict.rules.append(self.pass_rate(inquiry, alpha, "pass_rate"))
+        for channel in gate.guarded_channels(self.scoring):
+            if verdict.objection is None:
+                verdict.rules.append(self.channel(inquiry, channel))
+        return verdict
+
+    def margin_verdict(self, pairs: Pairs, found: Conclusion) -> Verdict:
+        """Return the verdict of rule 1 alone: the test must be won, and the margin cleared."""
+        alpha = self.scoring.sequential_gate.alpha
         parent, child = pairs.scores()
         margin = gate.margin_rule(parent, child, self.scoring)
         margin = replace(margin, numbers={**margin.numbers, **asdict(found), "most": self.sweeps})
@@ -108,14 +121,7 @@ class SequentialGate(MarginGate):
             sureness = f"every run repeated exactly; {sureness}"
         if found.clipped:
             sureness += f"; {count(found.clipped, 'very unequal pair')} counted for less"
-        # Before the guards run, since they may add sweeps that rule 1 did not see.
-        verdict = _verdict(pairs, [margin], sureness)
-        if verdict.objection is None and self.scoring.pass_rate_monotonicity:
-            verdict.rules.append(self.pass_rate(inquiry, alpha, "pass_rate"))
-        for channel in gate.guarded_channels(self.scoring):
-            if verdict.objection is None:
-                verdict.rules.append(self.channel(inquiry, channel))
-        return verdict
+        return _verdict(pairs, [margin], sureness)
 
     def confirm(self, pairs: Pairs) -> Rule:
         inquiry = Inquiry(pairs, self.seed + 1, self.statistics)
@@ -144,25 +150,11 @@ class SequentialGate(MarginGate):
         return gate.rule(name, len(broken) <= budget, reason, broken_entries=broken, budget=budget)
 
     def channel(self, inquiry: Inquiry, channel: str) -> Rule:
-        pairs = [pair for sweep in inquiry.pairs.sweeps for pair in sweep]
-        if not any(
-            channel in p.champion.channels or channel in p.challenger.channels for p in pairs
-        ):
+        if not inquiry.pairs.report(channel):
             return Rule(channel, True, "", {"champion": 0.0, "challenger": 0.0})
         found = inquiry.regression(inquiry.measures.channel(channel), channel)
         subject = f"monotonicity_regression on namespace={channel}"
         return no_regression(channel, subject, found, self.scoring.promote_margin)
-
-
-def choose_gate(
-    scoring: Scoring, seed: int, statistics: Statistics, noise_floor: float | None = None
-) -> MarginGate:
-    params = scoring.tournament.resolved
-    if scoring.sequential_gate.enabled:
-        return SequentialGate(scoring, seed, statistics, scoring.sequential_gate.max_sweeps)
-    if params.promote_confidence_threshold is not None:
-        return RatingsGate(scoring, seed, statistics, params.promote_confidence_replicates)
-    return MarginGate(scoring, seed, statistics, params.replicates, noise_floor)
 
 
 def is_worse(found: Conclusion, margin: float) -> bool:
@@ -191,5 +183,9 @@ def _what_would_settle(found: Conclusion, capped: bool) -> str:
 
 def _verdict(pairs: Pairs, rules: list[Rule], sureness: str) -> Verdict:
     parent, child = pairs.scores()
-    line = f"loss {parent.scalar:.3f} -> {child.scalar:.3f} over {pairs.describe()}; {sureness}"
-    return Verdict(rules, line, parent, child)
+    seen = f"loss {parent.scalar:.3f} -> {child.scalar:.3f}"
+    if parent.entry_scores:
+        seen = f"pass rate {parent.mean_score:.0%} -> {child.mean_score:.0%}, {seen}"
+    if leading := leading_channel(parent, child, pairs.duel.scorer.scoring.promote_margin):
+        seen += f" ({leading.loss:+.3f} from {leading.name})"
+    return Verdict(rules, f"{seen} over {pairs.describe()}; {sureness}", parent, child)

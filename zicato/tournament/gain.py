@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from statistics import fmean
 
+from zicato.contract.scoring import Scoring
+from zicato.tournament.channels import ChannelChange, leading_channel
 from zicato.tournament.measures import Measures
 from zicato.tournament.pairs import Duel, Pair, Pairs
+from zicato.tournament.pass_rate import PassRate, pass_rate_change
 from zicato.tournament.ratings import Z_95
 
 SMALL_CAP = 2_000
@@ -25,21 +29,59 @@ class Gain(Interval):
     holdout: Interval | None = None
 
 
-def gain_sweeps(max_runs: int | None) -> int:
+@dataclass(frozen=True, kw_only=True)
+class Improvement:
+    """The whole way from the user's source to a champion, on fresh runs."""
+
+    source: str
+    champion: str
+    pass_rate: PassRate | None
+    """None if no entry can pass or fail."""
+    leading_channel: ChannelChange | None
+    source_ran: bool
+    """Whether any run of the source completed."""
+
+
+def gain_sweeps(scoring: Scoring, max_runs: int | None) -> int:
+    if scoring.is_sample:  # three would make the interval for new tasks at most a sixth narrower
+        return 1
     return 2 if max_runs is not None and max_runs <= SMALL_CAP else 3
 
 
-def gain_runs(entries: int, max_runs: int | None) -> int:
-    return 2 * gain_sweeps(max_runs) * entries
+def gain_runs(scoring: Scoring, entries: int, max_runs: int | None) -> int:
+    return 2 * gain_sweeps(scoring, max_runs) * entries
 
 
 def measure_gain(duel: Duel, entries: Sequence[str], holdout: Sequence[str], sweeps: int) -> Gain:
     """The fall in loss from `duel.champion` to `duel.challenger`. Raises `Unfinished`."""
+    pairs = _fresh_pairs(duel, entries, sweeps)
+    whole = interval(duel, pairs.all, entries)
+    part = interval(duel, pairs.all, holdout) if holdout else None
+    return Gain(whole.estimate, whole.low, whole.high, part)
+
+
+def measure_pass_rate(
+    duel: Duel, entries: Sequence[str], unseen: Sequence[str], sweeps: int
+) -> Improvement:
+    """Return the change on the `unseen` entries or, if there are none, on all `entries`.
+
+    It shares its runs with `measure_gain`. Raises `Unfinished`.
+    """
+    scorer = duel.scorer
+    before, after = _fresh_pairs(duel, unseen or entries, sweeps).scores()
+    return Improvement(
+        source=duel.champion,
+        champion=duel.challenger,
+        pass_rate=pass_rate_change(before, after, scorer.weights, "holdout" if unseen else "train"),
+        leading_channel=leading_channel(before, after, scorer.scoring.promote_margin),
+        source_ran=before.not_completed < before.runs,
+    )
+
+
+def _fresh_pairs(duel: Duel, entries: Sequence[str], sweeps: int) -> Pairs:
     pairs = Pairs(duel, entries, "gain", duel.challenger)
     pairs.extend_to(sweeps)
-    whole = interval(duel, pairs.sweeps, entries)
-    part = interval(duel, pairs.sweeps, holdout) if holdout else None
-    return Gain(whole.estimate, whole.low, whole.high, part)
+    return pairs
 
 
 def chained(gains: Sequence[Gain]) -> Gain:
@@ -55,20 +97,32 @@ def chained(gains: Sequence[Gain]) -> Gain:
     return Gain(whole.estimate, whole.low, whole.high, part)
 
 
-def interval(duel: Duel, sweeps: Sequence[Sequence[Pair]], entries: Sequence[str]) -> Interval:
-    """A 95% interval for the gain on these very entries, from two sweeps or more."""
-    import numpy as np  # late, since most commands have no use for it
+def interval(duel: Duel, pairs: Iterable[Pair], entries: Sequence[str]) -> Interval:
+    """Return the fall in loss on these very entries, with a 95% interval for rerun noise."""
+    total = Measures(duel.scorer, entries).total
+    losses: dict[str, list[tuple[float, float]]] = {entry: [] for entry in entries}
+    for entry, _, ours, theirs in pairs:
+        if entry in losses:
+            losses[entry].append((total(entry, ours), total(entry, theirs)))
+    falls = {e: fmean(ours - theirs for ours, theirs in runs) for e, runs in losses.items()}
 
-    total, wanted = Measures(duel.scorer, entries).total, set(entries)
-    losses = np.array(  # by sweep, entry and side
-        [
-            [(total(e, ours), total(e, theirs)) for e, _, ours, theirs in sweep if e in wanted]
-            for sweep in sweeps
-        ]
+    variance = sum(
+        _variance(side) / len(runs) for runs in losses.values() for side in zip(*runs, strict=True)
     )
-    unit = duel.scorer.scoring.pass_weight or float(np.abs(losses).mean()) or 1.0
-    estimate = float((losses[..., 0] - losses[..., 1]).mean())
-    variance = float(losses.var(axis=0, ddof=1).sum()) / len(sweeps)
-    # The second term allows for one entry whose noise these few runs happened not to show.
-    half = Z_95 * (variance + (unit / len(sweeps)) ** 2) ** 0.5 / len(entries)
+    # One pair shows no noise, so the spread between such entries stands in. It can only be larger.
+    once = [falls[entry] for entry, runs in losses.items() if len(runs) == 1]
+    variance += len(once) * _variance(once)
+    # This allows for one entry whose noise these few runs happened not to show.
+    sizes = [abs(loss) for runs in losses.values() for pair in runs for loss in pair]
+    unit = duel.scorer.scoring.pass_weight or fmean(sizes) or 1.0
+    variance += (unit / min(map(len, losses.values()))) ** 2
+
+    estimate, half = fmean(falls.values()), Z_95 * math.sqrt(variance) / len(entries)
     return Interval(estimate, estimate - half, estimate + half)
+
+
+def _variance(values: Sequence[float]) -> float:
+    if len(values) < 2:
+        return 0.0
+    mean = fmean(values)
+    return sum((value - mean) ** 2 for value in values) / (len(values) - 1)

@@ -5,19 +5,20 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 from zicato.hashing import derive_seed
 from zicato.tournament import entry_guard, ratings
 from zicato.tournament.measures import Measure, Measures
 from zicato.tournament.pairs import Pair, Pairs
+from zicato.tournament.sample.sweeps import Answer, Question, ask
+from zicato.tournament.verdict import PROMISING_Z, Conclusion
 
 if TYPE_CHECKING:
     from zicato.tournament.sequential import SequentialTest
 
 REGRESSION_ALPHA = 0.025
 REGRESSION_SWEEPS = 8
-_PROMISING_Z = 1.5
 
 
 def _sequential_test(**terms: Any) -> SequentialTest:
@@ -34,18 +35,7 @@ class Statistics:
     test: Callable[..., SequentialTest] = _sequential_test
     entry_state: Callable[..., entry_guard.State] = entry_guard.entry_state
     fit: Callable[[float, int], ratings.Ratings] = ratings.fit
-
-
-@dataclass(frozen=True)
-class Conclusion:
-    state: Literal["win", "futile", "undecided"]
-    sweeps: int
-    shift: float
-    """The mean difference in the direction that was tested, unclipped."""
-    z: float
-    clipped: int
-    steady: bool
-    seed: int
+    ask: Callable[[Pairs, Question], Answer] = ask
 
 
 class Inquiry:
@@ -82,8 +72,7 @@ class Inquiry:
                 if champion.score is not None and challenger.score is not None:
                     scores[entry].append((champion.score, challenger.score))
 
-        for sweep in self.pairs.sweeps:
-            note(sweep)
+        note(self.pairs.all)
         suspects, broken, threshold = list(scores), [], len(scores) / alpha
         for rerun in range(entry_guard.MOST_RERUNS + 1):
             states = {e: self._statistics.entry_state(scores[e], threshold) for e in suspects}
@@ -112,12 +101,8 @@ class Inquiry:
         self.pairs.extend_to(fewest)
         total, state = 0.0, "open"
         while test.done < most and (state == "open" or test.done < fewest):
-            promising = test.steady or test.z >= _PROMISING_Z
-            if (
-                thrift
-                and test.done >= len(self.pairs.sweeps)
-                and not (promising and test.done < thrift)
-            ):
+            promising = test.steady or test.z >= PROMISING_Z
+            if thrift and test.done >= self.pairs.sweeps and not (promising and test.done < thrift):
                 break
             sweep = self.pairs.sweep(test.done)
             champion = [measure(pair.entry, pair.champion) for pair in sweep]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -40,7 +40,9 @@ class Pairs:
     """Sweeps are numbered and remembered, so several tests can read the same ones.
 
     `name` keeps the replicate numbers of different slices and duels apart. `evidence` is for the
-    sequential test: the champion's runs are reused, and both halves of a pair are equally recent.
+    sequential test: both halves of a pair are equally recent. On a board of checks it also lets
+    the champion's runs serve several duels. That is unsafe if the provider changes between them,
+    so on a sample both runs are fresh.
     """
 
     def __init__(
@@ -53,35 +55,67 @@ class Pairs:
     ) -> None:
         self.duel, self.entries, self._name = duel, entries, name
         self._purpose, self._evidence = purpose, evidence
-        self.sweeps: list[list[Pair]] = []
+        self._shares_runs = evidence and not duel.scorer.scoring.is_sample
+        self._by_sweep: dict[tuple[int, str], Pair] = {}
+        self.sweeps = 0
+        """How many have been begun."""
 
-    def sweep(self, index: int) -> list[Pair]:
-        self.extend_to(index + 1)
-        return self.sweeps[index]
+    @property
+    def all(self) -> list[Pair]:
+        """Every pair of every sweep, in the order in which they were first asked for."""
+        return list(self._by_sweep.values())
+
+    def has(self, index: int, entry: str) -> bool:
+        return (index, entry) in self._by_sweep
+
+    def report(self, channel: str) -> bool:
+        """Return whether any run so far has a value in this channel."""
+        runs = (run for pair in self.all for run in (pair.champion, pair.challenger))
+        return any(channel in run.channels for run in runs)
+
+    def sweep(self, index: int, entries: Sequence[str] | None = None) -> list[Pair]:
+        """Return a sweep's pairs, of all entries or of some. Runs those that are missing."""
+        entries = self.entries if entries is None else entries
+        self.fill([index], entries)
+        return [self._by_sweep[index, entry] for entry in entries]
 
     def extend_to(self, sweeps: int) -> None:
+        self.fill(range(sweeps), self.entries)
+
+    def fill(self, indexes: Sequence[int], entries: Sequence[str]) -> None:
+        """Run, side by side, whatever these sweeps lack of these entries."""
         # Selection's keys are the same for everyone, which is what lets the cache answer.
         prefix = "" if self._purpose == "select" else f"{self._name}/"
-        keys = [f"{prefix}{index}" for index in range(len(self.sweeps), sweeps)]
-        pairs, size = self._run(self._purpose, keys, self.entries), len(self.entries)
-        self.sweeps += [pairs[start : start + size] for start in range(0, len(pairs), size)]
+        missing = [(i, entry) for i in indexes for entry in entries if not self.has(i, entry)]
+        pairs = self._run(self._purpose, [(f"{prefix}{i}", entry) for i, entry in missing])
+        self._by_sweep.update(zip(missing, pairs, strict=True))
+        self.sweeps = max([self.sweeps, *(index + 1 for index, _ in missing)])
 
     def again(self, entries: Sequence[str], *keys: str) -> list[Pair]:
         """Fresh pairs for some entries, which stay out of the sweeps and scores."""
-        return self._run("guard", [f"{self._name}/{key}" for key in keys], entries)
+        return self._run("guard", [(f"{self._name}/{k}", entry) for k in keys for entry in entries])
+
+    def once_more(self, keys: Mapping[str, str]) -> list[Pair]:
+        """Like `again`, with one pair for each entry, under that entry's own key."""
+        return self._run("guard", [(f"{self._name}/{key}", entry) for entry, key in keys.items()])
 
     def scores(self) -> tuple[Score, Score]:
-        return score_pairs(self.duel, itertools.chain.from_iterable(self.sweeps))
+        return score_pairs(self.duel, self.all)
 
     def describe(self) -> str:
-        entries = count(len(self.entries), "entry", "entries")
-        return f"{count(len(self.sweeps), 'sweep')} of {entries}"
+        ran = len({entry for _, entry in self._by_sweep})
+        entries = count(ran, "entry", "entries")
+        if len(self._by_sweep) == self.sweeps * len(self.entries):
+            return f"{count(self.sweeps, 'sweep')} of {entries}"
+        return f"{count(len(self._by_sweep), 'pair')} of runs on {entries}"
 
-    def _run(self, purpose: Purpose, keys: Sequence[str], entries: Sequence[str]) -> list[Pair]:
+    def _run(self, purpose: Purpose, wanted: Sequence[tuple[str, str]]) -> list[Pair]:
+        """Return a pair for each key and entry."""
         duel, units = self.duel, []
-        for key in keys:
-            usual = duel.arena.replicate(purpose, key, reuse=self._evidence and purpose == "crown")
-            for entry in entries:
+        reuse = self._shares_runs and purpose == "crown"
+        for key, group in itertools.groupby(wanted, key=lambda item: item[0]):
+            usual = duel.arena.replicate(purpose, key, reuse=reuse)
+            for _, entry in group:
                 number = self._unbroken(purpose, key, entry, usual) if self._evidence else usual
                 units += [Unit(duel.champion, entry, number), Unit(duel.challenger, entry, number)]
         losses = duel.arena.run(units, duel.seconds) if units else {}

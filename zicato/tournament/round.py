@@ -9,10 +9,11 @@ from zicato.contract.scoring import Scoring
 from zicato.scoring.scalar import Score, Scorer
 from zicato.tournament.arena import Arena, Nursery
 from zicato.tournament.crowning import FLOOR_RUNS, Crowning, Slices
-from zicato.tournament.evidence import choose_gate
+from zicato.tournament.evidence import MarginGate, RatingsGate, SequentialGate
 from zicato.tournament.field import Allowance, Field, Structure
 from zicato.tournament.inquiry import Statistics
 from zicato.tournament.pairs import Duel
+from zicato.tournament.sample.promotion import SampleGate
 from zicato.tournament.verdict import Verdict
 
 MOST_FOR_GAIN = 0.25
@@ -39,13 +40,10 @@ class Terms:
 
 def allowance(scoring: Scoring, slices: Slices, runs: int, gain_runs: int) -> Allowance:
     """The reserve is for a usual duel. An unusual one is cut off by the cap, and resumed."""
-    sequential, replicates = scoring.sequential_gate.enabled, scoring.tournament.resolved.replicates
+    sequential, replicates = scoring.is_sequential, scoring.tournament.resolved.replicates
     holdout_sweeps, placebo_sweeps = (3, 5) if sequential else (replicates, replicates)
-    per_entry = (
-        scoring.pass_rate_monotonicity and scoring.pass_rate_monotonicity_scope == "per_entry"
-    )
     reserved = 2 * holdout_sweeps * len(slices.holdout) + FLOOR_RUNS * len(slices.floors)
-    if sequential and per_entry:
+    if sequential and scoring.guards_each_entry:
         reserved += len(slices.train)
     if scoring.overfitting.random_baseline_every_n:
         reserved += 2 * placebo_sweeps * len(slices.train)
@@ -79,7 +77,7 @@ def play_round(terms: Terms, arena: Arena, nursery: Nursery) -> Played:
         contest, opening, order + [name for name in contest.challengers if name not in order]
     )
 
-    reading = choose_gate(scoring, terms.seed, terms.statistics, terms.noise_floor)
+    reading = _choose_gate(terms)
     if contest.final_sweeps and not scoring.by_margin_alone:
         reading = replace(reading, sweeps=min(reading.sweeps, contest.final_sweeps))
     # Runs that chose a challenger never test it.
@@ -97,3 +95,14 @@ def play_round(terms: Terms, arena: Arena, nursery: Nursery) -> Played:
         played.crowning = Crowning(duel, terms.slices, reading, cached, "final")
         played.verdict = played.crowning.decide(terms.holdout_queries)
     return played
+
+
+def _choose_gate(terms: Terms) -> MarginGate:
+    scoring, seed, statistics = terms.scorer.scoring, terms.seed, terms.statistics
+    params = scoring.tournament.resolved
+    if scoring.is_sequential:
+        kind = SampleGate if scoring.is_sample else SequentialGate
+        return kind(scoring, seed, statistics, scoring.sequential_gate.max_sweeps)
+    if params.promote_confidence_threshold is not None:
+        return RatingsGate(scoring, seed, statistics, params.promote_confidence_replicates)
+    return MarginGate(scoring, seed, statistics, params.replicates, terms.noise_floor)

@@ -9,7 +9,11 @@ from zicato.scoring.scalar import Score
 
 Decision = Literal["promoted", "rejected", "deferred", "pending"]
 
+ENTRIES_RULE = "entries"
+"""The CI gate's rule that single entries can fail."""
 STEADY_SWEEPS = 3
+PROMISING_Z = 1.5
+"""Below this z, the CI gate pays for no more runs to show a gain that nobody requires."""
 NOISE = 1e-9
 """The float noise that every comparison allows."""
 
@@ -21,6 +25,36 @@ class Rule:
     """None if the evidence ran out before the rule could say."""
     reason: str = ""
     numbers: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Conclusion:
+    """What one sequential test found."""
+
+    state: Literal["win", "futile", "undecided"]
+    sweeps: int
+    shift: float
+    """The mean difference in the direction that was tested, unclipped."""
+    z: float
+    clipped: int
+    steady: bool
+    seed: int
+
+
+@dataclass
+class Findings:
+    """What the CI gate's tests found, on either kind of board."""
+
+    rules: list[Rule]
+    broken: list[str] = field(default_factory=list)
+    """The entries that are shown to have broken, where that is a reason to block."""
+    won: bool = False
+    """Whether the head won the test for a gain."""
+    clipped: int = 0
+
+    @property
+    def passed(self) -> bool:
+        return all(rule.passed for rule in self.rules)
 
 
 @dataclass

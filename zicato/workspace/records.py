@@ -14,10 +14,12 @@ from zicato.running.record import Data
 from zicato.scoring.scalar import Score
 from zicato.tournament.allocator import Draw, Draws
 from zicato.tournament.field import Allowance, Match
-from zicato.tournament.gain import Gain
+from zicato.tournament.gain import Gain, Improvement
 from zicato.tournament.verdict import Decision, Rule
 
 BASELINE = "v0"
+ORIGIN = "origin"
+"""Names the working tree that a line began from, in an epoch whose baseline was carried forward."""
 PLACEBO_CROWNED = "placebo crowned: the gate would have promoted a copy of the champion"
 
 EvalMode = Literal["full", "fast", "fast-degraded"]
@@ -197,6 +199,10 @@ class Challenger(Data):
     reason: str = ""
     scalar: float | None = None
     champion_scalar: float | None = None
+    pass_rate: float | None = None
+    champion_pass_rate: float | None = None
+    leading_channel: str = ""
+    """The channel that moved the loss more than the pass rate did, if there is one."""
     idea: str = ""
     evidence: str = ""
     fallbacks: list[str] = Field(default_factory=list)
@@ -250,6 +256,7 @@ class Invocation(Data):
     tokens: int
     gain: Gain | None = None
     no_gain_because: str = ""
+    improvement: Improvement | None = None
     stopped: str = ""
 
     @property

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from zicato.tournament.field import Structure
 from zicato.tournament.structures.brackets import DoubleElimination, Gauntlet, SingleElimination
-from zicato.tournament.structures.climb import Climb
+from zicato.tournament.structures.climb import Climb, ClimbIfCapped
 from zicato.tournament.structures.racing import Racing
 from zicato.tournament.structures.swiss import Swiss
 
@@ -15,4 +15,5 @@ STRUCTURES: dict[str, type[Structure]] = {
     "double_elim": DoubleElimination,
     "racing": Racing,
     "climb": Climb,
+    "climb_if_capped": ClimbIfCapped,
 }

@@ -40,6 +40,15 @@ class Climb:
         return leaders[:0:-1]
 
 
+class ClimbIfCapped(Climb):
+    """Climbs if a run cap pays for it. Otherwise one challenger goes straight to the gate."""
+
+    def play(self, field: Field) -> Sequence[str]:
+        if field.allowance and _width(field, *_plan(field), stage=1) > 1:
+            return super().play(field)
+        return field.fork(1)
+
+
 def _plan(field: Field) -> tuple[int, int | None]:
     """The slice size, and the runs that exploring may use."""
     size, cap = field.params["slice_size"], field.allowance

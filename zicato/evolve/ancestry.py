@@ -1,0 +1,39 @@
+"""Where a champion's line began, and which entries it has been trained on along the way."""
+
+from __future__ import annotations
+
+from zicato.mutation.snapshot import Snapshot
+from zicato.workspace.epoch import Epoch
+from zicato.workspace.records import BASELINE, ORIGIN
+from zicato.workspace.store import Workspace
+
+
+def users_source(workspace: Workspace, epoch: Epoch, tree: Snapshot) -> str:
+    """Return the champion that the user has applied to `tree`, or else where the line began."""
+    champions = [kin for kin in workspace.generations(epoch) if kin.decision in (None, "promoted")]
+    for digest in (tree.digest, epoch.config.origin):
+        if matching := [kin.id for kin in champions if kin.snapshot == digest]:
+            return matching[-1]
+    return ORIGIN
+
+
+def never_trained_on(workspace: Workspace, epoch: Epoch) -> list[str]:
+    """Return the holdout, less the entries that an earlier epoch's promotions were trained on.
+
+    An entry that was only renamed, or only reworded, is still the same task.
+    """
+    ids: set[str] = set()
+    texts: set[tuple[str, ...]] = set()
+    earlier = epoch
+    while earlier.config.parent:
+        earlier = workspace.epoch(earlier.config.parent)
+        if earlier.config.champion != BASELINE:
+            held = set(earlier.config.holdout)
+            train = [entry for entry in earlier.board.entries if entry.id not in held]
+            ids.update(entry.id for entry in train)
+            texts.update(tuple(entry.said) for entry in train)
+    return [
+        name
+        for name in epoch.config.holdout
+        if name not in ids and tuple(epoch.board.by_id[name].said) not in texts
+    ]
