@@ -16,7 +16,7 @@ def test_init_keeps_the_file_and_leads_to_a_first_verdict(lab):
     assert made["settings"]["mutable_trees"] == ["agent"]
     assert made["created"] == ["board.jsonl", "brief.md", "scoring.json"]
     assert (lab.root / "pyproject.toml").read_bytes().startswith(original)
-    assert json.loads(lab.read("scoring.json"))["sequential_gate"]["enabled"]
+    assert json.loads(lab.read("scoring.json"))["board_kind"] == "sample"
 
     lab.cli("board", "add", "q1", "--input", "1", "--expected", "yes")
     lab.cli("board", "add", json.dumps(entry("q2")))

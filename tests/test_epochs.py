@@ -165,7 +165,7 @@ def test_an_untouched_baseline_is_taken_afresh(lab):
 def test_a_named_epoch_runs_its_frozen_contract(evolved):
     evolved.board(entry("other", "1"))
     data = evolved.evolve("--zicato-epoch=e0", "-n", "2").data
-    assert (data["epoch"], data["runs"]["executed"]) == ("e0", 4)
+    assert (data["epoch"], data["runs"]["executed"] - data["runs"]["for_gain"]) == ("e0", 4)
     assert 'no epoch "e7"' in evolved.evolve("--zicato-epoch=e7", status=4).text
 
 

@@ -28,7 +28,11 @@ def test_it_opens_with_the_answer_that_the_json_gives(lab):
     page, gain = lab.read(REPORT), result.data["gain"]
     answer = words(page).partition("Loss over rounds")[0]
     assert "v2 replaced v0 as champion" in answer
-    assert "+0.500 95% interval {low:+.3f} to {high:+.3f}".format(**gain) in answer
+    assert "12% → 62%" in answer
+    assert (
+        "+0.500 For these entries only: 95% interval {low:+.3f} to {high:+.3f}".format(**gain)
+        in answer
+    )
     assert f"Cost {len(lab.stored_runs())} runs" in answer
     assert "-LEVEL = 1 +LEVEL = 5" in answer
     assert "failed margin : challenger regressed" in words(page)
@@ -51,8 +55,9 @@ def test_the_gains_of_several_evolves_add_up_to_that_of_the_change_shown(lab):
     first, second = (lab.evolve().data["gain"] for _ in range(2))
     assert (first["estimate"], second["estimate"]) == (0.25, 0.5)
     half = 2**0.5 * (first["high"] - 0.25)
-    wanted = f"Gain of v2 over v0 +0.750 95% interval {0.75 - half:+.3f} to {0.75 + half:+.3f}"
-    assert wanted in words(lab.read(REPORT))
+    page, bounds = words(lab.read(REPORT)), f"{0.75 - half:+.3f} to {0.75 + half:+.3f}"
+    assert "from your source (v0) to v2 12% → 88%" in page
+    assert f"Gain of v2 over v0 +0.750 For these entries only: 95% interval {bounds}" in page
 
 
 def test_a_fallback_is_shown_as_a_warning(lab):

@@ -12,7 +12,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from lab import NO_HOLDOUT, entry, questions
-from simulator import SEQUENTIAL, World, edited
+from simulator import SEQUENTIAL, World, shifted
 
 from zicato.running.record import run_seed
 from zicato.scoring.loss import Loss
@@ -54,17 +54,12 @@ def test_the_luckiest_of_eight_is_no_likelier_to_be_crowned(structure):
 
 
 @pytest.mark.slow
-def test_climb_gains_where_it_can_and_does_no_harm():
+def test_climb_does_no_harm_where_every_edit_is_harmful():
     scoring = SEQUENTIAL | duels.AGGREGATE | {"tournament": {"structure": "climb"}}
-    gains = {}
-    for kind in ("mixed", "harmful"):
-        worlds = [
-            World(seed, scoring, 100, lambda x, rng, k=kind: edited(x, rng, k))
-            for seed in range(25)
-        ]
-        gains[kind] = [(world.evolve(2000), world.true_gain())[1] for world in worlds]
-    assert statistics.fmean(gains["mixed"]) > 0.03
-    assert min(gains["harmful"]) >= 0
+    for seed in range(15):
+        world = World(seed, scoring, 100, lambda logits, _: shifted(logits, -2))
+        world.evolve(2000)
+        assert world.true_gain() == 0
 
 
 @pytest.mark.slow

@@ -18,7 +18,8 @@ from zicato.tournament.round import play_round
 from zicato.tournament.structures import STRUCTURES
 
 EVERY = pytest.mark.parametrize("structure", STRUCTURES)
-FIELDS = pytest.mark.parametrize("structure", sorted(STRUCTURES.keys() - {"gauntlet"}))
+DUELS = {"gauntlet", "climb_if_capped"}  # which field one challenger, if there is no cap
+FIELDS = pytest.mark.parametrize("structure", sorted(STRUCTURES.keys() - DUELS))
 
 
 def contract(structure, size, **params):
@@ -42,7 +43,7 @@ def play(structure, losses, entries=12, **params):
 @given(st.lists(st.none() | st.integers(0, 9), min_size=1, max_size=9), st.integers(1, 30))
 @settings(max_examples=40)
 def test_the_best_is_crowned_if_and_only_if_it_beats_the_champion(structure, losses, entries):
-    losses = losses[:1] if structure == "gauntlet" else losses
+    losses = losses[:1] if structure in DUELS else losses
     played, _ = play(structure, losses, entries)
     born = {f"v{n}": loss for n, loss in enumerate(losses, 1) if loss is not None}
     assert sorted(played.standings) == sorted(born)
@@ -54,7 +55,7 @@ def test_the_best_is_crowned_if_and_only_if_it_beats_the_champion(structure, los
 @FIELDS
 def test_the_final_uses_no_run_that_chose_the_finalist(structure):
     played, _ = play(structure, [4, 3, 6, 2, 7])
-    final = {pair.replicate for sweep in played.crowning.train.sweeps for pair in sweep}
+    final = {pair.replicate for pair in played.crowning.train.all}
     assert final.isdisjoint(unit.replicate for unit in played.field.asked)
     assert played.verdict.challenger.entries == 12
 
@@ -73,6 +74,8 @@ GATES = [
     },
     {"sequential_gate": {"enabled": True}, "overfitting": {"random_baseline_every_n": 1}},
     {"promote_confidence_threshold": 0.9, "promote_confidence_replicates": 8},
+    {"board_kind": "sample"},
+    {"board_kind": "sample", "sequential_gate": {"max_sweeps": 2}},
 ]
 
 
@@ -158,9 +161,9 @@ def test_climb_fits_its_stages_and_final_to_a_cap():
         "tournament": {"structure": "climb"},
     }
     world = World(1, scoring, 40, lambda logits, _: logits + 0.2)
-    gain = world.evolve(4000)
+    assert world.evolve(4000)
     assert len(world.logits) > 6 * 8 + 2
-    assert gain.estimate == pytest.approx(world.true_gain(), abs=0.1)
+    assert world.gain(sweeps=3).estimate == pytest.approx(world.true_gain(), abs=0.1)
     assert world.true_gain() > 0.1
     assert world.runs <= 4000
 
@@ -183,7 +186,7 @@ def test_through_pytest_with_a_skipped_slot(lab, structure):
     result = lab.evolve()
     assert (result.challengers[0]["id"], result.decisions[0]) == ("v1", "promoted")
     assert lab.outcome("v1")["final_rank"] == 1
-    if structure != "gauntlet":
+    if structure not in DUELS:
         assert result.reasons[1].startswith("not the finalist")
         assert lab.outcome("v2")["match_record"][0] in result.data["rounds"][0]["matches"]
         assert "standings: v1, " in result.text
