@@ -52,30 +52,33 @@ def champion_of(project: Path, result: dict) -> Path:
 def trial(data: Path, seed: int, rounds: int) -> list[object]:
     with tempfile.TemporaryDirectory() as folder:
         project, _, unseen = prepare(data, folder)
-        seconds, result = evolve(
-            project, f"--zicato-rounds={rounds}", f"--zicato-seed={seed}", "-n", "2"
-        )
+        _, result = evolve(project, f"--zicato-rounds={rounds}", f"--zicato-seed={seed}", "-n", "2")
         decisions = [c["decision"] for played in result["rounds"] for c in played["challengers"]]
-        return [
-            seed,
-            f"{accuracy(project / ROUTER, unseen):.1%}",
-            f"{accuracy(champion_of(project, result), unseen):.1%}",
-            decisions.count("promoted"),
-            result["runs"]["executed"],
-            result["runs"]["for_gain"],
-            f"{seconds:.1f}",
-        ]
+        before, after = (
+            accuracy(router, unseen) for router in (project / ROUTER, champion_of(project, result))
+        )
+    rate = result["pass_rate"]
+    return [
+        seed,
+        f"{before:.1%}",
+        f"{after:.1%}",
+        f"{100 * (after - before):+.0f}",
+        "{:+.0f} ({:+.0f} to {:+.0f})".format(*(100 * rate[k] for k in ("change", "low", "high"))),
+        "yes" if rate["low"] <= after - before <= rate["high"] else "no",
+        decisions.count("promoted"),
+        result["runs"]["executed"],
+    ]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--rounds", type=int, default=10)
     options = parser.parse_args()
     show(
         f"Accuracy on the unseen half, after {options.rounds} rounds",
-        ["seed", "before", "after", "promotions", "runs", "of those, for the gain", "seconds"],
+        ["seed", "before", "after", "gain", "reported", "holds", "promotions", "runs"],
         [trial(options.folder, seed, options.rounds) for seed in range(options.seeds)],
     )
 

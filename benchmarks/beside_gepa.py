@@ -27,8 +27,8 @@ from zicato.proposing.search import SearchProposer
 POINT = "router.examples"
 BRIEF = "## Forbidden\n- `router.features`, `router.neighbours`, `router.rarity`\n"
 
-Outcome = tuple[float, float, float | None, float | None, int]
-"""Accuracy on unseen rows, its gain, the gain claimed, the same on the holdout, and runs made."""
+Outcome = tuple[float, float, float | None, int]
+"""Accuracy on unseen rows, its gain, the gain that the tool reports, and the runs made."""
 
 
 def zicato_trial(data: Path, seed: int, budget: int) -> Outcome:
@@ -39,11 +39,8 @@ def zicato_trial(data: Path, seed: int, budget: int) -> Outcome:
         before, after = (
             accuracy(r, unseen) for r in (project / ROUTER, champion_of(project, result))
         )
-        claims = [
-            gain and gain["estimate"]
-            for gain in (result["gain"], (result["gain"] or {}).get("holdout"))
-        ]
-        return after, after - before, *claims, result["runs"]["executed"]
+        claim = result["pass_rate"] and result["pass_rate"]["change"]
+        return after, after - before, claim, result["runs"]["executed"]
 
 
 class _Adapter:
@@ -122,7 +119,7 @@ def gepa_trial(data: Path, seed: int, budget: int, minibatch: int | None = None)
         statistics.fmean(adapter.evaluate(unseen, candidate).scores)
         for candidate in (first, result.best_candidate)
     )
-    return after, after - before, scores[result.best_idx] - scores[0], None, runs
+    return after, after - before, scores[result.best_idx] - scores[0], runs
 
 
 def main() -> None:
@@ -142,7 +139,7 @@ def main() -> None:
             outcomes = [trial(options.folder, seed, budget) for seed in range(options.seeds)]
             *shares, runs = ([v for v in c if v is not None] for c in zip(*outcomes, strict=True))
             rows.append([budget, name, *(mean(s, 100, 1) for s in shares), mean(runs)])
-    headers = ["budget", "tool", "unseen, %", "true gain", "claimed", "on the holdout", "runs"]
+    headers = ["budget", "tool", "unseen, %", "true gain", "reported", "runs"]
     show(f"Means of {options.seeds} seeds, ± one standard error", headers, rows)
 
 

@@ -1,4 +1,4 @@
-"""How often each gate promotes, and at what cost. Simulated, through the shipped deciding code.
+"""How often each gate promotes on a simulated board of checks, and at what cost.
 
 python benchmarks/duels.py [gates] [boards] [fields] [gain]
 """
@@ -9,8 +9,7 @@ from common import show
 from simulator import NO_HOLDOUT, SEQUENTIAL, World, shifted
 from trials import mean, rate, repeat
 
-from zicato.tournament.structures import STRUCTURES
-
+FIELDS = ["swiss", "single_elim", "double_elim", "racing", "climb"]
 AGGREGATE = {"pass_rate_monotonicity_scope": "aggregate"}
 RATINGS = {"tournament": {"params": {"promote_confidence_threshold": 0.95}}}
 GATES = {
@@ -72,7 +71,7 @@ def main() -> None:
         ]
         show(f"Sequential gate: {note}", ["board", "identical", "+5 points"], rows)
     if "fields" in options.tables:
-        rows = [[name, cell(field_of(name))] for name in STRUCTURES if name != "gauntlet"]
+        rows = [[name, cell(field_of(name))] for name in FIELDS]
         show(
             f"Eight identical challengers, sequential gate: {note}",
             ["structure", "identical"],
