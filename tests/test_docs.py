@@ -92,8 +92,8 @@ def test_contract_examples_load():
     board, judges = blocks("docs/boards.md", "json")
     assert parse_board(board, "").entries
     assert [Judge.model_validate_json(line).name for line in judges.splitlines()]
-    for block in blocks("docs/scoring.md", "json") + blocks("docs/statistics.md", "json"):
-        assert parse_scoring(block, "")[1] == []
+    for page in ("scoring", "statistics", "samples"):
+        assert [parse_scoring(block, "")[1] for block in blocks(f"docs/{page}.md", "json")] == [[]]
 
 
 def test_the_json_example_has_the_keys_of_a_real_result(lab):

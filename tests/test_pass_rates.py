@@ -2,6 +2,7 @@
 
 import math
 import signal
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -38,6 +39,14 @@ def test_an_interval_worked_out_on_paper():
     found = change([1] * 9 + [0] * 9)
     half = 2.101 * math.sqrt((10 / 19 - (9 / 19) ** 2) / 18)
     assert (found.low, found.high) == pytest.approx((9 / 19 - half, 9 / 19 + half), abs=1e-3)
+
+
+def test_the_manual_shows_the_sentences_of_a_real_result():
+    found = change([1] * 4 + [-1] * 2 + [0] * 44)
+    page = (Path(__file__).parent.parent / "docs/results.md").read_text(encoding="utf-8")
+    assert pass_rates.interval(found) in page
+    assert pass_rates.conclusion(found, "the working tree", "main") in page
+    assert pass_rates.resolution(found) in page
 
 
 @given(st.lists(st.tuples(st.floats(-1, 1), st.floats(0.1, 10)), min_size=1, max_size=40))
