@@ -84,7 +84,11 @@ def test_the_interval_covers_the_gain_on_new_tasks(size, weights, broken, fixed)
         (16, 0, ["Gate passed: better * on these entries", "*+3 points*", "*not shown."]),
         (2, 1, ["Gate blocked: worse than HEAD*", "*50% -> 7%, -43 points*", "*shown to be w*"]),
         (12, 1, ["Gate blocked: probably worse than HEAD*", "*-10 points*", "*not shown."]),
-        (14, 1, ["Gate blocked: q15 broke since HEAD*", "*-3 points*", "*not shown."]),
+        (
+            14,
+            1,
+            ["Gate blocked: worse than HEAD * on q15, which broke", "*-3 points*", "*not shown."],
+        ),
     ],
 )
 @pytest.mark.slow
@@ -116,7 +120,7 @@ def test_a_channel_that_decided_is_named_beside_the_pass_rate(lab):
     lab.agent(spender.format(9000))
     lab.job("--zicato-gate=HEAD", status=1).stdout.fnmatch_lines(
         [
-            "Gate blocked: worse than HEAD * in cost",
+            "Gate blocked: worse than HEAD *, because of cost",
             "Pass rate: 100% -> 100%, 0 points*",
             "*not shown.",
             "Decided by cost (tokens and model calls). * from 1,001 to 9,001*",
@@ -150,8 +154,10 @@ def test_the_headline_starts_at_the_users_source(held):
 
     unchanged = held.evolve()
     assert (rates(unchanged), unchanged.data["runs"]["for_gain"]) == (rates(second), 0)
+    assert "An earlier evolve measured this" in unchanged.text
 
     held.cli("apply")
+    held.agent(held.read("agent/core.py") + "# An edit that is in no point.\n")
     assert rates(held.evolve()) == (4, 6, 6, "holdout")
 
 
@@ -168,7 +174,7 @@ def test_the_headline_covers_a_promotion_from_before_ctrl_c(held):
     flag.unlink()
     resumed = held.evolve()
     assert (resumed.decisions, rates(resumed)) == (["rejected"], (0, 6, 6, "holdout"))
-    assert "v1 is shown to be better than your source" in resumed.text
+    assert "v1 is shown to be better than v0" in resumed.text
 
 
 @pytest.mark.slow
@@ -179,6 +185,19 @@ def test_entries_that_an_earlier_epoch_trained_on_give_no_interval(held):
     held.board(*(entry(f"q{n}", tags=["holdout"] * (n > 6)) for n in range(1, 13)))
     result = held.evolve()
     assert (result.data["epoch"], rates(result)) == ("e1", (0, 6, 3, "holdout"))
+
+
+@pytest.mark.slow
+def test_holdout_entries_that_are_added_later_measure_the_carried_champion(lab):
+    lab.scoring(**NO_HOLDOUT)
+    lab.propose({"level": 6})
+    lab.evolve()
+    lab.propose({"level": 0})
+    lab.scoring()
+    lab.board(*questions(4), *(entry(f"q{n}", tags=["holdout"]) for n in (5, 6, 7)))
+    result = lab.evolve()
+    assert (result.decisions, rates(result)) == (["rejected"], (0, 4, 3, "holdout"))
+    assert "`zicato apply` takes it" in result.text
 
 
 def test_without_a_holdout_there_is_no_claim_about_new_tasks(lab):

@@ -56,7 +56,7 @@ def test_the_gains_of_several_evolves_add_up_to_that_of_the_change_shown(lab):
     assert (first["estimate"], second["estimate"]) == (0.25, 0.5)
     half = 2**0.5 * (first["high"] - 0.25)
     page, bounds = words(lab.read(REPORT)), f"{0.75 - half:+.3f} to {0.75 + half:+.3f}"
-    assert "from your source (v0) to v2 12% → 88%" in page
+    assert "from v0 to v2 12% → 88%" in page
     assert f"Gain of v2 over v0 +0.750 For these entries only: 95% interval {bounds}" in page
 
 

@@ -1,5 +1,6 @@
 """`"board_kind": "sample"`: a change may break some entries, if it fixes as many."""
 
+import itertools
 import json
 import statistics
 from collections import Counter
@@ -10,7 +11,7 @@ import search_loops
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from lab import NO_HOLDOUT, entry, questions
-from simulator import EDITS, World, edited, new_agent, shifted
+from simulator import CRASH, EDITS, World, edited, new_agent, shifted
 
 from zicato.cli.setup import DEFAULT_SCORING
 from zicato.scoring.loss import Loss
@@ -46,8 +47,9 @@ def scripted_arena(draw):
     return DryArena(Allocator(Draws(), 0), loss)
 
 
-def gated(draw, size=50, **scoring):
-    terms, arena = World(0, SAMPLE | NO_HOLDOUT | scoring, size).terms(), scripted_arena(draw)
+def gated(draw, size=50, variant="", **scoring):
+    terms = World(0, SAMPLE | NO_HOLDOUT | scoring, size, variant=variant).terms()
+    arena = scripted_arena(draw)
     result = compare(Duel(arena, terms.scorer, "v0", "v1"), terms.slices, 0, False, Statistics())
     return result, len(arena.losses)
 
@@ -139,6 +141,42 @@ def test_a_saving_does_not_pay_for_a_lower_pass_rate():
     assert evolved(draw)[0].reason.startswith("pass-rate regression")
     assert gated(draw)[0].verdict == "worse"
     assert gated(draw, pass_rate_monotonicity=False)[0].verdict == "better"
+
+
+def test_a_crash_cancels_a_gain_only_if_it_recurs():
+    def draw(recurs):
+        crashes = itertools.chain([True], itertools.repeat(recurs))
+        return lambda new, entry, _: (
+            CRASH if new and entry == 49 and next(crashes) else entry < 20 + 12 * new
+        )
+
+    verdict, (result, _) = evolved(draw(False))[0], gated(draw(False))
+    assert (verdict.decision, verdict.decided_by) == ("promoted", "")
+    assert (result.verdict, result.decided_by) == ("better", None)
+    assert evolved(draw(True))[0].reason.startswith("challenger regressed")
+    assert gated(draw(True))[0].decided_by.name == "failure"
+
+
+def test_a_head_that_scores_lower_is_not_better_for_its_other_channels():
+    result, _ = gated(tokens(-50_000, lambda new, entry: 3 <= entry < 26 if new else entry < 25))
+    assert result.verdict == "no_regression_shown"
+
+
+def test_a_small_rise_does_not_make_up_for_a_large_fall():
+    def draw(changes):
+        return lambda new, entry, _: changes.get(entry, (1, 1))[new]
+
+    assert gated(draw({0: (1, 0), 1: (0.5, 0.53)}))[0].broken_entries == ["0"]
+    heavy, light = 3, 0  # they weigh 10 and 1
+    for broken, fixed, verdict in [(heavy, light, "worse"), (light, heavy, "no_regression_shown")]:
+        result, _ = gated(draw({broken: (1, 0), fixed: (0, 1)}), 12, "weighted")
+        assert result.verdict == verdict
+
+
+def test_the_estimate_leaves_out_the_reruns_of_entries_that_differed():
+    result, runs = gated(lambda new, entry, replicate: not (new and entry < 3 and replicate == 0))
+    assert 2 * result.head.runs < runs
+    assert result.head.runs % 50 == 0
 
 
 def test_the_holdout_vetoes_a_fall_but_not_a_reshuffle():
@@ -258,7 +296,7 @@ def test_a_sample_lets_through_what_checks_block(repo):
     result = repo.job("--zicato-gate=HEAD", status=1)
     result.stdout.fnmatch_lines(
         [
-            "Gate blocked: q1 broke since HEAD*",
+            "Gate blocked: worse than HEAD * on q1, which broke",
             "Pass rate: 30% -> 80%, +50 points*",
             'It is blocked although its pass rate rose.*"board_kind": "sample"*',
         ]

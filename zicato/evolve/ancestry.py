@@ -2,19 +2,28 @@
 
 from __future__ import annotations
 
+from zicato.evolve.checkup import Checked
 from zicato.mutation.snapshot import Snapshot
 from zicato.workspace.epoch import Epoch
 from zicato.workspace.records import BASELINE, ORIGIN
 from zicato.workspace.store import Workspace
 
 
-def users_source(workspace: Workspace, epoch: Epoch, tree: Snapshot) -> str:
-    """Return the champion that the user has applied to `tree`, or else where the line began."""
-    champions = [kin for kin in workspace.generations(epoch) if kin.decision in (None, "promoted")]
-    for digest in (tree.digest, epoch.config.origin):
-        if matching := [kin.id for kin in champions if kin.snapshot == digest]:
-            return matching[-1]
-    return ORIGIN
+def users_source(workspace: Workspace, epoch: Epoch, checked: Checked) -> str:
+    """Return the last champion that the user has applied, or else where the line began."""
+    tree = checked.live.tree
+
+    def contents(snapshot: Snapshot) -> dict[str, str]:
+        return {name: point.content for name, point in checked.surface.points(snapshot).items()}
+
+    newest_first = reversed(workspace.generations(epoch))
+    champions = [kin for kin in newest_first if kin.decision in (None, "promoted")]
+    found = next((kin for kin in champions if kin.snapshot == tree.digest), None)
+    if found is None and tree.digest != epoch.config.origin:  # it may be edited around its points
+        theirs = contents(tree)
+        found = next((kin for kin in champions if contents(epoch.snapshot(kin.id)) == theirs), None)
+    found = found or next((kin for kin in champions if kin.snapshot == epoch.config.origin), None)
+    return found.id if found else ORIGIN
 
 
 def never_trained_on(workspace: Workspace, epoch: Epoch) -> list[str]:

@@ -157,7 +157,10 @@ class Gate(Job):
         )
         summary.verdict, summary.comparison, summary.samples = result.verdict, result, store.samples
         board = self.contract.board
-        shown = result.broken_entries or (result.fell if result.verdict == "worse" else [])
+        shown = result.broken_entries
+        if result.verdict == "worse" and not shown:
+            crashed = [entry for entry, run in store.misses.items() if run.status != "completed"]
+            shown = list(dict.fromkeys([*(move.entry for move in result.fell), *sorted(crashed)]))
         summary.examples = [(board.by_id[e], store.misses[e]) for e in shown if e in store.misses]
 
     def _name_changed_graders(self, imported: set[str]) -> None:

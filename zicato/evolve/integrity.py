@@ -56,4 +56,4 @@ def contradiction(epoch: Epoch, crowning: Crowning, verdict: Verdict) -> str:
     for stored, claimed in ((parent, verdict.champion), (child, verdict.challenger)):
         if claimed is None or not abs(stored.scalar - claimed.scalar) <= NOISE:
             return f"the stored runs score {stored.scalar:.6g}, which is not what the gate saw"
-    return gate.margin_rule(parent, child, duel.scorer.scoring).reason
+    return gate.margin_rule(parent, child, duel.scorer.scoring, verdict.discount).reason

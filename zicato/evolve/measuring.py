@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from zicato.evolve.ancestry import never_trained_on, users_source
 from zicato.evolve.bench import Bench
@@ -12,7 +13,7 @@ from zicato.report.summary import EvolveSummary
 from zicato.tournament.gain import gain_sweeps, measure_gain, measure_pass_rate
 from zicato.tournament.pairs import Duel, Unfinished
 from zicato.workspace.epoch import Epoch
-from zicato.workspace.records import BASELINE, ORIGIN
+from zicato.workspace.records import ORIGIN
 
 
 class Measuring:
@@ -27,9 +28,10 @@ class Measuring:
     ) -> None:
         """`reuse` allows an earlier invocation's result to stand, if the champion is the same."""
         self._plan = plan
+        self._epoch = epoch
         self._summary = summary
         self._ledger = ledger
-        self._source = summary.source = users_source(plan.workspace, epoch, plan.checked.live.tree)
+        self._source = summary.source = users_source(plan.workspace, epoch, plan.checked)
         slices = plan.slices(epoch.config.holdout)
         self._entries = [*slices.train, *slices.holdout]
         self._holdout = slices.holdout
@@ -56,6 +58,7 @@ class Measuring:
         reserved, ledger.reserve = ledger.reserve, 0
         if not self._is_due():
             summary.improvement = self._earlier
+            summary.is_measured_earlier = self._earlier is not None
             return
         summary.no_gain_because = "the work stopped first"
         if summary.exit_status:
@@ -86,14 +89,17 @@ class Measuring:
         found = measure_pass_rate(duel, self._entries, self._unseen, self._sweeps if is_paid else 1)
         if self._source == ORIGIN and not found.source_ran:
             raise Unfinished("the source that this line began from does not run in this epoch")
-        summary.improvement = found
+        rounds = self._epoch.rounds() if found.leading_channel else []
+        causes = {c.decided_by for r in rounds for c in r.challengers if c.decision == "promoted"}
+        is_cause = found.leading_channel is not None and found.leading_channel.channel in causes
+        summary.improvement = replace(found, is_decided_by_channel=is_cause)
 
     def _has_promoted(self) -> bool:
         return self._summary.champion != self._summary.first_champion
 
     def _is_due(self) -> bool:
-        """Return whether there is a promotion of this epoch that no result covers yet."""
-        is_new = self._summary.champion not in (self._source, BASELINE)
+        """Return whether there is a promotion that no result of this epoch covers yet."""
+        is_new = self._summary.champion != self._source
         return self._has_promoted() or (is_new and self._earlier is None)
 
     def _pass_rate_runs(self) -> int:

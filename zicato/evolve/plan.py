@@ -150,10 +150,13 @@ class Plan:
 
     def gain_runs(self, epoch: Epoch | None) -> int:
         """Return the most runs that measuring the gain takes after a promotion."""
-        size, tree = len(self.contract.board.entries), self.checked.live.tree
+        size = len(self.contract.board.entries)
         runs = gain_runs(self.contract.scoring, size, self.options.caps.runs)
         latest = epoch or self.workspace.current()
-        if latest is None or users_source(self.workspace, latest, tree) == latest.config.champion:
+        if (
+            latest is None
+            or users_source(self.workspace, latest, self.checked) == latest.config.champion
+        ):
             return runs
         # The user's source runs too, once, as a third side.
         unseen = never_trained_on(self.workspace, epoch) if epoch else []

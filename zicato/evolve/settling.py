@@ -77,7 +77,7 @@ def _decide(
 ) -> Experiment:
     before, after = verdict.champion, verdict.challenger
     challenger.decision, challenger.reason = verdict.decision, verdict.reason
-    challenger.evidence = verdict.evidence
+    challenger.evidence, challenger.decided_by = verdict.evidence, verdict.decided_by
     challenger.scalar, challenger.champion_scalar = _scalar(after), _scalar(before)
     challenger.pass_rate, challenger.champion_pass_rate = _pass_rate(after), _pass_rate(before)
     leading = before and after and leading_channel(before, after, epoch.scoring.promote_margin)

@@ -87,20 +87,25 @@ def resolution(rate: PassRate) -> str:
     )
 
 
+def cause(change: ChannelChange) -> str:
+    return "runs that crash or fail" if change.channel == "failure:" else change.name
+
+
 def channel_line(change: ChannelChange, *, decided: bool) -> str:
     meaning = f" ({_MEANINGS[change.channel]})" if change.channel in _MEANINGS else ""
     before, after = (
         f"{x:,.0f}" if abs(x) >= 100 else f"{x:.3g}" for x in (change.before, change.after)
     )
+    mean = "mean penalty" if change.channel == "failure:" else "mean"
     effect = f"adds {change.loss:.3f} to" if change.loss > 0 else f"takes {-change.loss:.3f} off"
     return (
         f"{'Decided by' if decided else 'Also changed:'} {change.name}{meaning}. "
-        f"Its mean per run went from {before} to {after}, which {effect} the loss."
+        f"Its {mean} per run went from {before} to {after}, which {effect} the loss."
     )
 
 
 def source_name(source: str) -> str:
-    return "your source" if source == ORIGIN else f"your source ({source})"
+    return "your original source" if source == ORIGIN else source
 
 
 def improvement_lines(found: Improvement) -> list[str]:
@@ -111,7 +116,7 @@ def improvement_lines(found: Improvement) -> list[str]:
         if not rate.shown:
             lines.append(resolution(rate))
     if channel := found.leading_channel:
-        lines.append(channel_line(channel, decided=channel.loss < 0))
+        lines.append(channel_line(channel, decided=found.is_decided_by_channel))
     return lines
 
 

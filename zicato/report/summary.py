@@ -70,6 +70,8 @@ class EvolveSummary(Summary):
     """The generation that the user's own source is."""
     rounds: list[Round] = field(default_factory=list)
     improvement: Improvement | None = None
+    is_measured_earlier: bool = False
+    """Whether `improvement` is an earlier invocation's."""
     gain: Gain | None = None
     no_gain_because: str = ""
     findings: list[Finding] = field(default_factory=list)

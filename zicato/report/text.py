@@ -15,7 +15,7 @@ from zicato.report.summary import EvolveSummary, Spending, Summary
 from zicato.text import count, last_line, name_some, one_line
 from zicato.tournament.cost import Cost
 from zicato.tournament.gain import Improvement, Interval
-from zicato.workspace.records import BASELINE, Challenger, Round
+from zicato.workspace.records import Challenger, Round
 
 Tone = Literal["plain", "good", "warning", "bad"]
 
@@ -162,6 +162,8 @@ def _result_lines(summary: EvolveSummary) -> Iterator[Line]:
     missing = f"not measured, since {summary.no_gain_because}"
     if summary.improvement:
         yield from improvement_lines(summary.improvement)
+        if summary.is_measured_earlier:
+            yield Line("An earlier evolve measured this, and it was not measured again.")
     elif summary.no_gain_because:
         yield Line(f"Pass rate: {missing}", "warning")
     if summary.gain:
@@ -217,9 +219,11 @@ def evolve_lines(summary: EvolveSummary, width: int, verbose: bool) -> Iterator[
     if summary.report:
         yield Line(f"Report: {os.path.relpath(summary.report)}")
     pending = any(c.decision == "pending" for r in summary.rounds for c in r.challengers)
-    if pending or summary.stopped.startswith(("interrupted", "an outage")):
+    can_resume = pending or summary.stopped.startswith(("interrupted", "an outage"))
+    if can_resume:
         yield Line("Next: run the same command to resume. Finished runs are not paid for again.")
-    elif summary.champion not in (summary.source, BASELINE):
-        yield Line("Next: `zicato diff` shows the change, and `zicato apply` takes it.")
-    elif not summary.stopped:
+    if summary.champion != summary.source:
+        lead = "Or:" if can_resume else "Next:"
+        yield Line(f"{lead} `zicato diff` shows the change, and `zicato apply` takes it.")
+    elif not (can_resume or summary.stopped):
         yield Line("Next: try more rounds with --zicato-rounds=N, or see `zicato status`.")

@@ -15,7 +15,7 @@ from zicato.report.summary import Summary
 from zicato.report.text import Line
 from zicato.running.record import RunRecord
 from zicato.text import count, name_some, one_line
-from zicato.tournament.comparison import Comparison
+from zicato.tournament.comparison import Comparison, Move
 from zicato.tournament.verdict import ENTRIES_RULE, NOISE
 
 EXAMPLES_SHOWN = 20
@@ -39,7 +39,7 @@ class GateSummary(Summary):
     verdict: str = "undecided"
     comparison: Comparison | None = None
     examples: list[tuple[Entry, RunRecord]] = field(default_factory=list)
-    """A failing run of the head for each broken entry or, if a block has none, each that fell."""
+    """A failing run of the head for each broken entry or, if a block has none, each that missed."""
     samples: dict[tuple[str, ...], list[RunRecord]] = field(default_factory=dict)
     """By side and entry: the first run that failed, and the first that passed."""
 
@@ -79,7 +79,9 @@ class GateSummary(Summary):
             lines.append(pass_rates.channel_line(result.decided_by, decided=True))
         lines += [f"Why: {reason}" for reason in result.reasons]
         if rate and is_worse and rate.change > NOISE and not self.is_sample:
-            lines.append(f"It is blocked although its pass rate rose. {pass_rates.SAMPLE_ADVICE}")
+            by_entries = any(r.name == ENTRIES_RULE and not r.passed for r in result.rules)
+            advice = f" {pass_rates.SAMPLE_ADVICE}" if by_entries else ""
+            lines.append(f"It is blocked although its pass rate rose.{advice}")
         if rate and not is_worse and rate.shown == "worse":
             lines.append("That does not block it, since no rule of scoring.json failed.")
         if rate and not (is_worse and rate.shown):
@@ -92,9 +94,9 @@ class GateSummary(Summary):
         if (result := self.comparison) is None:
             return []
 
-        def named(entry: str) -> str:
-            rates = (side.entry_scores[entry] for side in (result.base, result.head))
-            return "{} ({} -> {})".format(entry, *map(pass_rates.percent, rates))
+        def named(move: Move) -> str:
+            before, after = map(pass_rates.percent, (move.before, move.after))
+            return f"{move.entry} ({before} -> {after})"
 
         return [
             f"{count(len(entries), 'entry', 'entries')} {verb}: "
@@ -105,7 +107,7 @@ class GateSummary(Summary):
 
     @property
     def example_label(self) -> str:
-        return "Broken" if self.comparison and self.comparison.broken_entries else "Fell"
+        return "Broken" if self.comparison and self.comparison.broken_entries else "Missed"
 
     @property
     def facts(self) -> list[str]:
@@ -129,8 +131,8 @@ class GateSummary(Summary):
             "base": self.commit,
             "reasons": result.reasons if result else [],
             "broken_entries": result.broken_entries if result else [],
-            "entries_fell": result.fell if result else [],
-            "entries_rose": result.rose if result else [],
+            "entries_fell": [move.entry for move in result.fell] if result else [],
+            "entries_rose": [move.entry for move in result.rose] if result else [],
             "gain": result and asdict(result.gain),
             "contract_changes": self.contract_changes,
             "not_compared": self.not_compared,
@@ -146,14 +148,14 @@ def _difference(result: Comparison, base: str) -> str:
     if result.pass_rate and result.pass_rate.shown == result.verdict:
         return f"{result.verdict} than {base}"
     if result.decided_by:
-        return f"{result.verdict} than {base} in {result.decided_by.name}"
+        return f"{result.verdict} than {base}, because of {pass_rates.cause(result.decided_by)}"
     if result.verdict == "better":
         return f"better than {base} on these entries"
     if failed == ["floors"]:
         return f"{entries} below min_pass_rate, in a comparison with {base}"
     if failed == [ENTRIES_RULE] and entries:
-        return f"{entries} broke since {base}"
-    return f"probably worse than {base}"
+        return f"worse than {base} on {entries}, which broke"
+    return f"probably worse than {base}" + (f", and {entries} broke" if entries else "")
 
 
 def gate_lines(summary: GateSummary) -> Iterator[Line]:
@@ -180,7 +182,7 @@ def gate_markdown(summary: GateSummary, board: str) -> str:
             (e.id, one_line(" / ".join(run.user_messages), 100), headline(e, run))
             for e, run in examples
         ]
-        kind = "broken entry" if summary.example_label == "Broken" else "entry that fell"
+        kind = "broken entry" if summary.example_label == "Broken" else "missed entry"
         parts.append(markdown.table([kind, "input", "on the head"], rows))
         if more := len(summary.examples) - len(examples):
             parts.append(f"And {more} more.")

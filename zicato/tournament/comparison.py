@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from zicato.contract.scoring import Scoring
 from zicato.scoring.loss import Loss
@@ -20,7 +20,7 @@ from zicato.tournament.dry import DryArena
 from zicato.tournament.evidence import SequentialGate, no_regression
 from zicato.tournament.gain import Interval, interval
 from zicato.tournament.inquiry import REGRESSION_ALPHA, Inquiry, Statistics
-from zicato.tournament.pairs import Duel, Pairs
+from zicato.tournament.pairs import Duel, Pairs, score_pairs
 from zicato.tournament.pass_rate import PassRate, pass_rate_change
 from zicato.tournament.sample.regression import compare_on_sample
 from zicato.tournament.typical import Draw, typical_runs
@@ -29,6 +29,12 @@ from zicato.tournament.verdict import ENTRIES_RULE, NOISE, Findings, Rule
 BASE, HEAD = "base", "head"
 MOST_SWEEPS = 16
 """Twice what the holdout gets: nothing stands behind this test, and only close calls go on."""
+
+
+class Move(NamedTuple):
+    entry: str
+    before: float
+    after: float
 
 
 @dataclass(frozen=True)
@@ -44,20 +50,15 @@ class Comparison:
     rules: list[Rule]
     base: Score
     head: Score
-
-    @property
-    def fell(self) -> list[str]:
-        """The entries whose mean score is lower on the head, the largest fall first."""
-        return _by_fall(self.base, self.head)
-
-    @property
-    def rose(self) -> list[str]:
-        return _by_fall(self.head, self.base)
+    """Both over the whole sweeps."""
+    fell: list[Move]
+    rose: list[Move]
+    """The entries whose mean score over all runs moved, the largest move first."""
 
 
-def _by_fall(before: Score, after: Score) -> list[str]:
-    fallen = gate.fallen_entries(before, after)
-    return sorted(fallen, key=lambda entry: after.entry_scores[entry] - before.entry_scores[entry])
+def _moves(entries: list[str], base: Score, head: Score) -> list[Move]:
+    moves = (Move(entry, base.entry_scores[entry], head.entry_scores[entry]) for entry in entries)
+    return sorted(moves, key=lambda move: -abs(move.after - move.before))
 
 
 def compare(
@@ -73,8 +74,9 @@ def compare(
         rates = floors.numbers["pass_rates"]
         found.broken += [e for e, floor in slices.floors.items() if rates[e] < floor - NOISE]
 
-    base, head = pairs.scores()
-    better = found.won and bool(gate.margin_rule(base, head, scoring).passed)
+    before, after = pairs.scores()
+    base, head = score_pairs(duel, pairs.whole_sweeps)
+    better = found.won and bool(gate.margin_rule(before, after, scoring, found.discount).passed)
     evidence = pairs.describe()
     if found.clipped:
         evidence += f"; {count(found.clipped, 'very unequal pair')} counted for less"
@@ -84,12 +86,14 @@ def compare(
         reasons=[rule.reason for rule in found.rules if not rule.passed],
         broken_entries=found.broken,
         pass_rate=pass_rate_change(base, head, duel.scorer.weights, "board"),
-        decided_by=_deciding_channel(found, better, base, head, scoring),
-        gain=interval(duel, pairs.all, slices.train),
+        decided_by=_deciding_channel(found, better, before, after, scoring),
+        gain=interval(duel, pairs.whole_sweeps, slices.train),
         evidence=evidence,
         rules=found.rules,
         base=base,
         head=head,
+        fell=_moves(gate.fallen_entries(before, after), before, after),
+        rose=_moves(gate.fallen_entries(after, before), before, after),
     )
 
 
@@ -99,6 +103,13 @@ def _deciding_channel(
     failed = next((rule.name for rule in found.rules if not rule.passed), None)
     if failed in gate.guarded_channels(scoring):
         return channel_change(base, head, failed)
+    if scoring.is_sample:
+        has_verdict = failed == "loss" or (better and failed is None)
+        return (
+            channel_change(base, head, found.decided_by)
+            if has_verdict and found.decided_by
+            else None
+        )
     if leading := leading_channel(base, head, scoring.promote_margin):
         agrees = failed == "loss" if leading.loss > 0 else better and failed is None
         return leading if agrees else None

@@ -47,7 +47,7 @@ class Crowning:
             return verdict
         assert verdict.champion is not None
         assert verdict.challenger is not None
-        gain = verdict.champion.scalar - verdict.challenger.scalar
+        gain = verdict.champion.scalar - verdict.challenger.scalar + verdict.discount
         steps: list[Callable[[], Rule]] = []
         if self._slices.holdout and scoring.overfitting.ladder.enabled:
             steps.append(lambda: holdout.ladder_rule(gain, scoring, holdout_queries))

@@ -98,11 +98,11 @@ class SequentialGate(MarginGate):
                 verdict.rules.append(self.channel(inquiry, channel))
         return verdict
 
-    def margin_verdict(self, pairs: Pairs, found: Conclusion) -> Verdict:
+    def margin_verdict(self, pairs: Pairs, found: Conclusion, discount: float = 0.0) -> Verdict:
         """Return the verdict of rule 1 alone: the test must be won, and the margin cleared."""
         alpha = self.scoring.sequential_gate.alpha
         parent, child = pairs.scores()
-        margin = gate.margin_rule(parent, child, self.scoring)
+        margin = gate.margin_rule(parent, child, self.scoring, discount)
         margin = replace(margin, numbers={**margin.numbers, **asdict(found), "most": self.sweeps})
         if found.state == "win":
             sureness = f"luck alone wins such a duel at most {alpha * 100:.3g}% of the time"
@@ -121,7 +121,9 @@ class SequentialGate(MarginGate):
             sureness = f"every run repeated exactly; {sureness}"
         if found.clipped:
             sureness += f"; {count(found.clipped, 'very unequal pair')} counted for less"
-        return _verdict(pairs, [margin], sureness)
+        if discount:
+            sureness += f"; {discount:.3g} of its loss is within the noise, and was not counted"
+        return replace(_verdict(pairs, [margin], sureness), discount=discount)
 
     def confirm(self, pairs: Pairs) -> Rule:
         inquiry = Inquiry(pairs, self.seed + 1, self.statistics)
@@ -188,4 +190,5 @@ def _verdict(pairs: Pairs, rules: list[Rule], sureness: str) -> Verdict:
         seen = f"pass rate {parent.mean_score:.0%} -> {child.mean_score:.0%}, {seen}"
     if leading := leading_channel(parent, child, pairs.duel.scorer.scoring.promote_margin):
         seen += f" ({leading.loss:+.3f} from {leading.name})"
-    return Verdict(rules, f"{seen} over {pairs.describe()}; {sureness}", parent, child)
+    evidence = f"{seen} over {pairs.describe()}; {sureness}"
+    return Verdict(rules, evidence, parent, child, decided_by=leading.channel if leading else "")

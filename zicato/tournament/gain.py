@@ -40,6 +40,8 @@ class Improvement:
     leading_channel: ChannelChange | None
     source_ran: bool
     """Whether any run of the source completed."""
+    is_decided_by_channel: bool = False
+    """Whether `leading_channel`, and not the pass rate, brought about a promotion."""
 
 
 def gain_sweeps(scoring: Scoring, max_runs: int | None) -> int:

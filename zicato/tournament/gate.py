@@ -45,12 +45,13 @@ def complexity_rule(complexity: int, scoring: Scoring) -> Rule:
     return rule("complexity", complexity <= ceiling + NOISE, reason, **numbers)
 
 
-def margin_rule(parent: Score, child: Score, scoring: Scoring) -> Rule:
+def margin_rule(parent: Score, child: Score, scoring: Scoring, discount: float = 0.0) -> Rule:
+    """`discount` is a part of the child's loss that is put down to chance."""
     values = [v for side in (parent, child) for v in (side.scalar, side.mean_score)]
     values += [v for side in (parent, child) for v in side.namespace_aggregates.values()]
     if not all(map(math.isfinite, values)):
         return Rule("margin", False, "insufficient improvement: a score is not a finite number")
-    gain, margin = parent.scalar - child.scalar, scoring.promote_margin
+    gain, margin = parent.scalar - child.scalar + discount, scoring.promote_margin
     if gain < -NOISE:
         reason = f"challenger regressed: loss rose by {-gain:.3g}"
     else:

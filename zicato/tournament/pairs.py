@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -64,6 +64,16 @@ class Pairs:
     def all(self) -> list[Pair]:
         """Every pair of every sweep, in the order in which they were first asked for."""
         return list(self._by_sweep.values())
+
+    @property
+    def whole_sweeps(self) -> list[Pair]:
+        """The pairs of the sweeps that have every entry, which are the ones to estimate from.
+
+        The other sweeps rerun only entries that differed. That would shrink differences that were
+        luck, but not the ties that were, and so pull the estimate towards no change.
+        """
+        sizes = Counter(index for index, _ in self._by_sweep)
+        return [pair for (i, _), pair in self._by_sweep.items() if sizes[i] == len(self.entries)]
 
     def has(self, index: int, entry: str) -> bool:
         return (index, entry) in self._by_sweep

@@ -51,6 +51,10 @@ class Findings:
     won: bool = False
     """Whether the head won the test for a gain."""
     clipped: int = 0
+    discount: float = 0.0
+    """As for a `Verdict`."""
+    decided_by: str = ""
+    """On a sample, the channel whose test made the head better or worse."""
 
     @property
     def passed(self) -> bool:
@@ -68,6 +72,10 @@ class Verdict:
     """Both on the train slice."""
     holdout_champion: Score | None = None
     holdout_challenger: Score | None = None
+    discount: float = 0.0
+    """What channels add to the challenger's loss, though no test shows them to be worse."""
+    decided_by: str = ""
+    """The channel that decided the duel, if the pass rate did not."""
 
     @property
     def objection(self) -> Rule | None:

@@ -203,6 +203,8 @@ class Challenger(Data):
     champion_pass_rate: float | None = None
     leading_channel: str = ""
     """The channel that moved the loss more than the pass rate did, if there is one."""
+    decided_by: str = ""
+    """The channel that decided its duel, if the pass rate did not."""
     idea: str = ""
     evidence: str = ""
     fallbacks: list[str] = Field(default_factory=list)

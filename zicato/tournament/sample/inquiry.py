@@ -20,6 +20,7 @@ from zicato.tournament.verdict import NOISE, Rule
 BETTER, WORSE = 1, -1
 TASK_Z = 1.28
 """The task z that a change with no effect on new tasks exceeds one time in ten."""
+FALL_REASON = "pass-rate regression: these entries score lower, by more than luck explains"
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ class SampleInquiry:
         if fell and not self._scoring.pass_rate_monotonicity:
             champion, challenger = self.pairs.scores()
             fell = challenger.scalar - champion.scalar >= margin - NOISE
-        return gate.rule(name, not fell, fall_reason(found), margin=margin, **asdict(found))
+        return gate.rule(name, not fell, FALL_REASON, margin=margin, **asdict(found))
 
     def deciding_channel(self, sign: int, margin: float) -> ChannelEffect | None:
         """Return the channel that makes the challenger better, or worse, if there is one.
@@ -89,11 +90,39 @@ class SampleInquiry:
                 return ChannelEffect(name, whole) if is_worse(whole, margin) else None
         return None
 
+    def chance_losses(self) -> float:
+        """Return what channels that are not shown to be worse add to the challenger's loss.
+
+        One crash weighs as much as 60 misses, so by chance it could cancel any gain in score.
+        This costs no run, and returns 0, unless the channels stand between the gain and the margin.
+        """
+
+        def rises() -> dict[str, float]:
+            before, after = (side.namespace_aggregates for side in self.pairs.scores())
+            return {
+                name: after[name] - before[name] for name in before if after[name] > before[name]
+            }
+
+        sides = self.pairs.scores()
+        is_cancelled = not gate.margin_rule(*sides, self._scoring).passed
+        if not (
+            is_cancelled and gate.margin_rule(*sides, self._scoring, sum(rises().values())).passed
+        ):
+            return 0.0
+        shown = [
+            name
+            for name in rises()
+            if self._loss(name, self._measures.channel(name), WORSE).state == "win"
+        ]
+        return sum(rise for name, rise in rises().items() if name not in shown)
+
     def channel_rule(self, name: str, margin: float) -> Rule:
         """Return the rule that fails if channels other than the score make the loss rise."""
         if effect := self.deciding_channel(WORSE, margin):
-            reason = f"loss rose by {effect.answer.shift:.3g}, through the channel {effect.channel}"
-            return Rule(name, False, reason, {"margin": margin, **asdict(effect.answer)})
+            cause = effect.channel.removesuffix(":")
+            reason = f"loss rose by {effect.answer.shift:.3g}, through the {cause} channel"
+            numbers = {"margin": margin, "channel": effect.channel, **asdict(effect.answer)}
+            return Rule(name, False, reason, numbers)
         return Rule(name, True, "", {"margin": margin})
 
     def guarded_channel_rule(self, channel: str) -> Rule:
@@ -130,7 +159,3 @@ class SampleInquiry:
             only_if_promising=self._only_if_promising and sign == BETTER,
         )
         return self._ask(self.pairs, question)
-
-
-def fall_reason(found: Answer) -> str:
-    return f"pass-rate regression: the pass rate fell by {100 * found.shift:.1f} points"

@@ -8,23 +8,25 @@ from zicato.tournament import gate
 from zicato.tournament.evidence import SequentialGate, is_worse
 from zicato.tournament.inquiry import REGRESSION_SWEEPS
 from zicato.tournament.pairs import Pairs
-from zicato.tournament.sample.inquiry import BETTER, TASK_Z, WORSE, SampleInquiry, fall_reason
+from zicato.tournament.sample.inquiry import BETTER, FALL_REASON, TASK_Z, WORSE, SampleInquiry
 from zicato.tournament.verdict import Rule, Verdict
 
 
 class SampleGate(SequentialGate):
     def judge(self, pairs: Pairs) -> Verdict:
         scoring, inquiry = self.scoring, self._inquiry(pairs, self.seed)
-        by_score = found = inquiry.score(BETTER)
-        if found.state != "win" and (
-            effect := inquiry.deciding_channel(BETTER, scoring.promote_margin)
-        ):
-            found = effect.answer
-        verdict = self.margin_verdict(pairs, found)
-        if verdict.objection is None and found is not by_score and scoring.pass_rate_monotonicity:
+        found, effect, discount = inquiry.score(BETTER), None, 0.0
+        if found.state == "win":
+            discount = inquiry.chance_losses()
+        else:
+            effect = inquiry.deciding_channel(BETTER, scoring.promote_margin)
+        verdict = self.margin_verdict(pairs, effect.answer if effect else found, discount)
+        if verdict.objection is None:
+            verdict.decided_by = effect.channel if effect else ""
+        if verdict.objection is None and effect and scoring.pass_rate_monotonicity:
             fall = inquiry.score(WORSE)
             held = not is_worse(fall, scoring.promote_margin)
-            verdict.rules.append(gate.rule("pass_rate", held, fall_reason(fall), **asdict(fall)))
+            verdict.rules.append(gate.rule("pass_rate", held, FALL_REASON, **asdict(fall)))
         for channel in gate.guarded_channels(scoring):
             if verdict.objection is None:
                 verdict.rules.append(inquiry.guarded_channel_rule(channel))

@@ -12,12 +12,14 @@ from zicato.tournament.entry_guard import MOST_RERUNS
 from zicato.tournament.evidence import is_worse
 from zicato.tournament.inquiry import REGRESSION_ALPHA, Statistics
 from zicato.tournament.pairs import Pair, Pairs
-from zicato.tournament.sample.inquiry import BETTER, TASK_Z, WORSE, SampleInquiry, fall_reason
+from zicato.tournament.sample.inquiry import BETTER, FALL_REASON, TASK_Z, WORSE, SampleInquiry
 from zicato.tournament.verdict import ENTRIES_RULE, Findings, Rule
 
 FEWEST_AT_ONCE = 3
 ENTRIES_PER_RERUN = 25
 """The guard reruns only a few entries at once, since its first find makes the rest needless."""
+SMALLEST_OFFSET = 0.25
+"""Among equal entries that pass or fail, the task z already blocks four broken for one fixed."""
 
 
 def compare_on_sample(
@@ -40,7 +42,8 @@ def compare_on_sample(
     if not found.passed:
         found.broken = _changed(pairs, WORSE) if fall.steady else []
         return found
-    found.rules.append(inquiry.channel_rule("loss", margin))
+    found.rules.append(by_channel := inquiry.channel_rule("loss", margin))
+    found.decided_by = by_channel.numbers.get("channel", "")
     for channel in gate.guarded_channels(scoring):
         if found.passed:
             found.rules.append(inquiry.guarded_channel_rule(channel))
@@ -49,19 +52,34 @@ def compare_on_sample(
 
     rise = inquiry.score(BETTER)
     found.won = rise.state == "win"
+    fell = scoring.pass_rate_monotonicity and is_worse(fall, margin)
     if scoring.pass_rate_monotonicity and not (found.won and rise.task_z >= TASK_Z):
         guard = _EntryGuard(pairs, statistics, is_deterministic=fall.steady or rise.steady)
-        fell = is_worse(fall, margin)
-        if (fell or guard.broken) and not guard.fixed:
+        if (fell or guard.broken) and not (_rises_count(pairs) and guard.fixed):
             found.broken = guard.broken
-            reason = fall_reason(fall)
+            reason = FALL_REASON
             if found.broken:
                 reason = f"pass-rate regression on {name_some(found.broken)}"
-            found.rules.append(Rule(ENTRIES_RULE, False, f"{reason}, and no entry was fixed"))
+            reason += ", and no fixed entry makes up for it"
+            found.rules.append(Rule(ENTRIES_RULE, False, reason))
             return found
         found.won = found.won and not guard.broken
-    found.won = found.won or inquiry.deciding_channel(BETTER, margin) is not None
+    if found.won:
+        found.discount = inquiry.chance_losses()
+    elif not fell and (effect := inquiry.deciding_channel(BETTER, margin)):
+        found.won, found.decided_by = True, effect.channel
     return found
+
+
+def _rises_count(pairs: Pairs) -> bool:
+    """Return whether what rose, by weight and size, is enough to be set against what fell."""
+    before, after = pairs.scores()
+    changes = [
+        pairs.duel.scorer.weights[entry] * (after.entry_scores[entry] - score)
+        for entry, score in before.entry_scores.items()
+    ]
+    rose, fell = sum(x for x in changes if x > 0), -sum(x for x in changes if x < 0)
+    return rose >= SMALLEST_OFFSET * fell
 
 
 def _changed(pairs: Pairs, sign: int) -> list[str]:
