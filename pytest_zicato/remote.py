@@ -20,8 +20,9 @@ import pytest
 from pytest_zicato.activation import usage_errors
 from zicato.contract.settings import Project
 from zicato.errors import describe
+from zicato.git import repository_top
 from zicato.mutation.snapshot import mutable_source
-from zicato.running import mirror, view
+from zicato.running import mirror
 from zicato.text import last_line
 
 _US, _ARGUMENTS = "pytest-zicato", "PYTEST_ADDOPTS"
@@ -39,9 +40,7 @@ class Remotes:
     def __init__(self, config: pytest.Config, project: Project) -> None:
         self._config, self._project, self._given = config, project, config.invocation_params
         self._invocation = secrets.token_hex()
-        repository = [project.root, *project.root.parents][
-            len(view.place_in_repository(project.root).parts)
-        ]
+        repository = repository_top(project.root)
         self._top = Path(os.path.commonpath([repository, config.rootpath, self._given.dir]))
         self._mirrors: dict[str, dict[str, Any]] = {}
 

@@ -22,13 +22,13 @@ from zicato.contract.settings import Project
 from zicato.running.conversation import Console
 from zicato.running.executor import Executor
 from zicato.running.host import Host
+from zicato.running.isolation.client import socket_parent
 from zicato.running.record import Order, RunRecord
 from zicato.running.run import Run
 
 
 def private_folder(config: pytest.Config) -> Path:
-    """Not under pytest's own temporary folder, whose path can be too long for a socket."""
-    folder = Path(tempfile.mkdtemp(prefix="zicato-")).resolve()
+    folder = Path(tempfile.mkdtemp(prefix="zicato-", dir=socket_parent())).resolve()
     config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
     return folder
 
@@ -50,7 +50,7 @@ def order_for(config: pytest.Config, host: Host) -> Order:
     from zicato.evolve.lookup import find_generation
 
     snapshot, harness = find_generation(host.project, name)
-    host.add_snapshot(snapshot)
+    host.views.add(snapshot)
     return Order(name, "", 0, 0, snapshot.digest, harness=harness)
 
 

@@ -78,6 +78,7 @@ class XdistCrew:
     def retire(self, digest: str) -> None:
         for seat in self._seats.values():
             if digest in seat.snapshots:
+                seat.snapshots.remove(digest)
                 _send(seat, "retire", digest)
 
     def cancel(self) -> None:
@@ -227,9 +228,9 @@ def _send(seat: _Seat, *message: object) -> bool:
 def serve_controller(config: pytest.Config) -> None:
     """On a worker."""
     given = config.workerinput["zicato"]  # type: ignore[attr-defined]
-    project = Project(Path(given["root"]), Settings.model_validate(given["settings"]))
-    host = worker_host(config, project, given["seed"])
     tests = list(map(MarkedTest.model_validate_json, given["tests"]))
+    project = Project(Path(given["root"]), Settings.model_validate(given["settings"]), tests=tests)
+    host = worker_host(config, project, given["seed"])
     board, (scoring, _) = (
         parse_board(given["board"], "board").with_tests(tests),
         parse_scoring(given["scoring"], "scoring"),
@@ -258,7 +259,7 @@ class _Worker:
         else:
             _, (*fields, harness), source = message
             if source is not None:
-                host.add_snapshot(Snapshot(*source))
+                host.views.add(Snapshot(*source))
             order = Order(*fields)._replace(harness=harness and Harness(*harness))
             self._units.launch(order, self._ask)
 

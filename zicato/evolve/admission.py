@@ -44,8 +44,9 @@ class Admission:
         return rules
 
     def containment(self, generation: str) -> Rule:
-        view = self._host.view_folder(self._snapshot(generation).digest)
-        problem = containment_problem(self._epoch, generation, self._surface, view)
+        problem = containment_problem(self._epoch, generation, self._surface)
+        if not problem and (path := self._host.views.rewritten(self._snapshot(generation).digest)):
+            problem = f"a run rewrote {path}"
         blocks = self._scoring.block_on_containment_violation
         if problem and not blocks:
             self._listener(Line(f"{generation}: containment violation: {problem}", "warning"))

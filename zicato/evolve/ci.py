@@ -10,15 +10,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from zicato.contract.loading import Contract, load_contract, read_texts
-from zicato.contract.settings import Project
+from zicato.contract.settings import PYPROJECT, Project
 from zicato.errors import ConfigError
 from zicato.evolve.bench import Bench
 from zicato.evolve.contract_changes import contract_changes, settings_at, test_files, touched
 from zicato.evolve.events import Listener
 from zicato.evolve.job import NO_VERDICT, Job, Options, make_scorer
 from zicato.evolve.ledger import Halt
+from zicato.evolve.sides import Sides, changed_fixture_files, make_sides, obstacles
 from zicato.hashing import derive_seed
-from zicato.mutation.git import read_revision, whole_project
+from zicato.mutation.git import read_revision
 from zicato.mutation.snapshot import Snapshot
 from zicato.report import verdict
 from zicato.report.runs import succeeded
@@ -101,7 +102,7 @@ class Gate(Job):
             self.ledger.spending,
             ref=options.ref,
             commit=revision.commit,
-            not_compared=revision.shared,
+            not_compared=list(revision.untracked),
             is_sample=self.contract.scoring.is_sample,
             contract_changes=list(contract_changes(project, self.contract, revision)),
         )
@@ -124,11 +125,14 @@ class Gate(Job):
 
     def work(self) -> None:
         summary, options, store = self.summary, self._options, _Unstored(self.seed)
-        if not self._revision.changed and not options.base_python:
+        sides = make_sides(self.project, self._revision, lambda: self.host.frozen.siblings)
+        summary.not_compared += sides.out_of_reach
+        self._check_that_the_sides_can_differ(sides)
+        if not sides.changed and not options.base_python:
             summary.verdict = "unchanged"
         else:
             try:
-                self._compare(store)
+                self._compare(store, sides)
             except Unfinished as gap:
                 raise Halt(str(gap)) from None
             finally:
@@ -138,18 +142,39 @@ class Gate(Job):
             passes += ["unchanged", "no_regression_shown"]
         summary.exit_status = 0 if summary.verdict in passes else BLOCKED
 
-    def _compare(self, store: _Unstored) -> None:
+    def _check_that_the_sides_can_differ(self, sides: Sides) -> None:
+        project, revision = self.project, self._revision
+        if obstacle := next(obstacles(project, revision, sides), None):
+            raise Halt(obstacle)
+        self.summary.shared_settings += [
+            f"{path} changed, and both sides ran under the working tree's fixtures"
+            for path in changed_fixture_files(project, revision)
+            if path.endswith(".py")
+        ]
+        if "harness_call_llm" in project.flags:
+            written = project.reloaded(harness_call_llm=None)
+            if settings_at(written, revision).harness_call_llm != written.settings.harness_call_llm:
+                raise Halt(
+                    f"{PYPROJECT} changes harness_call_llm, but --zicato-harness-call-llm would "
+                    "give both sides the same model. Drop the flag."
+                )
+            self.summary.shared_settings.append(
+                "--zicato-harness-call-llm applies to both sides, so this does not compare models"
+            )
+
+    def _compare(self, store: _Unstored, sides: Sides) -> None:
         summary, scorer = self.summary, make_scorer(self.contract)
         settle_gain = self._options.require_improvement
         cost = comparison_cost(scorer, self._slices, settle_gain)
         entries = count(len(self._slices.train), "entry", "entries")
         self.listener(Line(f"zicato: the working tree against {summary.base}, on {entries}"))
+        elsewhere = ("../", *(f"{path}/" for path in self._revision.submodules))
+        summary.compared_elsewhere = [path for path in sides.changed if path.startswith(elsewhere)]
         self.listener(Line(f"zicato: a verdict costs {run_range(cost)}"))
         if (cap := self.ledger.caps.runs) is not None and cap < cost.min_runs:
             raise Halt(f"--zicato-max-runs={cap} cannot buy a verdict, so nothing was spent")
 
-        # The head has a view too: it is then safe from edits and from stale bytecode.
-        snapshots = {BASE: self._revision.snapshot, HEAD: whole_project(self.project)}
+        snapshots = {BASE: sides.base, HEAD: sides.head}
         bench = Bench(self.launcher, store, snapshots.__getitem__, BASE, {BASE: self._base})
         seed = derive_seed(self.seed, "gate")
         result = compare(

@@ -23,7 +23,7 @@ _MOST_NAMED = 50
 
 def settings_at(project: Project, revision: Revision) -> Settings:
     """The commit's own, under the same flags. If it has none, the working tree's."""
-    text = _text(project, revision, PYPROJECT)
+    text = text_at(project, revision, PYPROJECT)
     try:
         table = tomllib.loads(text).get("tool", {}).get("zicato")
         return parse_settings(table, text, project.flags) if table else project.settings
@@ -33,7 +33,7 @@ def settings_at(project: Project, revision: Revision) -> Settings:
 
 def contract_changes(project: Project, contract: Contract, revision: Revision) -> Iterator[str]:
     was = settings_at(project, revision)
-    board, tests = _text(project, revision, was.board), test_files(project, revision)
+    board, tests = text_at(project, revision, was.board), test_files(project, revision)
     if changed := sorted(touched(project, revision, tests)):
         yield f"Marked tests changed: {name_some(changed, _MOST_NAMED)}"
     if not board.strip() and not tests:
@@ -44,7 +44,7 @@ def contract_changes(project: Project, contract: Contract, revision: Revision) -
     except ConfigError:
         yield "The base's board cannot be read, so entries may have been removed or edited"
     try:
-        before, _ = parse_scoring(_text(project, revision, was.scoring), was.scoring)
+        before, _ = parse_scoring(text_at(project, revision, was.scoring), was.scoring)
         if keys := _differing(canonical_scoring(before), canonical_scoring(contract.scoring)):
             yield f"Scoring changed: {', '.join(keys)}"
     except ConfigError:
@@ -99,7 +99,7 @@ def _differing(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[str]
     return sorted(key for key in {*before, *after} if before.get(key) != after.get(key))
 
 
-def _text(project: Project, revision: Revision, name: str) -> str:
+def text_at(project: Project, revision: Revision, name: str) -> str:
     """A file as the commit has it. One that is not in its snapshot is unchanged, or absent."""
     snapshot, path = revision.snapshot, project.root / name
     if name in snapshot.absent or not (name in snapshot.files or path.is_file()):

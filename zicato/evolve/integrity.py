@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from pathlib import Path
-
 from zicato.mutation.patches import strayed
 from zicato.mutation.snapshot import Snapshot
 from zicato.mutation.surface import Surface
@@ -15,8 +13,8 @@ from zicato.tournament.verdict import NOISE, Verdict
 from zicato.workspace.epoch import Epoch
 
 
-def containment_problem(epoch: Epoch, generation: str, surface: Surface, view: Path) -> str:
-    """Whether the stored source, or the copy that ran, differs outside the patched points."""
+def containment_problem(epoch: Epoch, generation: str, surface: Surface) -> str:
+    """Return how the stored source differs outside the patched points, if it does."""
     experiment, child = epoch.experiment(generation), epoch.snapshot(generation)
     assert experiment.parent_generation_id is not None
     patched = [patch.mutation_id for patch in experiment.patches]
@@ -26,9 +24,6 @@ def containment_problem(epoch: Epoch, generation: str, surface: Surface, view: P
             return f"{path} changed outside the patched points"
     if child.digest != experiment.snapshot:
         return "the stored snapshot is not the one that was proposed"
-    for path, data in child.files.items() if view.is_dir() else ():
-        if not (view / path).is_file() or (view / path).read_bytes() != data:
-            return f"a run rewrote {path}"
     return ""
 
 

@@ -15,6 +15,7 @@ from zicato.errors import ConfigError, cannot_write
 from zicato.evolve.events import Listener
 from zicato.evolve.launcher import Launcher, Runner
 from zicato.evolve.ledger import CapReached, Caps, Halt, Ledger
+from zicato.evolve.watch import LiveFiles
 from zicato.report.summary import Summary
 from zicato.report.text import Line
 from zicato.running.host import Host
@@ -65,9 +66,8 @@ class Job(ABC):
 
     def attach(self, runner: Runner, host: Host, listener: Listener) -> None:
         self.host, self.listener = host, listener
-        self.launcher = Launcher(
-            runner, self.ledger, self.project.settings.outage_patience_seconds, listener
-        )
+        patience = self.project.settings.outage_patience_seconds
+        self.launcher = Launcher(runner, self.ledger, patience, listener, LiveFiles(host))
 
     def run(self) -> None:
         """Blocks until `summary` is complete."""

@@ -11,11 +11,14 @@ from zicato import clock
 from zicato.evolve.events import Listener, RunFinished
 from zicato.evolve.ledger import CapReached, Halt, Ledger
 from zicato.evolve.throttle import Throttle
+from zicato.evolve.watch import LiveFiles
 from zicato.llm.outages import Backoff
 from zicato.mutation.snapshot import Snapshot
 from zicato.report.text import Line
 from zicato.running.record import Order, RunRecord
 from zicato.text import count, one_line
+
+_USUAL_REMEDY = "Fix that, or take the entry off the board."
 
 
 class Runner(Protocol):
@@ -44,8 +47,12 @@ class _Flight(NamedTuple):
 
 
 class Launcher:
-    def __init__(self, runner: Runner, ledger: Ledger, patience: float, listener: Listener) -> None:
+    def __init__(
+        self, runner: Runner, ledger: Ledger, patience: float, listener: Listener, live: LiveFiles
+    ) -> None:
         self.runner, self.ledger, self._listener = runner, ledger, listener
+        self._live = live
+        self._warned: set[str] = set()
         self._backoff = Backoff(patience)
         self._throttle = Throttle(runner.slots)
         self._paused_until, self._pauses = 0.0, 0
@@ -58,6 +65,10 @@ class Launcher:
             self._stop_reason = reason
             self._stopped.set()
             self.runner.cancel()
+
+    def freeze(self) -> None:
+        """Freeze the project now, and not only when the first run is launched."""
+        self._live.check()
 
     def check(self) -> None:
         if self._stopped.is_set():
@@ -86,6 +97,7 @@ class Launcher:
         self, work: Iterable[tuple[Order, Snapshot]], accept: Callable[[RunRecord], bool]
     ) -> None:
         """Pass each graded run to `accept`, which returns whether to go on, or raises `Halt`."""
+        self._live.check(at_once=True)
         queue = deque(work)
         halt: Halt | None = None
         flying: dict[tuple[str, str, int], _Flight] = {}
@@ -120,8 +132,7 @@ class Launcher:
                 elif record.status == "missing":
                     raise Halt(
                         f"{flight.order.name} has no result, so there can be no verdict: "
-                        f"{record.error}\n"
-                        "Mend that, or take the entry off the board."
+                        f"{record.error}\n{record.remedy or _USUAL_REMEDY}"
                     )
                 elif not self._deliver(record, accept):
                     queue.clear()
@@ -142,7 +153,11 @@ class Launcher:
             self.wait_out(record.error, record.retry, record.retry_after)
 
     def _deliver(self, record: RunRecord, accept: Callable[[RunRecord], bool]) -> bool:
+        self._live.check(record.grader_read)
         self.recovered()
+        for warning in sorted(set(record.warnings) - self._warned):
+            self._warned.add(warning)
+            self._listener(Line(f"warning: {warning}", "warning"))
         self._listener(
             RunFinished(
                 generation=record.generation,

@@ -93,6 +93,7 @@ class Evolve(Job):
     def work(self) -> None:
         plan, epoch, summary = self.plan, self._epoch, self.summary
         snapshots, host, listener = Snapshots(epoch), self.host, self.listener
+        self.launcher.freeze()
         self._bench = Bench(self.launcher, self._cache, snapshots, summary.champion)
         self._admission = Admission(
             epoch, snapshots, plan.checked.surface, self.contract.scoring, host, listener

@@ -14,40 +14,26 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from zicato.contract.scoring import Scoring
-from zicato.mutation.snapshot import Snapshot, source_paths
+from zicato.mutation.snapshot import Snapshot
 from zicato.redaction import Redactor
-from zicato.running import view
 from zicato.running.host import Host
 from zicato.running.isolation import reaping, wire
+from zicato.running.view import View
 from zicato.tournament.gate import rule
 from zicato.tournament.verdict import Rule
-
-# Every Python that the command starts runs this first, so none can import an installed copy.
-_SITECUSTOMIZE = "import runpy\nrunpy.run_path({finder!r})['install'](*{arguments!r})\n"
 
 
 def suite_rule(host: Host, candidate: Snapshot, scoring: Scoring) -> Rule:
     """Raises `Cancelled`."""
     project, command = host.project, scoring.regression_test_command
-    paths = {*source_paths(project, ["."]), "pyproject.toml"} - host.working_source
-    copy = Snapshot(
-        {path: (project.root / path).read_bytes() for path in paths} | {**candidate.files}
-    )
     with tempfile.TemporaryDirectory(dir=host.folder, ignore_cleanup_errors=True) as name:
-        folder, report = Path(name, "project"), Path(name, "report.xml")
-        view.build_view(project, copy, host.working_source, folder)
-        search_path = [p for p in view.search_path(project.root, folder) if p.startswith(name)]
-        claims = view.claims(candidate.files, folder, search_path)
-        finder = str(Path(wire.__file__).with_name("finder.py"))
-        Path(name, "sitecustomize.py").write_text(
-            _SITECUSTOMIZE.format(
-                finder=finder, arguments=(claims, str(project.root), str(folder))
-            ),
-            "utf-8",
-        )
-        environment = {k: v for k, v in os.environ.items() if not k.startswith("PYTEST_")} | {
-            "PATH": os.pathsep.join([os.path.dirname(sys.executable), os.environ.get("PATH", "")]),
-            "PYTHONPATH": os.pathsep.join([name, *search_path, os.environ.get("PYTHONPATH", "")]),
+        view, report = View(Path(name, "view"), project.root, candidate), Path(name, "report.xml")
+        view.build(host.frozen, hide_answers=False)
+        folder = view.folder
+        given = view.environment({k: v for k, v in os.environ.items() if k[:7] != "PYTEST_"})
+        environment = given | {
+            "PATH": os.pathsep.join([os.path.dirname(sys.executable), given.get("PATH", "")]),
+            "PYTHONPATH": view.place.python_path(given.get("PYTHONPATH", "")),
             "PYTEST_ADDOPTS": shlex.join([f"--junitxml={report}", "-o", f"cache_dir={name}/cache"]),
             "ZICATO_RUN": "1",
         }

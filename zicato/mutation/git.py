@@ -2,117 +2,162 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
+import posixpath
 import re
 import shlex
-import subprocess
+import shutil
 import tempfile
-from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from zicato.contract.settings import PYPROJECT, Project
 from zicato.errors import ConfigError
-from zicato.mutation.snapshot import (
-    Snapshot,
-    in_scope,
-    may_hold_keys,
-    mutable_source,
-    read_files,
-    source_paths,
-)
-from zicato.text import last_line
+from zicato.git import run_git
+from zicato.mutation.snapshot import Snapshot, in_scope, mutable_source, read_files, source_paths
 
-_SYMLINK, _SUBMODULE = "120000", "160000"
-_PLAIN_INDEX = [f"core.{name}=false" for name in ("splitIndex", "sparseCheckout", "fsmonitor")]
+_SUBMODULE = "160000"
 
 
 @dataclass(frozen=True)
 class Revision:
     commit: str
     snapshot: Snapshot
-    """The whole project. A data file that is the same in the working tree is left to a link."""
+    """The mutable source, and every other file that differs from the working tree."""
     changed: list[str]
-    """The files that the working tree has changed, added or removed since."""
-    shared: list[str]
-    """What may differ too, but is the working tree's on both sides."""
+    """The files that the working tree has changed, added or removed since, in the repository."""
+    untracked: list[str]
+    """Data in the mutable trees that git does not know, which both sides share."""
+    submodules: list[str]
+    unreadable: list[str]
+    """The submodules whose own repository lacks the commit that this one names."""
 
 
-def whole_project(project: Project) -> Snapshot:
-    """The working tree's source, mutable or not."""
-    return Snapshot(read_files(project, {*source_paths(project, ["."]), *mutable_source(project)}))
+@dataclass
+class _Difference:
+    """What a commit has in place of the working tree's files, by path relative to the project."""
 
-
-def tracked_files(root: Path) -> list[str]:
-    """Those in the working tree, but for any that may hold keys. Outside a repository, none."""
-    try:
-        paths = _paths(root, "ls-files")
-    except ConfigError:
-        return []
-    return [path for path in paths if (root / path).is_file() and not may_hold_keys(path)]
+    files: dict[str, bytes] = field(default_factory=dict)
+    links: dict[str, str] = field(default_factory=dict)
+    tracked: set[str] = field(default_factory=set)
+    """Every file of the commit in the project's folder, changed or not."""
+    added: set[str] = field(default_factory=set)
+    submodules: list[str] = field(default_factory=list)
+    unreadable: list[str] = field(default_factory=list)
 
 
 def read_revision(project: Project, ref: str, outputs: Collection[Path] = ()) -> Revision:
     """`outputs` are reports that this command writes, and no part of the project."""
     root, settings = project.root, project.settings
-    commit = _resolve(root, ref)
-    with tempfile.TemporaryDirectory() as folder:
-        index = f"{folder}/index"
-        _git(root, "read-tree", commit, index=index)
-        listing = [row.split("\t", 1) for row in _paths(root, "ls-files", "--stage", index=index)]
-        modes = {path: facts.split()[0] for facts, path in listing}
-        if not modes:
-            raise ConfigError(
-                f'"{ref}" has no file in {root}. Choose a commit that has the project.'
-            )
-        differing = set(
-            _paths(root, "diff", "--name-only", "--relative", "--no-ext-diff", index=index)
-        )
-        source = {*source_paths(project, ["."]), *mutable_source(project)}
-        contract = {
-            name for name in (PYPROJECT, settings.board, settings.scoring) if (root / name).exists()
-        }
-        added = {*_paths(root, "ls-files"), *source, *contract} - modes.keys()
-        added = {
-            path for path in added if os.path.lexists(root / path) and root / path not in outputs
-        }
-        # A submodule's files are not in the commit, so both sides share the working tree's.
-        submodules = tuple(f"{path}/" for path, mode in modes.items() if mode == _SUBMODULE)
-        added = {path for path in added if not path.startswith(submodules)}
+    commit, found = _resolve(root, ref), _Difference()
+    top = Path(run_git(root, "rev-parse", "--show-toplevel").rstrip("\n"))
+    _compare(top, commit, root.resolve(), found)
+    if not found.tracked:
+        raise ConfigError(f'"{ref}" has no file in {root}. Choose a commit that has the project.')
 
-        wanted = {
-            p for p, mode in modes.items() if mode == _SYMLINK or p in source | contract | differing
-        }
-        wanted = {path for path in wanted if modes[path] != _SUBMODULE}
-        prefix = _git(root, "rev-parse", "--show-prefix").rstrip("\n")
-        _git(
-            root,
-            "checkout-index",
-            f"--prefix={folder}/tree/",
-            "-z",
-            "--stdin",
-            index=index,
-            paths=wanted,
-        )
-        tree = Path(folder, "tree", prefix)
-        links = {path: os.readlink(tree / path) for path in wanted if (tree / path).is_symlink()}
-        files = {path: (tree / path).read_bytes() for path in wanted - links.keys()}
-    shared = [path for path in differing if modes[path] == _SUBMODULE]
-    outside = ["diff", "--name-only", "--no-relative", "-z", commit, "HEAD", "--", ":/", ":!."]
-    shared += _git(root, *outside).split("\0")[:-1] if prefix else []
-    shared += [
+    mutable = mutable_source(project)
+    known = {*source_paths(project, ["."]), *mutable, PYPROJECT, settings.board, settings.scoring}
+    unreadable = tuple(f"{path}/" for path in found.unreadable)
+    added = {
         path
-        for path in _paths(root, "ls-files", "--others", "--exclude-standard")
-        if path not in added
-        and "__pycache__" not in path
-        and in_scope(path, settings.mutable_trees, ())
-    ]
+        for path in found.added | (known - found.tracked)
+        if os.path.lexists(root / path)
+        and root / path not in outputs
+        and not (path in known and _is_reached_by_link(root, path))
+        and not path.startswith(unreadable)
+    }
+    differing = {*found.files, *found.links}
+    same = read_files(project, set(mutable) - differing - added)
+    others = run_git(root, "ls-files", "-z", "--others", "--exclude-standard").split("\0")[:-1]
     return Revision(
         commit,
-        Snapshot(files, tuple(sorted(added)), links),
-        sorted(differing | added),
-        sorted(shared),
+        Snapshot(same | found.files, tuple(sorted(added)), found.links),
+        changed=sorted(differing | added),
+        untracked=[
+            path
+            for path in others
+            if path not in added
+            and "__pycache__" not in path
+            and in_scope(path, settings.mutable_trees, ())
+        ],
+        submodules=found.submodules,
+        unreadable=found.unreadable,
     )
+
+
+def _is_reached_by_link(root: Path, path: str) -> bool:
+    """Return whether git knows this file under another name, or not at all."""
+    folder = (root / path).parent
+    return folder.resolve() != Path(os.path.normpath(root.resolve() / folder.relative_to(root)))
+
+
+def _compare(top: Path, commit: str, root: Path, found: _Difference) -> None:
+    """Add how the repository or submodule at `top` differs from `commit`."""
+    inside = os.path.relpath(root, top) if root.is_relative_to(top) else None
+    prefix = os.path.relpath(top, root)
+
+    def from_project(path: str) -> str:
+        if inside not in (None, ".") and path.startswith(f"{inside}/"):
+            return path.removeprefix(f"{inside}/")
+        return path if prefix == "." else posixpath.relpath(f"{top}/{path}", root)
+
+    def paths(command: str, *arguments: str, index: str = "") -> list[str]:
+        return run_git(top, command, "-z", *arguments, index=index).split("\0")[:-1]
+
+    with tempfile.TemporaryDirectory() as folder:
+        index = f"{folder}/index"
+        run_git(top, "read-tree", commit, index=index)
+        rows = (row.split("\t", 1) for row in paths("ls-files", "--stage", index=index))
+        stored = {path: facts.split()[:2] for facts, path in rows}
+        found.tracked.update(p for p in map(from_project, stored) if not p.startswith("../"))
+        # A copy of the working index, whose file times spare git from reading every file.
+        working = f"{folder}/working"
+        with contextlib.suppress(FileNotFoundError):
+            shutil.copy2(top / run_git(top, "rev-parse", "--git-path", "index").strip(), working)
+        indexed = [row.split(" ", 1) for row in paths("ls-files", "-v", index=working)]
+        found.added.update(from_project(path) for _, path in indexed if path not in stored)
+
+        diff = ["--name-only", "--no-renames", "--no-ext-diff", "--ignore-submodules=all"]
+        differing = set(paths("diff", *diff, commit, "--", index=working))
+        # git does not look at a file that is marked assume-unchanged or skip-worktree.
+        if unseen := [path for tag, path in indexed if tag != "H" and (top / path).exists()]:
+            differing.update(paths("diff", *diff, "--", *map(_literal, unseen), index=index))
+        differing = {p for p in differing if p in stored and stored[p][0] != _SUBMODULE}
+        names = b"".join(os.fsencode(path) + b"\0" for path in differing)
+        checkout = ["checkout-index", f"--prefix={folder}/tree/", "-z", "--stdin"]
+        run_git(top, *checkout, index=index, stdin=names)
+        for path in differing:
+            if (copy := Path(folder, "tree", path)).is_symlink():
+                found.links[from_project(path)] = os.readlink(copy)
+            else:
+                data = _with_working_line_ends(top, path, copy.read_bytes(), stored[path][1])
+                found.files[from_project(path)] = data
+    for path, (mode, name) in stored.items():
+        if mode == _SUBMODULE and (top / path / ".git").exists():
+            found.submodules.append(from_project(path))
+            try:
+                _compare(top / path, name, root, found)
+            except ConfigError:
+                found.unreadable.append(from_project(path))
+
+
+def _literal(path: str) -> str:
+    return f":(literal){path}"
+
+
+def _with_working_line_ends(top: Path, path: str, data: bytes, blob: str) -> bytes:
+    """Return `data` with the working file's line ends, if git takes that for the same content."""
+    if not (top / path).is_file():
+        return data
+    with open(top / path, "rb") as file:
+        has_crlf = b"\r\n" in file.read(2**16)
+    if has_crlf == (b"\r\n" in data[: 2**16]):
+        return data
+    other = data.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n" if has_crlf else b"\n")
+    name = run_git(top, "hash-object", f"--path={path}", "--stdin", stdin=other)
+    return other if name.strip() == blob else data
 
 
 def _resolve(root: Path, ref: str) -> str:
@@ -120,14 +165,16 @@ def _resolve(root: Path, ref: str) -> str:
         raise ConfigError(
             f'"{ref}" is not one commit. Give a branch, a tag or a hash, such as main.'
         )
-    shallow = _git(root, "rev-parse", "--is-shallow-repository").strip() == "true"
+    shallow = run_git(root, "rev-parse", "--is-shallow-repository").strip() == "true"
     try:
-        return _git(root, "rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}").strip()
+        return run_git(
+            root, "rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}"
+        ).strip()
     except ConfigError:
         pass
     name = re.split(r"[~^]", ref)[0]
     remote, _, branch = name.partition("/")
-    if remote not in _git(root, "remote").split():
+    if remote not in run_git(root, "remote").split():
         remote, branch = "origin", name
     fetch = ["git", "fetch", "--unshallow", remote] if shallow else ["git", "fetch", remote]
     if name != "HEAD":
@@ -135,33 +182,3 @@ def _resolve(root: Path, ref: str) -> str:
         fetch.append(name if re.fullmatch(r"[0-9a-f]{7,64}", name) else f"{branch}:{target}")
     cause = f'this shallow clone does not have "{ref}"' if shallow else f'git does not know "{ref}"'
     raise ConfigError(f"{cause}. Check the name, or fetch it: {shlex.join(fetch)}")
-
-
-def _paths(root: Path, *arguments: str, index: str = "") -> list[str]:
-    return _git(root, *arguments, "-z", "--", ".", index=index).split("\0")[:-1]
-
-
-def _git(root: Path, *arguments: str, index: str = "", paths: Iterable[str] = ()) -> str:
-    environment = {
-        **os.environ,
-        "GIT_OPTIONAL_LOCKS": "0",
-        **({"GIT_INDEX_FILE": index} if index else {}),
-    }
-    options = [word for option in _PLAIN_INDEX for word in ("-c", option)] if index else []
-    try:
-        done = subprocess.run(
-            ["git", *options, *arguments],
-            cwd=root,
-            env=environment,
-            input=b"".join(os.fsencode(path) + b"\0" for path in paths),
-            capture_output=True,
-            check=False,
-        )
-    except FileNotFoundError:
-        raise ConfigError("comparing with a commit needs git, which is not installed.") from None
-    if done.returncode:
-        cause = last_line(os.fsdecode(done.stderr))
-        if "not a git" in cause:
-            cause += ". Run `git init`, and commit the version to compare with"
-        raise ConfigError(f"git {arguments[0]} failed in {root}: {cause}.")
-    return os.fsdecode(done.stdout)

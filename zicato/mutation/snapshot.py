@@ -6,8 +6,6 @@ import fnmatch
 import hashlib
 import os
 import re
-import shutil
-import subprocess
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -15,6 +13,7 @@ from pathlib import Path, PurePosixPath
 
 from zicato.contract.settings import PYPROJECT, Project
 from zicato.errors import ConfigError
+from zicato.git import list_files
 from zicato.hashing import digest
 
 MAX_SOURCE_BYTES = 2**20
@@ -33,10 +32,10 @@ _NOT_SOURCE_FOLDER = re.compile(r"\..*|__pycache__|node_modules|.*\.egg-info")
 @dataclass(frozen=True)
 class Snapshot:
     files: Mapping[str, bytes]
-    """By path relative to the project, with forward slashes."""
+    """By path relative to the project, with forward slashes. A commit's may begin with `../`."""
     absent: tuple[str, ...] = ()
     links: Mapping[str, str] = field(default_factory=dict)
-    """For a commit: the working-tree files that it lacks, and where its symbolic links point."""
+    """For a side of the gate: the files that it lacks, and where its symbolic links point."""
 
     @cached_property
     def digest(self) -> str:
@@ -71,7 +70,7 @@ def take_snapshot(project: Project) -> Snapshot:
     ] + [
         f'{project.where("mutable_files")}: "{pattern}" matches no file.'
         for pattern in settings.mutable_files
-        if not any(path.is_file() for path in project.root.glob(pattern))
+        if not matching_files(project.root, pattern)
     ]
     if problems:
         raise ConfigError(*problems)
@@ -94,33 +93,36 @@ def mutable_source(project: Project) -> list[str]:
 def files_with_marker(project: Project) -> list[str]:
     """The Python files that may hold marked tests. Without one, pytest need not look."""
     code = (path for path in source_paths(project, ["."]) if path.endswith(".py"))
-    return [path for path in code if MARKER.search((project.root / path).read_bytes())]
+    return [path for path in code if _has_marker(f"{project.root}/{path}")]
+
+
+def _has_marker(path: str) -> bool:
+    with open(path, "rb", buffering=0) as file:
+        return b"zicato" in (data := file.readall()) and MARKER.search(data) is not None
 
 
 def source_paths(project: Project, trees: Sequence[str], patterns: Sequence[str] = ()) -> list[str]:
     """The source files in `trees` and the matches of `patterns`: no cache, data or secret."""
     root, settings = project.root, project.settings
-    excluded = _git_ignored(root) | {
-        Path(os.path.relpath(root / name, root)).as_posix()
-        for name in (
-            PYPROJECT,
-            settings.board,
-            settings.brief,
-            settings.scoring,
-            settings.workspace,
-        )
-    }
-    found = {tree for tree in trees if (root / tree).is_file()}
+    contract = (PYPROJECT, settings.board, settings.brief, settings.scoring, settings.workspace)
+    excluded = _git_ignored(root) | {os.path.relpath(root / name, root) for name in contract}
+
+    def is_allowed(path: str) -> bool:
+        return excluded.isdisjoint(map(str, (path, *PurePosixPath(path).parents)))
+
+    named = {tree for tree in trees if (root / tree).is_file()}
     for pattern in patterns:
-        found |= {p.relative_to(root).as_posix() for p in root.glob(pattern) if p.is_file()}
-    for tree in trees:
-        found.update(_walk(root, tree, excluded))
-    return sorted(
-        path
-        for path in found
-        if not any(str(part) in excluded for part in (path, *PurePosixPath(path).parents))
-        and not PurePosixPath(path).name.startswith(".env")
-    )
+        named.update(matching_files(root, pattern))
+    found = {p for p in named if is_allowed(p) and not PurePosixPath(p).name.startswith(".env")}
+    for tree in filter(is_allowed, trees):
+        found.update(_walk(str(root), "" if tree == "." else f"{tree}/", excluded))
+    return sorted(found)
+
+
+def matching_files(root: Path, pattern: str) -> list[str]:
+    # Before Python 3.13, a pattern that ends in ** finds only folders.
+    found = root.glob(f"{pattern}/*" if pattern.rpartition("/")[2] == "**" else pattern)
+    return [path.relative_to(root).as_posix() for path in found if path.is_file()]
 
 
 def in_scope(path: str, trees: Sequence[str], patterns: Sequence[str]) -> bool:
@@ -130,58 +132,48 @@ def in_scope(path: str, trees: Sequence[str], patterns: Sequence[str]) -> bool:
 
 
 def matches(path: str, patterns: Sequence[str]) -> bool:
-    """Whether `Path.glob` would find `path` with one of the patterns."""
+    """Whether `matching_files` would find `path` with one of the patterns."""
 
     def match(parts: Sequence[str], globs: Sequence[str]) -> bool:
         if not parts or not globs:
             return not parts and not globs
         if globs[0] == "**":
-            return match(parts, globs[1:]) or match(parts[1:], globs)
+            return len(globs) == 1 or match(parts, globs[1:]) or match(parts[1:], globs)
         return fnmatch.fnmatchcase(parts[0], globs[0]) and match(parts[1:], globs[1:])
 
     return any(match(path.split("/"), pattern.split("/")) for pattern in patterns)
 
 
-def _walk(root: Path, tree: str, excluded: Collection[str]) -> Iterator[str]:
-    for folder, subfolders, names in os.walk(root / tree):
-        here = PurePosixPath(Path(folder).relative_to(root))
-        subfolders[:] = [
-            name
-            for name in subfolders
-            if not _NOT_SOURCE_FOLDER.fullmatch(name)
-            and str(here / name) not in excluded
-            and not Path(folder, name, "pyvenv.cfg").exists()
-        ]
-        for name in names:
-            path = Path(folder, name)
-            if path.is_file() and is_source(name, path.stat().st_size):
-                yield str(here / name)
+def _walk(root: str, prefix: str, excluded: Collection[str]) -> Iterator[str]:
+    """Yield the source files in the folder `prefix`, which is empty or ends in a slash."""
+    try:
+        items = list(os.scandir(f"{root}/{prefix}"))
+    except OSError:
+        return
+    for item in items:
+        if (path := prefix + item.name) in excluded:
+            continue
+        if item.is_dir(follow_symlinks=False):
+            is_environment = os.path.exists(f"{item.path}/pyvenv.cfg")
+            if not (is_environment or _NOT_SOURCE_FOLDER.fullmatch(item.name)):
+                yield from _walk(root, f"{path}/", excluded)
+        elif item.is_file() and is_source(path, 0 if path[-3:] == ".py" else item.stat().st_size):
+            yield path
 
 
 def may_hold_keys(path: str) -> bool:
-    name = PurePosixPath(path).name
+    name = path.rpartition("/")[2]
     return name.startswith(".env") or bool(_SECRET.search(name))
 
 
 def is_source(path: str, size: int) -> bool:
-    name = PurePosixPath(path).name
+    name = path.rpartition("/")[2]
     if name.startswith(".") or not _SOURCE.fullmatch(name):
         return False
     return name.endswith(".py") or (size <= MAX_SOURCE_BYTES and not _SECRET.search(name))
 
 
 def _git_ignored(root: Path) -> set[str]:
-    if shutil.which("git") is None:
-        return set()
-    command = [
-        "git",
-        "ls-files",
-        "-z",
-        "--others",
-        "--ignored",
-        "--exclude-standard",
-        "--directory",
-    ]
-    listing = subprocess.run(command, cwd=root, capture_output=True, check=False).stdout
+    paths = list_files(root, "--others", "--ignored", "--exclude-standard", "--directory")
     # "." means that an outer repository ignores the whole project, which says nothing of its files.
-    return {os.fsdecode(path).rstrip("/") for path in listing.split(b"\0")} - {"", "."}
+    return {path.rstrip("/") for path in paths} - {"", "."}

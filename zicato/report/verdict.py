@@ -35,6 +35,10 @@ class GateSummary(Summary):
     contract_changes: list[str]
     not_compared: list[str]
     is_sample: bool
+    shared_settings: list[str] = field(default_factory=list)
+    """A sentence for each setting that both sides had, though a reader may expect otherwise."""
+    compared_elsewhere: list[str] = field(default_factory=list)
+    """The changed files of submodules, and of the project's siblings in its repository."""
     selection: str = ""
     verdict: str = "undecided"
     comparison: Comparison | None = None
@@ -60,11 +64,11 @@ class GateSummary(Summary):
 
     @property
     def cautions(self) -> list[str]:
-        cautions = list(self.contract_changes)
+        cautions = [*self.contract_changes, *self.shared_settings]
         if self.selection:
             cautions.append(self.selection)
         if self.not_compared:
-            why = "outside the project, untracked or a submodule"
+            why = "untracked, or outside the project and not named by it"
             cautions.append(f"Not compared ({why}): {name_some(self.not_compared)}")
         return cautions
 
@@ -113,6 +117,7 @@ class GateSummary(Summary):
     def facts(self) -> list[str]:
         if (result := self.comparison) is None:
             return []
+        elsewhere = f"The comparison includes changes in {name_some(self.compared_elsewhere)}"
         return [
             *([pass_rates.change_line(result.pass_rate)] if result.pass_rate else []),
             *self.conclusions,
@@ -120,6 +125,7 @@ class GateSummary(Summary):
             f"Gain (fall in loss), for these entries only: {text.interval(result.gain)}",
             f"Seen: loss {result.base.scalar:.3f} -> {result.head.scalar:.3f} "
             f"over {result.evidence}",
+            *([elsewhere] if self.compared_elsewhere else []),
         ]
 
     def as_json(self) -> dict[str, Any]:

@@ -13,13 +13,12 @@ from zicato.errors import suggest
 from zicato.importing import split_spec
 from zicato.llm.providers import provider_of
 from zicato.mutation.snapshot import mutable_source
-from zicato.running import view
+from zicato.running.view import working_place
 
 
 def callable_problems(project: Project) -> Iterator[str]:
     """Looks without importing: the harness is only ever imported in a run's own process."""
-    search_path = view.search_path(project.root, project.root)
-    claims = view.claims(mutable_source(project), project.root, search_path)
+    place = working_place(project.root, frozenset(mutable_source(project)))
     for key in ("entrypoint", "harness_setup", "harness_call_llm", "auxiliary_call_llm"):
         if (spec := getattr(project.settings, key)) is None:
             continue
@@ -29,7 +28,7 @@ def callable_problems(project: Project) -> Iterator[str]:
                     f'{project.where(key)}: "{spec}" needs the {sdk} package. '
                     f"Install it: pip install 'pytest-zicato[{sdk}]'"
                 )
-        elif problem := _not_found(spec, [*claims.values(), *search_path]):
+        elif problem := _not_found(spec, [*place.claims.values(), *place.sys_path]):
             yield f"{project.where(key)}: {problem} The folder of pyproject.toml is importable."
 
 

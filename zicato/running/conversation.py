@@ -12,8 +12,14 @@ from typing import Any, Protocol
 from zicato.running.dialogue import Dialogue, Failed, Overdue, raise_for
 from zicato.running.host import Host
 from zicato.running.record import Harness, Order, RunRecord
+from zicato.running.view import View
 
 _PROGRAM = "zicato.running.harness_program:HarnessProgram"
+_WRITES = (
+    "a run wrote {} in the project's folder. Later runs must not see it, so it is not kept, and "
+    "each run in flight now needs an import of its own. To avoid that, write to ctx.scratch_dir, "
+    "or to an existing folder that git ignores."
+)
 
 
 class Console(Protocol):
@@ -42,6 +48,7 @@ class Conversation(contextlib.ExitStack):
         self._host, self._order, self._record, self._console = host, order, record, console
         self._dialogue: Dialogue | None = None
         self.imported: set[str] = set()
+        self.view: View | None = None
 
     def begin(self, environment: Mapping[str, str], start: dict[str, Any]) -> None:
         """`start` is what the run's context is made from, less what the order says."""
@@ -94,10 +101,15 @@ class Conversation(contextlib.ExitStack):
             "patience": host.project.settings.outage_patience_seconds,
             "tools": console and {"coverage": console.coverage, "post_mortem": console.post_mortem},
         }
+        loan = self.enter_context(host.views.lend(order.snapshot)) if order.snapshot else None
+        self.view = loan.view if loan else None
         server = host.server(
-            _PROGRAM, arguments, environment, order.snapshot, order.import_seconds, harness.python
+            _PROGRAM, arguments, environment, self.view, order.import_seconds, harness.python
         )
         raise_for(server.status)
+        if loan:
+            loan.settle()
+            self._record.warnings += [_WRITES.format(loan.because)] if loan.because else []
         self._record.import_ms = 1000 * server.status["seconds"]
         scratch = host.folder / f"scratch-{os.urandom(8).hex()}"
         self.callback(shutil.rmtree, scratch, ignore_errors=True)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 
 from zicato.contract.board import Board, Entry
 from zicato.contract.scoring import Scoring
@@ -58,12 +59,10 @@ class Executor:
             environment=shared,
             late_environment=late,
             grader=lambda: self._host.server(_GRADER, self._grader_arguments, shared),
-            redact=self._redactor(order.snapshot, tuple(shared.items())),
+            redactor=lambda view: self._redactor(view, tuple(shared.items())),
         )
         return Run(setting, entry, order, console)
 
-    def _make_redactor(
-        self, snapshot: str | None, environment: Iterable[tuple[str, str]]
-    ) -> Redactor:
-        folders = {self._host.folder: "<tmp>", self._host.view_folder(snapshot): "."}
+    def _make_redactor(self, view: Path | None, environment: Iterable[tuple[str, str]]) -> Redactor:
+        folders = {self._host.folder: "<tmp>", view or self._host.project.root: "."}
         return Redactor(dict(environment), self._host.project.root, folders)

@@ -42,8 +42,10 @@ class GraderProgram:
                 answer = {"type": "error", "error": str(error)}
             except Exception as error:
                 answer = failure(error)
-            imported = self._imported + self._imports.news()
-            link.send({**answer, "imported": imported, "read": self._reads.files()})
+            imported = self._imports.news()
+            # A module that is imported only now is read from the working tree each time.
+            read = sorted({*self._reads.files(), *imported} - {*self._imported})
+            link.send({**answer, "imported": self._imported + imported, "read": read})
 
     @property
     def _model(self) -> Model:

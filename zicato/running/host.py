@@ -2,31 +2,29 @@
 
 from __future__ import annotations
 
-import os
-import shutil
 import threading
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
-
 from zicato.contract.settings import Project
 from zicato.hashing import digest
-from zicato.mutation.snapshot import Snapshot, mutable_source, source_paths
-from zicato.running import view
+from zicato.mutation.snapshot import mutable_source
+from zicato.running import layout
+from zicato.running.frozen import Frozen, load_or_freeze
 from zicato.running.isolation.client import Cancellation, Server
-from zicato.running.isolation.program import Recipe
+from zicato.running.isolation.program import Place, Recipe
 from zicato.running.record import BASELINE_IMPORT_SECONDS
+from zicato.running.view import View, working_place
+from zicato.running.views import Views
 
 _PER_WORKER = ("PYTEST_XDIST_", "SSH_CLIENT", "SSH_CONNECTION", "XDG_SESSION_ID")
 _PER_UNIT_VARIABLES = ("PYTEST_CURRENT_TEST", *_PER_WORKER)
 _ENVIRONMENTS_KEPT = 4
-"""For each generation. A fixture may give every run an environment of its own."""
+"""For each view. A fixture may give every run an environment of its own."""
 
-_Key = tuple[str, str | None, str, frozenset[tuple[str, str]]]
+_Key = tuple[str, Path | None, str, frozenset[tuple[str, str]]]
 
 
 def split_environment(environment: Mapping[str, str]) -> tuple[dict[str, str], dict[str, str]]:
@@ -41,32 +39,31 @@ class Host:
     def __init__(self, project: Project, folder: Path, seed: int = 0) -> None:
         self.project, self.folder, self._seed = project, folder, seed
         self.cancellation = Cancellation()
-        self._place = view.place_in_repository(project.root)
-        self._layouts: dict[str | None, tuple[Path, list[str], dict[str, str]]] = {}
-        self._snapshots: dict[str, Snapshot] = {}
+        self.views = Views(project.root, folder, lambda: self.frozen)
         self._servers: dict[_Key, Server] = {}
         self._starting: dict[_Key, threading.Lock] = {}
-
-    def add_snapshot(self, snapshot: Snapshot) -> None:
-        self._snapshots[snapshot.digest] = snapshot
 
     def server(
         self,
         program: str,
         arguments: dict[str, Any],
         environment: Mapping[str, str],
-        snapshot: str | None = None,
+        view: View | None = None,
         import_seconds: float = BASELINE_IMPORT_SECONDS,
         python: str | None = None,
     ) -> Server:
-        """A server that imported under exactly this environment, since imports read it too."""
+        """A server that imported under exactly this environment, since imports read it too.
+
+        Without a `view`, it runs the working tree.
+        """
         environment = self._with_our_variables(environment)
-        key = (program, snapshot, digest([arguments, python]), frozenset(environment.items()))
+        home = view.home if view else None
+        key = (program, home, digest([arguments, python]), frozenset(environment.items()))
         # A lock for each, so that one slow import holds up no other generation.
         with self._starting.setdefault(key, threading.Lock()):
             if (held := self._servers.get(key)) is None:
                 held = self._servers[key] = self.lease(
-                    program, arguments, environment, snapshot, import_seconds, python
+                    program, arguments, environment, view, import_seconds, python
                 )
                 siblings = [other for other in list(self._servers) if other[:3] == key[:3]]
                 for oldest in siblings[:-_ENVIRONMENTS_KEPT]:
@@ -78,49 +75,51 @@ class Host:
         program: str,
         arguments: dict[str, Any],
         environment: Mapping[str, str],
-        snapshot: str | None = None,
+        view: View | None = None,
         import_seconds: float = BASELINE_IMPORT_SECONDS,
         python: str | None = None,
     ) -> Server:
         """Like `server`, but for the caller to keep and close."""
-        folder, sys_path, claims = self._layout(snapshot)
+        place = view.place if view else self._working_place
         if python:  # it brings its own packages
-            sys_path = [entry for entry in sys_path if view.in_project(Path(entry), folder)]
-        recipe = Recipe(
-            program,
-            arguments,
-            str(folder),
-            str(self.project.root),
-            sys_path,
-            claims,
-            import_seconds,
-            python,
+            top = Path(place.view_top)
+            place = place._replace(
+                sys_path=[p for p in place.sys_path if layout.in_project(Path(p), top)]
+            )
+        environment = self._with_our_variables(
+            view.environment(environment) if view else environment
         )
-        return Server(self.folder, recipe, self._with_our_variables(environment), self.cancellation)
+        recipe = Recipe(program, arguments, place, import_seconds, python)
+        return Server(self.folder, recipe, environment, self.cancellation)
 
     def release(self, snapshot: str | None) -> None:
         """Its servers start anew when they are next needed."""
         for key in list(self._servers):
-            if key[1] == snapshot:
+            if (key[1] and key[1].parent.name) == (snapshot and snapshot[:16]):
                 self._drop(key)
 
     def retire(self, snapshot: str) -> None:
         """Let go of a generation that will not run soon."""
         self.release(snapshot)
-        if snapshot in self._layouts:  # its view is all that a later run would need
-            self._snapshots.pop(snapshot, None)
+        self.views.retire(snapshot)
 
     def close(self) -> None:
         while self._servers:
             self._servers.popitem()[1].close()
+        self.views.close()
         self.cancellation.close()
-
-    def view_folder(self, snapshot: str | None) -> Path:
-        return self.folder / snapshot[:16] / self._place if snapshot else self.project.root
 
     @cached_property
     def working_source(self) -> frozenset[str]:
         return frozenset(mutable_source(self.project))
+
+    @cached_property
+    def frozen(self) -> Frozen:
+        return load_or_freeze(self.project, self.working_source, self.folder)
+
+    @cached_property
+    def _working_place(self) -> Place:
+        return working_place(self.project.root, self.working_source)
 
     def _drop(self, key: _Key) -> None:
         self._starting.pop(key, None)
@@ -130,40 +129,3 @@ class Host:
     def _with_our_variables(self, environment: Mapping[str, str]) -> dict[str, str]:
         # Otherwise each server has a set order of its own, which would pass for a real change.
         return {"PYTHONHASHSEED": str(self._seed % 2**32), **environment, "ZICATO_RUN": "1"}
-
-    def _layout(self, name: str | None) -> tuple[Path, list[str], dict[str, str]]:
-        if name not in self._layouts:
-            folder = self.view_folder(name)
-            if name:
-                self._build(self._snapshots[name], self.folder / name[:16])
-            paths = self._snapshots[name].files if name else self.working_source
-            sys_path = view.search_path(self.project.root, folder)
-            self._layouts[name] = folder, sys_path, view.claims(paths, folder, sys_path)
-        return self._layouts[name]
-
-    def _with_readers(self, snapshot: Snapshot) -> Snapshot:
-        """Through a link, `Path(__file__).resolve()` would lead to the working tree's prompts."""
-        if all(path.endswith(".py") for path in snapshot.files):
-            return snapshot
-        taken = {*self.working_source, *snapshot.absent, *snapshot.links, *snapshot.files}
-        code = [
-            p for p in source_paths(self.project, ["."]) if p.endswith(".py") and p not in taken
-        ]
-        readers = {path: (self.project.root / path).read_bytes() for path in code}
-        return replace(snapshot, files={**readers, **snapshot.files})
-
-    def _build(self, snapshot: Snapshot, folder: Path) -> None:
-        with FileLock(folder.with_suffix(".lock")):
-            if not folder.exists():
-                draft = folder.with_suffix(".draft")
-                shutil.rmtree(draft, ignore_errors=True)  # left by a worker that was killed
-                view.build_view(
-                    self.project,
-                    self._with_readers(snapshot),
-                    self.working_source,
-                    draft / self._place,
-                )
-                view.link_surroundings(
-                    self.project.root, draft / self._place, len(self._place.parts)
-                )
-                os.rename(draft, folder)

@@ -8,7 +8,6 @@ import hashlib
 import os
 import shutil
 import sys
-import tempfile
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
@@ -17,10 +16,19 @@ from filelock import FileLock
 
 from zicato.contract.settings import PYPROJECT, Project, Settings
 from zicato.errors import ConfigError
+from zicato.git import list_files, repository_top
 from zicato.hashing import digest
-from zicato.mutation.git import tracked_files, whole_project
-from zicato.mutation.snapshot import MAX_SNAPSHOT_BYTES, Snapshot, read_files, source_paths
-from zicato.running import view
+from zicato.mutation.snapshot import (
+    MAX_SNAPSHOT_BYTES,
+    Snapshot,
+    may_hold_keys,
+    mutable_source,
+    read_files,
+    source_paths,
+)
+from zicato.running.frozen import File, from_top
+from zicato.running.isolation.client import socket_parent
+from zicato.running.layout import lay_out
 from zicato.text import name_some
 
 Parcel = dict[str, Any]
@@ -32,13 +40,13 @@ def pack(project: Project, top: Path, more: Collection[Path]) -> Parcel:
     contract = (root / name for name in (PYPROJECT, settings.board, settings.scoring))
     named = [path for path in (*contract, root / settings.brief, *more) if path.is_file()]
     inside = [os.path.relpath(path, root) for path in named if path.is_relative_to(root)]
-    files = {**whole_project(project).files, **read_files(project, inside)}
+    files = read_files(project, {*source_paths(project, ["."]), *mutable_source(project), *inside})
     return {
         "settings": settings.model_dump(),
         "place": str(root.relative_to(top)),
-        "depth": len(view.place_in_repository(root).parts),
+        "depth": len(root.relative_to(repository_top(root)).parts),
         "files": files,
-        "in_git": bool(tracked := tracked_files(root)),
+        "in_git": bool(tracked := _tracked_files(root)),
         "tracked": {path: _hash(root / path) for path in tracked if path not in files},
         "above": {
             str(path.relative_to(top)): path.read_bytes()
@@ -66,9 +74,25 @@ def pack_data(project: Project, paths: Collection[str]) -> dict[str, bytes]:
     return {path: (project.root / path).read_bytes() for path in paths}
 
 
+def _tracked_files(root: Path) -> list[str]:
+    return [
+        path for path in list_files(root) if (root / path).is_file() and not may_hold_keys(path)
+    ]
+
+
 def _hash(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _move(project: Path, target: Path, levels: int) -> None:
+    """Move a project's folder, and what stands beside it on so many levels above."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    project.rename(target)
+    for old, new in zip(project.parents[:levels], target.parents[:levels], strict=True):
+        for item in old.iterdir():
+            if not project.is_relative_to(item) and not os.path.lexists(new / item.name):
+                item.rename(new / item.name)
 
 
 class Mirror:
@@ -79,7 +103,7 @@ class Mirror:
 
     @classmethod
     def enter(cls, invocation: str, home: Path) -> Mirror:
-        folder = Path(tempfile.gettempdir(), f"zicato-{digest([invocation, str(home)])[:16]}")
+        folder = Path(socket_parent(), f"zicato-{digest([invocation, str(home)])[:16]}")
         folder.mkdir(mode=0o700, exist_ok=True)
         fcntl.flock(tenancy := os.open(folder, os.O_RDONLY), fcntl.LOCK_SH)
         return cls(folder.resolve(), tenancy)
@@ -95,10 +119,23 @@ class Mirror:
             shutil.rmtree(draft, ignore_errors=True)
             stale = [path for path in source_paths(theirs, ["."]) if path.endswith(".py")]
             if parcel["in_git"]:  # what was deleted there must not live on here
-                stale += [path for path in tracked_files(home) if path not in parcel["tracked"]]
-            view.build_view(theirs, Snapshot(parcel["files"]), stale, root)
+                stale += [path for path in _tracked_files(home) if path not in parcel["tracked"]]
+            levels = min(depth, len(home.parents))
+            original = [home, *home.parents][levels]
+            place = os.path.relpath(home, original)
+            # The host's folders may have other names, so they are laid out under their own.
+            copy = self.folder / "copy"
+            shutil.rmtree(copy, ignore_errors=True)
+            files = {
+                from_top(place, path): File(data, os.access(home / path, os.X_OK))
+                for path, data in parcel["files"].items()
+            }
+            missing = {from_top(place, path) for path in (*stale, theirs.settings.workspace)}
+            lay_out(copy, original, files, {}, missing, {})
+            _move(copy / place, root, levels)
+            for path in parcel["above"]:
+                (draft / path).unlink(missing_ok=True)  # it may be a link to the host's own
             Snapshot(parcel["above"]).write(draft)
-            view.link_surroundings(home, root, min(depth, len(home.parents)))
             [root, *root.parents][depth].joinpath(".git").mkdir()  # marks the repository's top
             draft.rename(self.top)
 

@@ -111,6 +111,10 @@ class RunRecord(Data):
     purpose: str = ""
     status: Status
     error: str = ""
+    remedy: str = ""
+    """For a missing run, if there is a better one than the usual."""
+    warnings: list[str] = Field(default_factory=list)
+    """What the user should know about this run, whatever its score."""
     retry: bool = False
     """Whether an outage may pass."""
     retry_after: float | None = None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 from zicato.contract.board import DEFAULT_EMULATED_TURNS, BoardMeta, Entry
@@ -23,6 +24,12 @@ MAX_STORED_CHARACTERS = 100_000
 MAX_STORED_EVENTS = 2_000
 MAX_STORED_EVENT_CHARACTERS = 10_000
 
+_ESCAPED = "it opened {} in the working tree, which is not the version that this side should see."
+_ESCAPE_REMEDY = (
+    "Reach the file by a path relative to the working directory or to __file__. "
+    "If it is a log or a database, have git ignore it."
+)
+
 
 class Setting(NamedTuple):
     host: Host
@@ -32,7 +39,8 @@ class Setting(NamedTuple):
     late_environment: dict[str, str]
     """Set after the import."""
     grader: Callable[[], Server]
-    redact: Redactor
+    redactor: Callable[[Path | None], Redactor]
+    """For a run in this folder, or in the working tree."""
 
 
 class Run(contextlib.ExitStack):
@@ -72,9 +80,12 @@ class Run(contextlib.ExitStack):
                 self.say(said)
 
     def finish(self) -> RunRecord:
-        record = self.record
+        record, view = self.record, self._conversation.view
         with self.noting_outages():
             self._conversation.end()
+            if view and (path := view.escaped_to()):
+                record.status, record.error = "missing", _ESCAPED.format(path)
+                record.remedy = _ESCAPE_REMEDY
             if self.goes_on and not record.grading_errors:
                 self._grading.grade(self._result())
             if record.scored and record.grading_errors:
@@ -85,7 +96,7 @@ class Run(contextlib.ExitStack):
                 self._conversation.offer_post_mortem()
         record.imported = sorted(self._conversation.imported)
         record.grader_imported = sorted({*record.grader_imported, *self._grading.imported})
-        return _fit_to_store(record, self._setting.redact)
+        return _fit_to_store(record, self._setting.redactor(view.folder if view else None))
 
     @contextlib.contextmanager
     def noting_outages(self) -> Iterator[None]:

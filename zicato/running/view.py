@@ -1,86 +1,195 @@
-"""A snapshot laid out as a whole project: its own source, and links to everything else."""
+"""A generation's own copy of the repository, in which its runs are made."""
 
 from __future__ import annotations
 
 import os
-import sys
-from collections.abc import Collection, Iterable
-from pathlib import Path, PurePosixPath
+import pickle
+import re
+import shutil
+import threading
+from collections.abc import Mapping
+from pathlib import Path
 
-from zicato.contract.settings import Project
+from filelock import FileLock
+
+from zicato.git import repository_top
 from zicato.mutation.snapshot import Snapshot
+from zicato.running import changes, layout
+from zicato.running.frozen import File, Frozen, from_top
+from zicato.running.isolation.program import Place
+
+_ISOLATION = Path(__file__).with_name("isolation")
+# Every Python that a run starts loads this first, and then the file that it stands in for.
+_SITECUSTOMIZE = """\
+import os, runpy, sys
+if sys.version_info >= (3, 9):
+    runpy.run_path({finder!r})["install"](*{finder_arguments!r})
+    runpy.run_path({guard!r})["install"](*{guard_arguments!r})
+for folder in sys.path:
+    other = os.path.join(folder, "sitecustomize.py")
+    if other != __file__ and os.path.isfile(other):
+        runpy.run_path(other)
+        break
+"""
+_NOT_THE_PROJECTS = ("HOME", "TMPDIR")
+"""These say where the user's own files are, even if the repository happens to be there."""
 
 
-def build_view(project: Project, snapshot: Snapshot, hidden: Collection[str], view: Path) -> None:
-    """`hidden` is the working tree's own source, which must not show through."""
-    view.mkdir(parents=True)
-    snapshot.write(view)
-    for name, data in snapshot.files.items():
-        if data.startswith(b"#!") or os.access(project.root / name, os.X_OK):
-            (view / name).chmod(0o755)
-    for name, target in snapshot.links.items():
-        (view / name).parent.mkdir(parents=True, exist_ok=True)
-        outside = not Path(os.path.normpath((view / name).parent / target)).is_relative_to(view)
-        (view / name).symlink_to((project.root / name).parent / target if outside else target)
-    own = {PurePosixPath(name) for name in (*snapshot.files, *snapshot.links)}
-    taken = own | {PurePosixPath(name) for name in (*hidden, *snapshot.absent)}
-    folders = {PurePosixPath(), *(parent for path in taken for parent in path.parents)}
-    for folder in sorted(f for f in folders if own.isdisjoint([f, *f.parents])):
-        (view / folder).mkdir(exist_ok=True)
-        original = project.root / folder
-        for item in original.iterdir() if original.is_dir() else ():
-            # Bytecode in __pycache__ is the working tree's, and Python could take it for ours.
-            private = item.name in ("__pycache__", ".git") or item == project.workspace
-            if not (private or (path := folder / item.name) in folders or path in taken):
-                (view / folder / item.name).symlink_to(item)
+def working_place(root: Path, mutable: frozenset[str]) -> Place:
+    """Return the place of a process that runs the working tree itself."""
+    top = repository_top(root)
+    sys_path = layout.search_path(root, top, top)
+    paths = (from_top(os.path.relpath(root, top), path) for path in sorted(mutable))
+    return Place(str(root), str(top), str(top), sys_path, layout.claims(paths, top, sys_path))
 
 
-def place_in_repository(root: Path) -> Path:
-    """The project's folder relative to its repository's, so that a view can have the same."""
-    top = next((folder for folder in (root, *root.parents) if (folder / ".git").exists()), root)
-    return root.relative_to(top)
+class View:
+    """`home` holds the copy and what is known about it. Several processes may share one."""
+
+    def __init__(self, home: Path, root: Path, snapshot: Snapshot) -> None:
+        self.home = home
+        self._root = root
+        self._top = repository_top(root)
+        self._place = os.path.relpath(root, self._top)
+        self._snapshot = snapshot
+        self.top = home / "tree"
+        self.folder = self.top / self._place
+        self._manifest: changes.Manifest | None = None
+        self._changed: list[str] = []
+        self._scanned_at = -1
+        self._lock = threading.Lock()
+
+    @property
+    def is_built(self) -> bool:
+        return (self.home / "place.pickle").exists()
+
+    def build(self, frozen: Frozen, *, hide_answers: bool = True) -> None:
+        snapshot = self._snapshot
+        shutil.rmtree(self.home, ignore_errors=True)  # left by a worker that was killed
+        hidden = frozen.hidden if hide_answers else frozenset()
+        gone = {*hidden, *snapshot.absent, *snapshot.links}
+        files = {path: file for path, file in frozen.files.items() if path not in gone}
+        for path in snapshot.files.keys() - hidden:
+            files[path] = File(snapshot.files[path], os.access(self._root / path, os.X_OK))
+        layout.lay_out(
+            self.top,
+            self._top,
+            {self._from_top(path): file for path, file in files.items()},
+            {self._from_top(path): link for path, link in snapshot.links.items()},
+            set(map(self._from_top, gone | frozen.mutable)),
+            frozen.listings,
+        )
+        self.folder.mkdir(parents=True, exist_ok=True)
+
+        sys_path = layout.search_path(self._root, self._top, self.top)
+        own = sorted({*snapshot.files, *snapshot.absent}, key=lambda p: (p.startswith("../"), p))
+        guard = (
+            str(self._top),
+            str(self.top),
+            sorted(map(self._from_top, {*snapshot.absent, *frozen.mutable} - files.keys())),
+            sorted(map(self._from_top, hidden)),
+            sorted(map(self._from_top, frozen.untracked)),
+            str(self.home / "escapes"),
+        )
+        claims = layout.claims(map(self._from_top, own), self.top, sys_path)
+        # A name of its own, so that no server of an earlier build in this folder is taken for ours.
+        site = self.home / f"site-{os.urandom(4).hex()}"
+        site.mkdir()
+        text = _SITECUSTOMIZE.format(
+            finder=str(_ISOLATION / "finder.py"),
+            finder_arguments=(claims, str(self._top), str(self.top)),
+            guard=str(_ISOLATION / "guard.py"),
+            guard_arguments=guard,
+        )
+        (site / "sitecustomize.py").write_text(text, "utf-8")
+        place = Place(
+            str(self.folder), str(self._top), str(self.top), sys_path, claims, guard, str(site)
+        )
+        _store(self.home / "place.pickle", place)
+
+    @property
+    def place(self) -> Place:
+        place: Place = pickle.loads((self.home / "place.pickle").read_bytes())
+        return place
+
+    def environment(self, given: Mapping[str, str]) -> dict[str, str]:
+        """Return these variables, with each path to one of the view's files leading to its own."""
+        absent = [f"{self._from_top(path)}/" for path in self._snapshot.absent]
+
+        def is_ours(rest: str) -> bool:
+            ours = Path(f"{self.top}{rest}").resolve()
+            is_absent = any(path.startswith(f"{rest.strip('/')}/") for path in absent)
+            return ours.is_relative_to(self.top) and (ours.exists() or is_absent)
+
+        def moved(found: re.Match[str]) -> str:
+            is_moved = is_ours(found[1]) or is_ours(found[1].partition(" ")[0])
+            return str(self.top) if is_moved else found[0]
+
+        tops = "|".join(map(re.escape, {str(self._top), str(self._top.resolve())}))
+        path = re.compile(rf"""(?<![\w.~-])(?:{tops})(?![\w.-])(?=((?:/[^:;,?"'\n]*)?))""")
+        return {
+            name: value if name in _NOT_THE_PROJECTS else path.sub(moved, value)
+            for name, value in given.items()
+        }
+
+    def settle(self, counter: changes.WriteCounter | None) -> None:
+        """Take what the first import has left as the state in which every run must find the view.
+
+        Without a `counter`, the view is one that is restored, so a backup is made too.
+        """
+        if self._manifest is not None:
+            return
+        path = self.home / "manifest.pickle"
+        with self._lock, FileLock(self.home / "manifest.lock"):
+            if not path.exists():
+                if counter is None:
+                    shutil.rmtree(self.home / "backup", ignore_errors=True)
+                    shutil.copytree(self.top, self.home / "backup", symlinks=True)
+                self._scanned_at = counter.count() if counter else -1
+                _store(path, changes.scan(self.top, *([counter.watch] if counter else [])))
+                self._note_rewritten()
+            self._manifest = pickle.loads(path.read_bytes())
+
+    def changed(self, counter: changes.WriteCounter | None) -> list[str]:
+        """Return the paths that runs have made, changed or removed."""
+        if self._manifest is None and (self.home / "manifest.pickle").exists():
+            self.settle(counter)
+        with self._lock:
+            count = counter.count() if counter else -1
+            if self._manifest is not None and (counter is None or count != self._scanned_at):
+                self._scanned_at = count
+                now = changes.scan(self.top, *([counter.watch] if counter else []))
+                self._changed = [
+                    path
+                    for path in changes.differences(self._manifest, now)
+                    if not (path.endswith(".log") and path in self._manifest)  # the import's logger
+                ]
+                if self._changed:
+                    self._note_rewritten()
+            return self._changed
+
+    def restore(self) -> None:
+        changes.restore(self.top, self.home / "backup", self.changed(None))
+
+    def escaped_to(self) -> str | None:
+        """Return a file of the working tree that a run opened, though this view's differs."""
+        try:
+            path = os.fsdecode((self.home / "escapes").read_bytes().partition(b"\n")[0])
+        except FileNotFoundError:
+            return None
+        return os.path.relpath(self._top / path, self._root) if path else None
+
+    def _note_rewritten(self) -> None:
+        for path, data in self._snapshot.files.items():
+            file = self.folder / path
+            if not (file.is_file() and file.read_bytes() == data):
+                self.home.parent.with_suffix(".rewritten").write_bytes(os.fsencode(path))
+                return
+
+    def _from_top(self, path: str) -> str:
+        return from_top(self._place, path)
 
 
-def link_surroundings(root: Path, view: Path, levels: int) -> None:
-    """So that a path such as `../data` works for a project in a subfolder of its repository."""
-    for theirs, ours in zip(root.parents[:levels], view.parents[:levels], strict=True):
-        for item in theirs.iterdir():
-            if item.name != ".git" and not (ours / item.name).exists():
-                (ours / item.name).symlink_to(item)
-
-
-def search_path(root: Path, view: Path) -> list[str]:
-    """This process's `sys.path`, with the project's folders replaced by the view's."""
-    folders = [root, *([root / "src"] if (root / "src").is_dir() else [])]
-    folders += [Path(os.path.abspath(entry)) for entry in sys.path if entry]
-    mapped = (
-        view / folder.relative_to(root) if in_project(folder, root) else folder
-        for folder in folders
-    )
-    return list(dict.fromkeys(map(str, mapped)))
-
-
-def in_project(folder: Path, root: Path) -> bool:
-    return folder.is_relative_to(root) and "site-packages" not in folder.parts
-
-
-def claims(paths: Iterable[str], view: Path, sys_path: Iterable[str]) -> dict[str, str]:
-    """The top-level names that hold mutable files, each with the folder to import it from."""
-    roots = [Path(entry) for entry in sys_path if in_project(Path(entry), view)]
-    found: dict[str, str] = {}
-    for path in sorted(paths):
-        file = view / path
-        # A package that is on no import path here is still the one that an install would serve.
-        packages = [p for p in file.parents[: len(PurePosixPath(path).parts) - 1] if _is_package(p)]
-        for root in [*roots, *(package.parent for package in packages[-1:])]:
-            if file.is_relative_to(root):
-                top = file.relative_to(root).parts[0]
-                name = top.removesuffix(".py")
-                importable = file.suffix == ".py" or _is_package(root / top)
-                if importable and name.isidentifier() and name not in sys.stdlib_module_names:
-                    found.setdefault(name, str(root))
-    return found
-
-
-def _is_package(folder: Path) -> bool:
-    return (folder / "__init__.py").exists()
+def _store(path: Path, value: object) -> None:
+    path.with_suffix(".draft").write_bytes(pickle.dumps(value))
+    path.with_suffix(".draft").rename(path)

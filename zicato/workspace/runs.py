@@ -14,7 +14,10 @@ from zicato.running.record import RunRecord
 from zicato.tournament.arena import Unit
 from zicato.workspace.files import find_record, read_record, stamped, write_text
 
-UNSTORED = {"imported", "grader_imported", "grader_read", "retry", "retry_after", "waited"}
+UNSTORED = {
+    *("imported", "grader_imported", "grader_read"),
+    *("retry", "retry_after", "waited", "remedy", "warnings"),
+}
 SCREENED = "screen-"
 """Begins the name of a candidate that is no generation."""
 

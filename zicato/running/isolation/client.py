@@ -10,6 +10,7 @@ import select
 import socket
 import subprocess
 import sys
+import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -31,8 +32,16 @@ spec.loader.exec_module(sys.modules.setdefault("zicato", importlib.util.module_f
 from zicato.running.isolation.server import main
 main()
 """
+_LONGEST_PARENT = 56
+"""macOS allows a socket's path 103 bytes, of which our own names take up to 46."""
 _LEASE_ATTEMPTS = 5
 _LONGEST_POLL = 3600.0
+
+
+def socket_parent() -> str:
+    """Return the temporary directory, or /tmp if a socket's path in it would be too long."""
+    usual = os.path.realpath(tempfile.gettempdir())
+    return usual if len(os.fsencode(usual)) <= _LONGEST_PARENT else "/tmp"
 
 
 class Cancelled(Exception):

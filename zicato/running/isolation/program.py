@@ -25,19 +25,39 @@ class Program(Protocol):
     def serve(self, link: Link) -> None: ...
 
 
+class Place(NamedTuple):
+    """Where a process runs, and where it finds the project's code."""
+
+    folder: str
+    """The working directory, which stands for the project's."""
+    top: str
+    view_top: str
+    """The repository's top, and the folder that stands for it."""
+    sys_path: Sequence[str]
+    claims: dict[str, str]
+    """Top-level names, each with the only folder that it may be imported from."""
+    guard: tuple[Any, ...] = ()
+    site: str = ""
+    """The folder of a `sitecustomize.py`, which holds the Pythons that a run starts to the view."""
+
+    def python_path(self, inherited: str) -> str:
+        """Return `PYTHONPATH` for another Python, which would find an installed copy."""
+        ours = [
+            p for p in self.sys_path if p.startswith(self.view_top) and "site-packages" not in p
+        ]
+        folders = [self.site, *ours, *self.claims.values(), *inherited.split(os.pathsep)]
+        return os.pathsep.join(dict.fromkeys(filter(None, folders)))
+
+
 class Recipe(NamedTuple):
     """How to start a server. Clients with equal recipes share one."""
 
     program: str
     arguments: dict[str, Any]
-    folder: str
-    """The working directory, which stands for the project's."""
-    root: str
-    sys_path: Sequence[str]
-    claims: dict[str, str]
+    place: Place
     import_seconds: float
     python: str | None = None
-    """Another interpreter than the client's, whose own import path follows `sys_path`."""
+    """Another interpreter than the client's, whose own import path follows that of `place`."""
 
 
 def failure(error: BaseException) -> Message:

@@ -21,8 +21,8 @@ import time
 from collections.abc import Callable
 
 from zicato import importing
-from zicato.running.isolation import finder, hazards, reaping, wire
-from zicato.running.isolation.program import Imports, Program, Recipe, failure, flush_output
+from zicato.running.isolation import finder, guard, hazards, reaping, wire
+from zicato.running.isolation.program import Imports, Place, Program, Recipe, failure, flush_output
 from zicato.running.isolation.wire import Link, Message
 
 
@@ -33,14 +33,7 @@ def main() -> None:
         connection.set_inheritable(False)
     recipe: Recipe = Link(starter).receive()
     importing.load(recipe.program)  # our own modules, before the project can shadow theirs
-    os.chdir(recipe.folder)
-    sys.path[:] = [*recipe.sys_path, *(sys.path if recipe.python else [])]
-    finder.install(recipe.claims, recipe.root, recipe.folder)
-    # For a harness that starts another Python, which would find an installed copy.
-    ours = [p for p in recipe.sys_path if p.startswith(recipe.folder) and "site-packages" not in p]
-    inherited = os.environ.get("PYTHONPATH", "").split(os.pathsep)
-    folders = dict.fromkeys(filter(None, [*ours, *recipe.claims.values(), *inherited]))
-    os.environ["PYTHONPATH"] = os.pathsep.join(folders)
+    _enter(recipe.place, keep_path=recipe.python is not None)
     reaping.adopt_orphans()
 
     (reports, report), (printed, output) = os.pipe(), os.pipe()
@@ -57,6 +50,15 @@ def main() -> None:
         reaping.kill_group(pid)
     reaping.kill_descendants()
     os._exit(0)
+
+
+def _enter(place: Place, *, keep_path: bool) -> None:
+    os.chdir(place.folder)
+    sys.path[:] = [*place.sys_path, *(sys.path if keep_path else [])]
+    finder.install(place.claims, place.top, place.view_top)
+    if place.guard:
+        guard.install(*place.guard)
+    os.environ["PYTHONPATH"] = place.python_path(os.environ.get("PYTHONPATH", ""))
 
 
 def _fork(work: Callable[[], None]) -> int:
@@ -86,7 +88,7 @@ def _import_and_serve(recipe: Recipe, listener: socket.socket, report: int, outp
     _redirect_output(output)
     descriptors, imports, started = (
         hazards.open_descriptors(),
-        Imports(recipe.folder),
+        Imports(recipe.place.folder),
         time.monotonic(),
     )
     try:

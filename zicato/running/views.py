@@ -1,0 +1,130 @@
+"""Lending each run a view that holds nothing which an earlier run wrote.
+
+Runs share their generation's view, and so its import, until one writes to it. From then on each
+run in flight has a view to itself, which is restored before it is lent again.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import itertools
+import os
+import shutil
+import threading
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from filelock import FileLock
+
+from zicato.mutation.snapshot import Snapshot
+from zicato.running.changes import WriteCounter
+from zicato.running.frozen import Frozen
+from zicato.running.view import View
+
+_SHARED = 0
+
+
+class Loan(NamedTuple):
+    view: View
+    settle: Callable[[], None]
+    """To be called once the harness is imported, and before the run."""
+    because: str = ""
+    """The file that a run wrote, if that is why this view is not shared."""
+
+
+class Views:
+    """`folder` is shared by the workers of one machine. Thread-safe."""
+
+    def __init__(self, root: Path, folder: Path, frozen: Callable[[], Frozen]) -> None:
+        self._root = root
+        self._folder = folder
+        self._frozen = frozen
+        self._snapshots: dict[str, Snapshot] = {}
+        self._views: dict[tuple[str, int], View] = {}
+        self._holds: dict[str, int] = {}
+        self._lock = threading.Lock()
+        self._written = folder / "written"
+
+    def add(self, snapshot: Snapshot) -> None:
+        self._snapshots[snapshot.digest] = snapshot
+
+    @contextlib.contextmanager
+    def lend(self, digest: str) -> Iterator[Loan]:
+        if not self._written.is_symlink():
+            view = self._view(digest, _SHARED)
+            if not self._was_written_to(view):
+                yield Loan(view, lambda: view.settle(self._counter))
+                self._was_written_to(view)
+                return
+        with self._alone(digest) as number:
+            view = self._view(digest, number)
+            view.restore()
+            yield Loan(view, lambda: view.settle(None), os.readlink(self._written))
+            view.changed(None)
+
+    def rewritten(self, digest: str) -> str | None:
+        """Return one of the snapshot's own files that a run on this machine has changed."""
+        note = self._home(digest).with_suffix(".rewritten")
+        return os.fsdecode(note.read_bytes()) if note.exists() else None
+
+    def retire(self, digest: str) -> None:
+        """Forget the snapshot. The last worker to do so removes its views."""
+        with self._lock:
+            self._snapshots.pop(digest, None)
+            self._views = {key: view for key, view in self._views.items() if key[0] != digest}
+            hold = self._holds.pop(digest, None)
+        if hold is not None:
+            with contextlib.suppress(BlockingIOError):
+                fcntl.flock(hold, fcntl.LOCK_UN)
+                fcntl.flock(hold, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                shutil.rmtree(self._home(digest), ignore_errors=True)
+            os.close(hold)
+
+    def close(self) -> None:
+        while self._holds:
+            os.close(self._holds.popitem()[1])
+        if "_counter" in vars(self):
+            self._counter.close()
+
+    @cached_property
+    def _counter(self) -> WriteCounter:
+        return WriteCounter()
+
+    def _was_written_to(self, view: View) -> bool:
+        if changed := view.changed(self._counter):
+            name = os.fsencode(os.path.relpath(view.top / changed[0], view.folder))
+            with contextlib.suppress(FileExistsError):  # a link is made whole, and only once
+                os.symlink(name, self._written)
+        return bool(changed)
+
+    def _home(self, digest: str) -> Path:
+        return self._folder / digest[:16]
+
+    @contextlib.contextmanager
+    def _alone(self, digest: str) -> Iterator[int]:
+        """Yield the number of a view that no other run of this machine is using."""
+        for number in itertools.count(_SHARED + 1):
+            with open(self._home(digest).with_suffix(f".{number}.busy"), "wb") as file:
+                try:
+                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                except BlockingIOError:
+                    continue
+                yield number
+                return
+
+    def _view(self, digest: str, number: int) -> View:
+        if view := self._views.get((digest, number)):
+            return view
+        home = self._home(digest)
+        with self._lock:
+            if digest not in self._holds:
+                self._holds[digest] = os.open(home.with_suffix(".held"), os.O_RDONLY | os.O_CREAT)
+                fcntl.flock(self._holds[digest], fcntl.LOCK_SH)
+        view = View(home / str(number), self._root, self._snapshots[digest])
+        with FileLock(home.with_suffix(f".{number}.lock")):
+            if not view.is_built:
+                view.build(self._frozen())
+        return self._views.setdefault((digest, number), view)
