@@ -168,7 +168,7 @@ def _job(config: pytest.Config) -> Job:
         caps=caps,
         rounds=option.zicato_rounds,
         fast=option.zicato_mode != "full",
-        candidate=option.zicato_candidate,
+        candidates=option.zicato_candidate or (),
         rebase=bool(option.zicato_rebase),
         epoch=option.zicato_epoch,
         epoch_name=option.zicato_epoch_name,

@@ -24,6 +24,7 @@ from zicato.evolve.job import NO_VERDICT, Job
 from zicato.evolve.ledger import Halt
 from zicato.report.text import Line, printable
 from zicato.report.verdict import GateSummary, gate_markdown
+from zicato.running.descriptors import most_in_flight
 from zicato.running.host import Host
 from zicato.workspace import files
 
@@ -61,6 +62,8 @@ class Controller:
         self._crash: BaseException | None = None
         self._warned: set[str] = set()
         self.finished = False
+        wanted = job.project.settings.concurrency
+        self._concurrency = wanted and most_in_flight(wanted)
         self._json, self._markdown, self._page = (
             _fresh_report(config, name) for name in ("json", "markdown", "report")
         )
@@ -84,14 +87,19 @@ class Controller:
 
     def in_flight(self, workers: int) -> int:
         """The most that one of so many workers has."""
-        return math.ceil((self.job.project.settings.concurrency or workers) / workers)
+        return math.ceil((self._concurrency or workers) / workers)
 
     def begin(self, crew: Crew, workers: int, entries: Sequence[str]) -> None:
         """Once the entries are collected."""
         with usage_errors():
             self.job.select(entries)
             self.job.open(self._handle)
-        self._dispatch = dispatch = Dispatch(crew, self.job.project.settings.concurrency or workers)
+        if self._concurrency != self.job.project.settings.concurrency:
+            self.warn(
+                f"the limit on open files has room for only {self._concurrency} runs in flight. "
+                "To have more, raise `ulimit -n`."
+            )
+        self._dispatch = dispatch = Dispatch(crew, self._concurrency or workers)
         host = Host(self.job.project, self.folder, self.job.seed)
         self._config.add_cleanup(host.close)
         self.job.attach(dispatch, host, lambda event: dispatch.later(lambda: self._handle(event)))

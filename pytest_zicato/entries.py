@@ -19,6 +19,7 @@ from zicato.errors import ConfigError
 from zicato.llm.outages import Backoff
 from zicato.report.runs import describe_run, headline, pass_rate, succeeded
 from zicato.running.callables import callable_problems
+from zicato.running.descriptors import most_in_flight
 from zicato.running.record import Order, RunRecord, run_seed
 from zicato.tournament.verdict import NOISE
 
@@ -42,7 +43,7 @@ class Entries:
         given = getattr(config, "workerinput", {})
         workers = given.get("workercount", 1)
         number = int(re.sub(r"\D", "", given.get("workerid", "")) or 0) % workers
-        in_flight = len(range(number, project.settings.concurrency or 1, workers))
+        in_flight = most_in_flight(len(range(number, project.settings.concurrency or 1, workers)))
         watched = config.getoption("usepdb", False) or config.getoption("capture", "no") in LIVE
         self._ahead = None
         if in_flight > 1 and not (watched or config.getoption("setuponly", False)):

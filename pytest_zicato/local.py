@@ -21,7 +21,7 @@ class LocalCrew:
         self._awake = threading.Event()
 
     def submit(self, order: Order, snapshot: Snapshot) -> None:
-        self._units.host.views.add(snapshot)
+        self._units.host.add_snapshot(snapshot)
         self._units.launch(order, self.wake)
 
     def retire(self, digest: str) -> None:

@@ -44,7 +44,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     option("rounds", "N", "rounds to play (default: 1; with a cap, until the cap)", type=whole)
     option("mode", "fast|full", "reuse stored runs (the default), or not", choices=["fast", "full"])
     option("proposer", "SPEC", "search, llm, a folder, pkg.module:callable or command:ARGV")
-    option("candidate", "worktree|REF", "enter a change of your own as a challenger")
+    option("candidate", "worktree|REF", "enter your own change as a challenger", action="append")
     flag("rebase", "start a new epoch from the working tree; the champion enters as a challenger")
     option("epoch", "ID", "go on in this epoch, under its frozen contract")
     option("epoch-name", "NAME", "what to call an epoch, if one is opened")

@@ -50,7 +50,7 @@ def order_for(config: pytest.Config, host: Host) -> Order:
     from zicato.evolve.lookup import find_generation
 
     snapshot, harness = find_generation(host.project, name)
-    host.views.add(snapshot)
+    host.add_snapshot(snapshot)
     return Order(name, "", 0, 0, snapshot.digest, harness=harness)
 
 

@@ -78,7 +78,6 @@ class XdistCrew:
     def retire(self, digest: str) -> None:
         for seat in self._seats.values():
             if digest in seat.snapshots:
-                seat.snapshots.remove(digest)
                 _send(seat, "retire", digest)
 
     def cancel(self) -> None:
@@ -259,7 +258,7 @@ class _Worker:
         else:
             _, (*fields, harness), source = message
             if source is not None:
-                host.views.add(Snapshot(*source))
+                host.add_snapshot(Snapshot(*source))
             order = Order(*fields)._replace(harness=harness and Harness(*harness))
             self._units.launch(order, self._ask)
 

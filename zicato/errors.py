@@ -20,6 +20,10 @@ class InfrastructureError(Exception):
         self.retry = retry
 
 
+class ServiceError(InfrastructureError):
+    """An outage that zicato took from a service's error, which one request alone may cause."""
+
+
 class ConfigError(Exception):
     """Bad input, found before any run. Each problem gives subject, cause and remedy."""
 
@@ -40,6 +44,18 @@ def suggest(word: str, known: Iterable[str]) -> str:
         return f'Did you mean "{close[0]}"?'
     more = ", ..." if len(names) > 12 else ""
     return f"Choose from: {', '.join(names[:12])}{more}." if names else "There are none."
+
+
+def install_advice(extra: str) -> str:
+    """Return a command that installs an extra's packages, wherever pytest-zicato came from."""
+    import shlex
+    from importlib.metadata import requires
+
+    needs = (need.partition(";") for need in requires("pytest-zicato") or ())
+    wanted = (
+        name.strip() for name, _, marker in needs if marker.rstrip("'\"")[-len(extra) :] == extra
+    )
+    return shlex.join(["pip", "install", *wanted])
 
 
 def is_disk_full(error: BaseException) -> bool:

@@ -9,28 +9,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
+from zicato.secrets import SHAPES, SHORTEST_REAL_KEY, named_secrets, secret_texts
+from zicato.text import gap, shorten
+
 T = TypeVar("T")
 
-_SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|AUTH)$", re.IGNORECASE)
-_SHORTEST_SECRET = 8
-SHORTEST_REAL_KEY = 20
-"""Text that cannot be redacted is refused for these only. Shorter ones are mostly dummies."""
-_LOOKS_SECRET = re.compile(
-    r"(?<![\w-])sk-[\w*-]{16,}|(?<=Bearer )[\w.~+/=-]{16,}|(?<=://)[^/\s:@]{1,99}:[^/\s@]{1,999}(?=@)"
-)
-_ASSIGNMENT = re.compile(r"""^\s*(?:export\s+)?(\w+)\s*=\s*["']?([^\s"']+)""", re.MULTILINE)
-
-
-def is_secret_name(variable: str) -> bool:
-    return _SECRET_NAME.search(variable) is not None
-
-
-def secrets(environment: Mapping[str, str], root: Path) -> dict[str, str]:
-    """Secret values with their variables' names, from the environment and the project's `.env`."""
-    pairs = list(environment.items())
-    if (root / ".env").is_file():
-        pairs += _ASSIGNMENT.findall((root / ".env").read_text("utf-8-sig", errors="replace"))
-    return {v: k for k, v in pairs if len(v) >= _SHORTEST_SECRET and is_secret_name(k)}
+_LONGEST_SECRET = 10_000
 
 
 class Redactor:
@@ -51,7 +35,10 @@ class Redactor:
         self._swaps = {str(path): name for path, name in places.items() if path != path.parent}
         paths = "|".join(map(re.escape, sorted(self._swaps, key=len, reverse=True)))
         self._paths = re.compile(rf"(?<![\w.~-])({paths})(?![\w-])(/?)")
-        self._secrets = sorted(secrets(environment, root), key=len, reverse=True)
+        self._secrets = sorted(secret_texts(environment, root), key=len, reverse=True)
+        self._keys = [
+            key for key in named_secrets(environment, root) if len(key) >= SHORTEST_REAL_KEY
+        ]
 
     def __call__(self, value: T) -> T:
         """`value`, which is JSON data, with every string in it redacted."""
@@ -64,16 +51,26 @@ class Redactor:
             result = {key: self(item) for key, item in value.items()}
         return cast("T", result)
 
+    def shortened(self, text: str, limit: int) -> str:
+        """Return both ends of `text`, redacted. To read all of it could stall other runs."""
+        half, margin = limit // 2, 2 * _LONGEST_SECRET
+        if len(text) <= 2 * (half + margin):
+            return shorten(self(text), limit)
+        # Each cut may go through a secret, so what is near it is dropped after redacting.
+        start = self(text[: half + margin])[:-_LONGEST_SECRET][:half]
+        end = self(text[-half - margin :])[_LONGEST_SECRET:][-half:]
+        return f"{start}{gap(len(text) - len(start) - len(end))}{end}"
+
     def holds_secret(self, text: str) -> bool:
-        return any(len(s) >= SHORTEST_REAL_KEY and s in text for s in self._secrets)
+        return any(key in text for key in self._keys)
 
     def looks_secret(self, text: str) -> bool:
-        return self.holds_secret(text) or _LOOKS_SECRET.search(text) is not None
+        return self.holds_secret(text) or SHAPES.search(text) is not None
 
     def _text(self, text: str) -> str:
         for secret in self._secrets:
             text = text.replace(secret, "[redacted]")
-        text = _LOOKS_SECRET.sub("[redacted]", text)
+        text = SHAPES.sub("[redacted]", text)
         text = self._paths.sub(lambda m: (self._swaps[m[1]] + m[2]).removeprefix("./"), text)
         # Half a character, which JSON can carry, cannot be written as UTF-8.
         return text.encode(errors="replace").decode()

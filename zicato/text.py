@@ -127,7 +127,11 @@ def shorten(text: str, limit: int) -> str:
     if len(text) <= limit:
         return text
     half = limit // 2
-    return f"{text[:half]} [... {len(text) - 2 * half:,} characters left out ...] {text[-half:]}"
+    return f"{text[:half]}{gap(len(text) - 2 * half)}{text[-half:]}"
+
+
+def gap(characters: int) -> str:
+    return f" [... {characters:,} characters left out ...] "
 
 
 def holds_a_gap(text: str) -> bool:

@@ -12,10 +12,10 @@ from zicato.builder import operations
 from zicato.builder.operations import OPERATIONS
 from zicato.builder.session import Session
 from zicato.contract.loading import make_importable
+from zicato.contract.models import provider_of
 from zicato.errors import ConfigError, describe
 from zicato.llm.chat import Chat, Reply, Step, Tool, ToolCall
 from zicato.llm.model import Model, load_backend
-from zicato.llm.providers import provider_of
 from zicato.mutation.proposal import Refused
 from zicato.proposing.replies import find_object, written_call
 from zicato.redaction import Redactor
@@ -27,7 +27,7 @@ MAX_MESSAGE_CHARACTERS = 20_000
 _RESULT_CHARACTERS = 12_000
 _PATIENCE_SECONDS = 20
 
-_TOOLS = [Tool(name, found.description, found.schema) for name, found in OPERATIONS.items()]
+_TOOLS = [Tool(name, found.description, found.tool_schema) for name, found in OPERATIONS.items()]
 _WRITTEN_TOOLS = (
     '\nTo use a tool, reply with this JSON alone: {"tool": "<name>", "arguments": {...}}\n'
     "Any other reply goes to the person. The tools:\n"

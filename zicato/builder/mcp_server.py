@@ -7,21 +7,31 @@ import json
 from importlib.metadata import version
 from typing import Any
 
+import anyio
 from mcp import types
 from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
+from mcp.shared.exceptions import MCPError
 
 from zicato.builder import operations
 from zicato.builder.copilot import guide
 from zicato.builder.session import Session
-from zicato.errors import ConfigError
+from zicato.errors import ConfigError, suggest
+
+_ONLY_ADD = ("add_judge", "fork")
+"""Every other tool that writes can replace or remove something."""
 
 
-def serve(session: Session) -> None:
+def serve(session: Session, wire: int) -> None:
+    """`wire` is the client's end of standard output, which nothing that graders print may reach."""
+
     async def list_tools(context: Any, params: Any) -> types.ListToolsResult:
         return types.ListToolsResult(tools=[_tool(*item) for item in operations.OPERATIONS.items()])
 
     async def call_tool(context: Any, params: types.CallToolRequestParams) -> types.CallToolResult:
+        if params.name not in operations.OPERATIONS:
+            advice = suggest(params.name, operations.OPERATIONS)
+            raise MCPError(types.INVALID_PARAMS, f'there is no tool "{params.name}". {advice}')
         try:
             result = await asyncio.to_thread(
                 operations.call, session, params.name, params.arguments or {}
@@ -42,8 +52,9 @@ def serve(session: Session) -> None:
     )
 
     async def run() -> None:
-        async with stdio_server() as (reading, writing):
-            await server.run(reading, writing, server.create_initialization_options())
+        with open(wire, "w", encoding="utf-8") as output:
+            async with stdio_server(stdout=anyio.wrap_file(output)) as (reading, writing):
+                await server.run(reading, writing, server.create_initialization_options())
 
     asyncio.run(run())
 
@@ -51,11 +62,11 @@ def serve(session: Session) -> None:
 def _tool(name: str, operation: operations.Operation) -> types.Tool:
     hints = types.ToolAnnotations(
         read_only_hint=operation.effect == "reads",
-        destructive_hint=operation.effect == "needs_consent",
+        destructive_hint=operation.effect != "reads" and name not in _ONLY_ADD,
     )
     return types.Tool(
         name=name,
         description=operation.description,
-        input_schema=operation.schema,
+        input_schema=operation.tool_schema,
         annotations=hints,
     )

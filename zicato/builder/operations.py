@@ -42,6 +42,25 @@ class Operation:
         shape = {"type": "object", "properties": self.properties, "additionalProperties": False}
         return shape | {"required": list(self.required)}
 
+    @property
+    def tool_schema(self) -> Json:
+        """`schema` as a model is shown it, which admits the null that restores a default."""
+        return (
+            self.schema | {"properties": _nullable(self.properties)}
+            if self.checks_values
+            else self.schema
+        )
+
+
+def _nullable(properties: Json) -> Json:
+    def widened(schema: Json) -> Json:
+        inner = {"properties": _nullable(schema["properties"])} if "properties" in schema else {}
+        shape = {key: value for key, value in schema.items() if key != "description"} | inner
+        described = {key: schema[key] for key in schema.keys() & {"description"}}
+        return described | {"anyOf": [shape, {"type": "null"}]}
+
+    return {name: widened(schema) for name, schema in properties.items()}
+
 
 def _of(kind: str, description: str, **more: Any) -> Json:
     return {"type": kind, "description": description, **more}

@@ -43,7 +43,12 @@ def start_job(output: Output, pytest_args: tuple[str, ...], **flags: Any) -> Non
 @click.option("--rounds", metavar="N", help="Rounds to play (1; with a cap, until the cap).")
 @click.option("--mode", metavar="fast|full", help="Reuse stored runs (the default), or not.")
 @click.option("--proposer", metavar="SPEC", help=PROPOSER_HELP)
-@click.option("--candidate", metavar="worktree|REF", help="Enter your own change as a challenger.")
+@click.option(
+    "--candidate",
+    metavar="worktree|REF",
+    multiple=True,
+    help="Enter your own change as a challenger.",
+)
 @click.option("--rebase", is_flag=True, help="Start a new epoch from the working tree.")
 @click.option("--epoch", metavar="ID", help="Go on in this epoch, under its frozen contract.")
 @click.option("--epoch-name", metavar="NAME", help="What to call an epoch, if one is opened.")

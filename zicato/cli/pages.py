@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import importlib.util
 import os
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -20,7 +19,7 @@ from zicato.cli.common import (
     workspace_option,
 )
 from zicato.contract.settings import Project
-from zicato.errors import ConfigError
+from zicato.errors import ConfigError, install_advice
 from zicato.report.view import EpochView
 from zicato.workspace import files
 
@@ -99,17 +98,12 @@ def _mcp(project: Project, structures: Structures, output: Output, wire: int) ->
     from zicato.builder.mcp_server import serve
     from zicato.builder.session import Session
 
-    sys.stdout.flush()
-    os.dup2(wire, 1)
-    os.close(wire)
-    serve(Session(project, structures))
+    serve(Session(project, structures), wire)
 
 
 def _require(extra: str) -> None:
     if not all(map(importlib.util.find_spec, _EXTRAS[extra])):
-        raise ConfigError(
-            f'this needs the "{extra}" extra. Run: pip install "pytest-zicato[{extra}]"'
-        )
+        raise ConfigError(f'this needs the "{extra}" extra. Run: {install_advice(extra)}')
 
 
 def _serve(name: str, routes: list[Route], port: int, output: Output) -> None:

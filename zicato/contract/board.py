@@ -88,6 +88,16 @@ class Entry(Strict):
             raise ValueError(f"is longer than the limit of {MAX_ID_BYTES} bytes.")
         return name
 
+    @field_validator("kind", mode="before")
+    @classmethod
+    def _name_what_is_not_ported(cls, kind: object) -> object:
+        if str(kind).lower() in ("synthetic_clean", "synthetic_adversarial"):
+            raise ValueError(
+                f'should be a kind that pytest-zicato has, not "{kind}", which only '
+                'pedapudi/zicato has. Write the entry as "single_turn", or remove it.'
+            )
+        return kind
+
     @model_validator(mode="after")
     def _check_kind(self) -> Self:
         for kind, key in _NEEDS.items():

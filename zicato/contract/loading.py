@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from typing import TypeVar
 
 from zicato import importing
 from zicato.contract.board import Board, parse_board
+from zicato.contract.models import key_warning
 from zicato.contract.scoring import Scoring, parse_scoring
 from zicato.contract.settings import Project
 from zicato.contract.validation import line_of
@@ -108,6 +110,11 @@ def load_contract(project: Project, texts: Texts, structures: Collection[str] | 
         "so its weight has no effect."
         for name in scoring.per_judge_weights
         if name not in judges
+    ]
+    warnings += [
+        f"{project.where(key)}: {warning}"
+        for key in ("harness_call_llm", "auxiliary_call_llm")
+        if (warning := key_warning(getattr(settings, key) or "", os.environ))
     ]
     return Contract(texts, board, scoring, sources, [*warnings, *project.tests_left_out])
 

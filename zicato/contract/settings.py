@@ -13,6 +13,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, Field, ValidationError
 
 from zicato.contract.board import MarkedTest
+from zicato.contract.models import parse_provider, provider_of
 from zicato.contract.validation import NonNegative, Positive, Spec, Strict, Text, explain, line_of
 from zicato.errors import ConfigError
 from zicato.importing import is_spec
@@ -20,7 +21,6 @@ from zicato.text import read_text
 
 PYPROJECT = "pyproject.toml"
 MOST_IN_FLIGHT = 256
-"""A run holds three descriptors, and many systems allow a process 1,024."""
 
 
 def _inside_project(text: str) -> str:
@@ -39,7 +39,9 @@ def _board_file(text: str) -> str:
 def _model(text: str) -> str:
     if re.search(r"://[^/]*@", text):
         raise ValueError("the URL holds a password. Put the key in the provider's variable.")
-    if not (re.fullmatch(r"(openai|anthropic):\S+", text) or is_spec(text)):
+    if provider_of(text):
+        parse_provider(text)
+    elif not is_spec(text):
         raise ValueError('write "openai:MODEL[@URL]", "anthropic:MODEL" or "pkg.module:callable".')
     return text
 

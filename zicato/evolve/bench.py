@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import functools
+import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Protocol
 
-from zicato.evolve.launcher import Launcher
+from zicato.evolve.launcher import CONTROL_TRIES, Launcher, Work
 from zicato.evolve.ledger import Halt
 from zicato.mutation.snapshot import Snapshot
 from zicato.running.record import BASELINE_IMPORT_SECONDS, Harness, Order, RunRecord, run_seed
@@ -34,6 +36,8 @@ class Store(Protocol):
 
     def save(self) -> None: ...
 
+    def drop_kept(self) -> None: ...
+
     def store(self, record: RunRecord, snapshot: Snapshot) -> None: ...
 
 
@@ -45,19 +49,27 @@ class Bench:
         snapshot: Callable[[str], Snapshot],
         champion: str,
         harnesses: Mapping[str, Harness] | None = None,
+        *,
+        is_gate: bool = False,
     ) -> None:
+        self._is_gate = is_gate
+        self._invocation = os.urandom(4).hex()
         self._harnesses = harnesses or {}
         self._launcher, self._store, self._snapshot = launcher, store, snapshot
         self._made: set[Unit] = set()
+        self._losses: dict[Unit, Loss] = {}
         self._warm: set[str] = set()
         self._import_seconds = BASELINE_IMPORT_SECONDS
         self.begin(champion)
 
     def begin(self, champion: str) -> None:
         """Start on a round, forgetting the last one's losses."""
+        # As old runs, crashes and timeouts are not paired with a later challenger's runs.
+        self._made -= {unit for unit, loss in self._losses.items() if not loss.completed}
         self._champion, self._champion_works = champion, False
-        self._losses: dict[Unit, Loss] = {}
+        self._losses = {}
         self._ungraded: dict[Unit, str] = {}
+        self._invocations: dict[Unit, str] = {}
         self.champion_ran = False
         self.selection_runs: dict[str, dict[str, Unit]] = {}
         """For each generation, a run of each entry, which proposers may learn from."""
@@ -67,6 +79,26 @@ class Bench:
 
     def is_old(self, unit: Unit) -> bool:
         return unit not in self._made and self._store.runs.has(unit)
+
+    def made_together(self, first: Unit, second: Unit) -> bool:
+        return self._invocations[first] == self._invocations[second] != ""
+
+    def run_again(self, units: Sequence[Unit]) -> Mapping[Unit, Loss]:
+        fresh: dict[Unit, Loss] = {}
+
+        def accept(record: RunRecord) -> bool:
+            self.champion_ran |= record.generation == self._champion
+            if record.scored:
+                fresh[Unit(record.generation, record.entry, record.replicate)] = record.loss
+            return True
+
+        self._launcher.launch(
+            map(self._order, units), accept, functools.partial(self._controls, units)
+        )
+        return fresh
+
+    def drop_stored(self) -> None:
+        self._store.drop_kept()
 
     def grading_error(self, unit: Unit) -> str:
         if unit not in self._ungraded:
@@ -87,17 +119,20 @@ class Bench:
             nonlocal spent
             spent += record.runtime_ms / 1000
             record.purpose = self._draw(record.replicate).purpose
+            record.invocation = self._invocation
             is_champion = record.generation == self._champion
             self.champion_ran |= is_champion
             if is_champion and record.scored and record.status != "completed":
                 failures.append(record)
+                if record.status == "import_failed" and not self._champion_works:
+                    return False  # every other run would be paid for in vain
             else:
                 self._keep(record)
             while failures and self._champion_works:
                 self._keep(failures.pop())
             if is_champion and record.status == "ungraded":
                 raise Halt(
-                    f"grading error on {record.entry}: {record.error}\nMend the grader, "
+                    f"grading error on {record.entry}: {record.error}\nFix the grader, "
                     "and run again."
                 )
             return seconds is None or spent < seconds
@@ -105,19 +140,43 @@ class Bench:
         if todo and (seconds is None or spent < seconds):
             self._store.save()
             self._retire_all_but({unit.generation for unit in units})
-            self._launcher.launch(map(self._order, todo), accept)
+            controls = functools.partial(self._controls, todo)
+            self._launcher.launch(map(self._order, todo), accept, controls)
         if failures:
             first = min(
                 failures, key=lambda r: todo.index(Unit(r.generation, r.entry, r.replicate))
             )
             raise Halt(
                 f"no run of {first.generation} completed, so there is nothing to compare with. "
-                f"The first, on {first.entry}:\n{first.error}"
+                f"The first, on {first.entry}:\n{first.error}{self._advice(first)}"
             )
         for unit in units:
             if unit in self._losses and self._draw(unit.replicate).purpose == "select":
                 self.selection_runs.setdefault(unit.generation, {}).setdefault(unit.entry, unit)
         return {unit: self._losses[unit] for unit in units if unit in self._losses}
+
+    def _advice(self, failed: RunRecord) -> str:
+        if not (self._is_gate and failed.status == "import_failed"):
+            return ""
+        return (
+            "\nIf this change adds the harness, merge it without the gate, which works from the "
+            "next change on. If the base needs other packages, give --zicato-base-python."
+        )
+
+    def _controls(self, todo: Sequence[Unit], failed: RunRecord) -> list[Work]:
+        """Return runs that would succeed if the service that `failed` uses were working.
+
+        A head may use another provider than its base, so in the gate only its own runs can tell.
+        """
+        sides = [failed.generation, *([] if self._is_gate else [self._champion])]
+        completed = [unit for unit, loss in self._losses.items() if loss.completed]
+        for side in sides:
+            known = (u for u in reversed(completed) if u.generation == side)
+            if unit := next((u for u in known if u[:2] != (failed.generation, failed.entry)), None):
+                return [self._order(unit)]
+        others = {unit.entry: unit.replicate for unit in todo if unit.entry != failed.entry}
+        untried = [Unit(sides[-1], entry, number) for entry, number in others.items()]
+        return [self._order(unit) for unit in untried[:: 1 + len(untried) // CONTROL_TRIES]]
 
     def _draw(self, replicate: int) -> Draw:
         return self._store.allocator.by_number[replicate]
@@ -142,6 +201,7 @@ class Bench:
         unit = Unit(record.generation, record.entry, record.replicate)
         if record.scored:
             self._losses[unit] = record.loss
+            self._invocations[unit] = record.invocation
         else:
             self._ungraded[unit] = last_line(record.error)
         if record.generation == self._champion and record.status == "completed":
@@ -151,14 +211,14 @@ class Bench:
             )
         return unit
 
-    def _order(self, unit: Unit) -> tuple[Order, Snapshot]:
+    def _order(self, unit: Unit) -> Work:
         snapshot = self._snapshot(unit.generation)
         seed = run_seed(self._draw(unit.replicate).seed, unit.entry, unit.replicate)
         seconds = (
             BASELINE_IMPORT_SECONDS if unit.generation == self._champion else self._import_seconds
         )
         harness = self._harnesses.get(unit.generation)
-        return Order(*unit, seed, snapshot.digest, seconds, harness), snapshot
+        return Order(*unit, seed, snapshot.digest, seconds, harness=harness), snapshot
 
     def _retire_all_but(self, generations: set[str]) -> None:
         """Stop the servers of eliminated generations."""

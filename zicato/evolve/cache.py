@@ -5,41 +5,30 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import os
-import re
 import sys
-from pathlib import PurePosixPath
 from typing import Any
 
 from zicato.contract.board import Board
 from zicato.contract.settings import Project
 from zicato.hashing import digest
 from zicato.mutation.snapshot import Snapshot
-from zicato.redaction import is_secret_name
 from zicato.running.record import RunRecord
 from zicato.tournament.allocator import Allocator
-from zicato.tournament.arena import Purpose
+from zicato.tournament.arena import Purpose, Unit
 from zicato.workspace.epoch import Epoch
-
-_READ_BY_LIBRARIES = (
-    "OPENAI_BASE_URL",
-    "ANTHROPIC_BASE_URL",
-    "GOOGLE_GEMINI_BASE_URL",
-    "ANTHROPIC_OPEN_TELEMETRY",
-    "OTEL_SDK_DISABLED",
-    "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT",
-)
-"""They choose the server, or which spans are counted."""
-_VARIABLE = re.compile(r"""(?:environ(?:\.get)?|getenv)\s*[(\[]\s*["'](?!PYTEST_)(\w+)["']""")
 
 
 class Cache:
-    """Stale runs are never deleted. Selection just moves on to numbers that they do not have."""
+    """Stored runs may choose and reject, but never promote: see `tournament/recheck.py`.
+
+    What is known to have changed drops them early, so that they reject nothing good. Stale runs are
+    never deleted. Selection just moves on to numbers that they do not have.
+    """
 
     def __init__(self, project: Project, epoch: Epoch, board: Board, seed: int, fast: bool) -> None:
         self._root, self._epoch = project.root, epoch
         self._state = state = epoch.replicates()
-        self.runs, self._environment = epoch.runs, dict(os.environ)
-        self._scanned: set[tuple[str, str]] = set()
+        self.runs = epoch.runs
         if state.round_index != epoch.config.rounds:  # killed just after closing a round
             state.draws.open.clear()
             state.round_index = epoch.config.rounds
@@ -54,16 +43,8 @@ class Cache:
         state.conditions = conditions
         for path in {path for test in project.tests for path in test.data_files}:
             state.project_files[path] = self._hash(path)
-
-        # These may or may not matter, so they cost the champion's runs, and no open round.
-        place = PurePosixPath(project.settings.board)
-        files = [".env", *(str(folder / "conftest.py") for folder in place.parents)]
-        names = [*files, *(f"${name}" for name in _READ_BY_LIBRARIES), *state.surroundings]
-        now = {name: self._hash(name) for name in names}
-        if moved := [name for name, known in state.surroundings.items() if now[name] != known]:
-            self.changed += moved if state.draws.kept else []
+        if self._holds_a_failure(board):
             state.draws.kept.clear()
-        state.surroundings = now
         self.allocator = Allocator(state.draws, seed, fast)
         self._unsaved = True
 
@@ -76,6 +57,10 @@ class Cache:
         if self._unsaved:
             self._epoch.save_replicates(self._state)
             self._unsaved = False
+
+    def drop_kept(self) -> None:
+        self._state.draws.kept.clear()
+        self._unsaved = True
 
     def store(self, record: RunRecord, snapshot: Snapshot) -> None:
         state = self._state
@@ -92,7 +77,6 @@ class Cache:
         if not graded_with.issubset(state.mutable_for_grading):
             state.mutable_for_grading = sorted({*state.mutable_for_grading, *graded_with})
             self._unsaved = True
-        self._watch_variables(record, snapshot)
         self.save()
         self.runs.write(record)
 
@@ -105,29 +89,16 @@ class Cache:
         self._state.round_index, self._unsaved = self._epoch.config.rounds, True
         self.save()
 
-    def _watch_variables(self, record: RunRecord, snapshot: Snapshot) -> None:
-        for path in record.imported:
-            if (key := (snapshot.digest if path in snapshot.files else "", path)) in self._scanned:
-                continue
-            self._scanned.add(key)
-            for name in _VARIABLE.findall(
-                (snapshot.files.get(path) or self._read(path)).decode("latin-1")
-            ):
-                if f"${name}" not in self._state.surroundings and not is_secret_name(name):
-                    self._state.surroundings[f"${name}"], self._unsaved = (
-                        self._hash(f"${name}"),
-                        True,
-                    )
+    def _holds_a_failure(self, board: Board) -> bool:
+        """Return whether a kept run of the champion crashed or timed out. None is ever reused."""
+        champion, draws = self._epoch.config.champion, self._state.draws.kept.values()
+        units = (Unit(champion, entry, draw.number) for draw in draws for entry in board.by_id)
+        return any(run and run.status != "completed" for run in map(self.runs.read, units))
 
-    def _hash(self, name: str) -> str:
-        """Of a file, or of `$VARIABLE`."""
-        if name.startswith("$"):
-            return digest(self._environment.get(name[1:]))[:16]
-        return hashlib.sha256(self._read(name).replace(b"\r\n", b"\n")).hexdigest()[:16]
-
-    def _read(self, path: str) -> bytes:
+    def _hash(self, path: str) -> str:
         file = self._root / path
-        return file.read_bytes() if file.is_file() else b""
+        data = file.read_bytes() if file.is_file() else b""
+        return hashlib.sha256(data.replace(b"\r\n", b"\n")).hexdigest()[:16]
 
 
 def _conditions(project: Project, board: Board) -> dict[str, Any]:

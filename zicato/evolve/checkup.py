@@ -17,8 +17,9 @@ from zicato.mutation.pools import Pool, load_pool
 from zicato.mutation.snapshot import Snapshot, take_snapshot
 from zicato.mutation.surface import Surface
 from zicato.proposing.search import can_search
-from zicato.redaction import SHORTEST_REAL_KEY, Redactor, secrets
+from zicato.redaction import Redactor
 from zicato.running.callables import callable_problems
+from zicato.secrets import SHORTEST_REAL_KEY, named_secrets
 from zicato.text import count, fold
 from zicato.tournament.holdout import choose_holdout
 
@@ -138,7 +139,7 @@ def _keys_in_files(project: Project, texts: Texts, tree: Snapshot) -> Iterator[s
                 f"{test.path}:{test.line}: a parameter holds a key, and no key may reach the "
                 "workspace. Read it from the environment."
             )
-    for value, variable in secrets(os.environ, project.root).items():
+    for value, variable in named_secrets(os.environ, project.root).items():
         for path, data in {**{p: t.encode() for p, t in copied.items()}, **tree.files}.items():
             if len(value) >= SHORTEST_REAL_KEY and (at := data.find(os.fsencode(value))) >= 0:
                 line = data.count(b"\n", 0, at) + 1

@@ -18,6 +18,7 @@ from zicato.evolve.events import Listener
 from zicato.evolve.job import NO_VERDICT, Job, Options, make_scorer
 from zicato.evolve.ledger import Halt
 from zicato.evolve.sides import Sides, changed_fixture_files, make_sides, obstacles
+from zicato.git import repository_top
 from zicato.hashing import derive_seed
 from zicato.mutation.git import read_revision
 from zicato.mutation.snapshot import Snapshot
@@ -26,8 +27,9 @@ from zicato.report.runs import succeeded
 from zicato.report.text import Line, run_range
 from zicato.report.verdict import GateSummary
 from zicato.running.callables import callable_problems
+from zicato.running.frozen import from_top
 from zicato.running.record import Harness, RunRecord
-from zicato.text import count
+from zicato.text import count, last_line
 from zicato.tournament.allocator import Allocator, Draws
 from zicato.tournament.arena import Purpose, Unit
 from zicato.tournament.comparison import BASE, HEAD, compare, comparison_cost
@@ -66,6 +68,9 @@ class _Unstored:
         return self.allocator.number(purpose, key)
 
     def save(self) -> None:
+        pass
+
+    def drop_kept(self) -> None:
         pass
 
     def store(self, record: RunRecord, snapshot: Snapshot) -> None:
@@ -126,7 +131,8 @@ class Gate(Job):
     def work(self) -> None:
         summary, options, store = self.summary, self._options, _Unstored(self.seed)
         sides = make_sides(self.project, self._revision, lambda: self.host.frozen.siblings)
-        summary.not_compared += sides.out_of_reach
+        place = os.path.relpath(self.project.root, repository_top(self.project.root))
+        summary.not_compared += [from_top(place, path) for path in sides.out_of_reach]
         self._check_that_the_sides_can_differ(sides)
         if not sides.changed and not options.base_python:
             summary.verdict = "unchanged"
@@ -134,7 +140,9 @@ class Gate(Job):
             try:
                 self._compare(store, sides)
             except Unfinished as gap:
-                raise Halt(str(gap)) from None
+                crashed = (run for run in store.misses.values() if run.status != "completed")
+                example = next((f"\nOn {r.entry}: {last_line(r.error)}" for r in crashed), "")
+                raise Halt(f"{gap}{example}") from None
             finally:
                 self._name_changed_graders(store.grader_files)
         passes = ["better"]
@@ -175,7 +183,9 @@ class Gate(Job):
             raise Halt(f"--zicato-max-runs={cap} cannot buy a verdict, so nothing was spent")
 
         snapshots = {BASE: sides.base, HEAD: sides.head}
-        bench = Bench(self.launcher, store, snapshots.__getitem__, BASE, {BASE: self._base})
+        bench = Bench(
+            self.launcher, store, snapshots.__getitem__, BASE, {BASE: self._base}, is_gate=True
+        )
         seed = derive_seed(self.seed, "gate")
         result = compare(
             Duel(bench, scorer, BASE, HEAD), self._slices, seed, settle_gain, Statistics()

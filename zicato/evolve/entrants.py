@@ -25,7 +25,15 @@ class Entrant:
     warning: str = ""
 
 
-def candidate(checked: Checked, source: str) -> Entrant:
+def candidates(checked: Checked, sources: Sequence[str]) -> list[Entrant]:
+    """Return an entrant for each source, less those that repeat an earlier one."""
+    found: dict[str, Entrant] = {}
+    for entrant in (_candidate(checked, source) for source in sources):
+        found.setdefault(entrant.snapshot.digest, entrant)
+    return list(found.values())
+
+
+def _candidate(checked: Checked, source: str) -> Entrant:
     """`source` is `worktree` or a git ref. Only the mutable source is taken."""
     live = checked.live
     if source == "worktree":
@@ -59,15 +67,26 @@ def require_baseline(workspace: Workspace) -> None:
         )
 
 
-def require_undecided(entrant: Entrant, epoch: Epoch, known: Sequence[Kin]) -> None:
-    """One that is still pending is just being resumed."""
-    twins = (kin for kin in known if kin.snapshot == entrant.snapshot.digest)
-    if twin := next((kin for kin in twins if kin.decision != "pending"), None):
-        fate = f"was {twin.decision}" if twin.decision else f"is the baseline of {epoch.id}"
-        raise ConfigError(
-            f"--zicato-candidate: its mutable source is that of {twin.id}, which {fate}. "
-            "Change it, or compare two commits with --zicato-gate."
-        )
+def undecided(
+    entrants: Sequence[Entrant], epoch: Epoch, known: Sequence[Kin], listener: Listener
+) -> list[Entrant]:
+    """Return the entrants that have no verdict yet. Raises `ConfigError` if that leaves none."""
+    decided = {kin.snapshot: kin for kin in reversed(known) if kin.decision != "pending"}
+    left, problems = [], []
+    for entrant in entrants:
+        if twin := decided.get(entrant.snapshot.digest):
+            fate = f"was {twin.decision}" if twin.decision else f"is the baseline of {epoch.id}"
+            problems.append(
+                f"--zicato-candidate ({entrant.idea}): its mutable source is that of {twin.id}, "
+                f"which {fate}. Change it, or compare two commits with --zicato-gate."
+            )
+        else:
+            left.append(entrant)
+    if problems and not left:
+        raise ConfigError(*problems)
+    for problem in problems:
+        listener(Line(problem, "warning"))
+    return left
 
 
 def former_champion(

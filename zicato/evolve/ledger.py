@@ -11,6 +11,11 @@ from zicato import clock
 from zicato.report.summary import Spending
 from zicato.running.record import RunRecord, Usage
 
+_NO_TOKENS = (
+    "the harness reported no tokens, so --zicato-max-tokens cannot limit what it spends. "
+    "Report them with ctx.usage() or OpenTelemetry spans, or set --zicato-max-runs."
+)
+
 
 class Halt(Exception):
     """The work must stop here. What was finished is kept, and the rest can be resumed."""
@@ -43,14 +48,39 @@ class Ledger:
     def runs(self) -> int:
         return self.spending.executed + self.spending.retried
 
-    def charge(self, record: RunRecord) -> None:
+    def charge(self, record: RunRecord, *, counts: bool = True) -> list[str]:
+        """Add a run, and return the warnings that it is the first to give.
+
+        A run that does not count towards any result is charged as a retry.
+        """
         spending = self.spending
         spending.usage["harness"].add(record.usage)
         spending.usage["graders"].add(record.grader_usage)
         self._most_tokens = max(self._most_tokens, record.usage.tokens + record.grader_usage.tokens)
-        spending.executed += record.scored or record.status == "ungraded"
-        spending.ungraded += record.status == "ungraded"
-        spending.retried += record.status == "outage"
+        if counts and record.status != "outage":
+            self._count(record)
+        else:
+            spending.retried += 1
+        warnings = list(record.warnings)
+        is_blind = record.status == "completed" and not spending.usage["harness"].tokens
+        if is_blind and self.caps.tokens is not None:
+            warnings.append(_NO_TOKENS)
+        news = [warning for warning in warnings if warning not in spending.warnings]
+        for warning in warnings:
+            self.warn(warning)
+        return news
+
+    def count_after_all(self, record: RunRecord) -> None:
+        self.spending.retried -= 1
+        self._count(record)
+
+    def _count(self, record: RunRecord) -> None:
+        self.spending.executed += record.scored or record.status == "ungraded"
+        self.spending.ungraded += record.status == "ungraded"
+
+    def warn(self, text: str) -> None:
+        with self._lock:
+            self.spending.warnings[text] += 1
 
     def add(self, usage: Usage) -> None:
         """A call of the proposer or its critic. Like `calling`, from any thread."""

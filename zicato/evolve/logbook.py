@@ -81,15 +81,14 @@ class Logbook:
             stopped=self._redact(summary.stopped),
         )
         self._path.parent.mkdir(exist_ok=True)
-        files.write_record(self._path, record)
+        files.write_record(self._path, record, durable=record.ended)
 
     def _report(self) -> None:
         from zicato.report import pages  # with Jinja, which the first run need not wait for
 
         share = pages.BRIEF if self._summary.stopped == "interrupted" else 1
-        files.write_text(
-            self._epoch.report, pages.epoch_report(EpochView(self._workspace, self._epoch), share)
-        )
+        page = pages.epoch_report(EpochView(self._workspace, self._epoch), share)
+        files.write_text(self._epoch.report, page, durable=False)
         self._summary.report = self._epoch.report
 
     @contextlib.contextmanager

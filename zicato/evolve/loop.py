@@ -43,22 +43,21 @@ class Evolve(Job):
         self.plan = Plan(project, options, structures)
         self.project, self.contract = self.plan.project, self.plan.contract
         self._rounds = options.rounds or (None if options.caps else 1)
-        self._entrants = (
-            [entrants.candidate(self.plan.checked, options.candidate)] if options.candidate else []
-        )
-        if not options.epoch and not options.candidate:
+        self._entrants = entrants.candidates(self.plan.checked, options.candidates)
+        if not options.epoch and not options.candidates:
             require_points(self.plan.checked, self.plan.checked.live.tree)
         check_pools(self.plan.checked, self.plan.checked.live.tree)
 
     def open(self, listener: events.Listener) -> None:
         self._held.enter_context(self.plan.workspace.writing())
-        if self.plan.options.candidate == "worktree":
+        if "worktree" in self.plan.options.candidates:
             entrants.require_baseline(self.plan.workspace)
         self._epoch = epoch = self.plan.open_epoch(listener)
         champion, options = epoch.config.champion, self.plan.options
         checked, workspace = self.plan.checked, self.plan.workspace
-        for entrant in self._entrants:
-            entrants.require_undecided(entrant, epoch, workspace.generations(epoch))
+        self._entrants = entrants.undecided(
+            self._entrants, epoch, workspace.generations(epoch), listener
+        )
         self._entrants += entrants.former_champion(workspace, epoch, checked, listener)
         if not self._entrants:
             require_points(checked, epoch.snapshot(champion))
@@ -139,13 +138,22 @@ class Evolve(Job):
 
     def _play_rounds(self) -> None:
         summary, idle = self.summary, 0
-        while self._rounds is None or len(summary.rounds) < self._rounds:
+        while self._wants_a_round():
             runs, summary.stopped = self.ledger.runs, self._reason_to_stop(idle)
             if not summary.stopped and not self._play_round():
                 summary.stopped = self._nursery.exhausted or "there is no room for another round"
             if summary.stopped:
                 return
             idle = 0 if self.ledger.runs > runs else idle + 1
+        if self._nursery.has_entrants:
+            self.listener(
+                Line("a candidate is still waiting. Run the same command again.", "warning")
+            )
+
+    def _wants_a_round(self) -> bool:
+        """Unless the user has set the number of rounds, each of their candidates gets its duel."""
+        is_due = self._rounds is None or len(self.summary.rounds) < self._rounds
+        return is_due or (self._nursery.has_entrants and not self.plan.options.rounds)
 
     def _reason_to_stop(self, idle_rounds: int) -> str:
         config, ledger, scoring = self._epoch.config, self.ledger, self.contract.scoring
@@ -161,7 +169,7 @@ class Evolve(Job):
     def _play_round(self) -> bool:
         """Whether there was a round to play."""
         epoch, cap = self._epoch, self.ledger.caps.runs
-        rounds_left = self._rounds - len(self.summary.rounds) if self._rounds else 1
+        rounds_left = max((self._rounds or 0) - len(self.summary.rounds), 1)
         runs = None if cap is None else cap - self.ledger.runs
         terms = self.plan.terms(epoch, runs, rounds_left, has_entrants=self._nursery.has_entrants)
         resumed = epoch.round(terms.index)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -49,7 +49,7 @@ Structures = Mapping[str, type[Structure]]
 class EvolveOptions(Options):
     rounds: int | None = None
     fast: bool = True
-    candidate: str | None = None
+    candidates: Sequence[str] = ()
     rebase: bool = False
     epoch: str | None = None
     epoch_name: str | None = None
@@ -131,7 +131,7 @@ class Plan:
         }
         if (
             live.tree.digest not in {epoch.config.origin, *known}
-            and options.candidate != "worktree"
+            and "worktree" not in options.candidates
         ):
             text = (
                 f"the working tree has moved on since {epoch.id} began, and "

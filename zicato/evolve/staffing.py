@@ -6,12 +6,12 @@ import contextlib
 import os
 from collections.abc import Iterator, Mapping
 
+from zicato.contract.models import provider_of
 from zicato.evolve.casting import Staff
 from zicato.evolve.checkup import Checked
 from zicato.evolve.launcher import Launcher
 from zicato.evolve.sampling import Caller
 from zicato.evolve.vetting import Vetter
-from zicato.llm.providers import provider_of
 from zicato.mutation.pools import Pool
 from zicato.proposing.command import CommandProposer
 from zicato.proposing.custom import CustomProposer

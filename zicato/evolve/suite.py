@@ -9,10 +9,10 @@ import shlex
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 from xml.etree import ElementTree
 
+from zicato import clock
 from zicato.contract.scoring import Scoring
 from zicato.mutation.snapshot import Snapshot
 from zicato.redaction import Redactor
@@ -69,12 +69,12 @@ def _run(
         )
     except OSError as error:
         return f"could not be started ({error.strerror})"
-    deadline = time.monotonic() + seconds
+    stopwatch = clock.Stopwatch()
     with process, contextlib.ExitStack() as stack:
         stack.callback(reaping.kill_group, process.pid)
         assert process.stdout is not None
         watched = [process.stdout.fileno()]
-        while time.monotonic() < deadline:
+        while stopwatch.read() < seconds:
             if host.cancellation.wait(watched, 0.02):
                 printed.add(chunk := os.read(watched[0], 2**16))
                 watched = watched if chunk else []

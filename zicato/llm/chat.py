@@ -29,6 +29,8 @@ class Reply(NamedTuple):
     message: Json | None = None
     """In the provider's own form, since signed reasoning must go back as it came."""
     cut_off: bool = False
+    warning: str = ""
+    """What the user should be told about this reply."""
 
 
 class Step(NamedTuple):

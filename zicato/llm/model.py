@@ -10,10 +10,11 @@ from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any, Protocol
 
 from zicato import importing
-from zicato.errors import InfrastructureError, describe
+from zicato.contract.models import provider_of
+from zicato.errors import InfrastructureError, ServiceError, describe
 from zicato.llm.chat import Chat, Reply
-from zicato.llm.outages import Backoff, as_http_outage, as_outage
-from zicato.llm.providers import Provider, provider_of
+from zicato.llm.outages import Backoff, as_outage
+from zicato.llm.providers import Provider
 
 if TYPE_CHECKING:
     import asyncio
@@ -49,8 +50,15 @@ def load_backend(spec: str) -> Backend:
 
 
 class Model:
-    def __init__(self, backend: Backend, patience: float, meter: Meter) -> None:
+    def __init__(
+        self,
+        backend: Backend,
+        patience: float,
+        meter: Meter,
+        warn: Callable[[str], None] = lambda text: None,
+    ) -> None:
         self._backend, self._patience, self._meter = backend, patience, meter
+        self._warn = warn
         self._loop: asyncio.AbstractEventLoop | None = None
         self._lock = threading.Lock()
 
@@ -116,6 +124,8 @@ class Model:
         if not isinstance(answer, Reply | str):
             raise TypeError(f"a call_llm must return text, and this gave a {type(answer).__name__}")
         reply = Reply(answer) if isinstance(answer, str) else answer
+        if reply.warning:
+            self._warn(reply.warning)
         if not reported:
             written = len(reply.text) + sum(len(call.arguments) for call in reply.calls)
             self._meter.usage(
@@ -126,14 +136,15 @@ class Model:
 
     def _delay(self, error: Exception, model: str, backoff: Backoff, started: float) -> float:
         """Seconds until the next attempt. Raises if there will be none."""
-        outage = as_outage(error) or as_http_outage(error)
+        outage = as_outage(error)
         if not model and getattr(error, "status_code", None) == 404:  # the setting is wrong
             outage = InfrastructureError(describe(error), retry=False)
         if outage is None:
             raise error
         delay = backoff.next_delay(outage.retry_after) if outage.retry else None
         if delay is None:
-            lasting = InfrastructureError(str(outage), retry=False)
+            kind = ServiceError if isinstance(outage, ServiceError) else InfrastructureError
+            lasting = kind(str(outage), retry=False)
             self._meter.outage(lasting)
             raise lasting from error
         self._meter.backoff(delay, time.monotonic() - started)

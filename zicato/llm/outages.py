@@ -1,107 +1,168 @@
-"""Which errors are outages, and how long to wait for one to pass."""
+"""Which errors are outages, whatever client raised them, and how long to wait for one to pass."""
 
 from __future__ import annotations
 
+import contextlib
+import errno
+import json
 import logging
 import math
 import random
 import re
+import socket
 import time
 import traceback
 from collections.abc import Callable, Iterator
+from typing import Any
 
-from zicato.errors import InfrastructureError, describe, is_disk_full
+from zicato.errors import InfrastructureError, ServiceError, describe, is_disk_full
 
 FIRST_DELAY = 0.25
 LONGEST_DELAY = 15.0
 
 _SDKS = ("openai", "anthropic")
-_RETRIED_STATUSES = (408, 409, 429)  # with 5xx, what both SDKs retry themselves
+_PASSING_STATUSES = (408, 409, 425, 429, 498, 499)  # and every 5xx
 _ACCOUNT_STATUSES = (401, 402, 403)
-_ACCOUNT_WORDS = (
-    "insufficient_quota",
-    "billing_error",
-    "billing_hard_limit",
-    "credit balance",
-    "usage limits",
+_NO_KEY = re.compile(
+    "Missing credentials|Could not resolve authentication method|No API key was provided"
+    "|The api_key client option must be set|Unable to locate credentials"
 )
-_NO_KEY_WORDS = ("api_key", "Missing credentials", "Could not resolve authentication method")
-_GEMINI_MODULES = ("google.genai.errors", "google.genai._api_client")
-_GEMINI_KEY_WORDS = ("No API key was provided", "API key not valid", "API_KEY_INVALID")
-_LOST_CONNECTIONS = {"ClientConnectionError", "ConnectionError", "TransportError", "URLError"}
+_ACCOUNT = re.compile(
+    "insufficient_quota|billing_error|billing_hard_limit|credit balance is too low"
+    r"|reached your [\w ]*usage limits|API key not valid|API_KEY_INVALID"
+)
+_ONE_REQUEST = re.compile(
+    "request too large|context[ _](size|length|window)|prompt is too long"
+    "|error parsing tool call|input was flagged",
+    re.IGNORECASE,
+)
+"""What some servers say with the status of an outage, though only this request is at fault."""
+_PASSING = re.compile(
+    "overloaded|server_?error|api_error|rate_?limit|timeout_error|throttl|unavailable"
+    "|internalServer|modelStreamError",
+    re.IGNORECASE,
+)
+"""The kinds of error that pass. In a stream, or with a 200, there is no status to tell by."""
+_LOST_CONNECTION = {
+    *("APIConnectionError", "ClientConnectionError", "ClientPayloadError", "ConnectionError"),
+    *("HTTPClientError", "IncompleteRead", "SSLEOFError", "TransportError"),
+}
+"""Class names, so that no library is imported to find out that it was not used."""
+_NOT_THE_NETWORK = {"BrokenPipeError", "LocalProtocolError", "UnsupportedProtocol"}
+_NETWORK_MODULES = ("aiohttp", "http", "socket", "ssl")
 
 
 def as_outage(error: BaseException) -> InfrastructureError | None:
-    """The outage behind `error`, however a framework wrapped it, or None for any other fault."""
+    """Return the outage behind `error`, however it was wrapped, or None for any other fault."""
     for cause in _causes(error):
         if isinstance(cause, InfrastructureError):
             return cause
         if is_disk_full(cause):
             return InfrastructureError(f"the disk is full: {describe(cause)}", retry=False)
-        if outage := _as_gemini_outage(cause):
-            return outage
-        # By name, so that no SDK is imported to find out that it was not used.
-        classes = {c.__name__ for c in type(cause).__mro__ if c.__module__.split(".")[0] in _SDKS}
-        text = describe(cause)
-        if "APIError" not in classes:
-            if (classes and _has(text, _NO_KEY_WORDS)) or _NO_KEY_WORDS[-1] in text:
-                return InfrastructureError(text, retry=False)
-            continue
-        status = getattr(cause, "status_code", 0)
-        details = f"{text} {getattr(cause, 'body', '')}"  # the error's code is only in its body
-        if status in _ACCOUNT_STATUSES or _has(details, _ACCOUNT_WORDS):
-            return InfrastructureError(text, retry=False)
-        # A stream that breaks after its 200 reports the error in its body.
-        broke_off = status < 400 and _has(details, ("overloaded", "server_error", "api_error"))
-        lost = "APIConnectionError" in classes
-        if lost or broke_off or status in _RETRIED_STATUSES or status >= 500:
-            return InfrastructureError(text, retry_after=_retry_after(cause))
-    return None
-
-
-def _as_gemini_outage(error: BaseException) -> InfrastructureError | None:
-    """Google's SDK lets its HTTP library's errors through, so they are known by their frames."""
-    modules = [
-        *(c.__module__ for c in type(error).__mro__),
-        *(frame.f_globals.get("__name__") for frame, _ in traceback.walk_tb(error.__traceback__)),
-    ]
-    if not any(module in _GEMINI_MODULES for module in modules):
-        return None
-    text, status = describe(error), getattr(error, "code", None)
-    if status in _ACCOUNT_STATUSES or _has(text, _GEMINI_KEY_WORDS):
-        return InfrastructureError(text, retry=False)
-    if isinstance(status, int) and (status in _RETRIED_STATUSES or status >= 500):
-        asked = re.search(r"'retryDelay': '(\d+(?:\.\d+)?)s'", str(getattr(error, "details", "")))
-        return InfrastructureError(
-            text, retry_after=float(asked[1]) if asked else _retry_after(error)
-        )
-    return InfrastructureError(text) if _is_lost_connection(error) else None
+    return as_http_outage(error)
 
 
 def as_http_outage(error: BaseException) -> InfrastructureError | None:
-    """For an error known to come from a model call, through httpx, requests or urllib."""
+    """Return the outage that a status, a lost connection or a missing key in the chain shows."""
     for cause in _causes(error):
-        response = getattr(cause, "response", cause)
-        status = getattr(response, "status_code", None) or getattr(response, "status", None)
-        if isinstance(status, int):
-            if status in _RETRIED_STATUSES or status >= 500:
-                return InfrastructureError(describe(cause), retry_after=_retry_after(cause))
-            return (
-                InfrastructureError(describe(cause), retry=False)
-                if status in _ACCOUNT_STATUSES
-                else None
-            )
-        if _is_lost_connection(cause):
-            return InfrastructureError(describe(cause))
+        text = describe(cause)
+        status, body = _status(cause), _error_body(cause)
+        if status or body:
+            if _ONE_REQUEST.search(_words(body) or text):
+                return None
+            if outage := _outage_of(text, status, body, _retry_after(cause, text)):
+                return outage
+        elif _NO_KEY.search(text):
+            return InfrastructureError(text, retry=False)
+        elif _is_lost_connection(cause):
+            return ServiceError(text)
     return None
 
 
+def reply_error(body: object) -> Exception:
+    """Return what to raise for an error that a server sent with the status 200."""
+    text = f"the server sent no answer: {body}"
+    fields = _unwrapped(body)
+    if _ONE_REQUEST.search(_words(fields)):
+        return RuntimeError(text)
+    return _outage_of(text, _status_in(fields) or 502, fields, None) or RuntimeError(text)
+
+
+def _outage_of(
+    text: str, status: int | None, body: dict[str, Any], retry_after: float | None
+) -> ServiceError | None:
+    status = status or _status_in(body) or 0
+    if _ACCOUNT.search(_words(body) or text):
+        return ServiceError(text, retry=False)
+    if status in _ACCOUNT_STATUSES:
+        return ServiceError(text, retry=retry_after is not None, retry_after=retry_after)
+    kind = f"{body.get('type')} {body.get('code')}"
+    # AWS throttles with a 400.
+    is_passing = _PASSING.search(kind) if not status else "throttl" in kind.lower()
+    if is_passing or status in _PASSING_STATUSES or status >= 500:
+        return ServiceError(text, retry_after=retry_after)
+    return None
+
+
+def _attribute(holder: object, name: str) -> Any:
+    with contextlib.suppress(Exception):  # a property may raise anything
+        return holder.get(name) if isinstance(holder, dict) else getattr(holder, name, None)
+    return None
+
+
+def _holders(error: BaseException) -> list[object]:
+    """Return the error and its response, on which clients keep the status and the headers."""
+    response = _attribute(error, "response")
+    metadata = _attribute(response, "ResponseMetadata")
+    return [error, response, _attribute(error, "raw_response"), metadata]
+
+
+def _status(error: BaseException) -> int | None:
+    return next(filter(None, map(_status_in, _holders(error))), None)
+
+
+def _status_in(holder: object) -> int | None:
+    if isinstance(holder, SystemExit):
+        return None
+    names = ("status_code", "status", "http_status", "HTTPStatusCode", "code")
+    first = next((x for name in names if isinstance(x := _attribute(holder, name), int)), 0)
+    return first if 400 <= first <= 599 else None
+
+
+def _error_body(error: BaseException) -> dict[str, Any]:
+    """Return the error object that the server sent, with its keys in lower case."""
+    response = _attribute(error, "response")
+    bodies = [_attribute(error, "body"), _attribute(response, "Error")]
+    if _status(error):
+        with contextlib.suppress(Exception):  # an unread stream, or no JSON
+            bodies.append(json.loads(response.text))
+    return next(filter(None, map(_unwrapped, bodies)), {})
+
+
+def _unwrapped(body: object) -> dict[str, Any]:
+    body = body[0] if isinstance(body, list) and body else body
+    if not isinstance(body, dict):
+        return {}
+    if isinstance(inner := body.get("error"), str):
+        return {"message": inner}
+    return _unwrapped(inner) or {str(key).lower(): value for key, value in body.items()}
+
+
+def _words(body: dict[str, Any]) -> str:
+    """Return the server's own words. Other keys may quote the user's or the model's."""
+    return " ".join(str(body[key]) for key in ("type", "code", "message") if body.get(key))
+
+
 def _is_lost_connection(error: BaseException) -> bool:
-    return any(c.__name__ in _LOST_CONNECTIONS for c in type(error).__mro__)
-
-
-def _has(text: str, words: tuple[str, ...]) -> bool:
-    return any(word in text for word in words)
+    names = {kind.__name__ for kind in type(error).__mro__}
+    if names & _LOST_CONNECTION:
+        return names.isdisjoint(_NOT_THE_NETWORK)
+    if isinstance(error, TimeoutError):  # which a harness's own `wait_for` raises too
+        frames = traceback.walk_tb(error.__traceback__)
+        modules = (str(frame.f_globals.get("__name__")) for frame, _ in frames)
+        return any(module.partition(".")[0] in _NETWORK_MODULES for module in modules)
+    is_unreachable = _attribute(error, "errno") in (errno.ENETUNREACH, errno.EHOSTUNREACH)
+    return is_unreachable or isinstance(error, socket.gaierror)
 
 
 def _causes(error: BaseException) -> Iterator[BaseException]:
@@ -110,14 +171,19 @@ def _causes(error: BaseException) -> Iterator[BaseException]:
         if id(error := pending.pop()) not in seen:
             seen.add(id(error))
             yield error
-            pending += [cause for cause in (error.__context__, error.__cause__) if cause]
+            pending += [
+                cause for cause in (error.__context__, error.__cause__) if cause is not None
+            ]
             pending += error.exceptions if isinstance(error, BaseExceptionGroup) else ()
 
 
-def _retry_after(error: BaseException) -> float | None:
+def _retry_after(error: BaseException, text: str) -> float | None:
     import email.utils
 
-    headers = getattr(getattr(error, "response", error), "headers", None) or {}
+    found = (
+        _attribute(holder, key) for holder in _holders(error) for key in ("headers", "HTTPHeaders")
+    )
+    headers = {str(k).lower(): str(v) for x in found if hasattr(x, "items") for k, v in x.items()}
     for name, per_second in (("retry-after-ms", 1000), ("retry-after", 1)):
         value = headers.get(name, "")
         try:
@@ -127,7 +193,8 @@ def _retry_after(error: BaseException) -> float | None:
             seconds = email.utils.mktime_tz(date) - time.time() if date else math.nan
         if math.isfinite(seconds):
             return max(seconds, 0.0)
-    return None
+    asked = re.search(r"""retryDelay['"]: ['"](\d+(?:\.\d+)?)s""", text)  # as Google's APIs say it
+    return float(asked[1]) if asked else None
 
 
 class Backoff:

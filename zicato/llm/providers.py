@@ -5,53 +5,70 @@ from __future__ import annotations
 import importlib
 import json
 import os
-import re
 from functools import cached_property
 from typing import Any
 
+from zicato.contract.models import parse_provider
 from zicato.errors import InfrastructureError
 from zicato.llm.chat import Chat, Json, Reply, ToolCall
+from zicato.llm.outages import reply_error
 
 ANTHROPIC_MAX_TOKENS = 4096  # the API has no default
 ANTHROPIC_MAX_PROPOSAL_TOKENS = 8192  # the most that the SDK allows every model without streaming
+LONGEST_REPLY_SECONDS = 3600.0
 
-
-def provider_of(spec: str) -> str | None:
-    name = spec.partition(":")[0]
-    return name if name in ("openai", "anthropic") else None
+_BROKE_OFF = ("error", "abort", "insufficient_system_resource")
+"""Finish reasons by which OpenRouter, vLLM and DeepSeek say that they could not finish."""
+_CUT_OFF = (
+    "a reply of {} was cut off at its output limit, which thinking counts towards. "
+    'To raise the limit, add " max_tokens=N" after the model\'s name or URL.'
+)
+_REFUSED = "{} refused to answer, or a content filter stopped its reply."
 
 
 class Provider:
-    """`openai:MODEL[@URL]` or `anthropic:MODEL[@URL]`."""
-
     def __init__(self, spec: str) -> None:
-        self.name, _, rest = spec.partition(":")
-        self.model, *url = re.split(r"@(?=https?://)", rest, maxsplit=1)
-        self._url = url[0] if url else None
-        self._sdk = importlib.import_module(self.name)
+        self._spec = parse_provider(spec)
+        self._sdk = importlib.import_module(name := self._spec.provider)
         # The SDKs load these on first use. Here, that is paid once and not in every run.
-        resource = "chat" if self.name == "openai" else "messages"
-        importlib.import_module(f"{self.name}.resources.{resource}")
+        importlib.import_module(f"{name}.resources.{'chat' if name == 'openai' else 'messages'}")
 
     @cached_property
     def _client(self) -> Any:
         """Made on first use, so after the fork: connections are never shared between runs."""
+        spec = self._spec
         # Retries are ours, so that waits are not charged to the entry.
-        options: dict[str, Any] = {"max_retries": 0, "base_url": self._url}
-        if self.name == "anthropic":
-            return self._sdk.Anthropic(**options)
-        if (self._url or os.environ.get("OPENAI_BASE_URL")) and not os.environ.get(
-            "OPENAI_API_KEY"
-        ):
-            options["api_key"] = "none"  # local servers need no key, but the SDK needs one
+        options: dict[str, Any] = {"max_retries": 0, "base_url": spec.url}
+        if spec.api_key_env:
+            if not os.environ.get(spec.api_key_env):
+                raise InfrastructureError(f"{spec.api_key_env} is not set", retry=False)
+            options["api_key"] = os.environ[spec.api_key_env]
+        if spec.provider == "anthropic":
+            # Without a timeout of ours, the SDK refuses a high limit unless the reply is streamed.
+            timeout = {"timeout": LONGEST_REPLY_SECONDS} if spec.max_tokens else {}
+            return self._sdk.Anthropic(**options, **timeout)
+        if (spec.url or os.environ.get("OPENAI_BASE_URL")) and not os.environ.get("OPENAI_API_KEY"):
+            options.setdefault("api_key", "none")  # local servers need no key, but the SDK does
         return self._sdk.OpenAI(**options)
 
     def chat(self, chat: Chat, model: str = "") -> Reply:
-        ask = _ask_anthropic if self.name == "anthropic" else _ask_openai
-        return ask(self._client, model or self.model, chat)
+        spec, model = self._spec, model or self._spec.model
+        if spec.provider == "anthropic":
+            return _ask_anthropic(self._client, model, chat, spec.max_tokens)
+        # OpenAI's reasoning models take only the newer name, which many other servers ignore.
+        name = "max_tokens" if spec.host(os.environ) else "max_completion_tokens"
+        options: Json = {name: spec.max_tokens} if spec.max_tokens else {}
+        try:
+            return _ask_openai(self._client, model, chat, options)
+        except self._sdk.BadRequestError as error:
+            if not (chat.tools and "reasoning_effort" in str(error)):
+                raise
+        reply = _ask_openai(self._client, model, chat, options | {"reasoning_effort": "none"})
+        warning = f"{model} cannot both reason and call tools on this API, so it did not reason."
+        return reply._replace(warning=reply.warning or warning)
 
 
-def _ask_anthropic(client: Any, model: str, chat: Chat) -> Reply:
+def _ask_anthropic(client: Any, model: str, chat: Chat, limit: int | None) -> Reply:
     messages: list[Any] = chat.opening
     for said, results in chat.steps:
         answers = [
@@ -59,8 +76,8 @@ def _ask_anthropic(client: Any, model: str, chat: Chat) -> Reply:
             for call, result in zip(said.calls, results, strict=True)
         ]
         messages += [said.message, {"role": "user", "content": answers}]
-    long = chat.tools or chat.schema
-    options: Json = {"max_tokens": ANTHROPIC_MAX_PROPOSAL_TOKENS if long else ANTHROPIC_MAX_TOKENS}
+    usual = ANTHROPIC_MAX_PROPOSAL_TOKENS if chat.tools or chat.schema else ANTHROPIC_MAX_TOKENS
+    options: Json = {"max_tokens": limit or usual}
     if chat.system:
         options["system"] = chat.system
     if chat.tools:
@@ -72,6 +89,9 @@ def _ask_anthropic(client: Any, model: str, chat: Chat) -> Reply:
         output = {"format": {"type": "json_schema", "schema": _without_limits(chat.schema)}}
         options["extra_body"] = {"output_config": output}
     reply = client.messages.create(model=model, messages=messages, **options)
+    if getattr(reply, "content", None) is None:  # gateways report a provider's error with a 200
+        raise reply_error(getattr(reply, "error", reply))
+    cut_off = reply.stop_reason in ("max_tokens", "model_context_window_exceeded")
     cached = ("cache_creation_input_tokens", "cache_read_input_tokens")
     extra = sum(getattr(reply.usage, name, None) or 0 for name in cached)
     uses = [block for block in reply.content if block.type == "tool_use"]
@@ -81,11 +101,12 @@ def _ask_anthropic(client: Any, model: str, chat: Chat) -> Reply:
         reply.usage.output_tokens,
         [ToolCall(use.id, use.name, json.dumps(use.input, ensure_ascii=False)) for use in uses],
         {"role": "assistant", "content": [_plain(b) for b in reply.content]} if uses else None,
-        reply.stop_reason == "max_tokens",
+        cut_off,
+        _warning(model, cut_off, reply.stop_reason == "refusal"),
     )
 
 
-def _ask_openai(client: Any, model: str, chat: Chat) -> Reply:
+def _ask_openai(client: Any, model: str, chat: Chat, extra: Json) -> Reply:
     messages: list[Any] = [{"role": "system", "content": chat.system}] if chat.system else []
     messages += chat.opening
     for said, results in chat.steps:
@@ -94,7 +115,7 @@ def _ask_openai(client: Any, model: str, chat: Chat) -> Reply:
             {"role": "tool", "tool_call_id": call.id, "content": result}
             for call, result in zip(said.calls, results, strict=True)
         ]
-    options: Json = {}
+    options: Json = {"extra_body": extra}  # which older releases of the SDK take too
     if chat.tools:
         options["tools"] = [{"type": "function", "function": t._asdict()} for t in chat.tools]
     if chat.schema:
@@ -102,20 +123,37 @@ def _ask_openai(client: Any, model: str, chat: Chat) -> Reply:
         options["response_format"] = {"type": "json_schema", "json_schema": schema}
     reply = client.chat.completions.create(model=model, messages=messages, **options)
     if not getattr(reply, "choices", None):  # gateways report a provider's error with a 200
-        raise InfrastructureError(f"the server sent no answer: {getattr(reply, 'error', reply)}")
-    message = reply.choices[0].message
+        raise reply_error(getattr(reply, "error", reply))
+    choice, usage = reply.choices[0], reply.usage
+    if choice.finish_reason in _BROKE_OFF:
+        raise reply_error(getattr(choice, "error", None) or f"finish_reason {choice.finish_reason}")
+    message = choice.message
+    refusal = getattr(message, "refusal", None)
     calls = [
         ToolCall(call.id, call.function.name, _arguments(call.function.arguments))
         for call in message.tool_calls or ()
     ]
+    cut_off = choice.finish_reason == "length"
     return Reply(
-        _content(message.content),
-        reply.usage and reply.usage.prompt_tokens,
-        reply.usage and reply.usage.completion_tokens,
+        _content(message.content or refusal),
+        usage and usage.prompt_tokens,
+        usage and _output_tokens(usage),
         calls,
         _plain(message) if calls else None,
-        reply.choices[0].finish_reason == "length",
+        cut_off,
+        _warning(model, cut_off, bool(refusal) or choice.finish_reason == "content_filter"),
     )
+
+
+def _output_tokens(usage: Any) -> Any:
+    """Gemini's compatible endpoint counts thinking only in the total."""
+    if None in (usage.prompt_tokens, usage.completion_tokens, usage.total_tokens):
+        return usage.completion_tokens
+    return max(usage.completion_tokens, usage.total_tokens - usage.prompt_tokens)
+
+
+def _warning(model: str, cut_off: bool, refused: bool) -> str:
+    return (_CUT_OFF if cut_off else _REFUSED if refused else "").format(model)
 
 
 def _content(content: Any) -> str:

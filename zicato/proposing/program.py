@@ -36,7 +36,9 @@ class ProposerProgram:
     def serve(self, link: Link) -> None:
         self._link, self._loop = link, Loop()
         self._meter = meter = self._spans.meter(link, drifts=False)
-        self._model = Model(self._backend, self._patience, meter) if self._backend else None
+        self._model = (
+            Model(self._backend, self._patience, meter, meter.warn) if self._backend else None
+        )
         watch_sdk_backoff(meter.backoff)
         while True:
             job, *arguments = link.receive()
@@ -59,7 +61,17 @@ class ProposerProgram:
             plain = chat._replace(tools=(), schema=None)
             if getattr(error, "status_code", None) not in (400, 422) or chat.steps or plain == chat:
                 raise
-        return self._model.chat(plain)
+        reply = self._model.chat(plain)
+        if chat.tools:
+            self._meter.warn(
+                "the proposer's model takes no tools, so it could not read your files."
+            )
+        return reply
+
+    def greet(self) -> None:
+        """Make one short request, without waiting for an outage to pass."""
+        assert self._backend is not None
+        Model(self._backend, 0, self._meter).call("", "Reply with OK.")
 
     def propose(self, briefing: Briefing, skills: Mapping[str, str]) -> object:
         assert self._function is not None

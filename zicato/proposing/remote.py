@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any, Protocol
 
 from zicato.contract.proposer import AGENT, ProposerSpec
-from zicato.errors import InfrastructureError
+from zicato.errors import InfrastructureError, ServiceError
 from zicato.llm.chat import Chat, Reply, ToolCall
 from zicato.llm.model import estimate
 from zicato.mutation.proposal import Refused
@@ -31,6 +31,8 @@ class Account(Protocol):
 
     def add(self, usage: Usage) -> None: ...
 
+    def warn(self, text: str) -> None: ...
+
     def calling(self, tokens: int) -> contextlib.AbstractContextManager[None]:
         """Around a call with a prompt of this size. Raises if a cap is in the way."""
 
@@ -41,14 +43,14 @@ class Session:
     def __init__(self, process: Process, account: Account, exchange: Exchange, seconds: float):
         self.process, self._account, self._exchange = process, account, exchange
         self._seconds, self._dialogue = seconds, Dialogue(process, self, set())
-        self._held_for, self._last = False, Chat("", "")
+        self.has_chatted, self._last = False, Chat("", "")
 
     def note(self, role: str, content: str) -> None:
         self._exchange.append(Said(role=role, content=content))
 
     def add(self, usage: Usage) -> None:
         self._account.add(usage)
-        if not self._held_for:  # users' code tells of a call only afterwards
+        if not self.has_chatted:  # users' code tells of a call only afterwards
             with self._account.calling(0):
                 pass
 
@@ -58,7 +60,7 @@ class Session:
             self.note("system", chat.system)
         if added := chat.user.removeprefix(self._last.user).strip():
             self.note("user", added)
-        self._held_for, self._last = True, chat
+        self.has_chatted, self._last = True, chat
         with self._account.calling(estimate(chat.characters)):
             reply = Reply(*self.ask("chat", chat))
         reply = reply._replace(calls=[ToolCall(*call) for call in reply.calls])
@@ -72,6 +74,8 @@ class Session:
         finally:
             self._exchange += [Said(**event) for event in self._dialogue.events]
             self._dialogue.events.clear()
+            while self._dialogue.warnings:
+                self._account.warn(self._dialogue.warnings.pop())
         if answer["type"] == "raised":
             raise Refused(f"the proposer raised an error:\n{answer['error']}")
         return answer["value"]
@@ -96,11 +100,12 @@ class Remote:
     @contextlib.contextmanager
     def session(self, exchange: Exchange) -> Iterator[Session]:
         """Raises `Refused` or `InfrastructureError`."""
+        session = None
         try:
             process, life = self._take()
             with life:
                 try:
-                    yield Session(process, self._account, exchange, self._seconds)
+                    yield (session := Session(process, self._account, exchange, self._seconds))
                 except Refused:  # the process is sound, and may hold state
                     self._keep(process, life)
                     raise
@@ -108,6 +113,10 @@ class Remote:
         except ServerLost as error:
             self.close()
             raise InfrastructureError(str(error)) from None
+        except ServiceError as error:
+            if session and session.has_chatted and self._model_answers():
+                raise Refused(f"the model keeps failing on this request alone: {error}") from None
+            raise
         except Overdue:
             raise TooSlow(
                 f"the proposer gave no answer within {self._seconds:g} s "
@@ -123,6 +132,14 @@ class Remote:
             if self._server:
                 self._server.close()
             self._server = None
+
+    def _model_answers(self) -> bool:
+        with contextlib.suppress(InfrastructureError, ServerLost, Failed, Refused):
+            process, life = self._take()
+            with life:
+                Session(process, self._account, [], self._seconds).ask("greet")
+                return True
+        return False
 
     def _take(self) -> tuple[Process, contextlib.ExitStack]:
         with self._lock:

@@ -103,6 +103,7 @@ def _rows(entry: Entry, record: RunRecord) -> Iterator[tuple[str, str]]:
         yield "event", " ".join(str(value) for value in event.values())
     if len(record.events) > _EVENTS_SHOWN:
         yield "event", f"... and {len(record.events) - _EVENTS_SHOWN} more"
+    yield from (("warning", warning) for warning in record.warnings)
     if record.error:
         yield "error", record.error
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,8 @@ class Spending:
     retried: int = 0
     for_gain: int = 0
     ungraded: int = 0
+    warnings: Counter[str] = field(default_factory=Counter)
+    """How many runs or proposals gave each."""
     usage: dict[str, Usage] = field(
         default_factory=lambda: {role: Usage() for role in ("harness", "graders", "proposer")}
     )

@@ -99,6 +99,8 @@ def spending_line(spending: Spending) -> Line:
 
 
 def closing_lines(summary: Summary) -> Iterator[Line]:
+    for warning, times in summary.spending.warnings.items():
+        yield Line(f"Warning ({count(times, 'time')}): {warning}", "warning")
     yield spending_line(summary.spending)
     if summary.stopped:
         yield Line(f"Stopped: {summary.stopped}", "bad" if summary.exit_status else "warning")

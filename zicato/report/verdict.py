@@ -65,6 +65,7 @@ class GateSummary(Summary):
     @property
     def cautions(self) -> list[str]:
         cautions = [*self.contract_changes, *self.shared_settings]
+        cautions += self.comparison.cautions if self.comparison else []
         if self.selection:
             cautions.append(self.selection)
         if self.not_compared:

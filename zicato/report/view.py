@@ -80,7 +80,15 @@ class EpochView:
             if earlier.champion == steps[-1].first_champion:
                 steps.append(earlier)
         gains = [step.gain for step in steps if step.gain]
-        return (steps[-1].first_champion, steps[0].champion, chained(gains)) if steps else None
+        return (
+            (
+                steps[-1].first_champion,
+                steps[0].champion,
+                chained(gains, self.epoch.scoring.pass_weight),
+            )
+            if steps
+            else None
+        )
 
     @property
     def spent(self) -> Counter[str]:
@@ -138,7 +146,9 @@ class EpochView:
         return {"epoch": self.config.id, "findings": [asdict(found) for found in self.findings]}
 
     def runs_json(self, entry: str, records: Sequence[RunRecord]) -> dict[str, Any]:
-        private: Any = dict.fromkeys([*UNSTORED, "entry", "purpose", "import_ms"], True)
+        private: Any = dict.fromkeys(
+            [*UNSTORED, "entry", "purpose", "invocation", "import_ms"], True
+        )
         private["checks"] = {"__all__": {"is_source"}}
         runs = [record.model_dump(exclude=private) for record in records]
         return {"epoch": self.config.id, "entry_id": entry, "runs": runs}

@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from importlib.machinery import PathFinder
 from pathlib import Path
 
+from zicato.contract.models import provider_of
 from zicato.contract.settings import Project
-from zicato.errors import suggest
+from zicato.errors import install_advice, suggest
 from zicato.importing import split_spec
-from zicato.llm.providers import provider_of
 from zicato.mutation.snapshot import mutable_source
 from zicato.running.view import working_place
 
@@ -26,7 +26,7 @@ def callable_problems(project: Project) -> Iterator[str]:
             if importlib.util.find_spec(sdk) is None:
                 yield (
                     f'{project.where(key)}: "{spec}" needs the {sdk} package. '
-                    f"Install it: pip install 'pytest-zicato[{sdk}]'"
+                    f"Install it: {install_advice(sdk)}"
                 )
         elif problem := _not_found(spec, [*place.claims.values(), *place.sys_path]):
             yield f"{project.where(key)}: {problem} The folder of pyproject.toml is importable."

@@ -73,6 +73,7 @@ class Conversation(contextlib.ExitStack):
             record.events, record.printed = list(dialogue.events), str(dialogue.process.printed)
             record.runtime_ms = 1000 * dialogue.seconds
             record.waited |= dialogue.waited
+            record.warnings = sorted({*record.warnings, *dialogue.warnings})
 
     def end(self) -> None:
         """The process stays only for a post-mortem."""
@@ -118,6 +119,7 @@ class Conversation(contextlib.ExitStack):
         if console:
             process.show_output, dialogue.read_line = console.show, console.read_line
         start |= {"seed": order.seed, "replicate": order.replicate, "scratch": str(scratch)}
+        start["is_last_try"] = order.is_last_try
         dialogue.ask(start, order.import_seconds)
         dialogue.seconds = 0.0
         return dialogue

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, Protocol
 
-from zicato import clock
-from zicato.errors import InfrastructureError
+from zicato.errors import InfrastructureError, ServiceError
 from zicato.running.isolation.client import Ended, Process
 from zicato.running.isolation.wire import Message
 from zicato.running.record import Usage
@@ -25,9 +24,8 @@ class Overdue(Failed):
 
 def raise_for(answer: Message) -> None:
     if answer["type"] == "outage":
-        raise InfrastructureError(
-            answer["error"], retry=answer["retry"], retry_after=answer["retry_after"]
-        )
+        kind = ServiceError if answer["from_service"] else InfrastructureError
+        raise kind(answer["error"], retry=answer["retry"], retry_after=answer["retry_after"])
     if answer["type"] == "error":
         raise Failed(answer["error"])
 
@@ -42,12 +40,14 @@ class Dialogue:
         self.events: list[dict[str, Any]] = []
         self.read_line: Callable[[], str] = lambda: "quit"
         self.waited = False
+        self.warnings: set[str] = set()
         self.seconds = 0.0
         """Spent waiting for answers so far, back-off aside."""
 
     def ask(self, order: Any, seconds: float) -> Message:
         """Raises `Failed` or `InfrastructureError`."""
-        started = excused_until = clock.now()
+        now = self.process.stopwatch.read
+        started = excused_until = now()
         excused, finished = 0.0, None
         self.process.send(order)
         try:
@@ -55,16 +55,17 @@ class Dialogue:
                 deadline = finished + _FLUSH_PATIENCE if finished else started + seconds + excused
                 answer = self.process.receive(deadline)
                 if answer["type"] == "flushing":  # its work is done, and it is exporting spans
-                    finished = finished or clock.now()
+                    finished = finished or now()
                 elif answer["type"] == "backoff":
                     # Calls may wait side by side, and each moment is excused once.
-                    now, self.waited = clock.now(), True
-                    begin, end = max(now - answer["lost"], excused_until), now + answer["seconds"]
+                    self.waited = True
+                    begin = max(now() - answer["lost"], excused_until)
+                    end = now() + answer["seconds"]
                     excused, excused_until = excused + max(end - begin, 0), max(end, excused_until)
                 elif answer["type"] == "prompt":
-                    asked = clock.now()
+                    asked = now()
                     self.process.send(self.read_line())
-                    excused += clock.now() - asked
+                    excused += now() - asked
                 elif not self._note(answer):
                     raise_for(answer)
                     self._imported.update(answer.get("imported", ()))
@@ -74,7 +75,7 @@ class Dialogue:
         except Ended as ended:
             raise Failed(f"The process {ended}.") from None
         finally:
-            self.seconds += max((finished or clock.now()) - started - excused, 0)
+            self.seconds += max((finished or now()) - started - excused, 0)
 
     def _note(self, answer: Message) -> bool:
         if answer["type"] == "usage":
@@ -85,6 +86,8 @@ class Dialogue:
                     output_tokens=answer["output"],
                 )
             )
+        elif answer["type"] == "warning":
+            self.warnings.add(answer["text"])
         elif answer["type"] == "event":
             if len(self.events) >= MAX_EVENTS:
                 raise Failed(f"The run passed the limit of {MAX_EVENTS:,} events.")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import pickle
 import posixpath
 import stat
 from collections.abc import Collection, Iterable, Mapping
@@ -17,6 +16,7 @@ from zicato.contract.settings import PYPROJECT, Project
 from zicato.git import list_files, repository_top
 from zicato.importing import is_spec, split_spec
 from zicato.mutation.snapshot import is_source, may_hold_keys, source_paths
+from zicato.running.sharing import load, store
 from zicato.running.siblings import reachable_siblings
 
 MOST_FILES = 10_000
@@ -65,11 +65,10 @@ def load_or_freeze(project: Project, mutable: Collection[str], folder: Path) -> 
     path = folder / "frozen.pickle"
     with FileLock(folder / "frozen.lock"):
         if path.exists():
-            frozen: Frozen = pickle.loads(path.read_bytes())
+            frozen: Frozen = load(path)
         else:
             frozen = _freeze(project, frozenset(mutable))
-            path.with_suffix(".draft").write_bytes(pickle.dumps(frozen))
-            path.with_suffix(".draft").rename(path)
+            store(path, frozen)
     return frozen
 
 

@@ -50,7 +50,9 @@ class GraderProgram:
     @property
     def _model(self) -> Model:
         assert self._backend is not None, "loading the contract checks for a model"
-        self._built_model = self._built_model or Model(self._backend, self._patience, self._meter)
+        self._built_model = self._built_model or Model(
+            self._backend, self._patience, self._meter, self._meter.warn
+        )
         return self._built_model
 
     def expect(self, expectation: Any, result: Any) -> Any:

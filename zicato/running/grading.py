@@ -71,12 +71,15 @@ class Grading(contextlib.ExitStack):
             raise_for(server.status)
             process = self.enter_context(server.fork())
             self._dialogue = Dialogue(process, self._record.grader_usage, self.imported)
+        warnings = self._dialogue.warnings
         try:
             answer = self._dialogue.ask(job, seconds)
         except Failed:
             self.close()  # it may be hung, so the next job gets a new process
             self._dialogue = None
             raise
+        finally:
+            self._record.warnings = sorted({*self._record.warnings, *warnings})
         self._record.waited |= self._dialogue.waited
         self._record.grader_read = sorted({*self._record.grader_read, *answer["read"]})
         return answer["value"]

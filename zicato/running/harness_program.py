@@ -61,7 +61,10 @@ class HarnessProgram:
             numpy.random.seed(start["seed"])
         self._loop = Loop()
         self._meter: SpanMeter = self._spans.meter(link, drifts=True)
-        model = Model(self._backend, self._patience, self._meter) if self._backend else None
+        patience = 0.0 if start["is_last_try"] else self._patience
+        model = None
+        if self._backend:
+            model = Model(self._backend, patience, self._meter, self._meter.warn)
         self._context = RunContext(start, link, self._meter, model)
         self._history: list[dict[str, str]] = []
         if self._setup:

@@ -10,7 +10,7 @@ from typing import Any
 
 from zicato.contract.settings import Project
 from zicato.hashing import digest
-from zicato.mutation.snapshot import mutable_source
+from zicato.mutation.snapshot import Snapshot, mutable_source
 from zicato.running import layout
 from zicato.running.frozen import Frozen, load_or_freeze
 from zicato.running.isolation.client import Cancellation, Server
@@ -42,6 +42,9 @@ class Host:
         self.views = Views(project.root, folder, lambda: self.frozen)
         self._servers: dict[_Key, Server] = {}
         self._starting: dict[_Key, threading.Lock] = {}
+
+    def add_snapshot(self, snapshot: Snapshot) -> None:
+        self.views.add(snapshot)
 
     def server(
         self,

@@ -111,6 +111,7 @@ def claims(paths: Iterable[str], view_top: Path, sys_path: Iterable[str]) -> dic
                 top = file.relative_to(root).parts[0]
                 name = top.removesuffix(".py")
                 importable = file.suffix == ".py" or _is_package(root / top)
+                importable = importable and (root / top).exists()
                 if importable and name.isidentifier() and name not in sys.stdlib_module_names:
                     found.setdefault(name, str(root))
     return found

@@ -39,6 +39,8 @@ class Order(NamedTuple):
     snapshot: str | None = None
     """The digest of the generation's snapshot, or None for the working tree."""
     import_seconds: float = BASELINE_IMPORT_SECONDS
+    is_last_try: bool = False
+    """Whether a service's error is scored, since other runs have shown that the service works."""
     harness: Harness | None = None
     """None for that of the settings."""
 
@@ -109,6 +111,8 @@ class RunRecord(Data):
     replicate: int
     seed: int
     purpose: str = ""
+    invocation: str = ""
+    """A random name that the runs of one invocation share."""
     status: Status
     error: str = ""
     remedy: str = ""
@@ -118,6 +122,8 @@ class RunRecord(Data):
     retry: bool = False
     """Whether an outage may pass."""
     retry_after: float | None = None
+    from_service: bool = False
+    """Whether `error` is a service's, which this run's own request may have caused."""
     waited: bool = False
     """Whether a model call was refused, and made again within the run."""
 

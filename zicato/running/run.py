@@ -9,16 +9,15 @@ from typing import NamedTuple
 
 from zicato.contract.board import DEFAULT_EMULATED_TURNS, BoardMeta, Entry
 from zicato.contract.scoring import Scoring
-from zicato.errors import InfrastructureError, describe
+from zicato.errors import InfrastructureError, ServiceError, describe
 from zicato.redaction import Redactor
 from zicato.running.conversation import Console, Conversation
 from zicato.running.grading import Grading
 from zicato.running.host import Host
 from zicato.running.isolation.client import Cancelled, Server, ServerLost
-from zicato.running.record import Order, RunRecord
+from zicato.running.record import GradingError, Order, RunRecord
 from zicato.running.result import RunResult
 from zicato.scoring.loss import drift_context, run_loss
-from zicato.text import shorten
 
 MAX_STORED_CHARACTERS = 100_000
 MAX_STORED_EVENTS = 2_000
@@ -62,15 +61,16 @@ class Run(contextlib.ExitStack):
 
     def say(self, message: str) -> None:
         """One turn, while the run `goes_on`."""
-        with self.noting_outages():
+        with self.noting_outages(of_harness=True):
             if self._begin():
                 self._conversation.say(message, self._entry.wall_clock_budget_seconds)
 
     def play(self) -> None:
         """Every turn that the entry has."""
         entry = self._entry
-        with self.noting_outages():
+        with self.noting_outages(of_harness=True):
             self._begin()  # before an emulated user's first message is paid for
+        with self.noting_outages():
             for message in entry.script:
                 if self.goes_on:
                     self.say(message)
@@ -88,6 +88,7 @@ class Run(contextlib.ExitStack):
                 record.remedy = _ESCAPE_REMEDY
             if self.goes_on and not record.grading_errors:
                 self._grading.grade(self._result())
+        with self.noting_outages():
             if record.scored and record.grading_errors:
                 first = record.grading_errors[0]
                 record.status, record.error = "ungraded", f"{first.grader} broke: {first.error}"
@@ -99,12 +100,19 @@ class Run(contextlib.ExitStack):
         return _fit_to_store(record, self._setting.redactor(view.folder if view else None))
 
     @contextlib.contextmanager
-    def noting_outages(self) -> Iterator[None]:
+    def noting_outages(self, *, of_harness: bool = False) -> Iterator[None]:
+        """On a last try, a service's error is the harness's crash, or else a grading error."""
         record, host = self.record, self._setting.host
         try:
             yield
         except (InfrastructureError, ServerLost) as outage:
             record.status, record.error = "outage", str(outage)
+            record.from_service = isinstance(outage, ServiceError)
+            if record.from_service and self._order.is_last_try:
+                record.status = "crashed" if of_harness else "completed"
+                record.error = f"It kept failing while other runs succeeded: {outage}"
+                if not of_harness:
+                    record.grading_errors.append(GradingError(grader="a model", error=record.error))
             record.retry = getattr(outage, "retry", True)
             record.retry_after = getattr(outage, "retry_after", None)
             if isinstance(outage, ServerLost) or not record.transcript:  # the import must be redone
@@ -167,7 +175,7 @@ def _fit_to_store(record: RunRecord, redact: Redactor) -> RunRecord:
     """Redact and bound the text. Graders have already seen all of it."""
 
     def fit(text: str, limit: int = MAX_STORED_CHARACTERS) -> str:
-        return shorten(redact(text), limit) if text else text
+        return redact.shortened(text, limit) if text else text
 
     record.error, record.printed = fit(record.error), fit(record.printed)
     record.scoring_provenance = fit(record.scoring_provenance)

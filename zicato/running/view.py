@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import pickle
 import re
 import shutil
 import threading
@@ -17,6 +16,7 @@ from zicato.mutation.snapshot import Snapshot
 from zicato.running import changes, layout
 from zicato.running.frozen import File, Frozen, from_top
 from zicato.running.isolation.program import Place
+from zicato.running.sharing import load, store
 
 _ISOLATION = Path(__file__).with_name("isolation")
 # Every Python that a run starts loads this first, and then the file that it stands in for.
@@ -105,11 +105,11 @@ class View:
         place = Place(
             str(self.folder), str(self._top), str(self.top), sys_path, claims, guard, str(site)
         )
-        _store(self.home / "place.pickle", place)
+        store(self.home / "place.pickle", place)
 
     @property
     def place(self) -> Place:
-        place: Place = pickle.loads((self.home / "place.pickle").read_bytes())
+        place: Place = load(self.home / "place.pickle")
         return place
 
     def environment(self, given: Mapping[str, str]) -> dict[str, str]:
@@ -146,9 +146,9 @@ class View:
                     shutil.rmtree(self.home / "backup", ignore_errors=True)
                     shutil.copytree(self.top, self.home / "backup", symlinks=True)
                 self._scanned_at = counter.count() if counter else -1
-                _store(path, changes.scan(self.top, *([counter.watch] if counter else [])))
+                store(path, changes.scan(self.top, *([counter.watch] if counter else [])))
                 self._note_rewritten()
-            self._manifest = pickle.loads(path.read_bytes())
+            self._manifest = load(path)
 
     def changed(self, counter: changes.WriteCounter | None) -> list[str]:
         """Return the paths that runs have made, changed or removed."""
@@ -188,8 +188,3 @@ class View:
 
     def _from_top(self, path: str) -> str:
         return from_top(self._place, path)
-
-
-def _store(path: Path, value: object) -> None:
-    path.with_suffix(".draft").write_bytes(pickle.dumps(value))
-    path.with_suffix(".draft").rename(path)

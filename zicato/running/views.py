@@ -22,6 +22,7 @@ from filelock import FileLock
 from zicato.mutation.snapshot import Snapshot
 from zicato.running.changes import WriteCounter
 from zicato.running.frozen import Frozen
+from zicato.running.sharing import load, store
 from zicato.running.view import View
 
 _SHARED = 0
@@ -71,9 +72,10 @@ class Views:
         return os.fsdecode(note.read_bytes()) if note.exists() else None
 
     def retire(self, digest: str) -> None:
-        """Forget the snapshot. The last worker to do so removes its views."""
+        """Move the snapshot from memory to a file. The last worker to do so removes its views."""
         with self._lock:
-            self._snapshots.pop(digest, None)
+            if snapshot := self._snapshots.pop(digest, None):
+                store(self._home(digest).with_suffix(".snapshot"), snapshot)
             self._views = {key: view for key, view in self._views.items() if key[0] != digest}
             hold = self._holds.pop(digest, None)
         if hold is not None:
@@ -120,6 +122,8 @@ class Views:
             return view
         home = self._home(digest)
         with self._lock:
+            if digest not in self._snapshots:
+                self._snapshots[digest] = load(home.with_suffix(".snapshot"))
             if digest not in self._holds:
                 self._holds[digest] = os.open(home.with_suffix(".held"), os.O_RDONLY | os.O_CREAT)
                 fcntl.flock(self._holds[digest], fcntl.LOCK_SH)

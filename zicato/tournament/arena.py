@@ -30,7 +30,16 @@ class Arena(Protocol):
         """See `Allocator.number`."""
 
     def is_old(self, unit: Unit) -> bool:
-        """Whether an earlier invocation measured the unit."""
+        """Whether an earlier invocation measured the unit, or it failed in an earlier round."""
+
+    def made_together(self, first: Unit, second: Unit) -> bool:
+        """Whether one invocation measured both of these units, which `run` has returned."""
+
+    def run_again(self, units: Sequence[Unit]) -> Mapping[Unit, Loss]:
+        """Make these runs anew, with the same seeds. The results replace nothing."""
+
+    def drop_stored(self) -> None:
+        """Have later rounds make selection's runs anew, since the stored ones no longer hold."""
 
 
 class Nursery(Protocol):

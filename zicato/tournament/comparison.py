@@ -47,6 +47,7 @@ class Comparison:
     """The channel that brought the verdict about, if it was not the pass rate."""
     gain: Interval
     evidence: str
+    cautions: list[str]
     rules: list[Rule]
     base: Score
     head: Score
@@ -89,6 +90,7 @@ def compare(
         decided_by=_deciding_channel(found, better, before, after, scoring),
         gain=interval(duel, pairs.whole_sweeps, slices.train),
         evidence=evidence,
+        cautions=list(pairs.failures.cautions()),
         rules=found.rules,
         base=base,
         head=head,

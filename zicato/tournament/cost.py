@@ -32,6 +32,7 @@ _TERMS = {
     "entry_guard": "re-runs of single entries",
     "floors": "min_pass_rate floors",
     "holdout": "holdout",
+    "recheck": "checking stored runs",
     "placebo": "placebo",
     "rest_of_cap": "the rest of the cap",
 }
@@ -114,7 +115,11 @@ def rest_of_round_cost(terms: Terms, allocator: Allocator, first: int) -> Cost:
     """An open round may be all but done, and made-up results cannot say how it would go on."""
     whole = round_cost(terms, allocator, first, lambda unit: False)
     breakdown = [replace(term, min_runs=0) for term in whole.breakdown]
-    return replace(whole, min_runs=0, promotion_runs=0, breakdown=breakdown)
+    if (scoring := terms.scorer.scoring).by_margin_alone:  # both sides are checked, and run again
+        pairs = scoring.tournament.resolved.replicates * len(terms.scorer.weights)
+        breakdown.append(Term("recheck", _TERMS["recheck"], 0, 4 * pairs))
+    most = sum(term.max_runs for term in breakdown)
+    return replace(whole, min_runs=0, max_runs=most, promotion_runs=0, breakdown=breakdown)
 
 
 def round_cost(
@@ -149,7 +154,7 @@ class _Paths:
         """Return the runs that the round pays for, if `draw` gives their results."""
         arena = DryArena(copy.deepcopy(self._allocator), draw, self._stored)
         play_round(self._terms, arena, DryNursery(self._first))
-        return sum(not self._stored(unit) for unit in arena.losses)
+        return sum(not self._stored(unit) for unit in arena.losses) + len(arena.repeated)
 
     def play(self, step: float, confirm: bool | None = None) -> tuple[Counter[str], bool]:
         """Each generation's loss is `step` above the last. `confirm` asks for the dearest path."""
@@ -180,7 +185,8 @@ class _Paths:
         statistics = (
             CHEAPEST_STATISTICS if confirm is None else dearest_statistics(confirm, last_game)
         )
-        arena = DryArena(copy.deepcopy(self._allocator), draw, self._stored)
+        allocator = copy.deepcopy(self._allocator)
+        arena = DryArena(allocator, draw, self._stored, repeats=confirm is None)
         dry_terms = replace(terms, structure=Watched, statistics=statistics)
         played = play_round(dry_terms, arena, DryNursery(self._first))
         self.slots = len(played.field.challengers)
@@ -191,6 +197,7 @@ class _Paths:
             for unit in arena.losses
             if not self._stored(unit)
         )
+        runs += Counter({"recheck": len(arena.repeated)})
         return runs, played.verdict is not None and played.verdict.objection is None
 
     def _term(self, unit: Unit, key: str, holdout: set[str], field: Field) -> str:
@@ -198,6 +205,8 @@ class _Paths:
             return "placebo"
         if "/floor/" in key:
             return "floors"
+        if "/again/" in key:
+            return "recheck"
         if unit.entry in holdout:
             return "holdout"
         if key.startswith("guard/"):

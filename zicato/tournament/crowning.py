@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from zicato.scoring.scalar import Score
 from zicato.text import name_some
 from zicato.tournament import gate, holdout
 from zicato.tournament.arena import Unit
 from zicato.tournament.evidence import MarginGate
-from zicato.tournament.pairs import Duel, Pairs, Unfinished
+from zicato.tournament.pairs import Duel, Pairs, Unfinished, Unreliable
+from zicato.tournament.recheck import still_holds
 from zicato.tournament.verdict import NOISE, Rule, Verdict
 
 FLOOR_RUNS = 10
@@ -38,6 +40,8 @@ class Crowning:
     def on_train(self) -> Verdict:
         try:
             return self._reading.judge(self.train)
+        except Unreliable as gap:
+            return Verdict([_unfinished(gap)], "no verdict, since many runs failed", *gap.scores)
         except Unfinished as gap:
             return Verdict([_unfinished(gap)], "no verdict, since runs are missing")
 
@@ -63,6 +67,21 @@ class Crowning:
             if verdict.objection:
                 break
         return verdict
+
+    def stands_on_fresh_runs(self) -> bool:
+        """Return whether a promotion stands when the stored runs that decide it are made again."""
+        scoring = self._duel.scorer.scoring
+
+        def wins(parent: Score, child: Score) -> bool:
+            return all(rule.passed for rule in gate.score_rules(parent, child, scoring))
+
+        def holds(parent: Score, child: Score) -> bool:
+            return bool(gate.holdout_rule(parent, child, scoring).passed)
+
+        if not scoring.by_margin_alone:  # the other gates do not rest on single runs
+            return True
+        on_train, on_holdout = still_holds(self.train, wins), still_holds(self._holdout, holds)
+        return on_train and on_holdout
 
     def _confirm(self, verdict: Verdict) -> Rule:
         rule = self._reading.confirm(self._holdout)

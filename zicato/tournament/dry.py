@@ -17,7 +17,12 @@ class DryArena:
         allocator: Allocator,
         draw: Callable[[Unit], Loss],
         stored: Callable[[Unit], bool] = lambda unit: False,
+        *,
+        repeats: bool = True,
     ) -> None:
+        """`repeats` is whether a run that is made again gives the same result."""
+        self._repeats = repeats
+        self.repeated: list[Unit] = []
         self.allocator, self._draw, self._stored = allocator, draw, stored
         self.losses: dict[Unit, Loss] = {}
         self.keys: dict[int, str] = {}
@@ -38,6 +43,16 @@ class DryArena:
 
     def is_old(self, unit: Unit) -> bool:
         return self._stored(unit)
+
+    def made_together(self, first: Unit, second: Unit) -> bool:
+        return not (self._stored(first) or self._stored(second))
+
+    def run_again(self, units: Sequence[Unit]) -> Mapping[Unit, Loss]:
+        self.repeated += units
+        return {unit: self.losses[unit] for unit in units if self._repeats}
+
+    def drop_stored(self) -> None:
+        self.allocator.draws.kept.clear()
 
 
 class DryNursery:

@@ -6,12 +6,14 @@ import math
 from dataclasses import asdict, dataclass, replace
 
 from zicato.contract.scoring import Scoring
+from zicato.scoring.scalar import Score
 from zicato.text import count, name_some
 from zicato.tournament import gate
 from zicato.tournament.arena import Purpose
 from zicato.tournament.channels import leading_channel
 from zicato.tournament.inquiry import REGRESSION_ALPHA, Inquiry, Statistics
 from zicato.tournament.pairs import Pairs, score_pairs
+from zicato.tournament.ratings import Z_95
 from zicato.tournament.verdict import NOISE, STEADY_SWEEPS, Conclusion, Rule, Verdict
 
 
@@ -38,6 +40,8 @@ class MarginGate:
         if self.noise_floor is not None:
             sureness = f"by margin; identical sides differ by about {self.noise_floor:.3g}"
         rules = gate.score_rules(parent, child, self.scoring)
+        if child.scalar - parent.scalar < Z_95 * (self.noise_floor or 0):
+            rules[0] = _within_the_noise(rules[0], parent, child)
         return _verdict(pairs, rules, sureness)
 
     def confirm(self, pairs: Pairs) -> Rule:
@@ -113,6 +117,8 @@ class SequentialGate(MarginGate):
                     f"insufficient improvement: a gain of {found.shift:.3g} is within the noise"
                 )
                 margin = replace(margin, passed=False, reason=reason)
+            elif not found.steady and found.z > -Z_95:
+                margin = _within_the_noise(margin, parent, child)
         else:
             sureness = "the runs neither show a gain nor rule one out"
             capped = self.sweeps < self.scoring.sequential_gate.max_sweeps
@@ -159,6 +165,14 @@ class SequentialGate(MarginGate):
         return no_regression(channel, subject, found, self.scoring.promote_margin)
 
 
+def _within_the_noise(margin: Rule, parent: Score, child: Score) -> Rule:
+    """Return the margin rule without the claim that the challenger regressed."""
+    if margin.passed or not (rise := child.scalar - parent.scalar) > NOISE:
+        return margin
+    reason = f"insufficient improvement: loss rose by {rise:.3g}, which is within the noise"
+    return replace(margin, reason=reason)
+
+
 def is_worse(found: Conclusion, margin: float) -> bool:
     """Without the margin, a prompt three tokens longer would be a certain regression."""
     return found.state == "win" and found.shift > NOISE and found.shift >= margin - NOISE
@@ -191,4 +205,5 @@ def _verdict(pairs: Pairs, rules: list[Rule], sureness: str) -> Verdict:
     if leading := leading_channel(parent, child, pairs.duel.scorer.scoring.promote_margin):
         seen += f" ({leading.loss:+.3f} from {leading.name})"
     evidence = f"{seen} over {pairs.describe()}; {sureness}"
+    evidence += "".join(f". {caution}" for caution in pairs.failures.cautions())
     return Verdict(rules, evidence, parent, child, decided_by=leading.channel if leading else "")

@@ -86,13 +86,14 @@ def _fresh_pairs(duel: Duel, entries: Sequence[str], sweeps: int) -> Pairs:
     return pairs
 
 
-def chained(gains: Sequence[Gain]) -> Gain:
+def chained(gains: Sequence[Gain], pass_weight: float) -> Gain:
     """Over steps that follow each other. Each has its own runs, so their variances add."""
 
     def total(steps: Sequence[Interval]) -> Interval:
         estimate = sum(step.estimate for step in steps)
-        half = math.hypot(*(step.high - step.estimate for step in steps))
-        return Interval(estimate, estimate - half, estimate + half)
+        half = math.hypot(*(max(x.high - x.estimate, x.estimate - x.low) for x in steps))
+        is_bounded = all(max(x.high, -x.low, abs(estimate)) <= pass_weight for x in steps)
+        return _within(estimate, half, pass_weight if is_bounded else math.inf)
 
     whole, parts = total(gains), [gain.holdout for gain in gains if gain.holdout]
     part = total(parts) if len(parts) == len(gains) else None
@@ -101,11 +102,13 @@ def chained(gains: Sequence[Gain]) -> Gain:
 
 def interval(duel: Duel, pairs: Iterable[Pair], entries: Sequence[str]) -> Interval:
     """Return the fall in loss on these very entries, with a 95% interval for rerun noise."""
-    total = Measures(duel.scorer, entries).total
+    measures = Measures(duel.scorer, entries)
+    total, by_channels = measures.total, [0.0]
     losses: dict[str, list[tuple[float, float]]] = {entry: [] for entry in entries}
     for entry, _, ours, theirs in pairs:
         if entry in losses:
             losses[entry].append((total(entry, ours), total(entry, theirs)))
+            by_channels.append(measures.channels(entry, ours) - measures.channels(entry, theirs))
     falls = {e: fmean(ours - theirs for ours, theirs in runs) for e, runs in losses.items()}
 
     variance = sum(
@@ -120,7 +123,13 @@ def interval(duel: Duel, pairs: Iterable[Pair], entries: Sequence[str]) -> Inter
     variance += (unit / min(map(len, losses.values()))) ** 2
 
     estimate, half = fmean(falls.values()), Z_95 * math.sqrt(variance) / len(entries)
-    return Interval(estimate, estimate - half, estimate + half)
+    largest = duel.scorer.scoring.pass_weight + max(map(abs, by_channels))
+    return _within(estimate, half, max(largest, abs(estimate)))
+
+
+def _within(estimate: float, half: float, largest: float) -> Interval:
+    """Return the interval, less what is beyond the `largest` change that is possible."""
+    return Interval(estimate, max(estimate - half, -largest), min(estimate + half, largest))
 
 
 def _variance(values: Sequence[float]) -> float:

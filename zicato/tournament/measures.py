@@ -27,11 +27,11 @@ class Measures:
 
     def total(self, entry: str, loss: Loss) -> float:
         value = self._scoring.pass_weight * self.miss(entry, loss)
-        if loss.channels:
-            weights = self._scoring.namespace_weights
-            channels = sum(weights.get(name, 0.0) * v for name, v in loss.channels.items())
-            value += self._share[entry] * channels
-        return value
+        return value + self.channels(entry, loss) if loss.channels else value
+
+    def channels(self, entry: str, loss: Loss) -> float:
+        weights = self._scoring.namespace_weights
+        return self._share[entry] * sum(weights.get(n, 0.0) * v for n, v in loss.channels.items())
 
     def channel(self, name: str) -> Measure:
         weight = self._scoring.namespace_weights[name]

@@ -12,10 +12,19 @@ from zicato.scoring.loss import Loss
 from zicato.scoring.scalar import Score, Scorer
 from zicato.text import count
 from zicato.tournament.arena import Arena, Purpose, Unit
+from zicato.tournament.failures import Failures
 
 
 class Unfinished(Exception):
     """Runs are missing, so there can be no verdict."""
+
+
+class Unreliable(Unfinished):
+    """Too many runs failed on both sides. `scores` are what they came to all the same."""
+
+    def __init__(self, problem: str, scores: tuple[Score, Score]) -> None:
+        super().__init__(problem)
+        self.scores = scores
 
 
 class Pair(NamedTuple):
@@ -57,6 +66,7 @@ class Pairs:
         self._purpose, self._evidence = purpose, evidence
         self._shares_runs = evidence and not duel.scorer.scoring.is_sample
         self._by_sweep: dict[tuple[int, str], Pair] = {}
+        self.failures = Failures()
         self.sweeps = 0
         """How many have been begun."""
 
@@ -137,10 +147,15 @@ class Pairs:
             )
         if duel.seconds is not None:
             duel.seconds -= sum(loss.channels.get("runtime:", 0.0) for loss in losses.values())
-        return [
+        pairs = [
             Pair(ours.entry, ours.replicate, losses[ours], losses[theirs])
             for ours, theirs in zip(units[::2], units[1::2], strict=True)
         ]
+        for entry, _, champion, challenger in pairs:
+            self.failures.add(entry, champion, challenger)
+        if problem := self.failures.problem():
+            raise Unreliable(problem, score_pairs(duel, [*self.all, *pairs]))
+        return pairs
 
     def _unbroken(self, purpose: Purpose, key: str, entry: str, number: int) -> int:
         """A pair that an interruption cut in half is run anew: the provider may have changed."""

@@ -14,7 +14,7 @@ from zicato.tournament.field import Allowance, Field, Structure
 from zicato.tournament.inquiry import Statistics
 from zicato.tournament.pairs import Duel
 from zicato.tournament.sample.promotion import SampleGate
-from zicato.tournament.verdict import Verdict
+from zicato.tournament.verdict import Rule, Verdict
 
 MOST_FOR_GAIN = 0.25
 """Of a round's runs. A smaller cap is better spent on finding a gain than on measuring it."""
@@ -92,9 +92,23 @@ def play_round(terms: Terms, arena: Arena, nursery: Nursery) -> Played:
         played.finalist = order[0]
         complexity = nursery.complexity(order[0])
         duel = Duel(arena, terms.scorer, champion, order[0], complexity, contest.final_seconds)
-        played.crowning = Crowning(duel, terms.slices, reading, cached, "final")
-        played.verdict = played.crowning.decide(terms.holdout_queries)
+        played.crowning, played.verdict = _crown(duel, terms, reading, cached)
     return played
+
+
+def _crown(duel: Duel, terms: Terms, reading: MarginGate, cached: bool) -> tuple[Crowning, Verdict]:
+    """Decide the final. If a promotion's runs do not hold when they are checked, do so afresh."""
+    for name in ("final", "again"):
+        crowning = Crowning(duel, terms.slices, reading, cached and name == "final", name)
+        verdict = crowning.decide(terms.holdout_queries)
+        if name == "again":
+            verdict.evidence += "; both sides ran again, since earlier runs no longer held"
+        if verdict.objection or crowning.stands_on_fresh_runs():
+            return crowning, verdict
+        duel.arena.drop_stored()
+    reason = "unfinished duel: the champion's runs changed each time that they were checked"
+    verdict.rules.append(Rule("recheck", None, reason))
+    return crowning, verdict
 
 
 def _choose_gate(terms: Terms) -> MarginGate:

@@ -151,7 +151,7 @@ class Epoch:
     def invocations(self, last: int = 0) -> list[Invocation]:
         """All, or the `last` few."""
         paths = sorted(self.folder.glob("invocations/[0-9]*.json"), key=lambda p: int(p.stem))
-        return [files.read_record(path, Invocation) for path in paths[-last:]]
+        return [found for path in paths[-last:] if (found := files.intact_record(path, Invocation))]
 
     def new_invocation(self) -> Path:
         taken = (int(path.stem) for path in self.folder.glob("invocations/[0-9]*.json"))

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import errno
 import json
 import os
 import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -25,15 +26,36 @@ def _draft_of(path: Path) -> Path:
     return path.with_name(f".{path.name}.draft")
 
 
-def write_text(path: Path, text: str) -> None:
+class Damaged(ConfigError):
+    """A record that is there, but is not what was written."""
+
+
+def write_text(path: Path, text: str, *, durable: bool = True) -> None:
+    """Replace a file whole. Only what can be made again may do without `durable`, which is slow."""
     draft = _draft_of(path)
     try:
         draft.write_bytes(text.encode())
+        if durable:
+            _flush(draft)
         os.replace(draft, path)
+        if durable:
+            _flush(path.parent)
     except OSError as error:
         draft.unlink(missing_ok=True)
         error.filename = str(path)
         raise
+
+
+def _flush(path: Path) -> None:
+    """Put a file, or a folder's list of names, on the disk."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno != errno.EINVAL:  # some network and shared file systems cannot
+            raise
+    finally:
+        os.close(descriptor)
 
 
 @contextmanager
@@ -43,8 +65,11 @@ def new_folder(path: Path) -> Iterator[Path]:
     shutil.rmtree(draft, ignore_errors=True)
     draft.mkdir(parents=True)
     yield draft
+    for item in (*draft.rglob("*"), draft):
+        _flush(item)
     shutil.rmtree(path, ignore_errors=True)
     draft.rename(path)
+    _flush(path.parent)
 
 
 def stamped(data: dict[str, Any], indent: int | None = None) -> str:
@@ -52,8 +77,8 @@ def stamped(data: dict[str, Any], indent: int | None = None) -> str:
     return json.dumps(record, indent=indent, ensure_ascii=False, allow_nan=False) + "\n"
 
 
-def write_record(path: Path, record: BaseModel) -> None:
-    write_text(path, stamped(record.model_dump(mode="json"), indent=2))
+def write_record(path: Path, record: BaseModel, *, durable: bool = True) -> None:
+    write_text(path, stamped(record.model_dump(mode="json"), indent=2), durable=durable)
 
 
 def read_record(path: Path, model: type[M]) -> M:
@@ -69,11 +94,18 @@ def read_record(path: Path, model: type[M]) -> M:
     except OSError as error:
         raise ConfigError(f"{path}: cannot be read: {error.strerror}. {remedy}") from None
     except (ValidationError, ValueError, KeyError, TypeError) as error:
-        raise ConfigError(f"{path}: damaged: {one_line(str(error))}. {remedy}") from None
+        raise Damaged(f"{path}: damaged: {one_line(str(error))}. {remedy}") from None
 
 
 def find_record(path: Path, model: type[M]) -> M | None:
     return read_record(path, model) if path.exists() else None
+
+
+def intact_record(path: Path, model: type[M]) -> M | None:
+    """Like `find_record`, for one that was not written durably: a damaged one is absent."""
+    with suppress(Damaged):
+        return find_record(path, model)
+    return None
 
 
 def rewrite_text(path: Path, text: str) -> None:
@@ -98,6 +130,9 @@ def replace_files(contents: Mapping[Path, bytes | None]) -> None:
         for path, data in real.items():
             path.parent.mkdir(parents=True, exist_ok=True)
             drafts[path].write_bytes(data or b"")
+            _flush(drafts[path])
+            if drafts[path].read_bytes() != (data or b""):
+                raise OSError(errno.EIO, "what was written does not read back the same")
             if path.exists():
                 shutil.copymode(path, drafts[path])
         with ExitStack() as undo:

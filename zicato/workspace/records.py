@@ -235,8 +235,6 @@ class Replicates(Data):
     conditions: dict[str, Any] = Field(default_factory=dict)
     project_files: dict[str, str] = Field(default_factory=dict)
     """The hash of each working-tree file that a run imported."""
-    surroundings: dict[str, str] = Field(default_factory=dict)
-    """Hashes of `.env`, of `conftest.py` and of the variables that imported code names."""
     mutable_imported: list[str] = Field(default_factory=list)
     mutable_for_grading: list[str] = Field(default_factory=list)
 

@@ -12,30 +12,37 @@ from zicato.contract.board import is_node_id
 from zicato.hashing import digest
 from zicato.running.record import RunRecord
 from zicato.tournament.arena import Unit
-from zicato.workspace.files import find_record, read_record, stamped, write_text
+from zicato.workspace.files import intact_record, stamped, write_text
 
 UNSTORED = {
     *("imported", "grader_imported", "grader_read"),
-    *("retry", "retry_after", "waited", "remedy", "warnings"),
+    *("retry", "retry_after", "from_service", "waited", "remedy", "warnings"),
 }
 SCREENED = "screen-"
 """Begins the name of a candidate that is no generation."""
 
 
 class Runs:
+    """Runs are not flushed to the disk, so a power cut can damage the newest. Those are absent."""
+
     def __init__(self, generations: Path) -> None:
         self._generations = generations
 
     def read(self, unit: Unit, kind: str = "loss") -> RunRecord | None:
         """A measurement, or with the kind `ungraded` a run on which a grader broke."""
-        return find_record(self._path(unit, kind), RunRecord)
+        return intact_record(self._path(unit, kind), RunRecord)
 
     def has(self, unit: Unit) -> bool:
-        return self._path(unit, "loss").exists()
+        return self.read(unit) is not None
 
     def events(self, unit: Unit) -> list[dict[str, Any]]:
-        lines = self._path(unit, "events", ".jsonl").read_bytes().splitlines()
-        return [{k: v for k, v in json.loads(x).items() if k != "format_version"} for x in lines]
+        try:
+            lines = self._path(unit, "events", ".jsonl").read_bytes().splitlines()
+            return [
+                {k: v for k, v in json.loads(x).items() if k != "format_version"} for x in lines
+            ]
+        except (FileNotFoundError, ValueError, AttributeError):
+            return [{"type": "damaged", "detail": "the file of this run's events cannot be read"}]
 
     def write(self, record: RunRecord) -> None:
         unit = Unit(record.generation, record.entry, record.replicate)
@@ -44,15 +51,16 @@ class Runs:
         path = self._path(unit, "loss" if record.scored else "ungraded")
         path.parent.mkdir(parents=True, exist_ok=True)
         # Events first: the run exists once its loss does.
-        write_text(self._path(unit, "events", ".jsonl"), "".join(map(stamped, record.events)))
-        write_text(path, stamped(record.model_dump(exclude={"events", *UNSTORED})))
+        events = "".join(map(stamped, record.events))
+        write_text(self._path(unit, "events", ".jsonl"), events, durable=False)
+        write_text(path, stamped(record.model_dump(exclude={"events", *UNSTORED})), durable=False)
 
     def of(self, generation: str, entry: str = "*", kind: str = "loss") -> Iterator[RunRecord]:
         def order(path: Path) -> tuple[str, int]:
             return path.parent.name, int("0" + re.sub(r"\D", "", path.name))
 
         paths = (self._generations / generation).glob(f"runs/{_folder(entry)}/{kind}*.json")
-        return (read_record(path, RunRecord) for path in sorted(paths, key=order))
+        return filter(None, (intact_record(path, RunRecord) for path in sorted(paths, key=order)))
 
     def _path(self, unit: Unit, kind: str, suffix: str = ".json") -> Path:
         name = f"{kind}.r{unit.replicate}{suffix}" if unit.replicate else kind + suffix

@@ -86,11 +86,16 @@ class Workspace:
         return epoch, epoch.experiment(generation or epoch.config.champion).generation_id
 
     def line(self, epoch: Epoch, generation: str) -> list[Snapshot]:
-        """From the working tree that a generation's line began from, through its ancestors."""
+        """From the working tree that a generation's line began from, through its ancestors.
+
+        Raises `ConfigError` if a step is not what was stored, since it may go into users' files.
+        """
         steps: list[Snapshot] = []
         origin, name = epoch.origin(), generation
+        _require_intact(origin, epoch.config.origin, f"the origin of epoch {epoch.id}")
         while True:
             steps.append(epoch.snapshot(name))
+            _require_intact(steps[-1], epoch.experiment(name).snapshot, f"{epoch.id}:{name}")
             if parent := epoch.experiment(name).parent_generation_id:
                 name = parent
                 continue
@@ -166,3 +171,12 @@ class Workspace:
             generations=list(known.values()),
         )
         files.write_record(self.folder / "lineage.json", Lineage(epochs=list(lines.values())))
+
+
+def _require_intact(snapshot: Snapshot, digest: str, name: str) -> None:
+    if snapshot.digest != digest:
+        raise ConfigError(
+            f"the stored source of {name} is damaged or was edited, so it is not used, and none "
+            "of your files was changed. Restore the workspace from a backup, or make the change "
+            "from the patches in its experiment.json."
+        )

@@ -207,6 +207,7 @@ class Process:
         self._watched = [link.fileno(), printed, lifeline.fileno()]
         self._buffer = bytearray()
         self.printed = wire.Tail()
+        self.stopwatch = clock.Stopwatch()
         self.show_output: Callable[[bytes], bool] = lambda chunk: False
 
     def send(self, order: Any) -> None:
@@ -214,7 +215,10 @@ class Process:
             self._link.sendall(wire.frame(pickle.dumps(order)))
 
     def receive(self, deadline: float) -> Message:
-        """Raises `TimeoutError`, `Ended`, `ServerLost` or `Cancelled`."""
+        """Return the next message, by a `deadline` on `stopwatch`.
+
+        Raises `TimeoutError`, `Ended`, `ServerLost` or `Cancelled`.
+        """
         link = self._link.fileno()
         while True:
             try:
@@ -222,9 +226,9 @@ class Process:
                     return message
             except ValueError as error:
                 raise Ended(f"could not be understood: {error}") from None
-            if (left := deadline - clock.now()) <= 0:
+            if (left := deadline - self.stopwatch.read()) <= 0:
                 raise TimeoutError
-            ready = self._cancellation.wait(self._watched, left)
+            ready = self._cancellation.wait(self._watched, min(left, clock.TICK))
             if self._output in ready and not self.show_output(chunk := self._read(self._output)):
                 self.printed.add(chunk)
             if link in ready:

@@ -9,6 +9,7 @@ import os
 import random
 import sys
 import threading
+import warnings
 
 _NUMPY_GENERATORS = ("Generator", "RandomState")
 
@@ -29,12 +30,27 @@ def fork_hazard(descriptors_before: set[int]) -> str:
         return "forking after an import is safe on Linux only"
     if threading.active_count() > 1:
         return "the import left a thread running"
+    if _has_native_threads():
+        return "the import left a native thread running, which a forked run would wait for in vain"
     gc.collect()
     if open_descriptors() - descriptors_before:
         return "the import left a file or connection open"
     if _has_private_generator():
         return "the import made a random generator, which every replicate would replay"
     return ""
+
+
+def _has_native_threads() -> bool:
+    if len(os.listdir("/proc/self/task")) == 1:
+        return False
+    # Libraries that are safe to fork, such as numpy's OpenBLAS, end their threads at a fork.
+    with warnings.catch_warnings(action="ignore"):  # from Python 3.12, of this very hazard
+        child = os.fork()
+    if not child:
+        os._exit(0)
+    with contextlib.suppress(ChildProcessError):  # if the import has SIGCHLD ignored
+        os.waitpid(child, 0)
+    return len(os.listdir("/proc/self/task")) > 1
 
 
 def _has_private_generator() -> bool:

@@ -9,7 +9,7 @@ import traceback
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
-from zicato.errors import InfrastructureError
+from zicato.errors import InfrastructureError, ServiceError
 from zicato.llm.outages import as_outage
 from zicato.running.isolation.wire import Link, Message
 
@@ -83,6 +83,7 @@ def outage_message(outage: InfrastructureError) -> Message:
         "error": str(outage) or "InfrastructureError",
         "retry": outage.retry,
         "retry_after": outage.retry_after,
+        "from_service": isinstance(outage, ServiceError),
     }
 
 
@@ -152,6 +153,9 @@ class LinkMeter:
 
     def backoff(self, seconds: float, lost: float = 0.0) -> None:
         self._link.send({"type": "backoff", "seconds": seconds, "lost": lost})
+
+    def warn(self, text: str) -> None:
+        self._link.send({"type": "warning", "text": text})
 
     def outage(self, error: InfrastructureError) -> None:
         self._link.send(outage_message(error))

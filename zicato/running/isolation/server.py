@@ -20,7 +20,7 @@ import sys
 import time
 from collections.abc import Callable
 
-from zicato import importing
+from zicato import clock, importing
 from zicato.running.isolation import finder, guard, hazards, reaping, wire
 from zicato.running.isolation.program import Imports, Place, Program, Recipe, failure, flush_output
 from zicato.running.isolation.wire import Link, Message
@@ -109,7 +109,7 @@ def _await_import(
     pid: int, reports: int, printed: int, starter: socket.socket, seconds: float
 ) -> Message | None:
     """The import's outcome, or None if the client that wanted it has gone."""
-    deadline, buffer, tail = time.monotonic() + seconds, bytearray(), wire.Tail()
+    stopwatch, buffer, tail = clock.Stopwatch(), bytearray(), wire.Tail()
     watched = [reports, printed, starter.fileno()]
     while (status := wire.take_answer(buffer)) is None:
         ready = select.select(watched, [], [], 0.05)[0]
@@ -122,7 +122,7 @@ def _await_import(
             continue
         if starter.fileno() in ready:  # after the report, since a served starter also hangs up
             return None
-        if time.monotonic() > deadline:
+        if stopwatch.read() > seconds:
             reaping.kill_group(pid)
             cause = f"was still importing after {seconds:.0f} s"
         elif (ended := os.waitpid(pid, os.WNOHANG))[0] and not select.select([reports], [], [], 0)[

@@ -12,6 +12,13 @@ from zicato.running.isolation.program import usage_message
 from zicato.running.isolation.wire import Link
 
 _CACHE_PARTS = ("cache_read", "cache_write", "cache_creation")
+# The GenAI conventions, their earlier names, and OpenInference's.
+_INPUT = ("gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens", "llm.token_count.prompt")
+_OUTPUT = (
+    "gen_ai.usage.output_tokens",
+    "gen_ai.usage.completion_tokens",
+    "llm.token_count.completion",
+)
 
 
 class Count(NamedTuple):
@@ -25,12 +32,13 @@ class Count(NamedTuple):
 
     @classmethod
     def of(cls, attributes: Mapping[str, Any]) -> Count:
-        def tokens(name: str) -> int:
-            value = attributes.get(f"gen_ai.usage.{name}_tokens")
-            return int(value) if isinstance(value, int | float) and 0 < value < 2**53 else 0
+        def tokens(*names: str) -> int:
+            values = (attributes.get(name) for name in names)
+            return next((int(x) for x in values if isinstance(x, int | float) and 0 < x < 2**53), 0)
 
-        cached = sum(tokens(f"{part}.input") for part in _CACHE_PARTS)
-        return cls(1, tokens("input"), tokens("output"), cached, tokens("reasoning.output"))
+        cached = sum(tokens(f"gen_ai.usage.{part}.input_tokens") for part in _CACHE_PARTS)
+        reasoning = tokens("gen_ai.usage.reasoning.output_tokens")
+        return cls(1, tokens(*_INPUT), tokens(*_OUTPUT), cached, reasoning)
 
     @property
     def has_tokens(self) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import random
 import threading
+from collections.abc import Mapping
 from typing import Any
 
 from opentelemetry import trace
@@ -19,7 +20,11 @@ from zicato.running.spans.meter import SpanMeter
 from zicato.running.spans.watch import harmless
 
 _OPERATION = "gen_ai.operation.name"
-_MODEL_OPERATIONS = ("chat", "generate_content", "text_completion")
+_MODEL_OPERATIONS = (
+    *("chat", "generate_content", "text_completion"),
+    *("completion", "acompletion", "atext_completion", "responses", "aresponses"),  # litellm's
+)
+_OPENINFERENCE_KIND = "openinference.span.kind"
 
 
 class Listener(SpanProcessor):
@@ -61,7 +66,10 @@ class Listener(SpanProcessor):
     def on_start(self, span: Span, parent_context: Context | None = None) -> None:
         with harmless():
             node = Node(self._nodes.get(span.parent.span_id) if span.parent else None)
-            node.is_tool = (span.attributes or {}).get(_OPERATION) == "execute_tool"
+            given = span.attributes or {}
+            node.is_tool = (
+                given.get(_OPERATION) == "execute_tool" or given.get(_OPENINFERENCE_KIND) == "TOOL"
+            )
             node.reported = reported_usage.get()
             self._nodes[span.get_span_context().span_id] = node
 
@@ -95,13 +103,20 @@ class Listener(SpanProcessor):
         provider.add_span_processor(self)
 
 
+def _is_model_call(attributes: Mapping[str, Any]) -> bool:
+    if _OPENINFERENCE_KIND in attributes:
+        return bool(attributes[_OPENINFERENCE_KIND] == "LLM")
+    # Instrumentations that predate the operation's name have only the request's type.
+    return attributes.get(_OPERATION, attributes.get("llm.request.type")) in _MODEL_OPERATIONS
+
+
 def _read(span: ReadableSpan, node: Node, meter: SpanMeter) -> None:
     attributes = span.attributes or {}
     failed = span.status.status_code is trace.StatusCode.ERROR or "error.type" in attributes
     if attributes.get(_OPERATION) == "execute_tool":
         name = str(attributes.get("gen_ai.tool.name", "without a name"))
         meter.tool_span(node, name, attributes.get("gen_ai.tool.call.arguments"), failed)
-    elif attributes.get(_OPERATION) in _MODEL_OPERATIONS:
+    elif _is_model_call(attributes):
         count = Count.of(attributes)
         if count.has_tokens or not failed:  # a refused call is an outage, and costs nothing
             library = span.instrumentation_scope.name if span.instrumentation_scope else ""

@@ -1,0 +1,104 @@
+"""Telling which values are secrets: by a variable's name, by their shape, and by their origin."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from urllib.parse import quote, quote_plus, unquote
+
+SHORTEST_SECRET = 8
+SHORTEST_REAL_KEY = 20
+"""Text that cannot be redacted is refused for these only. Shorter ones are mostly dummies."""
+SHORTEST_RANDOM_IN_FILE = 16
+"""A `.env` file is where keys are kept, so less is asked of a value from one."""
+
+_NAME = re.compile(
+    r"(KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|AUTH)$"
+    r"|(KEYS?|TOKEN|SECRETS?|PASSWORDS?|PASSPHRASE|COOKIE|(^|_)(PASS|PAT)|_PWD)_?\d*$",
+    re.IGNORECASE,
+)
+_ASSIGNMENT = re.compile(
+    r"""^[ \t]*(?:export[ \t]+)?(\w+)[ \t]*=[ \t]*(?:"([^"]*)"|'([^']*)'|(\S+))""", re.MULTILINE
+)
+_URL_PASSWORD = re.compile(r"://[^/\s:@]{0,99}:([^\s]{1,999})@")
+_UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+_TEMPLATES = (".example", ".sample", ".template")
+
+SHAPES = re.compile(
+    r"(?<![\w-])(?:sk-[\w*-]{16,}"
+    r"|(?:gh[pousr]_|github_pat_|glpat-|xox[abprs]-|tvly-|xai-|pplx-|[sr]k_live_)[\w-]{16,}"
+    r"|(?:hf|gsk|r8)_[A-Za-z0-9]{30,}|AIza[\w-]{30,}|A[KS]IA[A-Z0-9]{16}"
+    r"|eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]{8,})"
+    r"|(?<=Bearer )[\w.~+/=-]{16,}|(?<=: Basic )[\w+/=]{16,}"
+    r"|(?<=://)[^/\s:@]{0,99}:[^/\s@]{1,999}(?=@)"
+    r"|(?:(?<=[?&_]key=)|(?<=[?&]apikey=)|(?<=[?&_]token=)|(?<=[?&]sig=))[\w%.~-]{16,}"
+    r"|-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----[\w\s+/=\\]{0,9999}"
+)
+"""What is a secret wherever it stands."""
+
+
+def named_secrets(environment: Mapping[str, str], root: Path) -> dict[str, str]:
+    """Return the values that a variable's name says are secret, each with that name."""
+    keys = _key_variables(root)
+    return {
+        value: name
+        for name, value in (*environment.items(), *_in_env_files(root))
+        if len(value) >= SHORTEST_SECRET and (name in keys or _NAME.search(name))
+    }
+
+
+def secret_texts(environment: Mapping[str, str], root: Path) -> set[str]:
+    """Return every secret of the environment and the `.env` files, in each form that it takes."""
+    found = set(named_secrets(environment, root))
+    found |= {part.strip() for value in found for part in value.split(",")}
+    for shortest, values in {
+        SHORTEST_REAL_KEY: list(environment.values()),
+        SHORTEST_RANDOM_IN_FILE: [value for _, value in _in_env_files(root)],
+    }.items():
+        for value in values:
+            found.update(form for x in _URL_PASSWORD.findall(value) for form in (x, unquote(x)))
+            found.update(_random_parts(value, shortest))
+    secrets = (x.encode(errors="replace").decode() for x in found if len(x) >= SHORTEST_SECRET)
+    return {
+        form
+        for secret in secrets
+        for form in (
+            secret,
+            quote(secret),
+            quote(secret, ""),
+            quote_plus(secret),
+            json.dumps(secret)[1:-1],
+        )
+    }
+
+
+def _random_parts(value: str, shortest: int) -> Iterator[str]:
+    """Yield what looks machine-made. Model names and dates have no such long, unbroken run."""
+    if not value.startswith(("/", ".", "~")):
+        for word in re.findall(r"[\w+-]+", value):
+            runs = re.findall(rf"[A-Za-z0-9]{{{shortest},}}", word)
+            is_mixed = any(not (run.isalpha() or run.isdigit()) for run in runs)
+            if is_mixed or re.search(_UUID, word):
+                yield word
+
+
+def _in_env_files(root: Path) -> Iterator[tuple[str, str]]:
+    """Yield the variables of the `.env` files at or above `root`, where dotenv looks for them."""
+    for folder in (root, *root.parents):
+        for path in folder.glob(".env*"):
+            with contextlib.suppress(OSError):  # such as a virtual environment of that name
+                if path.is_file() and not path.name.endswith(_TEMPLATES):
+                    text = path.read_text("utf-8-sig", errors="replace")
+                    yield from (
+                        (name, "".join(value)) for name, *value in _ASSIGNMENT.findall(text)
+                    )
+
+
+def _key_variables(root: Path) -> list[str]:
+    with contextlib.suppress(OSError):
+        settings = (root / "pyproject.toml").read_text("utf-8", errors="replace")
+        return re.findall(r"api_key_env=(\w+)", settings, re.IGNORECASE)
+    return []
