@@ -26,6 +26,7 @@ class ModelServer(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.requests, self.lock = [], threading.Lock()
+        self.keys = set()
         self.proxied = []  # what was asked of it as a proxy, and refused
         self.reply = lambda system, user, number: "yes"
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
@@ -49,6 +50,7 @@ class _Handler(BaseHTTPRequestHandler):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         with self.server.lock:
             self.server.requests.append(body)
+            self.server.keys.add(self.headers["Authorization"])
             number = len(self.server.requests)
         reply = self.server.reply(*_system_and_user(body), number)
         if reply is HANG_UP:

@@ -23,6 +23,7 @@ def answer(message, ctx):
     return "yes" if random.random() < SKILL else "no"
 """
 ROUNDS = 4
+CHECK = 2  # runs, to check a pair that was cut in two before it promotes
 
 # Dies just before its Nth rename, which is how every file and folder comes into being.
 DIES_AT_A_WRITE = """
@@ -87,7 +88,7 @@ def test_killed_at_seeded_writes_it_ends_as_if_undisturbed(lab, undisturbed, mon
         assert_whole(lab)
     assert kills >= 10
     assert history(lab) == undisturbed
-    assert len(lab.read("runs.log")) <= len(lab.stored_runs()) + kills
+    assert len(lab.read("runs.log")) <= len(lab.stored_runs()) + (1 + CHECK) * kills
 
 
 @pytest.mark.slow
@@ -105,7 +106,7 @@ def test_signalled_at_seeded_moments_under_xdist(lab, undisturbed):
         assert_whole(lab)
     assert blows >= 2
     assert history(lab) == undisturbed
-    assert len(lab.read("runs.log")) <= len(lab.stored_runs()) + 2 * blows
+    assert len(lab.read("runs.log")) <= len(lab.stored_runs()) + (2 + CHECK) * blows
 
 
 @pytest.mark.slow
@@ -158,11 +159,15 @@ def test_a_second_writer_is_turned_away(lab):
 @pytest.mark.parametrize(
     "name", ["lineage.json", "epochs/e0/config.json", "epochs/e0/generations/v0/runs/q1/loss.json"]
 )
-def test_a_newer_or_damaged_record_is_refused_by_name(lab, name):
+def test_a_newer_or_damaged_record_is_refused_by_name_or_made_again(lab, name):
     lab.propose({"level": 0}, {"level": 3})
     lab.evolve()
     text = lab.read(f".zicato/{name}")
     lab.write(f".zicato/{name}", text.replace('"format_version": 1', '"format_version": 2'))
     assert f"{name}: has format_version 2" in lab.evolve(status=4).text
     lab.write(f".zicato/{name}", text[:20])
-    assert f"{name}: damaged" in lab.evolve(status=4).text
+    if "/runs/" in name:
+        assert lab.evolve().decisions == ["promoted"]
+        assert lab.run_record("v0", "q1")["passed"]
+    else:
+        assert f"{name}: damaged" in lab.evolve(status=4).text

@@ -107,7 +107,8 @@ def test_the_workflow_gates(lab):
     step = yaml.safe_load(blocks("docs/ci.md", "yaml")[0])["jobs"]["gate"]["steps"][-1]["run"]
     lab.commit()
     lab.agent(lab.read("agent/core.py").replace("= 1", "= 0"))
-    run(lab, step.replace("$BASE", "HEAD").replace("$GITHUB_STEP_SUMMARY", "../out.md"), status=1)
+    lab.commit()
+    run(lab, step.replace("$GITHUB_STEP_SUMMARY", "../out.md"), status=1)
     assert "worse" in lab.read("../out.md")
 
 

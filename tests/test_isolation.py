@@ -57,7 +57,10 @@ def test_a_baseline_that_never_completes_stops_and_can_be_mended(lab, fault):
 
 def test_a_baseline_that_sometimes_crashes_is_scored(lab):
     lab.agent(AGENT.replace("    return", "    assert message == '1'\n    return"))
-    assert lab.evolve().challengers[0]["champion_scalar"] == pytest.approx(0.75 * 61)
+    result = lab.evolve()
+    assert result.challengers[0]["champion_scalar"] == pytest.approx(0.75 * 61)
+    assert result.decisions == ["deferred"]
+    assert "too many runs crashed or timed out on both sides (6 of 8)" in result.reasons[0]
 
 
 @pytest.mark.parametrize("flags", [(), ("-n", "2")])

@@ -145,7 +145,7 @@ def test_a_missing_key_is_an_outage_and_a_missing_sdk_names_its_extra(lab, monke
     assert "authentication" in lab.evolve(status=2).data["stopped"]
     assert not lab.stored_runs()
     monkeypatch.setattr("importlib.util.find_spec", lambda name: None)
-    assert "pip install 'pytest-zicato[anthropic]'" in lab.refused()
+    assert "pip install 'anthropic>=" in lab.refused()
 
 
 def test_an_infrastructure_error_is_retried_until_patience_ends(lab):
@@ -204,7 +204,7 @@ def test_a_run_cap_holds_and_the_round_resumes(lab, flags):
     result = lab.evolve("--zicato-max-runs=7", *flags)
     assert (result.decisions, result.data["runs"]["executed"]) == (["pending"], 7)
     result = lab.evolve("--zicato-max-runs=7", "--zicato-rounds=1")
-    assert (result.decisions, result.data["runs"]["executed"]) == (["promoted"], 1)
+    assert (result.decisions, result.data["runs"]["executed"]) == (["promoted"], 2)  # with a check
     assert (result.data["gain"], "Gain: not measured" in result.text) == (None, True)
 
 

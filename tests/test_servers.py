@@ -180,4 +180,6 @@ def test_mcp_with_the_official_client(lab):
 def test_a_missing_extra_names_its_install_command(lab, monkeypatch):
     for module, name, extra in [("uvicorn", "dashboard", "web"), ("mcp", "mcp", "mcp")]:
         monkeypatch.setitem(sys.modules, module, None)
-        assert f'pip install "pytest-zicato[{extra}]"' in lab.cli(name, status=4).stderr
+        said = lab.cli(name, status=4).stderr
+        assert f'"{extra}" extra. Run: pip install' in said
+        assert f"'{module}>=" in said
