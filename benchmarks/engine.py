@@ -251,6 +251,26 @@ class Bench:
             )
         show("Stored generations", ["", "10, s", "1,000, s", "wall ratio", "CPU ratio"], rows)
 
+    def large(self) -> None:
+        self.board(10)
+        with tempfile.TemporaryDirectory() as name:
+            folder = Path(
+                shutil.copytree(self.folder, f"{name}/p", ignore=shutil.ignore_patterns(".*"))
+            )
+            _fill_repository(folder)
+            (folder / "harness.py").write_text(HARNESS + "# edited\n")
+
+            def start(*flags: str) -> Time:
+                shutil.rmtree(folder / ".zicato", ignore_errors=True)
+                return timed([*PYTEST, "-pfirst", *flags], folder, TMPDIR=name)
+
+            modes = {"evolve": "--zicato-evolve", "the gate": "--zicato-gate=HEAD"}
+            found = medians({k: partial(start, flag) for k, flag in modes.items()}, self._repeats)
+        rows = [[k, f"{t.wall:.2f}", f"{t.cpu:.2f}"] for k, t in found.items()]
+        show(
+            "To the first run, with 5,000 files and a 500 MB model", ["", "wall, s", "CPU, s"], rows
+        )
+
     def interrupt(self) -> None:
         rows = []
         for flags in (["--zicato-evolve"], ["--zicato-evolve", SPREAD], ["board.jsonl", SPREAD]):
@@ -270,7 +290,26 @@ class Bench:
         return time.perf_counter() - begun
 
 
-PARTS = ("marginal", "waiting", "unruly", "scale", "imports", "bystander", "history", "interrupt")
+def _fill_repository(folder: Path) -> None:
+    """Commit 5,000 files of 3 KB in 100 folders, half of them Python, and a model of 500 MB."""
+    for number in range(5_000):
+        path = (
+            folder
+            / f"parts/p{number % 100}/f{number}.{['py', 'py', 'md', 'csv'][number // 100 % 4]}"
+        )
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(f"# {number}\n".ljust(3_000, "#"))
+    (folder / "model.bin").write_bytes(bytes(500 * 2**20))
+    time.sleep(1)  # or git would doubt the files' times, and read them all every time
+    author = ["-c", "user.name=bench", "-c", "user.email=bench@example.com"]
+    for command in (["init", "-q"], ["add", "-A"], [*author, "commit", "-qm", "all"]):
+        subprocess.run(["git", *command], cwd=folder, check=True)
+
+
+PARTS = (
+    *("marginal", "waiting", "unruly", "scale", "imports"),
+    *("bystander", "history", "large", "interrupt"),
+)
 
 
 def main() -> None:

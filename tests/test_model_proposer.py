@@ -66,6 +66,20 @@ def test_when_its_steps_run_out_it_must_answer_in_the_schema(lab, server, provid
 
 
 @pytest.mark.slow
+def test_a_model_that_takes_tools_only_without_reasoning_keeps_its_tools(lab, server):
+    refusal = error(400, message="Function tools with reasoning_effort are not supported")
+
+    def reply(system, user, number):
+        is_off = server.requests[-1].get("reasoning_effort") == "none"
+        return Calls(submit_proposal=proposal(level=3)) if is_off else refusal
+
+    server.reply = reply
+    lab.scoring(**ONE_SAMPLE)
+    result = lab.evolve("--zicato-proposer=llm", f"--zicato-auxiliary-call-llm={server.spec()}")
+    assert result.decisions == ["promoted"]
+    assert "cannot both reason and call tools" in result.text
+
+
 def test_a_server_that_takes_no_tools_still_proposes(lab, server):
     lab.scoring(**ONE_SAMPLE)
     server.reply = lambda *_: (

@@ -152,6 +152,22 @@ def test_apply_overwrites_no_ignored_file(evolved):
     assert evolved.read("agent/new.py") == "MINE = 1"
 
 
+def test_each_of_several_candidates_gets_its_duel(lab):
+    lab.commit()
+    lab.evolve("--zicato-max-runs=1")
+    for level in (2, 3):
+        lab.agent(AGENT.replace("LEVEL = 1", f"LEVEL = {level}"))
+        lab.commit()
+    result = lab.evolve("--zicato-candidate=HEAD^", "--zicato-candidate=HEAD")
+    assert result.decisions == ["promoted", "promoted"]
+
+
+def test_a_pattern_that_ends_in_two_stars_finds_files(lab):
+    lab.write("prompts/deep/a.md", "Be kind.")
+    lab.configure(mutable_files=["prompts/**"])
+    assert [point["id"] for point in lab.cli_json("mutations")] == ["level", "prompts/deep/a.md"]
+
+
 def test_a_candidate_needs_a_champion(lab):
     assert "no champion to challenge" in lab.refused("--zicato-candidate=worktree")
     assert lab.cli_json("status")["epoch"] is None

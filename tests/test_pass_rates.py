@@ -201,7 +201,7 @@ def test_holdout_entries_that_are_added_later_measure_the_carried_champion(lab):
 
 
 def test_without_a_holdout_there_is_no_claim_about_new_tasks(lab):
-    lab.scoring(**NO_HOLDOUT)
+    lab.scoring(**NO_HOLDOUT, board_kind="sample")
     lab.propose({"level": 4})
     result = lab.evolve()
     assert result.data["pass_rate"] == {
@@ -213,6 +213,7 @@ def test_without_a_holdout_there_is_no_claim_about_new_tasks(lab):
         "entries": 4,
         "on": "train",
     }
+    assert result.data["gain"]["high"] <= 1
     result.stdout.fnmatch_lines(
         ["Pass rate: 25% -> 100%, +75 points", "*not shown*no entry was kept out of training."],
         consecutive=True,

@@ -93,6 +93,13 @@ def test_a_deterministic_duel_takes_one_sweep_and_five_more_pairs():
     assert evolved(reshuffled(5, 2))[0].decision == "rejected"
 
 
+def test_a_loss_within_the_noise_is_not_called_a_regression():
+    unlucky, _ = evolved(lambda new, entry, replicate: not (new and (entry, replicate) == (0, 1)))
+    assert unlucky.reason.startswith("insufficient improvement: loss rose")
+    assert unlucky.reason.endswith("which is within the noise")
+    assert evolved(reshuffled(9, 0))[0].reason.startswith("challenger regressed")
+
+
 def test_one_lucky_run_is_no_win():
     verdict, _ = evolved(lambda new, entry, replicate: entry > 0 or (new and replicate == 1))
     assert verdict.decision == "rejected"

@@ -142,7 +142,9 @@ def test_a_plain_callable_is_a_copilot_too_and_its_steps_are_bounded(lab):
 
 @pytest.mark.slow
 def test_mcp_with_the_official_client(lab):
+    import jsonschema
     from mcp import Client, StdioServerParameters
+    from mcp.shared.exceptions import MCPError
 
     lab.board(*questions(4))
     lab.propose({"level": 3})
@@ -167,6 +169,10 @@ def test_mcp_with_the_official_client(lab):
             assert (await use("get_runs", entry_id="q2", generation="v0"))["runs"][0][
                 "passed"
             ] is False
+            assert tools["remove_board_entry"].annotations.destructive_hint
+            jsonschema.validate({"promote_margin": None}, tools["set_gate"].input_schema)
+            with pytest.raises(MCPError, match='no tool "set_gates"'):
+                await use("set_gates")
             await use("set_gate", promote_margin=0.2)
             assert "nothing was applied" in await use("apply", contract_hash="guessed")
             assert "is missing" in await use("apply")

@@ -22,6 +22,13 @@ def attributes(operation, **more):
 def usage(read, written, **more):
     return attributes("chat", usage__input_tokens=read, usage__output_tokens=written, **more)
 
+OLDER = attributes("acompletion", usage__prompt_tokens=70, usage__completion_tokens=30)
+OPENINFERENCE = {
+    "openinference.span.kind": "LLM",
+    "llm.token_count.prompt": 70,
+    "llm.token_count.completion": 30,
+}
+
 def chat(read=70, written=30, tracer=sdk, **more):
     return tracer.start_as_current_span("chat", attributes=usage(read, written, **more))
 
@@ -54,6 +61,8 @@ def answer(message, ctx):
 NOTHING, ONCE, TWICE = (0, 0, 0), (1, 70, 30), (2, 140, 60)
 USAGE = {
     "plain": ("call(); call()", TWICE),
+    "older_names": ("with sdk.start_span('x', attributes=OLDER): pass", ONCE),
+    "openinference": ("with sdk.start_span('x', attributes=OPENINFERENCE): pass", ONCE),
     "decorated": ("decorated()", ONCE),
     "thread": ("t = threading.Thread(target=call); t.start(); t.join()", ONCE),
     "nested": ("with chat(tracer=framework): call()", ONCE),
