@@ -341,6 +341,7 @@ def test_the_default_is_one_duel_and_climbs_under_a_cap(lab):
     assert said["min_runs"] <= runs["executed"] - runs["for_gain"] <= said["typical_runs"] <= 200
     assert f"typically about {said['typical_runs']}" in plain.text
 
+    assert lab.cli_json("cost", "--max-runs=600")["max_runs"] == 600
     capped = lab.evolve("--zicato-max-runs=600", "--zicato-rounds=1")
     assert len(capped.challengers) >= 8
     assert capped.data["runs"]["executed"] <= 600

@@ -133,7 +133,11 @@ def round_cost(
     variants = [False, True] if scoring.is_sequential and not scoring.is_sample else [False]
     dearest = max((path.play(-_HUGE, confirm)[0] for confirm in variants), key=Counter.total)
     if terms.allowance and path.fits_itself_to_the_cap:  # then luck decides which path is dearest
-        dearest += Counter({"rest_of_cap": terms.allowance.runs - dearest.total()})
+        room = max(terms.allowance.runs, cheapest.total())
+        for name in dearest:  # the cap cuts the last steps short
+            dearest[name] = min(dearest[name], room)
+            room -= dearest[name]
+        dearest += Counter({"rest_of_cap": room})
     else:
         # The least is none, since the champion may pass no entry. At most, all fail twice.
         panel = min(scoring.proposer_quality.screen_entries, len(terms.slices.train))
