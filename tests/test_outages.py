@@ -146,9 +146,12 @@ def test_a_request_that_can_never_succeed_is_a_crash(lab, server, client, failin
 
 
 @pytest.mark.slow
-def test_a_head_whose_own_provider_is_down_gets_no_verdict(lab, server, client):
+@pytest.mark.parametrize(("level", "entries", "status"), [("3", "1234", 500), ("2", "1", 503)])
+def test_a_service_that_is_down_for_one_side_gives_no_verdict(
+    lab, server, client, level, entries, status
+):
     client(2), lab.commit(), client(3)
-    server.reply = lambda *call: error(503) if call[0] == "3" else by_level(*call)
+    server.reply = lambda *c: error(status) if c[0] == level and c[1] in entries else by_level(*c)
     assert "outage did not pass" in lab.job("--zicato-gate=HEAD", status=2).data["stopped"]
 
 

@@ -52,6 +52,8 @@ def test_what_a_power_cut_can_damage_is_made_again_and_the_rest_is_flushed(lab, 
     ("variables", "secret"),
     [
         *[({name: "hunter2-hunter"}, "hunter2-hunter") for name in ("KEY_2", "DB_PASS", "GH_PAT")],
+        ({"DB_PASSWORD_PROD": "Summer2024!x"}, "Summer2024!x"),
+        ({"CONN": "Server=x;Password=Tr0ub4dor&3;"}, "Tr0ub4dor&3"),
         ({"API_KEYS": "first-key-1,second-key-2"}, "second-key-2"),
         ({"REDIS_URL": "redis://:open-sesame@cache:6379/0"}, "open-sesame"),
         ({"DB_PASSWORD": "p@ss/word!"}, quote("p@ss/word!", "")),
@@ -71,7 +73,9 @@ def test_a_secret_is_known_by_its_origin_and_settings_are_not_secrets(tmp_path):
         f"\ufeffSEARCH = {RANDOM[:16]}\r\nMODEL=claude-sonnet-4-5-20250929\r\n"
     )
     (root / ".env.local").write_text('export DB_PASS="two words here"')
-    redact = Redactor({"AUTH_MODE": "password", "MAX_TOKENS": "10000000"}, root)
+    redact = Redactor(
+        {"AUTH_MODE": "password", "MAX_TOKENS": "10000000", "DB": "x://me:password@db"}, root
+    )
     assert redact(f"{RANDOM[:16]} two words here") == "[redacted] [redacted]"
     assert redact(kept := "claude-sonnet-4-5-20250929 password 10000000") == kept
 

@@ -88,6 +88,7 @@ def prompted(lab):
         "Path(os.environ['ADDRESS'].removeprefix('file://')).read_text()",
         "subprocess.check_output('cat $PROMPTS/level.md', shell=True)",
         "open('absolute/level.md').read()",
+        "open('agent/linked.md').read()",
         "open('node_modules/@us/prompts/level.md').read()",
     ],
 )
@@ -95,6 +96,7 @@ def prompted(lab):
 def test_no_variable_or_link_leads_the_base_to_the_head(lab, prompted, monkeypatch, expression):
     monkeypatch.setenv("PROMPTS", str(lab.root / "prompts"))
     monkeypatch.setenv("ADDRESS", f"file://{lab.root}/prompts/level.md")
+    (lab.root / "agent/linked.md").symlink_to("../prompts/level.md")
     prompted(expression)
     (lab.root / "absolute").symlink_to(lab.root / "prompts")
     (lab.root / "node_modules/@us").mkdir(parents=True)
@@ -102,28 +104,49 @@ def test_no_variable_or_link_leads_the_base_to_the_head(lab, prompted, monkeypat
     assert gate(lab, status=1).data["broken_entries"] == ["q2", "q3", "q4"]
 
 
+def test_a_mutable_tree_that_is_a_link_is_taken_from_the_commit(lab):
+    (lab.root / "agent").rename(lab.root / "real")
+    (lab.root / "agent").symlink_to("real")
+    lab.commit()
+    lab.agent(AGENT.replace("= 1", "= 0"))
+    assert gate(lab, status=1).data["broken_entries"] == ["q1"]
+
+
 @pytest.mark.parametrize("in_a_child", [False, True])
 def test_a_path_written_into_the_code_is_noticed(lab, prompted, in_a_child):
     read = f"open({str(lab.root / 'prompts/level.md')!r}).read()"
-    child = f"subprocess.check_output([sys.executable, '-c', {f'print({read})'!r}])"
+    child = f"subprocess.check_output([sys.executable, '-c', {f'print({read})'!r}], env={{}})"
     prompted(child if in_a_child else read)
     assert "it opened prompts/level.md in the working tree" in gate(lab, status=2).data["stopped"]
 
 
+CONFTEST = """
+import os, pytest
+from models import MODEL
+NAME = "MODEL"
+def pytest_report_header(): return os.environ.get("CI")
+@pytest.fixture(autouse=True)
+def model(monkeypatch): monkeypatch.setenv(NAME, MODEL)
+"""
+
+
 @pytest.mark.parametrize(
-    ("before", "after", "status"),
-    [("MODEL = 'big'", "MODEL = 'tiny'", 2), ("return 1", "return 2", 0)],
+    ("name", "before", "after", "status"),
+    [
+        ("conftest.py", '"MODEL"', '"OTHER"', 2),
+        ("models.py", "big", "tiny", 2),
+        ("conftest.py", '"CI"', '"USER"', 0),
+    ],
 )
-def test_a_change_that_only_pytest_applies_is_never_passed_in_silence(lab, before, after, status):
-    conftest = (
-        "import pytest\nMODEL = 'big'\ndef other(): return 1\n@pytest.fixture(autouse=True)\n"
-        "def model(monkeypatch): monkeypatch.setenv('MODEL', MODEL)\n"
-    )
-    lab.write("conftest.py", conftest)
+def test_a_change_that_only_pytest_applies_is_never_passed_in_silence(
+    lab, name, before, after, status
+):
+    lab.write("conftest.py", CONFTEST)
+    lab.write("models.py", "MODEL = 'big'")
     lab.commit()
-    lab.write("conftest.py", conftest.replace(before, after))
+    lab.write(name, lab.read(name).replace(before, after))
     result = gate(lab, status=status)
-    assert "conftest.py change" in result.text
+    assert f"{name} change" in result.text
     assert bool(result.data["runs"]["executed"]) == (status == 0)
 
 
@@ -251,13 +274,22 @@ def test_no_run_finds_what_an_earlier_one_wrote(lab, flags):
     lab.board(*questions(8))
     lab.scoring(**NO_HOLDOUT)
     lab.write("state.json", "{}")
-    lab.write("logs/.gitkeep", "")
+    lab.write("logs/.gitignore", "*\n!.gitignore\n")
+    lab.write("agent/cache/.gitkeep", "")
     lab.commit()
     result = lab.evolve(*flags)
     replies = [json.loads(p.read_text())["transcript"][1]["content"] for p in lab.stored_runs()]
     assert replies.count("[False, False, 'built at import', '{}']") >= 16 - 3 * bool(flags)
     assert "a run wrote agent/cache" in result.text
     assert (lab.read("logs/runs.log"), lab.read("state.json")) == ("." * 16, "{}")
+
+
+def test_a_shared_file_that_runs_write_is_kept_and_named_if_they_read_it(lab):
+    lab.agent(reading("open('memo.txt').read()[0] + open('memo.txt', 'a').write('.') * ''"))
+    lab.commit()
+    lab.write("memo.txt", "1")
+    assert "runs read memo.txt, which has changed" in lab.evolve().text
+    assert lab.read("memo.txt") == "1........"
 
 
 def test_a_log_that_the_import_opens_costs_no_further_import(lab):

@@ -40,6 +40,13 @@ def test_a_change_of_provider_promotes_no_bystander(lab, provider, before, after
     assert lab.evolve().data["runs"] == {"executed": 8, "cached": 0, "retried": 0, "for_gain": 0}
 
 
+def test_a_change_of_provider_between_two_rounds_promotes_no_bystander(lab, provider):
+    lab.propose({"level": 1.1}, {"level": 1.2})
+    update = f"    if request.round_index: open('{lab.root}.provider', 'w').write('3 0')\n"
+    lab.write("scripted.py", lab.read("scripted.py").replace("    calls += 1\n", update))
+    assert lab.evolve("--zicato-rounds=2").decisions == ["rejected", "rejected"]
+
+
 def test_a_real_gain_costs_only_the_entries_that_decide_it(lab, provider):
     lab.propose({"level": 0}, {"level": 3})
     lab.evolve()

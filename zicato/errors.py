@@ -24,6 +24,10 @@ class ServiceError(InfrastructureError):
     """An outage that zicato took from a service's error, which one request alone may cause."""
 
 
+class ServiceUnavailable(ServiceError):
+    """The service could not be reached, or said that it is down."""
+
+
 class ConfigError(Exception):
     """Bad input, found before any run. Each problem gives subject, cause and remedy."""
 

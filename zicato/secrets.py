@@ -20,6 +20,8 @@ _NAME = re.compile(
     r"|(KEYS?|TOKEN|SECRETS?|PASSWORDS?|PASSPHRASE|COOKIE|(^|_)(PASS|PAT)|_PWD)_?\d*$",
     re.IGNORECASE,
 )
+_PART_OF_NAME = re.compile(r"PASSWORD|PASSWD|SECRET|API_?KEY|(^|_)(PASS|TOKEN)_", re.IGNORECASE)
+_PASSWORD_SETTING = re.compile(r"\b(?:password|pwd)=([^;\s]+)", re.IGNORECASE)
 _ASSIGNMENT = re.compile(
     r"""^[ \t]*(?:export[ \t]+)?(\w+)[ \t]*=[ \t]*(?:"([^"]*)"|'([^']*)'|(\S+))""", re.MULTILINE
 )
@@ -33,7 +35,7 @@ SHAPES = re.compile(
     r"|(?:hf|gsk|r8)_[A-Za-z0-9]{30,}|AIza[\w-]{30,}|A[KS]IA[A-Z0-9]{16}"
     r"|eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]{8,})"
     r"|(?<=Bearer )[\w.~+/=-]{16,}|(?<=: Basic )[\w+/=]{16,}"
-    r"|(?<=://)[^/\s:@]{0,99}:[^/\s@]{1,999}(?=@)"
+    r"|(?<=://)[^/\s:@]{0,99}:[^/\s@?]{1,999}(?=@)"
     r"|(?:(?<=[?&_]key=)|(?<=[?&]apikey=)|(?<=[?&_]token=)|(?<=[?&]sig=))[\w%.~-]{16,}"
     r"|-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----[\w\s+/=\\]{0,9999}"
 )
@@ -54,13 +56,12 @@ def secret_texts(environment: Mapping[str, str], root: Path) -> set[str]:
     """Return every secret of the environment and the `.env` files, in each form that it takes."""
     found = set(named_secrets(environment, root))
     found |= {part.strip() for value in found for part in value.split(",")}
-    for shortest, values in {
-        SHORTEST_REAL_KEY: list(environment.values()),
-        SHORTEST_RANDOM_IN_FILE: [value for _, value in _in_env_files(root)],
+    for shortest, variables in {
+        SHORTEST_REAL_KEY: list(environment.items()),
+        SHORTEST_RANDOM_IN_FILE: list(_in_env_files(root)),
     }.items():
-        for value in values:
-            found.update(form for x in _URL_PASSWORD.findall(value) for form in (x, unquote(x)))
-            found.update(_random_parts(value, shortest))
+        for name, value in variables:
+            found.update(_passwords(name, value), _random_parts(value, shortest))
     secrets = (x.encode(errors="replace").decode() for x in found if len(x) >= SHORTEST_SECRET)
     return {
         form
@@ -75,9 +76,22 @@ def secret_texts(environment: Mapping[str, str], root: Path) -> set[str]:
     }
 
 
+def _passwords(name: str, value: str) -> Iterator[str]:
+    """Yield the passwords that a value holds or is. A plain word would spoil ordinary text."""
+    found = [form for x in _URL_PASSWORD.findall(value) for form in (x, unquote(x))]
+    found += _PASSWORD_SETTING.findall(value)
+    if _PART_OF_NAME.search(name) and not (_is_path(value) or "://" in value):
+        found.append(value)
+    return (x for x in found if not (x.isdigit() or (x.isalpha() and x.islower())))
+
+
+def _is_path(value: str) -> bool:
+    return value.startswith(("./", "../", "~/")) or (value[:1] == "/" and value.count("/") > 2)
+
+
 def _random_parts(value: str, shortest: int) -> Iterator[str]:
     """Yield what looks machine-made. Model names and dates have no such long, unbroken run."""
-    if not value.startswith(("/", ".", "~")):
+    if not _is_path(value):
         for word in re.findall(r"[\w+-]+", value):
             runs = re.findall(rf"[A-Za-z0-9]{{{shortest},}}", word)
             is_mixed = any(not (run.isalpha() or run.isdigit()) for run in runs)

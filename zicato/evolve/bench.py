@@ -53,7 +53,6 @@ class Bench:
         is_gate: bool = False,
     ) -> None:
         self._is_gate = is_gate
-        self._invocation = os.urandom(4).hex()
         self._harnesses = harnesses or {}
         self._launcher, self._store, self._snapshot = launcher, store, snapshot
         self._made: set[Unit] = set()
@@ -69,7 +68,8 @@ class Bench:
         self._champion, self._champion_works = champion, False
         self._losses = {}
         self._ungraded: dict[Unit, str] = {}
-        self._invocations: dict[Unit, str] = {}
+        self._batch = os.urandom(4).hex()
+        self._batches: dict[Unit, str] = {}
         self.champion_ran = False
         self.selection_runs: dict[str, dict[str, Unit]] = {}
         """For each generation, a run of each entry, which proposers may learn from."""
@@ -81,7 +81,7 @@ class Bench:
         return unit not in self._made and self._store.runs.has(unit)
 
     def made_together(self, first: Unit, second: Unit) -> bool:
-        return self._invocations[first] == self._invocations[second] != ""
+        return self._batches[first] == self._batches[second] != ""
 
     def run_again(self, units: Sequence[Unit]) -> Mapping[Unit, Loss]:
         fresh: dict[Unit, Loss] = {}
@@ -119,7 +119,7 @@ class Bench:
             nonlocal spent
             spent += record.runtime_ms / 1000
             record.purpose = self._draw(record.replicate).purpose
-            record.invocation = self._invocation
+            record.batch = self._batch
             is_champion = record.generation == self._champion
             self.champion_ran |= is_champion
             if is_champion and record.scored and record.status != "completed":
@@ -168,6 +168,8 @@ class Bench:
 
         A head may use another provider than its base, so in the gate only its own runs can tell.
         """
+        if self._is_gate and failed.is_unavailable:
+            return []
         sides = [failed.generation, *([] if self._is_gate else [self._champion])]
         completed = [unit for unit, loss in self._losses.items() if loss.completed]
         for side in sides:
@@ -201,7 +203,7 @@ class Bench:
         unit = Unit(record.generation, record.entry, record.replicate)
         if record.scored:
             self._losses[unit] = record.loss
-            self._invocations[unit] = record.invocation
+            self._batches[unit] = record.batch
         else:
             self._ungraded[unit] = last_line(record.error)
         if record.generation == self._champion and record.status == "completed":

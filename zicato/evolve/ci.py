@@ -15,9 +15,10 @@ from zicato.errors import ConfigError
 from zicato.evolve.bench import Bench
 from zicato.evolve.contract_changes import contract_changes, settings_at, test_files, touched
 from zicato.evolve.events import Listener
+from zicato.evolve.fixture_changes import changed_conftests
 from zicato.evolve.job import NO_VERDICT, Job, Options, make_scorer
 from zicato.evolve.ledger import Halt
-from zicato.evolve.sides import Sides, changed_fixture_files, make_sides, obstacles
+from zicato.evolve.sides import Sides, make_sides, obstacles
 from zicato.git import repository_top
 from zicato.hashing import derive_seed
 from zicato.mutation.git import read_revision
@@ -156,8 +157,7 @@ class Gate(Job):
             raise Halt(obstacle)
         self.summary.shared_settings += [
             f"{path} changed, and both sides ran under the working tree's fixtures"
-            for path in changed_fixture_files(project, revision)
-            if path.endswith(".py")
+            for path in changed_conftests(project, revision)
         ]
         if "harness_call_llm" in project.flags:
             written = project.reloaded(harness_call_llm=None)

@@ -191,7 +191,8 @@ class Launcher:
         outlasts = clock.now() + (record.retry_after or 0) > self._paused_until + 1
         if batch.lasting or (waited_for and not (record.retry_after and outlasts)):
             return
-        if self._pause(record.error, record.retry, record.retry_after):
+        is_known = self._suspects.has_waited_enough(record)
+        if not is_known and self._pause(record.error, record.retry, record.retry_after):
             return
         if record.from_service:
             batch.lasting = record

@@ -2,20 +2,15 @@
 
 from __future__ import annotations
 
-import ast
 import os
-import re
-import tomllib
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 
-from zicato.contract.settings import PYPROJECT, Project
-from zicato.evolve.contract_changes import text_at
+from zicato.contract.settings import Project
+from zicato.evolve.fixture_changes import changed_variable_sources
 from zicato.mutation.git import Revision
 from zicato.mutation.snapshot import Snapshot, is_source, mutable_source, read_files
 from zicato.running.siblings import sibling_of
-
-_SETS_VARIABLES = re.compile(r"\b(setenv|delenv|putenv|unsetenv|environ|load_dotenv)\b")
 
 
 @dataclass(frozen=True)
@@ -61,54 +56,9 @@ def obstacles(project: Project, revision: Revision, sides: Sides) -> Iterator[st
                 f"the submodule {path} lacks the commit that the base has for it. "
                 f"Fetch its history: git -C {path} fetch --unshallow"
             )
-    for path in changed_fixture_files(project, revision):
-        head = (
-            (project.root / path).read_text("utf-8-sig") if (project.root / path).exists() else ""
+    for path in changed_variable_sources(project, revision):
+        yield (
+            f"{path} changes the environment variables that pytest sets up. It loads only the "
+            "working tree's version, so both sides would get the new values. Set them in the "
+            "harness's own code, which each side has its own version of."
         )
-        variables = _variable_code if path.endswith(".py") else _variable_settings
-        if variables(text_at(project, revision, path)) != variables(head):
-            yield (
-                f"{path} changes how environment variables are set. pytest loads only the working "
-                "tree's version, so both sides would get the new values. Set them in the harness's "
-                "own code, which each side has its own version of."
-            )
-
-
-def changed_fixture_files(project: Project, revision: Revision) -> list[str]:
-    """Return the changed files that pytest applies to every run, from the working tree alone."""
-    homes = [project.board, *(project.root / test.path for test in project.tests)]
-    folders = {os.path.relpath(folder, project.root) for home in homes for folder in home.parents}
-    names = ("conftest.py", PYPROJECT, "pytest.ini", "tox.ini", "setup.cfg")
-    candidates = {os.path.normpath(f"{folder}/{name}") for folder in folders for name in names}
-    return [path for path in revision.changed if path in candidates]
-
-
-def _variable_code(source: str) -> list[str]:
-    """Return the statements that set variables, and those that define the names which they use."""
-    try:
-        rest = {ast.unparse(node): node for node in ast.parse(source).body}
-    except SyntaxError:
-        return [source]
-    chosen = [text for text in rest if _SETS_VARIABLES.search(text)]
-    for text in chosen:  # which grows
-        used = set(re.findall(r"\w+", text))
-        chosen += [t for t, node in rest.items() if t not in chosen and used & _defined_by(node)]
-    return sorted(chosen)
-
-
-def _defined_by(node: ast.stmt) -> set[str]:
-    if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
-        return {node.name}
-    names = (part for part in ast.walk(node) if isinstance(part, ast.Name))
-    return {name.id for name in names if isinstance(name.ctx, ast.Store)}
-
-
-def _variable_settings(text: str) -> object:
-    """Return what a configuration file tells the pytest-env plugin."""
-    try:
-        tool = tomllib.loads(text).get("tool", {})
-    except tomllib.TOMLDecodeError:
-        found = re.search(r"^env\s*=.*(\n[ \t]+.*)*", text, re.MULTILINE)
-        return found[0].split() if found else []
-    options = tool.get("pytest", {})
-    return tool.get("pytest_env") or options.get("ini_options", options).get("env") or []

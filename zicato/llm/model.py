@@ -143,7 +143,7 @@ class Model:
             raise error
         delay = backoff.next_delay(outage.retry_after) if outage.retry else None
         if delay is None:
-            kind = ServiceError if isinstance(outage, ServiceError) else InfrastructureError
+            kind = type(outage) if isinstance(outage, ServiceError) else InfrastructureError
             lasting = kind(str(outage), retry=False)
             self._meter.outage(lasting)
             raise lasting from error

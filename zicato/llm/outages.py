@@ -15,13 +15,20 @@ import traceback
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from zicato.errors import InfrastructureError, ServiceError, describe, is_disk_full
+from zicato.errors import (
+    InfrastructureError,
+    ServiceError,
+    ServiceUnavailable,
+    describe,
+    is_disk_full,
+)
 
 FIRST_DELAY = 0.25
 LONGEST_DELAY = 15.0
 
 _SDKS = ("openai", "anthropic")
 _PASSING_STATUSES = (408, 409, 425, 429, 498, 499)  # and every 5xx
+_DOWN_STATUSES = (502, 503, 504, 529)
 _ACCOUNT_STATUSES = (401, 402, 403)
 _NO_KEY = re.compile(
     "Missing credentials|Could not resolve authentication method|No API key was provided"
@@ -75,7 +82,7 @@ def as_http_outage(error: BaseException) -> InfrastructureError | None:
         elif _NO_KEY.search(text):
             return InfrastructureError(text, retry=False)
         elif _is_lost_connection(cause):
-            return ServiceError(text)
+            return ServiceUnavailable(text)
     return None
 
 
@@ -100,7 +107,8 @@ def _outage_of(
     # AWS throttles with a 400.
     is_passing = _PASSING.search(kind) if not status else "throttl" in kind.lower()
     if is_passing or status in _PASSING_STATUSES or status >= 500:
-        return ServiceError(text, retry_after=retry_after)
+        is_down = status in _DOWN_STATUSES
+        return (ServiceUnavailable if is_down else ServiceError)(text, retry_after=retry_after)
     return None
 
 
@@ -171,6 +179,8 @@ def _causes(error: BaseException) -> Iterator[BaseException]:
         if id(error := pending.pop()) not in seen:
             seen.add(id(error))
             yield error
+            if isinstance(error, NameError | SyntaxError):  # a bug, whatever it was handling
+                continue
             pending += [
                 cause for cause in (error.__context__, error.__cause__) if cause is not None
             ]

@@ -58,6 +58,7 @@ def read_revision(project: Project, ref: str, outputs: Collection[Path] = ()) ->
         raise ConfigError(f'"{ref}" has no file in {root}. Choose a commit that has the project.')
 
     mutable = mutable_source(project)
+    _add_linked_names(root, [*settings.mutable_trees, *mutable], found)
     known = {*source_paths(project, ["."]), *mutable, PYPROJECT, settings.board, settings.scoring}
     unreadable = tuple(f"{path}/" for path in found.unreadable)
     added = {
@@ -65,7 +66,7 @@ def read_revision(project: Project, ref: str, outputs: Collection[Path] = ()) ->
         for path in found.added | (known - found.tracked)
         if os.path.lexists(root / path)
         and root / path not in outputs
-        and not (path in known and _is_reached_by_link(root, path))
+        and (path in found.added or not _is_reached_by_link(root, path))
         and not path.startswith(unreadable)
     }
     differing = {*found.files, *found.links}
@@ -85,6 +86,18 @@ def read_revision(project: Project, ref: str, outputs: Collection[Path] = ()) ->
         submodules=found.submodules,
         unreadable=found.unreadable,
     )
+
+
+def _add_linked_names(root: Path, paths: Collection[str], found: _Difference) -> None:
+    """A snapshot holds a linked file under the link's name, and git under its target's."""
+    for path in paths:
+        real = os.path.relpath(os.path.realpath(root / path), root.resolve())
+        if real != path and path not in found.links:
+            for name in (n for n in [*found.files, *found.added] if f"{n}/".startswith(f"{real}/")):
+                if name in found.files:
+                    found.files[path + name.removeprefix(real)] = found.files[name]
+                else:
+                    found.added.add(path + name.removeprefix(real))
 
 
 def _is_reached_by_link(root: Path, path: str) -> bool:

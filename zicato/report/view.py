@@ -146,9 +146,7 @@ class EpochView:
         return {"epoch": self.config.id, "findings": [asdict(found) for found in self.findings]}
 
     def runs_json(self, entry: str, records: Sequence[RunRecord]) -> dict[str, Any]:
-        private: Any = dict.fromkeys(
-            [*UNSTORED, "entry", "purpose", "invocation", "import_ms"], True
-        )
+        private: Any = dict.fromkeys([*UNSTORED, "entry", "purpose", "batch", "import_ms"], True)
         private["checks"] = {"__all__": {"is_source"}}
         runs = [record.model_dump(exclude=private) for record in records]
         return {"epoch": self.config.id, "entry_id": entry, "runs": runs}

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, Protocol
 
-from zicato.errors import InfrastructureError, ServiceError
+from zicato.errors import InfrastructureError, ServiceError, ServiceUnavailable
 from zicato.running.isolation.client import Ended, Process
 from zicato.running.isolation.wire import Message
 from zicato.running.record import Usage
@@ -25,6 +25,7 @@ class Overdue(Failed):
 def raise_for(answer: Message) -> None:
     if answer["type"] == "outage":
         kind = ServiceError if answer["from_service"] else InfrastructureError
+        kind = ServiceUnavailable if answer["is_unavailable"] else kind
         raise kind(answer["error"], retry=answer["retry"], retry_after=answer["retry_after"])
     if answer["type"] == "error":
         raise Failed(answer["error"])

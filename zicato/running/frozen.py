@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import posixpath
 import stat
+import time
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +15,8 @@ from typing import NamedTuple
 from filelock import FileLock
 
 from zicato.contract.settings import PYPROJECT, Project
-from zicato.git import list_files, repository_top
+from zicato.errors import ConfigError
+from zicato.git import list_files, repository_top, run_git
 from zicato.importing import is_spec, split_spec
 from zicato.mutation.snapshot import is_source, may_hold_keys, source_paths
 from zicato.running.sharing import load, store
@@ -23,8 +26,8 @@ MOST_FILES = 10_000
 MOST_BYTES = 64 * 2**20
 """What is copied: source first, then the smallest. The rest is linked, and must not change."""
 
-_PLACEHOLDERS = (".gitkeep", ".gitignore", ".keep")
-"""A folder that has no other tracked file stays a link, since it is there for logs."""
+_MAY_BE_LOGS = (".txt", ".json")
+"""Source, unless git does not track them."""
 
 Signature = tuple[int, int, int]
 Listing = Mapping[str, str | None]
@@ -51,6 +54,7 @@ class Frozen:
     listings: Mapping[str, Listing]
     """Of each folder that leads to one of `files`, by its path from the repository's top."""
     signatures: Mapping[str, Signature]
+    time_ns: int
     linked: tuple[str, ...]
     """The files that are too large to copy, or that may hold keys."""
 
@@ -102,7 +106,10 @@ def _freeze(project: Project, mutable: frozenset[str]) -> Frozen:
     place = os.path.relpath(root, top)
     tracked = set(list_files(root, "--recurse-submodules"))
     source = {*source_paths(project, ["."]), PYPROJECT, settings.brief, settings.scoring}
-    hidden = _answers(project) - mutable
+    if tracked:
+        source -= {path for path in source - tracked if path.endswith(_MAY_BE_LOGS)}
+        tracked -= _placeholders(root, tracked)
+    hidden = _answers(project)
     workspaces = tuple(f"{name}/" for name in hidden)
     paths = {p for p in source | tracked if not p.startswith(workspaces)} - mutable
 
@@ -132,9 +139,7 @@ def _freeze(project: Project, mutable: frozenset[str]) -> Frozen:
     stats = {
         path: found
         for path in paths
-        if path.rpartition("/")[2] not in _PLACEHOLDERS
-        and (found := _stat(root, path))
-        and stat.S_ISREG(found.st_mode)
+        if (found := _stat(root, path)) and stat.S_ISREG(found.st_mode)
     }
     files = _read_within_limits(root, stats, source)
     reached = [from_top(place, path) for path in (*files, *mutable, *hidden, PYPROJECT)]
@@ -146,8 +151,19 @@ def _freeze(project: Project, mutable: frozenset[str]) -> Frozen:
         siblings=frozenset(siblings),
         listings={folder: list_folder(top / folder) for folder in folders_above(reached)},
         signatures={path: _signature(found) for path, found in stats.items()},
+        time_ns=time.clock_gettime_ns(time.CLOCK_REALTIME),
         linked=tuple(sorted(stats.keys() - files.keys())),
     )
+
+
+def _placeholders(root: Path, tracked: Collection[str]) -> set[str]:
+    """Return the files that only keep a folder in which git ignores all else. It stays a link."""
+    kept = {p.rpartition("/")[0]: p for p in tracked if p.endswith(("/.gitkeep", "/.gitignore"))}
+    probes = b"".join(os.fsencode(f"{folder}/any") + b"\0" for folder in kept)
+    with contextlib.suppress(ConfigError):  # which is also how git says that it ignores none
+        ignored = run_git(root, "check-ignore", "-z", "--stdin", stdin=probes) if kept else ""
+        return {kept[probe.removesuffix("/any")] for probe in ignored.split("\0")[:-1]}
+    return set()
 
 
 def _read_within_limits(
@@ -170,10 +186,12 @@ def _answers(project: Project) -> frozenset[str]:
     needed = [f"/{split_spec(s)[0].replace('.', '/')}.py" for s in specs if s and is_spec(s)]
     tests = {test.path for test in project.tests if not f"/{test.path}".endswith(tuple(needed))}
     stores = (project.board, project.workspace, root / ".zicato")
-    inside = (
-        path for path in stores if path.resolve().is_relative_to(repository_top(root).resolve())
+    names = {os.path.relpath(path, root) for path in stores}
+    names |= {os.path.relpath(path.resolve(), root.resolve()) for path in stores}
+    place = os.path.relpath(root, repository_top(root))
+    return frozenset(
+        tests | {name for name in names if not from_top(place, name).startswith("../")}
     )
-    return frozenset({*tests, *(os.path.relpath(path, root) for path in inside)})
 
 
 def _is_env_file(path: str) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import sys
 from collections.abc import Collection, Iterable, Mapping
@@ -97,16 +98,23 @@ def claims(paths: Iterable[str], view_top: Path, sys_path: Iterable[str]) -> dic
     """Return the top-level names that hold these files, each with the folder to import it from."""
     roots = [Path(entry) for entry in sys_path if in_project(Path(entry), view_top)]
     found: dict[str, str] = {}
-    # One file of each kind stands for its folder, unless the folder is itself on the import path.
+    # In a package, one file of each kind stands for them all.
+    is_package = functools.cache(
+        lambda name: _is_package(view_top / name) and view_top / name not in roots
+    )
     kinds = {}
     for path in paths:
         folder = path.rpartition("/")[0]
-        kinds[folder, path.endswith(".py"), path if view_top / folder in roots else ""] = path
+        kinds[
+            folder, path.endswith(".py"), "" if path[-3:] != ".py" or is_package(folder) else path
+        ] = path
     for path in kinds.values():
         file = view_top / path
         # A package that is on no import path here is still the one that an install would serve.
         packages = [p for p in file.parents[: len(PurePosixPath(path).parts) - 1] if _is_package(p)]
-        for root in [*roots, *(package.parent for package in packages[-1:])]:
+        homes = [package.parent for package in packages[-1:]]
+        homes += [file.parent] if not packages and _is_distribution(file.parent) else []
+        for root in [*roots, *homes]:
             if file.is_relative_to(root):
                 top = file.relative_to(root).parts[0]
                 name = top.removesuffix(".py")
@@ -115,6 +123,11 @@ def claims(paths: Iterable[str], view_top: Path, sys_path: Iterable[str]) -> dic
                 if importable and name.isidentifier() and name not in sys.stdlib_module_names:
                     found.setdefault(name, str(root))
     return found
+
+
+def _is_distribution(folder: Path) -> bool:
+    folder = folder.parent if folder.name == "src" else folder
+    return (folder / "pyproject.toml").exists() or (folder / "setup.py").exists()
 
 
 def _is_package(folder: Path) -> bool:

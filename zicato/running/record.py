@@ -111,8 +111,8 @@ class RunRecord(Data):
     replicate: int
     seed: int
     purpose: str = ""
-    invocation: str = ""
-    """A random name that the runs of one invocation share."""
+    batch: str = ""
+    """A random name that the runs of one round of one invocation share."""
     status: Status
     error: str = ""
     remedy: str = ""
@@ -124,6 +124,8 @@ class RunRecord(Data):
     retry_after: float | None = None
     from_service: bool = False
     """Whether `error` is a service's, which this run's own request may have caused."""
+    is_unavailable: bool = False
+    """Whether that service could not be reached, or said that it is down."""
     waited: bool = False
     """Whether a model call was refused, and made again within the run."""
 

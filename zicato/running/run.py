@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from zicato.contract.board import DEFAULT_EMULATED_TURNS, BoardMeta, Entry
 from zicato.contract.scoring import Scoring
-from zicato.errors import InfrastructureError, ServiceError, describe
+from zicato.errors import InfrastructureError, ServiceError, ServiceUnavailable, describe
 from zicato.redaction import Redactor
 from zicato.running.conversation import Console, Conversation
 from zicato.running.grading import Grading
@@ -24,6 +24,10 @@ MAX_STORED_EVENTS = 2_000
 MAX_STORED_EVENT_CHARACTERS = 10_000
 
 _ESCAPED = "it opened {} in the working tree, which is not the version that this side should see."
+_SHARED = (
+    "runs read {}, which has changed since this job began. Git does not track it, so both sides "
+    "share it. If it is a cache of replies, or affects them, the verdict cannot be trusted."
+)
 _ESCAPE_REMEDY = (
     "Reach the file by a path relative to the working directory or to __file__. "
     "If it is a log or a database, have git ignore it."
@@ -86,6 +90,8 @@ class Run(contextlib.ExitStack):
             if view and (path := view.escaped_to()):
                 record.status, record.error = "missing", _ESCAPED.format(path)
                 record.remedy = _ESCAPE_REMEDY
+            if view and (path := view.shared_file()):
+                record.warnings.append(_SHARED.format(path))
             if self.goes_on and not record.grading_errors:
                 self._grading.grade(self._result())
         with self.noting_outages():
@@ -108,6 +114,7 @@ class Run(contextlib.ExitStack):
         except (InfrastructureError, ServerLost) as outage:
             record.status, record.error = "outage", str(outage)
             record.from_service = isinstance(outage, ServiceError)
+            record.is_unavailable = isinstance(outage, ServiceUnavailable)
             if record.from_service and self._order.is_last_try:
                 record.status = "crashed" if of_harness else "completed"
                 record.error = f"It kept failing while other runs succeeded: {outage}"

@@ -89,7 +89,8 @@ class View:
             sorted(map(self._from_top, {*snapshot.absent, *frozen.mutable} - files.keys())),
             sorted(map(self._from_top, hidden)),
             sorted(map(self._from_top, frozen.untracked)),
-            str(self.home / "escapes"),
+            frozen.time_ns,
+            str(self.home),
         )
         claims = layout.claims(map(self._from_top, own), self.top, sys_path)
         # A name of its own, so that no server of an earlier build in this folder is taken for ours.
@@ -173,16 +174,23 @@ class View:
 
     def escaped_to(self) -> str | None:
         """Return a file of the working tree that a run opened, though this view's differs."""
-        try:
-            path = os.fsdecode((self.home / "escapes").read_bytes().partition(b"\n")[0])
-        except FileNotFoundError:
-            return None
-        return os.path.relpath(self._top / path, self._root) if path else None
+        return self._noted("escaped")
+
+    def shared_file(self) -> str | None:
+        """Return a linked file that a run read, and that has changed since the job began."""
+        return self._noted("shared")
+
+    def _noted(self, kind: str) -> str | None:
+        note = f"{self.home}/{kind}"
+        is_there = os.access(note, os.F_OK, follow_symlinks=False)
+        return os.path.relpath(self._top / os.readlink(note), self._root) if is_there else None
 
     def _note_rewritten(self) -> None:
+        _, _, _, hidden, *_ = self.place.guard
         for path, data in self._snapshot.files.items():
             file = self.folder / path
-            if not (file.is_file() and file.read_bytes() == data):
+            is_intact = file.is_file() and file.read_bytes() == data
+            if not is_intact and self._from_top(path) not in hidden:
                 self.home.parent.with_suffix(".rewritten").write_bytes(os.fsencode(path))
                 return
 

@@ -33,7 +33,7 @@ class Arena(Protocol):
         """Whether an earlier invocation measured the unit, or it failed in an earlier round."""
 
     def made_together(self, first: Unit, second: Unit) -> bool:
-        """Whether one invocation measured both of these units, which `run` has returned."""
+        """Whether one round of one invocation made both of these measured units."""
 
     def run_again(self, units: Sequence[Unit]) -> Mapping[Unit, Loss]:
         """Make these runs anew, with the same seeds. The results replace nothing."""

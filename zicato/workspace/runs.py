@@ -16,7 +16,7 @@ from zicato.workspace.files import intact_record, stamped, write_text
 
 UNSTORED = {
     *("imported", "grader_imported", "grader_read"),
-    *("retry", "retry_after", "from_service", "waited", "remedy", "warnings"),
+    *("retry", "retry_after", "from_service", "is_unavailable", "waited", "remedy", "warnings"),
 }
 SCREENED = "screen-"
 """Begins the name of a candidate that is no generation."""

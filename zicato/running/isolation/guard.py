@@ -6,6 +6,7 @@ by its path, so it imports nothing of zicato.
 
 from __future__ import annotations
 
+import contextlib
 import os
 import sys
 from collections.abc import Collection
@@ -25,17 +26,20 @@ class _Guard:
         absent: Collection[str],
         hidden: Collection[str],
         shared: Collection[str],
-        log: str,
+        frozen_at: int,
+        notes: str,
     ) -> None:
+        """Paths are from `top`. `shared` may be opened freely, and `notes` is a folder of ours."""
         self._top = os.path.join(os.path.realpath(top), "")
         self._view_top = os.path.join(view_top, "")
         self._absent = set(absent)
         self._hidden = tuple(f"{path}/" for path in hidden)
         self._shared = set(shared)
-        self._log = log
+        self._frozen_at = frozen_at
+        self._notes = notes
         self._seen: set[str] = set()
 
-    def check(self, opened: str) -> None:
+    def check(self, opened: str, flags: int) -> None:
         if "site-packages" in opened or opened.startswith(tuple(f"{x}/" for x in _LIBRARIES)):
             return
         folder, name = os.path.split(opened)
@@ -49,8 +53,16 @@ class _Guard:
             raise PermissionError(f"a run may not open {path}, which holds the right answers")
         self._seen.add(real)
         if path not in self._shared and (path in self._absent or self._differs(path)):
-            with open(self._log, "ab") as log:
-                log.write(os.fsencode(path) + b"\n")
+            self._note("escaped", path)
+        elif not flags & (os.O_WRONLY | os.O_RDWR) and self._is_new(real):
+            self._note("shared", path)
+
+    def _note(self, kind: str, path: str) -> None:
+        with contextlib.suppress(OSError):  # a link is made whole, and only once
+            os.symlink(path, os.path.join(self._notes, kind))
+
+    def _is_new(self, real: str) -> bool:
+        return os.path.isfile(real) and os.stat(real).st_mtime_ns > self._frozen_at
 
     def _differs(self, path: str) -> bool:
         import filecmp
@@ -61,11 +73,20 @@ class _Guard:
         return not (os.path.isfile(theirs) and filecmp.cmp(ours, theirs, shallow=False))
 
 
+def _pass_on_python_path(environment: dict[str, str]) -> None:
+    """A child with an environment of its own would otherwise import the working tree."""
+    ours, theirs = os.environ.get("PYTHONPATH", ""), environment.get("PYTHONPATH", "")
+    if isinstance(theirs, str) and ours not in theirs:
+        environment["PYTHONPATH"] = os.pathsep.join(filter(None, [ours, theirs]))
+
+
 def install(*arguments: Any) -> None:
     guard = _Guard(*arguments)
 
     def hear(event: str, given: tuple[Any, ...]) -> None:
         if event == "open" and not isinstance(given[0], int):
-            guard.check(os.fsdecode(given[0]))
+            guard.check(os.fsdecode(given[0]), given[2])
+        elif event == "subprocess.Popen" and isinstance(given[3], dict):
+            _pass_on_python_path(given[3])
 
     sys.addaudithook(hear)

@@ -9,7 +9,7 @@ import traceback
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
-from zicato.errors import InfrastructureError, ServiceError
+from zicato.errors import InfrastructureError, ServiceError, ServiceUnavailable
 from zicato.llm.outages import as_outage
 from zicato.running.isolation.wire import Link, Message
 
@@ -84,6 +84,7 @@ def outage_message(outage: InfrastructureError) -> Message:
         "retry": outage.retry,
         "retry_after": outage.retry_after,
         "from_service": isinstance(outage, ServiceError),
+        "is_unavailable": isinstance(outage, ServiceUnavailable),
     }
 
 
