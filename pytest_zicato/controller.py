@@ -74,15 +74,16 @@ class Controller:
     def pytest_sessionstart(self) -> None:
         """xdist has decided by now, and has not yet started its workers."""
         config, job = self._config, self.job
-        if config.pluginmanager.has_plugin("dsession"):
+        has_workers = config.pluginmanager.has_plugin("dsession")
+        self._host = Host(job.project, self.folder, job.seed, is_alone=not has_workers)
+        config.add_cleanup(self._host.close)
+        if has_workers:
             from pytest_zicato.xdist_bridge import XdistCrew
 
             config.pluginmanager.register(XdistCrew(self))
         else:
-            host = Host(job.project, self.folder, job.seed)
-            units = Units(
-                config, host, job.contract.board, job.contract.scoring, self.warn, self.in_flight(1)
-            )
+            board, scoring = job.contract.board, job.contract.scoring
+            units = Units(config, self._host, board, scoring, self.warn, self.in_flight(1))
             config.pluginmanager.register(LocalCrew(self, units))
 
     def in_flight(self, workers: int) -> int:
@@ -100,9 +101,9 @@ class Controller:
                 "To have more, raise `ulimit -n`."
             )
         self._dispatch = dispatch = Dispatch(crew, self._concurrency or workers)
-        host = Host(self.job.project, self.folder, self.job.seed)
-        self._config.add_cleanup(host.close)
-        self.job.attach(dispatch, host, lambda event: dispatch.later(lambda: self._handle(event)))
+        self.job.attach(
+            dispatch, self._host, lambda event: dispatch.later(lambda: self._handle(event))
+        )
         self._thread = threading.Thread(target=self._work, name="zicato", daemon=True)
         self._thread.start()
 

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
+from zicato.bulk import read_file
 from zicato.contract.settings import PYPROJECT, Project
 from zicato.errors import ConfigError
 from zicato.git import list_files
@@ -97,8 +98,7 @@ def files_with_marker(project: Project) -> list[str]:
 
 
 def _has_marker(path: str) -> bool:
-    with open(path, "rb", buffering=0) as file:
-        return b"zicato" in (data := file.readall()) and MARKER.search(data) is not None
+    return b"zicato" in (data := read_file(path)) and MARKER.search(data) is not None
 
 
 def source_paths(project: Project, trees: Sequence[str], patterns: Sequence[str] = ()) -> list[str]:
@@ -157,7 +157,11 @@ def _walk(root: str, prefix: str, excluded: Collection[str]) -> Iterator[str]:
             is_environment = os.path.exists(f"{item.path}/pyvenv.cfg")
             if not (is_environment or _NOT_SOURCE_FOLDER.fullmatch(item.name)):
                 yield from _walk(root, f"{path}/", excluded)
-        elif item.is_file() and is_source(path, 0 if path[-3:] == ".py" else item.stat().st_size):
+        elif (
+            is_source(path, 0)
+            and item.is_file()
+            and (path[-3:] == ".py" or item.stat().st_size <= MAX_SOURCE_BYTES)
+        ):
             yield path
 
 

@@ -10,10 +10,10 @@ import time
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 from filelock import FileLock
 
+from zicato.bulk import read_file
 from zicato.contract.settings import PYPROJECT, Project
 from zicato.errors import ConfigError
 from zicato.git import list_files, repository_top, run_git
@@ -34,17 +34,13 @@ Listing = Mapping[str, str | None]
 """The names in a folder, each with its target if it is a symbolic link."""
 
 
-class File(NamedTuple):
-    data: bytes
-    is_executable: bool = False
-
-
 @dataclass(frozen=True)
 class Frozen:
     """Paths are relative to the project. Those of its siblings begin with `../`."""
 
-    files: Mapping[str, File]
+    files: Mapping[str, bytes]
     """The source and the tracked data, less the mutable source, which a generation brings."""
+    executable: frozenset[str]
     mutable: frozenset[str]
     hidden: frozenset[str]
     """What holds the right answers: the board, marked tests and the workspace."""
@@ -71,7 +67,7 @@ def load_or_freeze(project: Project, mutable: Collection[str], folder: Path) -> 
         if path.exists():
             frozen: Frozen = load(path)
         else:
-            frozen = _freeze(project, frozenset(mutable))
+            frozen = freeze(project, frozenset(mutable))
             store(path, frozen)
     return frozen
 
@@ -100,7 +96,7 @@ def folders_above(paths: Iterable[str]) -> set[str]:
     return folders
 
 
-def _freeze(project: Project, mutable: frozenset[str]) -> Frozen:
+def freeze(project: Project, mutable: frozenset[str]) -> Frozen:
     root, settings = project.root, project.settings
     top = repository_top(root)
     place = os.path.relpath(root, top)
@@ -121,7 +117,7 @@ def _freeze(project: Project, mutable: frozenset[str]) -> Frozen:
             if (found := _stat(root, path)) and stat.S_ISLNK(found.st_mode):
                 yield os.fsencode(os.readlink(root / path))
             elif found and (is_source(path, found.st_size) or _is_env_file(path)):
-                yield (root / path).read_bytes()
+                yield read_file(f"{root}/{path}")
 
     env_files = {
         "../" * level + name
@@ -145,6 +141,7 @@ def _freeze(project: Project, mutable: frozenset[str]) -> Frozen:
     reached = [from_top(place, path) for path in (*files, *mutable, *hidden, PYPROJECT)]
     return Frozen(
         files=files,
+        executable=frozenset(path for path in files if stats[path].st_mode & stat.S_IXUSR),
         mutable=mutable,
         hidden=hidden,
         untracked=frozenset(path for path in files.keys() - tracked if not path.endswith(".py")),
@@ -168,14 +165,13 @@ def _placeholders(root: Path, tracked: Collection[str]) -> set[str]:
 
 def _read_within_limits(
     root: Path, stats: Mapping[str, os.stat_result], source: Collection[str]
-) -> dict[str, File]:
-    files: dict[str, File] = {}
+) -> dict[str, bytes]:
+    files: dict[str, bytes] = {}
     room = MOST_BYTES
     for path in sorted(stats, key=lambda path: (path not in source, stats[path].st_size, path)):
-        is_secret = may_hold_keys(path) and not path.endswith(".py")
+        is_secret = not path.endswith(".py") and may_hold_keys(path)
         if len(files) < MOST_FILES and stats[path].st_size <= room and not is_secret:
-            with open(f"{root}/{path}", "rb", buffering=0) as file:
-                files[path] = File(file.readall(), bool(stats[path].st_mode & stat.S_IXUSR))
+            files[path] = read_file(f"{root}/{path}")
             room -= stats[path].st_size
     return files
 

@@ -12,7 +12,7 @@ from zicato.contract.settings import Project
 from zicato.hashing import digest
 from zicato.mutation.snapshot import Snapshot, mutable_source
 from zicato.running import layout
-from zicato.running.frozen import Frozen, load_or_freeze
+from zicato.running.frozen import Frozen, freeze, load_or_freeze
 from zicato.running.isolation.client import Cancellation, Server
 from zicato.running.isolation.program import Place, Recipe
 from zicato.running.record import BASELINE_IMPORT_SECONDS
@@ -36,7 +36,11 @@ def split_environment(environment: Mapping[str, str]) -> tuple[dict[str, str], d
 class Host:
     """`folder` is private to the user, and shared by the workers of one machine. Thread-safe."""
 
-    def __init__(self, project: Project, folder: Path, seed: int = 0) -> None:
+    def __init__(
+        self, project: Project, folder: Path, seed: int = 0, *, is_alone: bool = False
+    ) -> None:
+        """`is_alone` says that no other process makes runs in `folder`."""
+        self._is_alone = is_alone
         self.project, self.folder, self._seed = project, folder, seed
         self.cancellation = Cancellation()
         self.views = Views(project.root, folder, lambda: self.frozen)
@@ -118,6 +122,8 @@ class Host:
 
     @cached_property
     def frozen(self) -> Frozen:
+        if self._is_alone:
+            return freeze(self.project, self.working_source)
         return load_or_freeze(self.project, self.working_source, self.folder)
 
     @cached_property

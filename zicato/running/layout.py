@@ -8,7 +8,8 @@ import sys
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path, PurePosixPath
 
-from zicato.running.frozen import File, Listing, folders_above, list_folder
+from zicato.bulk import write_files
+from zicato.running.frozen import Listing, folders_above, list_folder
 
 _PRIVATE = ("__pycache__", ".git")
 """Bytecode is the working tree's, and Python could take it for that of the copies."""
@@ -17,7 +18,8 @@ _PRIVATE = ("__pycache__", ".git")
 def lay_out(
     target: Path,
     original: Path,
-    files: Mapping[str, File],
+    files: Mapping[str, bytes],
+    executable: Collection[str],
     links: Mapping[str, str],
     missing: Collection[str],
     listings: Mapping[str, Listing],
@@ -32,11 +34,8 @@ def lay_out(
     folders -= {folder for folder in folders if not own.isdisjoint(folders_above([f"{folder}/"]))}
     for folder in sorted(folders):
         os.makedirs(f"{target}/{folder}", exist_ok=True)
-    for path, (data, is_executable) in files.items():
-        if path.rpartition("/")[0] in folders:
-            mode = 0o755 if is_executable or data.startswith(b"#!") else 0o644
-            with open(os.open(f"{target}/{path}", os.O_WRONLY | os.O_CREAT, mode), "wb") as file:
-                file.write(data)
+    placed = {path: data for path, data in files.items() if path.rpartition("/")[0] in folders}
+    write_files(target, placed, executable)
 
     others: dict[str, str | None] = {}
     for folder in folders:

@@ -26,7 +26,7 @@ from zicato.mutation.snapshot import (
     read_files,
     source_paths,
 )
-from zicato.running.frozen import File, from_top
+from zicato.running.frozen import from_top
 from zicato.running.isolation.client import socket_parent
 from zicato.running.layout import lay_out
 from zicato.text import name_some
@@ -126,12 +126,10 @@ class Mirror:
             # The host's folders may have other names, so they are laid out under their own.
             copy = self.folder / "copy"
             shutil.rmtree(copy, ignore_errors=True)
-            files = {
-                from_top(place, path): File(data, os.access(home / path, os.X_OK))
-                for path, data in parcel["files"].items()
-            }
+            files = {from_top(place, path): data for path, data in parcel["files"].items()}
+            executable = {path for path in files if os.access(original / path, os.X_OK)}
             missing = {from_top(place, path) for path in (*stale, theirs.settings.workspace)}
-            lay_out(copy, original, files, {}, missing, {})
+            lay_out(copy, original, files, executable, {}, missing, {})
             _move(copy / place, root, levels)
             for path in parcel["above"]:
                 (draft / path).unlink(missing_ok=True)  # it may be a link to the host's own

@@ -14,7 +14,7 @@ from filelock import FileLock
 from zicato.git import repository_top
 from zicato.mutation.snapshot import Snapshot
 from zicato.running import changes, layout
-from zicato.running.frozen import File, Frozen, from_top
+from zicato.running.frozen import Frozen, from_top
 from zicato.running.isolation.program import Place
 from zicato.running.sharing import load, store
 
@@ -68,13 +68,14 @@ class View:
         shutil.rmtree(self.home, ignore_errors=True)  # left by a worker that was killed
         hidden = frozen.hidden if hide_answers else frozenset()
         gone = {*hidden, *snapshot.absent, *snapshot.links}
-        files = {path: file for path, file in frozen.files.items() if path not in gone}
-        for path in snapshot.files.keys() - hidden:
-            files[path] = File(snapshot.files[path], os.access(self._root / path, os.X_OK))
+        files = {path: data for path, data in frozen.files.items() if path not in gone}
+        files |= {path: data for path, data in snapshot.files.items() if path not in hidden}
+        executable = {path for path in snapshot.files if os.access(f"{self._root}/{path}", os.X_OK)}
         layout.lay_out(
             self.top,
             self._top,
-            {self._from_top(path): file for path, file in files.items()},
+            {self._from_top(path): data for path, data in files.items()},
+            set(map(self._from_top, executable | frozen.executable)),
             {self._from_top(path): link for path, link in snapshot.links.items()},
             set(map(self._from_top, gone | frozen.mutable)),
             frozen.listings,
