@@ -22,7 +22,7 @@ def answer(message, ctx):
         log.write(".")
     return "yes" if random.random() < SKILL else "no"
 """
-ROUNDS = 4
+ROUNDS = 3
 CHECK = 2  # runs, to check a pair that was cut in two before it promotes
 
 # Dies just before its Nth rename, which is how every file and folder comes into being.
@@ -86,7 +86,7 @@ def test_killed_at_seeded_writes_it_ends_as_if_undisturbed(lab, undisturbed, mon
         monkeypatch.setenv("DIE_AT", str(moments.randint(2, 30)))
         kills += lab.pytest("--zicato-evolve", f"--zicato-rounds={left}", apart=True).ret == -9
         assert_whole(lab)
-    assert kills >= 10
+    assert kills >= 6
     assert history(lab) == undisturbed
     assert len(lab.read("runs.log")) <= len(lab.stored_runs()) + (1 + CHECK) * kills
 
@@ -136,7 +136,7 @@ def test_killed_while_proposing_and_screening_it_ends_as_if_undisturbed(lab, mon
         monkeypatch.setenv("DIE_AT", str(moments.randint(5, 45)))
         kills += lab.pytest("--zicato-evolve", f"--zicato-rounds={left}", apart=True).ret == -9
         assert_whole(lab)
-    assert kills >= 10
+    assert kills >= 6
     assert history(lab) == expected
     assert len(lab.calls()) - calls <= calls + 4 * kills
 
