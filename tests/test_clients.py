@@ -6,7 +6,7 @@ import urllib.request
 
 import pytest
 from lab import AGENT
-from model_server import HANG_UP
+from model_server import HANG_UP, ModelServer
 
 from zicato.llm.outages import as_outage
 
@@ -30,9 +30,14 @@ def converse(url):
 """
 
 
-@pytest.fixture(autouse=True)
-def _no_metadata_service(monkeypatch):
+@pytest.fixture
+def server(monkeypatch):
+    """Without `lab`, whose pytester would forget half of each library between two tests."""
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    with ModelServer() as running:
+        yield running
+        running.shutdown()
 
 
 def with_boto3(url):

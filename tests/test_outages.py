@@ -195,6 +195,7 @@ def test_replies_that_were_cut_off_or_refused_are_counted(lab, server, monkeypat
     assert lab.run_record("v0", "q1")["usage"]["output_tokens"] == 50
 
 
+@pytest.mark.slow
 def test_a_high_limit_needs_no_stream_and_an_unset_key_is_named(server):
     Provider(f"{server.spec('anthropic')} max_tokens=64000").chat(Chat("", "hi"))
     assert server.requests[0]["max_tokens"] == 64_000

@@ -22,8 +22,7 @@ def test_it_opens_with_the_answer_that_the_json_gives(lab):
     lab.board(*questions(8))
     lab.scoring(**NO_HOLDOUT)
     lab.propose({"level": 0}, {"level": 5})
-    lab.evolve()
-    result = lab.evolve()
+    first, result = lab.evolve(), lab.evolve()
     assert f"Report: {REPORT}" in result.text
     page, gain = lab.read(REPORT), result.data["gain"]
     answer = words(page).partition("Loss over rounds")[0]
@@ -33,7 +32,7 @@ def test_it_opens_with_the_answer_that_the_json_gives(lab):
         "+0.500 For these entries only: 95% interval {low:+.3f} to {high:+.3f}".format(**gain)
         in answer
     )
-    assert f"Cost {len(lab.stored_runs())} runs" in answer
+    assert f"Cost {first.data['runs']['executed'] + result.data['runs']['executed']} runs" in answer
     assert "-LEVEL = 1 +LEVEL = 5" in answer
     assert "failed margin : challenger regressed" in words(page)
     assert "expected +0.1; measured +0.500 (as expected)" in words(page)

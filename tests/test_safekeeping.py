@@ -88,6 +88,7 @@ def test_no_part_of_a_secret_survives_where_a_huge_text_is_cut(position):
     assert RANDOM[:4] not in redact.shortened(text, 1000)
 
 
+@pytest.mark.slow
 def test_a_key_that_would_go_to_another_host_is_warned_of(lab, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "dummy")
     warned = {}

@@ -11,6 +11,8 @@ from lab import AGENT, NO_HOLDOUT, entry, questions
 
 from zicato.running import frozen
 
+pytestmark = pytest.mark.slow
+
 UNUSED = '# zicato:mutable id="level" min=0 max=9\nLEVEL = 1\n'
 
 
@@ -41,7 +43,6 @@ def save_while_proposing(lab, name, text):
         ("data/new.bin", None, "4", "1 + 3 * os.path.exists('data/new.bin')"),
     ],
 )
-@pytest.mark.slow
 def test_an_edit_during_evolve_reaches_neither_side(lab, name, before, after, expression):
     lab.agent(reading(expression))
     lab.write(name if before else "data/other.bin", before or "")
@@ -52,7 +53,6 @@ def test_an_edit_during_evolve_reaches_neither_side(lab, name, before, after, ex
 
 
 @pytest.mark.parametrize("name", ["model.bin", ".env", "gold.txt"])
-@pytest.mark.slow
 def test_a_file_that_cannot_be_frozen_stops_the_job_when_it_changes(lab, monkeypatch, name):
     monkeypatch.setattr(frozen, "MOST_BYTES", 10_000)
     lab.write(name, "1".ljust(20_000 if name == "model.bin" else 1))
@@ -92,7 +92,6 @@ def prompted(lab):
         "open('node_modules/@us/prompts/level.md').read()",
     ],
 )
-@pytest.mark.slow
 def test_no_variable_or_link_leads_the_base_to_the_head(lab, prompted, monkeypatch, expression):
     monkeypatch.setenv("PROMPTS", str(lab.root / "prompts"))
     monkeypatch.setenv("ADDRESS", f"file://{lab.root}/prompts/level.md")
@@ -185,7 +184,6 @@ def monorepo(lab, monkeypatch):
         (False, "(Path(__file__).resolve().parents[3] / 'libs/limits.py').read_text()[-1]"),
     ],
 )
-@pytest.mark.slow
 def test_a_sibling_that_the_harness_uses_is_compared(
     lab, monorepo, monkeypatch, on_the_path, expression
 ):
@@ -199,7 +197,6 @@ def test_a_sibling_that_the_harness_uses_is_compared(
     assert (data["broken_entries"], data["not_compared"]) == (["q4"], ["website/index.md"])
 
 
-@pytest.mark.slow
 def test_a_submodule_is_compared_even_if_git_is_told_to_ignore_it(lab, tmp_path):
     def git(folder, *arguments):
         lab.git("-C", str(folder), *arguments)
@@ -268,7 +265,6 @@ def answer(message):
 
 
 @pytest.mark.parametrize("flags", [(), ("-n", "2", "--zicato-concurrency=4")])
-@pytest.mark.slow
 def test_no_run_finds_what_an_earlier_one_wrote(lab, flags):
     lab.agent(UNUSED + WRITER)
     lab.board(*questions(8))
@@ -316,7 +312,6 @@ def test_no_run_can_read_the_right_answers(lab):
     assert "may not open board.jsonl" in lab.run_record("v1", "q2")["error"]
 
 
-@pytest.mark.slow
 def test_a_long_temporary_directory_is_no_obstacle(lab, tmp_path):
     (long := tmp_path / ("x" * 120)).mkdir()
     command = [sys.executable, "-m", "pytest", "board.jsonl::q1"]

@@ -317,6 +317,7 @@ def test_a_pinned_entry_must_not_break(repo):
     assert "board_kind" not in result.text
 
 
+@pytest.mark.slow
 def test_evolve_promotes_on_a_sample_what_checks_reject(lab):
     lab.agent(PICKY.format(numbers(1, 2, 3)))
     lab.board(*questions(10))
@@ -341,8 +342,8 @@ def test_the_default_is_one_duel_and_climbs_under_a_cap(lab):
     assert said["min_runs"] <= runs["executed"] - runs["for_gain"] <= said["typical_runs"] <= 200
     assert f"typically about {said['typical_runs']}" in plain.text
 
-    assert lab.cli_json("cost", "--max-runs=600")["max_runs"] == 600
     capped = lab.evolve("--zicato-max-runs=600", "--zicato-rounds=1")
+    assert " to 600 runs, typically" in capped.text
     assert len(capped.challengers) >= 8
     assert capped.data["runs"]["executed"] <= 600
 

@@ -3,6 +3,8 @@
 import pytest
 from lab import AGENT, NO_HOLDOUT, entry, questions
 
+pytestmark = pytest.mark.slow
+
 # The provider is a file outside the project, which nothing can watch.
 PROVIDED = """
 # zicato:mutable id="level" min=0 max=9
@@ -27,7 +29,6 @@ def provider(lab):
 
 
 @pytest.mark.parametrize(("before", "after"), [((1, 0), (3, 0)), ((1, 9000), (1, 0))])
-@pytest.mark.slow
 def test_a_change_of_provider_promotes_no_bystander(lab, provider, before, after):
     lab.propose({"level": 1.1}, {"level": 1.2}, {"level": 1.3})
     provider(*before)
@@ -56,7 +57,6 @@ def test_a_real_gain_costs_only_the_entries_that_decide_it(lab, provider):
     assert runs["executed"] - runs["for_gain"] == 4 + 3
 
 
-@pytest.mark.slow
 def test_a_stale_holdout_hides_no_regression(lab, provider):
     lab.agent(lab.read("agent/core.py").replace("else", "and (LEVEL, message) != (3, '9') else"))
     lab.board(*questions(3), entry("q9", tags=["holdout"]))
@@ -66,7 +66,6 @@ def test_a_stale_holdout_hides_no_regression(lab, provider):
     assert lab.evolve().decisions == ["rejected"]
 
 
-@pytest.mark.slow
 def test_a_duel_that_was_cut_between_its_two_sides_promotes_no_bystander(lab, provider):
     lab.propose({"level": 1.1})
     assert lab.evolve("--zicato-max-runs=5").decisions == ["pending"]
@@ -87,7 +86,6 @@ def test_a_crash_of_the_champion_is_never_reused(lab, provider):
 
 
 @pytest.mark.parametrize("sequential", [False, True])
-@pytest.mark.slow
 def test_crashes_in_a_passing_outage_promote_no_later_bystander(lab, sequential):
     over = lab.root.with_name(f"{lab.root.name}.over")
     outage = (

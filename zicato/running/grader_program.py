@@ -13,7 +13,6 @@ from zicato.running import checks, model_graders
 from zicato.running.isolation.program import Imports, LinkMeter, Loop, failure
 from zicato.running.isolation.wire import Link
 from zicato.running.reads import Reads
-from zicato.running.record import Check
 from zicato.scoring.plugins import call_plugin
 
 
@@ -29,7 +28,6 @@ class GraderProgram:
         for module in modules:
             importlib.import_module(module)
         self._imported = self._imports.news()
-        Check(kind="", score=0)  # builds the validator once, and not in every run
 
     def serve(self, link: Link) -> None:
         self._loop, self._meter = Loop(), LinkMeter(link)

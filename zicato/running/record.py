@@ -53,7 +53,13 @@ class Data(BaseModel):
     model_config = ConfigDict(defer_build=True, allow_inf_nan=False)
 
 
-class Usage(Data):
+class _Built(Data):
+    """For what the threads of runs make. Under an older pydantic, they would race to build it."""
+
+    model_config = ConfigDict(defer_build=False)
+
+
+class Usage(_Built):
     calls: int = 0
     input_tokens: int = 0
     output_tokens: int = 0
@@ -68,7 +74,7 @@ class Usage(Data):
         self.output_tokens += other.output_tokens
 
 
-class Check(Data):
+class Check(_Built):
     """How one expectation went."""
 
     kind: str
@@ -80,13 +86,13 @@ class Check(Data):
     metrics: dict[str, float] = Field(default_factory=dict)
 
 
-class JudgedViolation(Data):
+class JudgedViolation(_Built):
     judge: str
     severity: str
     detail: str = ""
 
 
-class GradingError(Data):
+class GradingError(_Built):
     grader: str
     error: str
 
@@ -105,7 +111,7 @@ Status = Literal[
 ]
 
 
-class RunRecord(Data):
+class RunRecord(_Built):
     generation: str
     entry: str
     replicate: int

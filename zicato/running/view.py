@@ -25,7 +25,7 @@ import os, runpy, sys
 if sys.version_info >= (3, 9):
     runpy.run_path({finder!r})["install"](*{finder_arguments!r})
     runpy.run_path({guard!r})["install"](*{guard_arguments!r})
-for folder in sys.path:
+for folder in sys.path[sys.path.index(os.path.dirname(__file__)) + 1 :]:
     other = os.path.join(folder, "sitecustomize.py")
     if other != __file__ and os.path.isfile(other):
         runpy.run_path(other)
