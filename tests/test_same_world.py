@@ -322,6 +322,7 @@ def test_a_repository_of_another_owner_is_refused_with_gits_own_advice(lab, monk
     lab.commit()
     monkeypatch.setenv("GIT_TEST_ASSUME_DIFFERENT_OWNER", "1")
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+    lab.pytest("board.jsonl::q1").assert_outcomes(passed=1)
     for said in (lab.refused(), gate(lab, status=4).text):
         assert "dubious ownership" in said
         assert "safe.directory" in said

@@ -43,10 +43,19 @@ def list_files(folder: Path, *arguments: str) -> list[str]:
     """Return the paths that `git ls-files` gives. Without git or a repository, there are none."""
     try:
         return run_git(folder, "ls-files", "-z", *arguments).split("\0")[:-1]
-    except ConfigError as error:
-        if "dubious ownership" in str(error):  # taking ignored files for source could store a key
-            raise
+    except ConfigError:
         return []
+
+
+def require_readable(folder: Path) -> None:
+    """Raise `ConfigError` if git distrusts the repository, and so cannot say what it ignores."""
+    top = repository_top(folder)
+    try:
+        if (top / ".git").exists():
+            run_git(folder, "rev-parse", "--git-dir")
+    except ConfigError as error:
+        if "dubious ownership" in str(error):
+            raise
 
 
 def _environment(index: str) -> dict[str, str]:

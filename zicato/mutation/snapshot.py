@@ -14,7 +14,7 @@ from pathlib import Path, PurePosixPath
 from zicato.bulk import read_file
 from zicato.contract.settings import PYPROJECT, Project
 from zicato.errors import ConfigError
-from zicato.git import list_files
+from zicato.git import list_files, require_readable
 from zicato.hashing import digest
 
 MAX_SOURCE_BYTES = 2**20
@@ -62,6 +62,7 @@ class Snapshot:
 
 def take_snapshot(project: Project) -> Snapshot:
     """The working tree's mutable source."""
+    require_readable(project.root)  # a file that git ignores may hold a key
     settings = project.settings
     problems = [
         f'{project.where("mutable_trees")}: "{tree}" does not exist. '
