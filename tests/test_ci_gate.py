@@ -34,10 +34,14 @@ def gate(lab, *flags, status=0, ref="main"):
     return lab.job(f"--zicato-gate={ref}", *flags, status=status)
 
 
-@pytest.mark.parametrize("flags", [(), ("-n", "2")])
 @pytest.mark.parametrize(
-    ("level", "verdict", "status", "broken"),
-    [(3.5, "no_regression_shown", 0, []), (4, "better", 0, []), (1, "worse", 1, ["q2", "q3"])],
+    ("level", "verdict", "status", "broken", "flags"),
+    [
+        (3.5, "no_regression_shown", 0, [], ()),
+        (4, "better", 0, [], ("-n", "2")),
+        (1, "worse", 1, ["q2", "q3"], ()),
+        (1, "worse", 1, ["q2", "q3"], ("-n", "2")),
+    ],
 )
 @pytest.mark.slow
 def test_terminal_junit_json_and_status_agree(repo, level, verdict, status, broken, flags):

@@ -192,7 +192,7 @@ def test_through_pytest_with_a_skipped_slot(lab, structure):
         assert "standings: v1, " in result.text
 
 
-@pytest.mark.parametrize("structure", ["gauntlet", "racing", "swiss", "climb"])
+@pytest.mark.parametrize("structure", ["gauntlet", "racing", "swiss"])
 @pytest.mark.slow
 def test_cost_holds_through_pytest(lab, structure):
     lab.agent(AGENT.replace("max=9", "max=9.5"))

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import ipaddress
 import re
 from collections.abc import Mapping
 from typing import NamedTuple
-from urllib.parse import urlsplit
 
 from zicato.errors import suggest
 
@@ -30,6 +28,8 @@ class ProviderSpec(NamedTuple):
 
     def host(self, environment: Mapping[str, str]) -> str | None:
         """Return the server's host, or None if it is the provider's own."""
+        from urllib.parse import urlsplit  # every harness process imports this module
+
         url = self.url or environment.get(f"{self.provider.upper()}_BASE_URL")
         host = urlsplit(url).hostname if url else None
         return None if host is None or host.endswith(_OWN_DOMAINS[self.provider]) else host
@@ -77,7 +77,4 @@ def key_warning(spec: str, environment: Mapping[str, str]) -> str:
 
 
 def _is_local(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
+    return re.fullmatch(r"localhost|::1|127(\.\d+){3}", host) is not None
