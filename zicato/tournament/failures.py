@@ -10,7 +10,7 @@ from zicato.text import count, name_some
 MOST_FAILING = 1 / 3
 """If more of the runs fail on each side, an outage may be hiding a difference."""
 FEWEST_LOST_RERUNS = 3
-SHORTEST_DROUGHT = 4
+FEWEST_TRAILING_ZEROS = 4
 
 
 class Failures:
@@ -21,12 +21,14 @@ class Failures:
         self._lost: set[str] = set()
         self._reruns = 0
         self._lost_reruns = 0
-        self._drought = 0
+        self._trailing_zeros = 0
 
     def add(self, entry: str, *sides: Loss) -> None:
         is_lost = not any(run.completed for run in sides)
         self._pairs += 1
-        self._drought = self._drought + 1 if all(run.score == 0 for run in sides) else 0
+        self._trailing_zeros = (
+            self._trailing_zeros + 1 if all(run.score == 0 for run in sides) else 0
+        )
         for side, run in enumerate(sides):
             self._failed[side] += not run.completed
         if entry in self._completed:
@@ -55,11 +57,14 @@ class Failures:
         if never := sorted(self._lost - self._completed):
             entries = count(len(never), "entry", "entries")
             yield f"{entries} never completed on either side: {name_some(never, 20)}"
-        if self._drought >= SHORTEST_DROUGHT and 2 * self._drought >= self._pairs:
+        if (
+            self._trailing_zeros >= FEWEST_TRAILING_ZEROS
+            and 2 * self._trailing_zeros >= self._pairs
+        ):
             runs = (
                 "Every run"
-                if self._drought == self._pairs
-                else f"The last {2 * self._drought:,} runs"
+                if self._trailing_zeros == self._pairs
+                else f"The last {2 * self._trailing_zeros:,} runs"
             )
             yield (
                 f"{runs} scored 0, on both sides. If the harness catches its own errors, "
