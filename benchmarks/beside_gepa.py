@@ -18,11 +18,17 @@ from common import evolve, show
 from gepa.core.adapter import EvaluationBatch
 from trials import mean
 
-from zicato.hashing import derive_seed
+from zicato._util.hashing import derive_seed
 from zicato.mutation.markers import read_markers
 from zicato.mutation.pools import load_pool
-from zicato.proposing.request import Briefing, EntryResult, Exhausted, Feedback, ProposalRequest
-from zicato.proposing.search import SearchProposer
+from zicato.proposing.proposers.search import SearchProposer
+from zicato.proposing.request import (
+    EntryResult,
+    Exhausted,
+    Feedback,
+    ProposalRequest,
+    ProposerInput,
+)
 
 POINT = "router.examples"
 BRIEF = "## Forbidden\n- `router.features`, `router.neighbours`, `router.rarity`\n"
@@ -86,7 +92,7 @@ class _Adapter:
             feedback=Feedback(entries=len(results), failed=failed, results=results),
             seed=derive_seed(self._seed, self.runs),
         )
-        briefing = Briefing(request, {}, [], lambda ps: ps[0].new_content not in self._tried)
+        briefing = ProposerInput(request, {}, [], lambda ps: ps[0].new_content not in self._tried)
         try:
             content = self._search.propose(briefing, [])["patches"][0]["new_content"]
         except Exhausted:

@@ -10,9 +10,9 @@ from common import show
 from simulator import NO_HOLDOUT, World, shifted
 from trials import mean, rate, repeat
 
-from zicato.tournament import comparison
-from zicato.tournament.inquiry import Statistics
-from zicato.tournament.pairs import Duel, Pairs
+from zicato.tournament.paired.pairs import Duel, Pairs
+from zicato.tournament.paired.tester import Statistics
+from zicato.tournament.regression import comparison
 
 THRESHOLD = 0.05
 CHANGES = {"harmless": 0, "one entry broken": None, "-10 points": -10, "-5 points": -5}
@@ -26,12 +26,12 @@ def world_after(seed: int, points: float | None) -> tuple[World, Duel]:
         broken = world.rng.choice(np.argsort(head)[-round(0.35 * world.size) :])
         head[broken] *= -1
     world.add("v1", head)
-    return world, Duel(world.arena, world.scorer, "v0", "v1")
+    return world, Duel(world.evaluator, world.scorer, "v0", "v1")
 
 
 def gate(seed: int, points: float | None) -> tuple[bool, int]:
     world, duel = world_after(seed, points)
-    result = comparison.compare(duel, world.slices, seed, False, Statistics())
+    result = comparison.compare(duel, world.split, seed, False, Statistics())
     return result.verdict == "worse", world.runs
 
 
@@ -39,7 +39,7 @@ def one_sweep(seed: int, points: float | None, flips: bool) -> tuple[bool, int]:
     world, duel = world_after(seed, points)
     falls = [
         p.champion.score - p.challenger.score
-        for p in Pairs(duel, world.slices.train, "crown", "").sweep(0)
+        for p in Pairs(duel, world.split.train, "crown", "").sweep(0)
     ]
     return max(falls) > 0 if flips else sum(falls) / len(falls) > THRESHOLD, world.runs
 

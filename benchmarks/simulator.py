@@ -13,17 +13,17 @@ from zicato.contract.board import Board, Entry
 from zicato.contract.scoring import Scoring
 from zicato.scoring.loss import Loss
 from zicato.scoring.scalar import Scorer
-from zicato.tournament.allocator import Allocator, Draws
-from zicato.tournament.arena import Unit
-from zicato.tournament.comparison import Comparison, compare
-from zicato.tournament.crowning import Slices
-from zicato.tournament.dry import DryArena, DryNursery
+from zicato.tournament.cost.simulation import SimulatedChallengers, SimulatedEvaluator
+from zicato.tournament.evaluator import RunKey
 from zicato.tournament.gain import Gain, gain_runs, measure_gain, measure_pass_rate
 from zicato.tournament.holdout import choose_holdout
-from zicato.tournament.inquiry import Statistics
-from zicato.tournament.pairs import Duel
+from zicato.tournament.paired.pairs import Duel
+from zicato.tournament.paired.tester import Statistics
 from zicato.tournament.pass_rate import PassRate
-from zicato.tournament.round import Played, Terms, allowance, play_round
+from zicato.tournament.promotion.final import BoardSplit
+from zicato.tournament.regression.comparison import Comparison, compare
+from zicato.tournament.replicates import Draws, ReplicateAllocator
+from zicato.tournament.round import RoundConfig, RoundOutcome, allowance, play_round
 from zicato.tournament.structures import STRUCTURES
 
 PASS, MISS = Loss(1.0), Loss(0.0)
@@ -88,7 +88,7 @@ def logits_of(chances: np.ndarray) -> np.ndarray:
 
 
 @functools.cache
-def _contract(size: int, scoring: str, unequal: bool) -> tuple[Scorer, Slices]:
+def _contract(size: int, scoring: str, unequal: bool) -> tuple[Scorer, BoardSplit]:
     wanted = {"kind": "equals", "spec": ""}
     weights = [[1, 1, 2, 10][n % 4] if unequal else 1 for n in range(size)]
     rows = [
@@ -100,7 +100,7 @@ def _contract(size: int, scoring: str, unequal: bool) -> tuple[Scorer, Slices]:
         Scoring.model_validate_json(scoring),
     )
     holdout = choose_holdout(board, rules.overfitting, "e0")
-    return Scorer(rules, board), Slices([e for e in board.by_id if e not in holdout], holdout)
+    return Scorer(rules, board), BoardSplit([e for e in board.by_id if e not in holdout], holdout)
 
 
 class OverBudget(Exception):
@@ -125,11 +125,11 @@ class World:
 
     def __post_init__(self) -> None:
         self.rng, self._coin = np.random.default_rng(self.seed), random.Random(self.seed)
-        self.scorer, self.slices = _contract(
+        self.scorer, self.split = _contract(
             self.size, json.dumps(self.scoring), self.variant == "weighted"
         )
-        self.arena = DryArena(Allocator(Draws(), self.seed), self._draw)
-        self._nursery = DryNursery(1, self._born)
+        self.evaluator = SimulatedEvaluator(ReplicateAllocator(Draws(), self.seed), self._draw)
+        self._nursery = SimulatedChallengers(1, self._born)
         self._chances: dict[str, list[float]] = {}
         self.champion, self.rounds, self._limit, self._queries = "v0", 0, math.inf, 0
         even = np.full(self.size, math.log(0.7 / 0.3))
@@ -137,7 +137,7 @@ class World:
 
     @property
     def runs(self) -> int:
-        return len(self.arena.losses)
+        return len(self.evaluator.losses)
 
     def add(self, name: str, logits: np.ndarray) -> None:
         self.logits[name], self._chances[name] = logits, pass_chances(logits).tolist()
@@ -150,24 +150,24 @@ class World:
         """Of a world that began with `new_agent`."""
         return rate_on_new_tasks(self.logits[self.champion]) - rate_on_new_tasks(self.logits["v0"])
 
-    def terms(self, runs: int | None = None, reserve: int = 0) -> Terms:
+    def terms(self, runs: int | None = None, reserve: int = 0) -> RoundConfig:
         scoring = self.scorer.scoring
-        return Terms(
+        return RoundConfig(
             self.scorer,
-            self.slices,
+            self.split,
             STRUCTURES[scoring.tournament.structure],
             self.champion,
             index=self.rounds,
             seed=self.seed * 1000 + self.rounds,
             holdout_queries=self._queries,
-            allowance=None if runs is None else allowance(scoring, self.slices, runs, reserve),
+            allowance=None if runs is None else allowance(scoring, self.split, runs, reserve),
         )
 
-    def play(self, runs: int | None = None, reserve: int = 0) -> Played:
-        self.add(DryNursery.PLACEBO, self.logits[self.champion])
-        played = play_round(self.terms(runs, reserve), self.arena, self._nursery)
+    def play(self, runs: int | None = None, reserve: int = 0) -> RoundOutcome:
+        self.add(SimulatedChallengers.PLACEBO, self.logits[self.champion])
+        played = play_round(self.terms(runs, reserve), self.evaluator, self._nursery)
         promoted = bool(played.verdict and played.verdict.decision == "promoted")
-        self.arena.allocator.close_round(promoted)
+        self.evaluator.allocator.close_round(promoted)
         self._queries += bool(played.crowning and played.crowning.queried_holdout)
         self.champion, self.rounds = played.finalist if promoted else self.champion, self.rounds + 1
         return played
@@ -185,24 +185,24 @@ class World:
         return self.champion != "v0" and self.runs + reserve <= cap
 
     def gain(self, sweeps: int) -> Gain:
-        return measure_gain(self._from_the_start(), self._board, self.slices.holdout, sweeps)
+        return measure_gain(self._from_the_start(), self._board, self.split.holdout, sweeps)
 
     def pass_rate(self, sweeps: int = 1) -> PassRate:
         duel = self._from_the_start()
-        return measure_pass_rate(duel, self._board, self.slices.holdout, sweeps).pass_rate
+        return measure_pass_rate(duel, self._board, self.split.holdout, sweeps).pass_rate
 
     def gate(self, head: np.ndarray) -> Comparison:
         """Put the CI gate to this head, with the first champion as its base."""
         self.add("v1", head)
-        duel = Duel(self.arena, self.scorer, "v0", "v1")
-        return compare(duel, Slices(self._board), self.seed, False, Statistics())
+        duel = Duel(self.evaluator, self.scorer, "v0", "v1")
+        return compare(duel, BoardSplit(self._board), self.seed, False, Statistics())
 
     @property
     def _board(self) -> list[str]:
         return list(self.scorer.weights)
 
     def _from_the_start(self) -> Duel:
-        return Duel(self.arena, self.scorer, "v0", self.champion)
+        return Duel(self.evaluator, self.scorer, "v0", self.champion)
 
     def _born(self, name: str, parent: str) -> bool:
         if self.proposals < 1:
@@ -211,8 +211,8 @@ class World:
         self.add(name, self.child(self.logits[parent], self.rng))
         return True
 
-    def _draw(self, unit: Unit) -> Loss:
-        if len(self.arena.losses) >= self._limit:
+    def _draw(self, unit: RunKey) -> Loss:
+        if len(self.evaluator.losses) >= self._limit:
             raise OverBudget
         chance = self._chances[unit.generation][int(unit.entry)]
         if self.variant == "crashes" and self._coin.random() < 0.01:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from zicato.running.isolation.reaping import adopt_orphans
+from zicato.isolation.reaping import adopt_orphans
 
 
 class Time(NamedTuple):

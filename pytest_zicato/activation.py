@@ -13,13 +13,13 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from pytest_zicato.selection import path_of, require_entries_in_files, usual_paths
+from pytest_zicato.board.selection import path_of, require_entries_in_files, usual_paths
 from zicato.contract.settings import Project, find_pyproject, load_project
 from zicato.errors import ConfigError, cannot_write, is_disk_full
 
 if TYPE_CHECKING:
-    from zicato.evolve.job import Job
-    from zicato.evolve.plan import Structures
+    from zicato.engine.job import Job
+    from zicato.jobs.evolve.plan import Structures
 
 _EVOLVE, _GATE, _ENTRIES = "--zicato-evolve", "--zicato-gate", "entries run as ordinary tests"
 _BELONGS_TO = {
@@ -66,18 +66,18 @@ def prepare(early_config: pytest.Config, parser: pytest.Parser) -> None:
 
 def activate(config: pytest.Config, runs_a_job: bool) -> None:
     if mirrored := getattr(config, "workerinput", {}).get("zicato_mirror"):
-        from pytest_zicato.remote import settle_in
+        from pytest_zicato.distributed.remote import settle_in
 
         settle_in(config, mirrored)
     with usage_errors():
         if not runs_a_job:
             _activate_entries(config)
         elif hasattr(config, "workerinput"):
-            from pytest_zicato.xdist_bridge import serve_controller
+            from pytest_zicato.distributed.backend import serve_controller
 
             serve_controller(config)
         elif not config.option.zicato_find:
-            from pytest_zicato.controller import Controller
+            from pytest_zicato.job.controller import Controller
 
             config.pluginmanager.register(
                 Controller(config, job := _job(config)), "zicato-controller"
@@ -87,7 +87,7 @@ def activate(config: pytest.Config, runs_a_job: bool) -> None:
 
 def _reach_other_machines(config: pytest.Config, project: Project) -> None:
     if set(config.getoption("tx", ())) - {"popen"} and not hasattr(config, "workerinput"):
-        from pytest_zicato.remote import Remotes
+        from pytest_zicato.distributed.remote import Remotes
 
         if config.option.zicato_generation:
             raise ConfigError("--zicato-generation needs this machine's files. Drop --tx.")
@@ -115,7 +115,7 @@ def uncaptured(config: pytest.Config) -> contextlib.AbstractContextManager[None]
 def _activate_entries(config: pytest.Config) -> None:
     _refuse_other_flags(config, _ENTRIES)
     if number := config.option.zicato_replicates:
-        from pytest_zicato.replicates import Replicates
+        from pytest_zicato.entries.replicates import Replicates
 
         config.pluginmanager.register(Replicates(number))
     boards = {
@@ -127,16 +127,16 @@ def _activate_entries(config: pytest.Config) -> None:
             continue  # some other plugin's file
         project = load_project(board.parent, overrides(config, config.option))
         if project.board.resolve() == board.resolve():
-            from pytest_zicato.entries import Entries
+            from pytest_zicato.entries.tests import Entries
 
             config.pluginmanager.register(Entries(config, project), f"zicato-entries:{board}")
             _reach_other_machines(config, project)
 
 
 def _job(config: pytest.Config) -> Job:
-    from zicato.evolve.ledger import Caps
-    from zicato.evolve.loop import Evolve
-    from zicato.evolve.plan import EvolveOptions
+    from zicato.engine.budget import Caps
+    from zicato.jobs.evolve.job import Evolve
+    from zicato.jobs.evolve.plan import EvolveOptions
 
     option = config.option
     _refuse_other_flags(config, _EVOLVE if option.zicato_gate is None else _GATE)
@@ -146,7 +146,7 @@ def _job(config: pytest.Config) -> Job:
     require_entries_in_files(config, project)
     caps = Caps(option.zicato_max_runs, option.zicato_max_tokens, option.zicato_max_seconds)
     if option.zicato_gate is not None:
-        from zicato.evolve.ci import Gate, GateOptions
+        from zicato.jobs.gate.job import Gate, GateOptions
 
         reports = (
             option.zicato_json,
@@ -178,12 +178,12 @@ def _job(config: pytest.Config) -> Job:
     )
     if option.zicato_command:
         from zicato.contract.loading import Texts
-        from zicato.evolve.calibration import Calibration
+        from zicato.jobs.audit import Audit
 
         arguments = json.loads(option.zicato_command)[1]
         if draft := arguments.pop("draft", None):  # from the builder
             options = replace(options, draft=Texts(**json.loads(Path(draft).read_bytes())))
-        return Calibration(project, options, _structures(config), **arguments)
+        return Audit(project, options, _structures(config), **arguments)
     if config.getoption("lf", False):  # even when it would select all, it is meant to select some
         raise ConfigError("evolve runs the whole board. Drop --lf.")
     return Evolve(project, options, _structures(config))

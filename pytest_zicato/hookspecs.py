@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import pluggy
 
 if TYPE_CHECKING:
-    from zicato.evolve.events import DuelDecided, Promoted, RoundFinished, RunFinished
+    from zicato.engine.events import DuelDecided, Promoted, RoundFinished, RunFinished
     from zicato.tournament.field import Structure
 
 hookspec = pluggy.HookspecMarker("pytest")

@@ -14,9 +14,9 @@ import pytest
 from pytest_zicato.marked.guessing import likely_text
 from pytest_zicato.marked.items import entry_of, line_of, relative
 from pytest_zicato.marked.parameters import plain_parameters
+from zicato._util.hashing import digest
+from zicato._util.redaction import Redactor
 from zicato.contract.board import MarkedTest
-from zicato.hashing import digest
-from zicato.redaction import Redactor
 
 _FUNCTIONS = ast.FunctionDef | ast.AsyncFunctionDef
 

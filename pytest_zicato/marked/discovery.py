@@ -19,15 +19,15 @@ from typing import Any
 
 import pytest
 
+from pytest_zicato.board.selection import usual_paths
 from pytest_zicato.marked.describing import Describer, fixtures_named
 from pytest_zicato.marked.items import is_marked, place, relative
-from pytest_zicato.selection import usual_paths
+from zicato._util.text import last_line, one_line
 from zicato.contract.board import MarkedTest
 from zicato.contract.settings import PYPROJECT, Project
 from zicato.errors import ConfigError
-from zicato.mutation.snapshot import files_with_marker
-from zicato.running.reads import Reads
-from zicato.text import last_line, one_line
+from zicato.running.graders.reads import Reads
+from zicato.source.snapshot import files_with_marker
 
 _DEFINES_A_TEST = re.compile(rb"^ *(async )?def test", re.MULTILINE)
 

@@ -11,11 +11,11 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 
 import pytest
 
+from zicato._util.text import last_line, one_line
 from zicato.errors import describe
 from zicato.llm.outages import as_outage
 from zicato.running.record import Check, GradingError, RunRecord
 from zicato.running.run import Run
-from zicato.text import last_line, one_line
 
 _BROKE = (
     "{} (Only a failed assertion or pytest.fail() is a miss. "

@@ -11,7 +11,7 @@ from typing import Any, TypeGuard
 import pytest
 from pydantic import ValidationError
 
-from pytest_zicato.collection import EntryItem
+from pytest_zicato.board.collection import EntryItem
 from pytest_zicato.marked.parameters import fresh
 from zicato.contract.board import MarkedTest
 from zicato.contract.validation import explain

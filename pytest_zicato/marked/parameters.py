@@ -11,7 +11,7 @@ from typing import Any
 
 import pytest
 
-from zicato.redaction import Redactor
+from zicato._util.redaction import Redactor
 
 _DEPTH = 8
 

@@ -10,9 +10,9 @@ import pytest
 from pytest_zicato.marked.describing import is_project_file
 from pytest_zicato.marked.fixture import HarnessFixture
 from pytest_zicato.marked.items import relative
-from zicato.running.reads import Reads
+from zicato._util.text import one_line
+from zicato.running.graders.reads import Reads
 from zicato.running.record import RunRecord
-from zicato.text import one_line
 
 
 class Used:

@@ -7,15 +7,15 @@ import sys
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from zicato._util.hashing import digest
 from zicato.builder.draft import Draft, Json
 from zicato.contract.settings import Project
 from zicato.errors import ConfigError
-from zicato.evolve.calibration import PROBE_SWEEPS
-from zicato.evolve.checkup import check_pools, require_points
-from zicato.evolve.plan import EvolveOptions, Plan, Structures
-from zicato.hashing import digest
-from zicato.report.health import margin_findings
-from zicato.report.text import cost_warnings
+from zicato.jobs.audit import PROBE_SWEEPS
+from zicato.jobs.evolve.plan import EvolveOptions, Plan, Structures
+from zicato.jobs.evolve.project_checks import check_pools, require_points
+from zicato.report.terminal.text import cost_warnings
+from zicato.workspace.health import margin_findings
 from zicato.workspace.records import NoiseFloor
 
 PREFLIGHT_SWEEPS, PREFLIGHT_POINTS = 5, 3
@@ -56,7 +56,7 @@ def assess(
     more: dict[str, Any] = {
         "gain_runs": plan.gain_runs(going_on),
         "proposer_calls": plan.proposer_calls(cost.slots),
-        "preflight_runs": sweeps * len(terms.slices.train),
+        "preflight_runs": sweeps * len(terms.split.train),
     }
     found = Assessment(
         cost=asdict(cost) | more,

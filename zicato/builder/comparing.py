@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
+from zicato._util.text import shorten
 from zicato.builder.draft import Draft, Json
 from zicato.contract import identity
 from zicato.contract.scoring import parse_scoring
 from zicato.contract.settings import Settings
-from zicato.mutation.diff import unified_diff
-from zicato.mutation.snapshot import Snapshot
-from zicato.text import shorten
+from zicato.source.diff import unified_diff
+from zicato.source.snapshot import Snapshot
 
 _DIFF_CHARACTERS = 40_000
 

@@ -8,6 +8,8 @@ import threading
 from dataclasses import dataclass, field
 from importlib import resources
 
+from zicato._util.redaction import Redactor
+from zicato._util.text import one_line, parse_json, shorten
 from zicato.builder import operations
 from zicato.builder.operations import OPERATIONS
 from zicato.builder.session import Session
@@ -17,9 +19,7 @@ from zicato.errors import ConfigError, describe
 from zicato.llm.chat import Chat, Reply, Step, Tool, ToolCall
 from zicato.llm.model import Model, load_backend
 from zicato.mutation.proposal import Refused
-from zicato.proposing.replies import find_object, written_call
-from zicato.redaction import Redactor
-from zicato.text import one_line, parse_json, shorten
+from zicato.proposing.prompting.replies import find_object, written_call
 
 MOST_STEPS = 12
 MESSAGES_REMEMBERED = 20

@@ -10,13 +10,13 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from zicato._util.text import parse_json
 from zicato.contract.board import Board, parse_board
 from zicato.contract.loading import Texts
 from zicato.contract.scoring import Scoring, scoring_data
 from zicato.contract.settings import Project, load_project
 from zicato.contract.validation import Location, explain
 from zicato.errors import ConfigError, suggest
-from zicato.text import parse_json
 
 Json = dict[str, Any]
 

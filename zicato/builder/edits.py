@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from zicato.builder import knobs
+from zicato.builder import setters
 from zicato.builder.draft import Draft, Json, Rejected
 from zicato.contract.board import HOLDOUT_TAG, BoardMeta, Entry, parse_board
 from zicato.contract.expectations import Judge
@@ -42,7 +42,7 @@ def set_holdout(draft: Draft, **arguments: Any) -> Draft:
             if name in wanted:
                 tags.append(HOLDOUT_TAG)
             draft = draft.with_entry(name, entry | ({"tags": tags} if tags else {}), "ids")
-    return knobs.turn(draft, knobs.KNOBS["set_holdout"], arguments)
+    return setters.turn(draft, setters.KNOBS["set_holdout"], arguments)
 
 
 def edit_board_entry(draft: Draft, entry: Json, replaces: str | None = None) -> Draft:

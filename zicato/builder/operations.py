@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Literal
 
-from zicato.builder import comparing, edits, knobs
+from zicato.builder import comparing, edits, setters
 from zicato.builder.draft import Draft, Json, Rejected
 from zicato.builder.session import Session
 from zicato.contract.validation import Location
@@ -88,8 +88,11 @@ def _editing(edit: Callable[..., Draft]) -> Callable[..., None]:
 
 
 def _setter(name: str, description: str) -> Operation:
-    table = knobs.KNOBS[name]
-    properties, run = knobs.schema_of(table), _editing(lambda d, /, **a: knobs.turn(d, table, a))
+    table = setters.KNOBS[name]
+    properties, run = (
+        setters.schema_of(table),
+        _editing(lambda d, /, **a: setters.turn(d, table, a)),
+    )
     if name == "set_holdout":
         properties["ids"] = _words("The entries to hold out. If any is named, no fraction is drawn")
         run = _editing(edits.set_holdout)

@@ -11,11 +11,11 @@ import tempfile
 from dataclasses import asdict
 from pathlib import Path
 
+from zicato._util.text import shorten
 from zicato.builder.assessment import PREFLIGHT_POINTS, PREFLIGHT_SWEEPS
 from zicato.builder.draft import Draft, Json
 from zicato.contract.settings import Project
 from zicato.errors import ConfigError
-from zicato.text import shorten
 from zicato.workspace import files
 
 _NOT_NEEDED = ("drafts", "epochs/*/screen", "epochs/*/report.html", "epochs/*/generations/*/runs")

@@ -11,16 +11,16 @@ from dataclasses import asdict, replace
 
 import tomlkit
 
+from zicato._util.redaction import Redactor
+from zicato._util.text import read_text
 from zicato.builder import comparing
 from zicato.builder.assessment import PREFLIGHT_SWEEPS, Assessment, assess
 from zicato.builder.draft import Draft, Json, Rejected
+from zicato.builder.draft_store import DraftStore, Slot, hashes
 from zicato.builder.preflight import preflight
-from zicato.builder.shelf import Shelf, Slot, hashes
 from zicato.contract.settings import PYPROJECT, Project
 from zicato.errors import ConfigError, suggest
-from zicato.evolve.plan import Structures
-from zicato.redaction import Redactor
-from zicato.text import read_text
+from zicato.jobs.evolve.plan import Structures
 from zicato.workspace import files
 from zicato.workspace.records import NoiseFloor
 from zicato.workspace.store import Workspace
@@ -35,10 +35,10 @@ class Session:
     def __init__(self, project: Project, structures: Structures) -> None:
         self.project, self.structures = project, structures
         self.workspace = Workspace(project.workspace)
-        self._shelf, self._lock = Shelf(self.workspace), threading.Lock()
+        self._shelf, self._lock = DraftStore(self.workspace), threading.Lock()
 
     @contextlib.contextmanager
-    def _opened(self) -> Iterator[Shelf]:
+    def _opened(self) -> Iterator[DraftStore]:
         with self._lock:
             self.project = self.project.reloaded()
             self._live = Draft.live(self.project)

@@ -16,7 +16,7 @@ from zicato.errors import ConfigError, cannot_write, is_disk_full
 
 if TYPE_CHECKING:
     from zicato.contract.settings import Project
-    from zicato.evolve.plan import Structures
+    from zicato.jobs.evolve.plan import Structures
 
 USAGE_ERROR = 4
 

@@ -18,12 +18,12 @@ from zicato.cli.common import (
 )
 from zicato.cli.jobs import PASS_THROUGH, run_options, start_job
 from zicato.contract.settings import Project
-from zicato.report import text
-from zicato.report.text import Line
+from zicato.report.terminal import text
+from zicato.report.terminal.text import Line
 from zicato.report.view import EpochView
 
 if TYPE_CHECKING:
-    from zicato.evolve.plan import Structures
+    from zicato.jobs.evolve.plan import Structures
 
 _runs_option = click.option(
     "--runs",
@@ -88,17 +88,17 @@ def _cost(
     seed: int,
 ) -> None:
     from zicato.contract.loading import load_contract, read_texts
-    from zicato.evolve.ci import whole_board
-    from zicato.evolve.job import make_scorer
-    from zicato.evolve.ledger import Caps
-    from zicato.evolve.plan import EvolveOptions, Plan
-    from zicato.tournament.comparison import comparison_cost
+    from zicato.engine.budget import Caps
+    from zicato.engine.job import make_scorer
+    from zicato.jobs.evolve.plan import EvolveOptions, Plan
+    from zicato.jobs.gate.job import whole_board
+    from zicato.tournament.regression.comparison import comparison_cost
 
     calls: tuple[int, int] | None = (0, 0)
     if gate:
         contract = load_contract(project, read_texts(project), None)
-        slices, gain_runs = whole_board(contract, list(contract.board.by_id)), 0
-        estimate = comparison_cost(make_scorer(contract), slices, require == "improvement")
+        split, gain_runs = whole_board(contract, list(contract.board.by_id)), 0
+        estimate = comparison_cost(make_scorer(contract), split, require == "improvement")
         notes = ["Least: the answer is plain at once. An unchanged project costs nothing."]
     else:
         options = EvolveOptions(fast=mode == "fast", seed=seed, caps=Caps(max_runs))

@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from zicato._util.text import count, json_problem, one_line, parse_json
 from zicato.cli.common import (
     Output,
     hand_over,
@@ -18,9 +19,8 @@ from zicato.cli.common import (
 from zicato.contract.board import Board, Entry, is_node_id, parse_board
 from zicato.contract.settings import Project
 from zicato.errors import ConfigError, suggest
-from zicato.mutation.snapshot import files_with_marker
-from zicato.report import text
-from zicato.text import count, json_problem, one_line, parse_json
+from zicato.report.terminal import text
+from zicato.source.snapshot import files_with_marker
 from zicato.workspace.files import rewrite_text
 
 

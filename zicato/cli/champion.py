@@ -10,12 +10,12 @@ import click
 from zicato.cli.common import Output, json_option, open_project, open_workspace, workspace_option
 from zicato.contract.settings import Project
 from zicato.errors import ConfigError
-from zicato.mutation.diff import changed_paths, unified_diff
-from zicato.mutation.snapshot import Snapshot, take_snapshot
+from zicato.mutation.merge import transplant
 from zicato.mutation.surface import Surface
-from zicato.mutation.transplant import transplant
-from zicato.report import text
-from zicato.report.text import Line
+from zicato.report.terminal import text
+from zicato.report.terminal.text import Line
+from zicato.source.diff import changed_paths, unified_diff
+from zicato.source.snapshot import Snapshot, take_snapshot
 from zicato.workspace.files import replace_files
 from zicato.workspace.store import Workspace
 
@@ -28,12 +28,12 @@ def _into_working_tree(
     tree = take_snapshot(project)
     result, conflicts = transplant(line, tree, Surface(project.settings.mutable_files))
     # A snapshot leaves out what git ignores, and that must not be overwritten.
-    in_the_way = [
+    limit_exceeded_by = [
         f"{path}: you have another file of that name"
         for path in sorted(result.files.keys() - tree.files.keys())
         if (project.root / path).exists()
     ]
-    return tree, result, conflicts + in_the_way
+    return tree, result, conflicts + limit_exceeded_by
 
 
 @click.command()

@@ -14,7 +14,7 @@ from typing import IO, Any, NoReturn, TypeVar
 import click
 
 from zicato.contract.settings import Project, load_project
-from zicato.report.text import Line, printable
+from zicato.report.terminal.text import Line, printable
 from zicato.workspace.store import Workspace
 
 F = TypeVar("F", bound=Callable[..., Any])

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from zicato._util import markdown
 from zicato.cli.common import (
     NO_EPOCH_YET,
     Output,
@@ -23,13 +24,12 @@ from zicato.cli.common import (
     workspace_option,
 )
 from zicato.contract.settings import Project
-from zicato.report import markdown
 from zicato.workspace.epoch import Epoch
 from zicato.workspace.files import rewrite_text
 from zicato.workspace.store import Workspace
 
 if TYPE_CHECKING:
-    from zicato.evolve.plan import Structures
+    from zicato.jobs.evolve.plan import Structures
 
 _FILE = click.Path(exists=True, dir_okay=False)
 
@@ -107,8 +107,8 @@ def _new(
     supplied: dict[str, str],
 ) -> None:
     from zicato.contract.loading import load_contract, read_texts
-    from zicato.evolve import epochs
-    from zicato.evolve.checkup import check_project
+    from zicato.jobs.evolve import epochs
+    from zicato.jobs.evolve.project_checks import check_project
 
     # Checked under their own names first, so that errors name the files that were given.
     given = replace(project, settings=project.settings.model_copy(update=supplied))
@@ -135,7 +135,7 @@ def _new(
 @json_option
 def close(epoch_id: str | None, workspace: str | None, output: Output) -> None:
     """Make an epoch read-only, and write its analysis.md. The current one by default."""
-    from zicato.evolve.epochs import close_epoch
+    from zicato.jobs.evolve.epochs import close_epoch
 
     store = open_workspace(workspace)
     with _editing(store, epoch_id) as chosen:

@@ -9,14 +9,14 @@ from typing import Any
 
 import click
 
+from zicato._util.hashing import digest
+from zicato._util.tables import read_rows
+from zicato._util.text import count, one_line
 from zicato.cli.board import read_board, write_board
 from zicato.cli.common import Output, json_option, open_project, workspace_option
 from zicato.contract.board import parse_line
 from zicato.errors import ConfigError
-from zicato.hashing import digest
-from zicato.report.text import Line
-from zicato.tables import read_rows
-from zicato.text import count, one_line
+from zicato.report.terminal.text import Line
 
 
 @click.command("import")

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING
 
 import click
 
+from zicato._util.hashing import digest
+from zicato._util.text import count, one_line
 from zicato.cli.common import (
     NO_EPOCH_YET,
     Output,
@@ -21,18 +23,16 @@ from zicato.contract.board import Board, is_node_id
 from zicato.contract.brief import forbidden_ids
 from zicato.contract.settings import Project
 from zicato.errors import ConfigError
-from zicato.hashing import digest
 from zicato.mutation.point import Point
-from zicato.mutation.snapshot import take_snapshot
 from zicato.mutation.surface import Surface
-from zicato.report import text
 from zicato.report.runs import side_by_side
-from zicato.report.text import Line
+from zicato.report.terminal import text
+from zicato.report.terminal.text import Line
 from zicato.report.view import NO_EPOCH, EpochView
-from zicato.text import count, one_line
+from zicato.source.snapshot import take_snapshot
 
 if TYPE_CHECKING:
-    from zicato.evolve.plan import Structures
+    from zicato.jobs.evolve.plan import Structures
 
 
 @click.command()
@@ -145,8 +145,8 @@ def validate(workspace: str | None, output: Output) -> None:
 
 @inside_pytest("validate")
 def _validate(project: Project, structures: Structures, output: Output) -> None:
-    from zicato.evolve.checkup import check_pools, require_points
-    from zicato.evolve.plan import EvolveOptions, Plan
+    from zicato.jobs.evolve.plan import EvolveOptions, Plan
+    from zicato.jobs.evolve.project_checks import check_pools, require_points
 
     try:
         plan = Plan(project, EvolveOptions(), structures)

@@ -26,7 +26,7 @@ from zicato.workspace import files
 if TYPE_CHECKING:
     from starlette.routing import Route
 
-    from zicato.evolve.plan import Structures
+    from zicato.jobs.evolve.plan import Structures
 
 _EXTRAS = {"web": ("starlette", "uvicorn"), "mcp": ("mcp",)}
 
@@ -45,7 +45,7 @@ _port_option = click.option(
 @json_option
 def report(epoch: str | None, path: str | None, workspace: str | None, output: Output) -> None:
     """Write an epoch's report, as one HTML file that opens offline."""
-    from zicato.report.pages import epoch_report
+    from zicato.report.html.pages import epoch_report
 
     view = EpochView.of(open_workspace(workspace), epoch)
     target = Path(path) if path else view.epoch.report

@@ -10,6 +10,8 @@ import click
 import tomlkit
 from tomlkit.exceptions import TOMLKitError
 
+from zicato._util.importing import is_spec, split_spec
+from zicato._util.text import read_text
 from zicato.cli.common import (
     PROPOSER_HELP,
     Output,
@@ -20,10 +22,8 @@ from zicato.cli.common import (
 )
 from zicato.contract.settings import PYPROJECT, Project, find_pyproject, parse_settings
 from zicato.errors import ConfigError
-from zicato.importing import is_spec, split_spec
-from zicato.report.text import Line
+from zicato.report.terminal.text import Line
 from zicato.running.callables import callable_problems
-from zicato.text import read_text
 from zicato.workspace.files import rewrite_text
 
 _BRIEF = """# Brief

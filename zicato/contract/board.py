@@ -12,10 +12,10 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, ValidationError, field_validator, model_validator
 
+from zicato._util.text import json_problem, one_line, parse_json
 from zicato.contract.expectations import Expectation, Judge
 from zicato.contract.validation import AtLeastOne, Positive, Share, Strict, Text, explain
 from zicato.errors import ConfigError
-from zicato.text import json_problem, one_line, parse_json
 
 MAX_LINE_CHARACTERS = 4 * 2**20
 MAX_ID_BYTES = 200

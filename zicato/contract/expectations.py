@@ -9,9 +9,9 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
+from zicato._util.importing import is_spec
+from zicato._util.text import json_problem, parse_json
 from zicato.contract.validation import Strict, Text
-from zicato.importing import is_spec
-from zicato.text import json_problem, parse_json
 
 Severity = Literal["info", "warning", "critical"]
 

@@ -10,12 +10,12 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from zicato._util.hashing import digest
 from zicato.contract.board import DEFAULT_EMULATED_TURNS, Entry, MarkedTest
 from zicato.contract.loading import Contract
 from zicato.contract.proposer import ProposerSpec
 from zicato.contract.scoring import Scoring
 from zicato.contract.settings import Project
-from zicato.hashing import digest
 
 SIGNIFICANT_DIGITS = 12
 

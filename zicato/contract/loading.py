@@ -9,14 +9,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from zicato import importing
+from zicato._util import importing
+from zicato._util.text import one_line
 from zicato.contract.board import Board, parse_board
 from zicato.contract.models import key_warning
 from zicato.contract.scoring import Scoring, parse_scoring
 from zicato.contract.settings import Project
 from zicato.contract.validation import line_of
 from zicato.errors import ConfigError, describe, suggest
-from zicato.text import one_line
 
 T = TypeVar("T")
 

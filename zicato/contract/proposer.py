@@ -13,12 +13,12 @@ from pathlib import Path
 from types import ModuleType
 from typing import Literal
 
-from zicato import importing
+from zicato._util import importing
+from zicato._util.text import one_line, read_text
 from zicato.contract.loading import make_importable, source_files
 from zicato.contract.scoring import ProposerQuality
 from zicato.contract.settings import Project
 from zicato.errors import ConfigError, describe
-from zicato.text import one_line, read_text
 
 AGENT = "agent.py"
 COMMAND = "command:"

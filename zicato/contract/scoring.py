@@ -16,6 +16,7 @@ from pydantic import (
     model_validator,
 )
 
+from zicato._util.text import json_problem, parse_json
 from zicato.contract.expectations import Severity
 from zicato.contract.tournament import Tournament
 from zicato.contract.validation import (
@@ -31,7 +32,6 @@ from zicato.contract.validation import (
     lower_keys,
 )
 from zicato.errors import ConfigError
-from zicato.text import json_problem, parse_json
 
 _TRANSFORM_PARAMS = {"pow": {"exponent"}, "cap": {"max"}, "clip": {"lo", "hi"}}
 _CHANNEL_SPELLINGS = {"drift_weight": "drift:", "runtime_weight": "runtime:"}

@@ -12,12 +12,12 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field, ValidationError
 
+from zicato._util.importing import is_spec
+from zicato._util.text import read_text
 from zicato.contract.board import MarkedTest
 from zicato.contract.models import parse_provider, provider_of
 from zicato.contract.validation import NonNegative, Positive, Spec, Strict, Text, explain, line_of
 from zicato.errors import ConfigError
-from zicato.importing import is_spec
-from zicato.text import read_text
 
 PYPROJECT = "pyproject.toml"
 MOST_IN_FLIGHT = 256

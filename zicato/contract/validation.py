@@ -18,9 +18,9 @@ from pydantic import (
 )
 from pydantic_core import InitErrorDetails, PydanticCustomError
 
+from zicato._util.importing import is_spec
+from zicato._util.text import one_line
 from zicato.errors import suggest
-from zicato.importing import is_spec
-from zicato.text import one_line
 
 Location = tuple[int | str, ...]
 

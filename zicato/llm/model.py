@@ -9,7 +9,7 @@ import time
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any, Protocol
 
-from zicato import importing
+from zicato._util import importing
 from zicato.contract.models import provider_of
 from zicato.errors import InfrastructureError, ServiceError, describe
 from zicato.llm.chat import Chat, Reply

@@ -6,13 +6,13 @@ import math
 import re
 from collections.abc import Iterator
 
-from zicato.hashing import digest
+from zicato._util.hashing import digest
 from zicato.mutation.markers import is_marker_line
 from zicato.mutation.patches import apply_patches
 from zicato.mutation.point import Point, as_number, bounds, listed
 from zicato.mutation.proposal import Patch, Refused
-from zicato.mutation.snapshot import Snapshot
 from zicato.mutation.surface import Surface
+from zicato.source.snapshot import Snapshot
 
 
 def degraded(snapshot: Snapshot, surface: Surface) -> Iterator[tuple[str, Snapshot]]:

@@ -7,15 +7,15 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 
+from zicato._util.text import one_line
 from zicato.errors import ConfigError
-from zicato.mutation.diff import changed_paths
 from zicato.mutation.literals import BOM
 from zicato.mutation.markers import normal_line_ends
 from zicato.mutation.point import Point
 from zicato.mutation.proposal import Refused
-from zicato.mutation.snapshot import Snapshot
 from zicato.mutation.surface import Surface
-from zicato.text import one_line
+from zicato.source.diff import changed_paths
+from zicato.source.snapshot import Snapshot
 
 _RULE = "Edit the mutation points only."
 _LINES_COMPARED = 200

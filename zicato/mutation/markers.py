@@ -11,10 +11,10 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import accumulate
 
+from zicato._util.text import not_utf8, one_line
 from zicato.errors import ConfigError, suggest
 from zicato.mutation.literals import BOM, Literals, split_lines
 from zicato.mutation.point import Kind, Point, as_number, bounds, listed, missing_placeholders
-from zicato.text import not_utf8, one_line
 
 _KINDS: dict[str, Kind] = {"mutable": "span", "mutable:code": "code", "mutable:file": "file"}
 _WORDS = [*_KINDS, "mutable:end", "grading"]

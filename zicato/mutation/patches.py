@@ -10,15 +10,15 @@ from collections.abc import Collection, Mapping, Sequence
 from itertools import pairwise
 from pathlib import PurePosixPath
 
+from zicato._util.text import one_line
 from zicato.errors import ConfigError, suggest
-from zicato.mutation.diff import changed_paths
 from zicato.mutation.literals import string_literal
 from zicato.mutation.markers import normal_line_ends
 from zicato.mutation.point import Point, as_number, bounds, listed, missing_placeholders
 from zicato.mutation.proposal import Patch, Refused
-from zicato.mutation.snapshot import MAX_SOURCE_BYTES, Snapshot
 from zicato.mutation.surface import Surface
-from zicato.text import one_line
+from zicato.source.diff import changed_paths
+from zicato.source.snapshot import MAX_SOURCE_BYTES, Snapshot
 
 _FIELD = re.compile(r"(?<!\{)\{\w*\}(?!\})")
 

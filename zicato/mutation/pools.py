@@ -8,9 +8,9 @@ import string
 from dataclasses import dataclass
 from pathlib import Path
 
+from zicato._util.tables import read_rows
 from zicato.errors import ConfigError
 from zicato.mutation.point import Point
-from zicato.tables import read_rows
 
 
 @dataclass(frozen=True)

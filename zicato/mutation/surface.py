@@ -11,7 +11,7 @@ from zicato.contract.settings import Project
 from zicato.errors import ConfigError
 from zicato.mutation.markers import MarkedFile, read_markers
 from zicato.mutation.point import Point
-from zicato.mutation.snapshot import Snapshot, matches
+from zicato.source.snapshot import Snapshot, matches
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,12 @@ import functools
 import json
 from collections.abc import Callable, Mapping
 
+from zicato.isolation.wire import Link
 from zicato.llm.model import Model
-from zicato.proposing import prompt
-from zicato.proposing.library import Library
-from zicato.proposing.request import Briefing
-from zicato.running.isolation.wire import Link
-from zicato.running.spans.meter import SpanMeter
+from zicato.proposing.prompting import prompt
+from zicato.proposing.prompting.tools import ReadOnlyTools
+from zicato.proposing.request import ProposerInput
+from zicato.running.telemetry.meter import SpanMeter
 
 
 class ProposerContext:
@@ -22,7 +22,7 @@ class ProposerContext:
 
     def __init__(
         self,
-        briefing: Briefing,
+        briefing: ProposerInput,
         skills: Mapping[str, str],
         link: Link,
         meter: SpanMeter,
@@ -30,7 +30,7 @@ class ProposerContext:
     ) -> None:
         self._request, self._skills = briefing.request, skills
         self._link, self._meter, self._model = link, meter, model
-        library = Library(briefing.files, briefing.journal)
+        library = ReadOnlyTools(briefing.files, briefing.journal)
         self.tools = [self._recorded(function) for function in library.functions]
 
     @functools.cached_property

@@ -5,20 +5,20 @@ from __future__ import annotations
 import json
 from collections.abc import Sequence
 
+from zicato._util.text import shorten
 from zicato.llm.chat import Chat, object_schema
 from zicato.mutation.proposal import Hypothesis, Refused
-from zicato.proposing import prompt
-from zicato.proposing.remote import Remote
-from zicato.proposing.replies import find_object
+from zicato.proposing.processes import ProposerProcesses
+from zicato.proposing.prompting import prompt
+from zicato.proposing.prompting.replies import find_object
 from zicato.proposing.request import Exchange, ProposalRequest
-from zicato.text import shorten
 
 CANDIDATE_CHARACTERS = 32_000
 """For all candidates together."""
 
 
 def choose(
-    remote: Remote,
+    remote: ProposerProcesses,
     request: ProposalRequest,
     candidates: Sequence[tuple[Hypothesis, str]],
     exchange: Exchange,

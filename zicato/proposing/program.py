@@ -10,16 +10,16 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from zicato import importing
+from zicato._util import importing
+from zicato.isolation.program import Loop, failure
+from zicato.isolation.wire import Link
 from zicato.llm.chat import Chat, Reply
 from zicato.llm.model import Model, load_backend
 from zicato.llm.outages import watch_sdk_backoff
 from zicato.proposing.context import ProposerContext
-from zicato.proposing.request import Briefing
-from zicato.running.harness_program import calling_convention
-from zicato.running.isolation.program import Loop, failure
-from zicato.running.isolation.wire import Link
-from zicato.running.spans.watch import SpanWatch
+from zicato.proposing.request import ProposerInput
+from zicato.running.harness.program import calling_convention
+from zicato.running.telemetry.watch import SpanWatch
 
 
 class ProposerProgram:
@@ -73,7 +73,7 @@ class ProposerProgram:
         assert self._backend is not None
         Model(self._backend, 0, self._meter).call("", "Reply with OK.")
 
-    def propose(self, briefing: Briefing, skills: Mapping[str, str]) -> object:
+    def propose(self, briefing: ProposerInput, skills: Mapping[str, str]) -> object:
         assert self._function is not None
         random.seed(briefing.request.seed)
         context = ProposerContext(briefing, skills, self._link, self._meter, self._model)

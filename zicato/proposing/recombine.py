@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations
 from typing import NamedTuple
 
+from zicato._util.text import one_line
 from zicato.mutation.proposal import Hypothesis, Proposal
-from zicato.text import one_line
-from zicato.tournament.verdict import NOISE
+from zicato.stats.constants import FLOAT_TOLERANCE
 
 
 class Child(NamedTuple):
@@ -23,7 +23,7 @@ class Child(NamedTuple):
 
     @property
     def fixes(self) -> set[str]:
-        return {entry for entry, change in self.changes.items() if change > NOISE}
+        return {entry for entry, change in self.changes.items() if change > FLOAT_TOLERANCE}
 
 
 def unions(children: Sequence[Child]) -> Iterator[tuple[list[str], Proposal]]:

@@ -77,7 +77,7 @@ class ProposalRequest:
 
 
 @dataclass(frozen=True)
-class Briefing:
+class ProposerInput:
     request: ProposalRequest
     files: Mapping[str, bytes]
     """Those of the parent that a proposer may read."""
@@ -88,12 +88,12 @@ class Briefing:
 
 
 @dataclass(frozen=True)
-class Said:
+class Message:
     role: str
     content: str
 
 
-Exchange = list[Said]
+Exchange = list[Message]
 
 
 class Exhausted(Exception):
@@ -101,7 +101,7 @@ class Exhausted(Exception):
 
 
 class Proposer(Protocol):
-    def propose(self, briefing: Briefing, exchange: Exchange) -> object:
+    def propose(self, briefing: ProposerInput, exchange: Exchange) -> object:
         """An unchecked proposal, on any thread. What is said on the way is added to `exchange`.
 
         Raises `Refused`, `Exhausted` or `InfrastructureError`.

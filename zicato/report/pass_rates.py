@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from zicato.text import count
+from zicato._util.text import count
 from zicato.tournament.channels import ChannelChange
 from zicato.tournament.gain import Improvement
 from zicato.tournament.pass_rate import NOTABLE_CHANGE, PassRate

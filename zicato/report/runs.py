@@ -8,12 +8,12 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from itertools import groupby, zip_longest
 
+from zicato._util.text import last_line, one_line, shorten
 from zicato.contract.board import Entry, MarkedTest
 from zicato.contract.expectations import Expectation
-from zicato.report.text import Line, printable, table
+from zicato.report.terminal.text import Line, printable, table
 from zicato.running.record import RunRecord
-from zicato.text import last_line, one_line, shorten
-from zicato.tournament.ratings import Z_95
+from zicato.stats.constants import Z_95
 
 _EVENTS_SHOWN = 30
 _CHARACTERS_SHOWN = 4_000

@@ -7,9 +7,9 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from zicato.report.health import Finding
 from zicato.running.record import Usage
 from zicato.tournament.gain import Gain, Improvement
+from zicato.workspace.health import Finding
 from zicato.workspace.records import Round
 
 _CHALLENGER_KEYS = {"id", "decision", "reason", "scalar", "champion_scalar", "evidence"}

@@ -9,14 +9,14 @@ from functools import cache, cached_property, lru_cache
 from typing import Any
 
 from zicato.errors import ConfigError, suggest
-from zicato.mutation.diff import unified_diff
-from zicato.report.health import Finding, findings
 from zicato.report.summary import round_as_json
 from zicato.running.record import RunRecord
-from zicato.tournament.arena import Unit
+from zicato.source.diff import unified_diff
+from zicato.tournament.evaluator import RunKey
 from zicato.tournament.gain import Gain, Improvement, chained
 from zicato.workspace.epoch import Epoch
-from zicato.workspace.records import BASELINE, Invocation, Kin, Round
+from zicato.workspace.health import Finding, findings
+from zicato.workspace.records import BASELINE, GenerationSummary, Invocation, Round
 from zicato.workspace.runs import UNSTORED
 from zicato.workspace.store import Workspace
 
@@ -37,7 +37,7 @@ class EpochView:
         return cls(workspace, workspace.epoch(name) if name else workspace.require_current())
 
     @cached_property
-    def generations(self) -> list[Kin]:
+    def generations(self) -> list[GenerationSummary]:
         return self.workspace.generations(self.epoch)
 
     @cached_property
@@ -123,7 +123,9 @@ class EpochView:
             for record in self.epoch.runs.of(name, entry)
         ]
         for record in records:
-            record.events = self.epoch.runs.events(Unit(record.generation, entry, record.replicate))
+            record.events = self.epoch.runs.events(
+                RunKey(record.generation, entry, record.replicate)
+            )
         return records
 
     def status_json(self) -> dict[str, Any]:

@@ -8,12 +8,12 @@ from collections.abc import Iterator
 from importlib.machinery import PathFinder
 from pathlib import Path
 
+from zicato._util.importing import split_spec
 from zicato.contract.models import provider_of
 from zicato.contract.settings import Project
 from zicato.errors import install_advice, suggest
-from zicato.importing import split_spec
-from zicato.mutation.snapshot import mutable_source
-from zicato.running.view import working_place
+from zicato.running.checkouts.checkout import working_place
+from zicato.source.snapshot import mutable_source
 
 
 def callable_problems(project: Project) -> Iterator[str]:

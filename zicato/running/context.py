@@ -7,10 +7,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from zicato.isolation.wire import Link, Message
 from zicato.llm.chat import Chat
 from zicato.llm.model import Model
-from zicato.running.isolation.wire import Link, Message
-from zicato.running.spans.meter import SpanMeter
+from zicato.running.telemetry.meter import SpanMeter
 
 _SEVERITIES = ("info", "warning", "critical")
 

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from typing import Any, Protocol
 
 from zicato.errors import InfrastructureError, ServiceError, ServiceUnavailable
-from zicato.running.isolation.client import Ended, Process
-from zicato.running.isolation.wire import Message
+from zicato.isolation.client import Ended, Process
+from zicato.isolation.wire import Message
 from zicato.running.record import Usage
 
 MAX_EVENTS = 100_000

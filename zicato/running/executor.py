@@ -6,21 +6,21 @@ import functools
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from zicato._util.redaction import Redactor
 from zicato.contract.board import Board, Entry
 from zicato.contract.scoring import Scoring
-from zicato.redaction import Redactor
-from zicato.running.conversation import Console
-from zicato.running.host import Host, split_environment
-from zicato.running.record import Order, RunRecord
+from zicato.running.harness.conversation import Console
+from zicato.running.record import RunRecord, RunRequest
 from zicato.running.run import Run, Setting
+from zicato.running.server_pool import ServerPool, split_environment
 
-_GRADER = "zicato.running.grader_program:GraderProgram"
+_GRADER = "zicato.running.graders.program:GraderProgram"
 
 
 class Executor:
-    def __init__(self, host: Host, board: Board, scoring: Scoring) -> None:
-        self._host, self._board, self._scoring = host, board, scoring
-        settings = host.project.settings
+    def __init__(self, pool: ServerPool, board: Board, scoring: Scoring) -> None:
+        self._pool, self._board, self._scoring = pool, board, scoring
+        settings = pool.project.settings
         specs = {spec for entry in board.entries for spec in entry.graders}
         kinds = {expectation.kind for entry in board.entries for expectation in entry.expectations}
         needs_model = any(entry.needs_model for entry in board.entries)
@@ -34,7 +34,7 @@ class Executor:
 
     def run(
         self,
-        order: Order,
+        order: RunRequest,
         environment: Mapping[str, str],
         console: Console | None = None,
         seconds: float | None = None,
@@ -48,21 +48,27 @@ class Executor:
             return run.finish()
 
     def prepare(
-        self, entry: Entry, order: Order, environment: Mapping[str, str], console: Console | None
+        self,
+        entry: Entry,
+        order: RunRequest,
+        environment: Mapping[str, str],
+        console: Console | None,
     ) -> Run:
         """A run for the caller to drive, finish and close."""
         shared, late = split_environment(environment)
         setting = Setting(
-            host=self._host,
+            pool=self._pool,
             meta=self._board.meta,
             scoring=self._scoring,
             environment=shared,
             late_environment=late,
-            grader=lambda: self._host.server(_GRADER, self._grader_arguments, shared),
-            redactor=lambda view: self._redactor(view, tuple(shared.items())),
+            grader=lambda: self._pool.server(_GRADER, self._grader_arguments, shared),
+            redactor=lambda checkout: self._redactor(checkout, tuple(shared.items())),
         )
         return Run(setting, entry, order, console)
 
-    def _make_redactor(self, view: Path | None, environment: Iterable[tuple[str, str]]) -> Redactor:
-        folders = {self._host.folder: "<tmp>", view or self._host.project.root: "."}
-        return Redactor(dict(environment), self._host.project.root, folders)
+    def _make_redactor(
+        self, checkout: Path | None, environment: Iterable[tuple[str, str]]
+    ) -> Redactor:
+        folders = {self._pool.folder: "<tmp>", checkout or self._pool.project.root: "."}
+        return Redactor(dict(environment), self._pool.project.root, folders)

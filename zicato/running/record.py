@@ -6,8 +6,8 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from zicato._util.hashing import derive_seed
 from zicato.contract.settings import Settings
-from zicato.hashing import derive_seed
 from zicato.scoring.loss import Loss
 
 BASELINE_IMPORT_SECONDS = 300.0
@@ -31,7 +31,7 @@ class Harness(NamedTuple):
         return cls(settings.entrypoint, settings.harness_setup, settings.harness_call_llm, python)
 
 
-class Order(NamedTuple):
+class RunRequest(NamedTuple):
     generation: str
     entry: str
     replicate: int
@@ -159,7 +159,7 @@ class RunRecord(_Built):
     grader_read: list[str] = Field(default_factory=list)
 
     @classmethod
-    def of(cls, order: Order, status: Status, error: str = "") -> RunRecord:
+    def of(cls, order: RunRequest, status: Status, error: str = "") -> RunRecord:
         return cls(
             generation=order.generation,
             entry=order.entry,

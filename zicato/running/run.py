@@ -7,16 +7,16 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from zicato._util.redaction import Redactor
 from zicato.contract.board import DEFAULT_EMULATED_TURNS, BoardMeta, Entry
 from zicato.contract.scoring import Scoring
 from zicato.errors import InfrastructureError, ServiceError, ServiceUnavailable, describe
-from zicato.redaction import Redactor
-from zicato.running.conversation import Console, Conversation
-from zicato.running.grading import Grading
-from zicato.running.host import Host
-from zicato.running.isolation.client import Cancelled, Server, ServerLost
-from zicato.running.record import GradingError, Order, RunRecord
+from zicato.isolation.client import Cancelled, Server, ServerLost
+from zicato.running.graders.grading import Grading
+from zicato.running.harness.conversation import Console, Conversation
+from zicato.running.record import GradingError, RunRecord, RunRequest
 from zicato.running.result import RunResult
+from zicato.running.server_pool import ServerPool
 from zicato.scoring.loss import drift_context, run_loss
 
 MAX_STORED_CHARACTERS = 100_000
@@ -35,7 +35,7 @@ _ESCAPE_REMEDY = (
 
 
 class Setting(NamedTuple):
-    host: Host
+    pool: ServerPool
     meta: BoardMeta
     scoring: Scoring
     environment: dict[str, str]
@@ -50,12 +50,12 @@ class Run(contextlib.ExitStack):
     """Whatever goes wrong is said by the status of `record`. Closing ends its processes."""
 
     def __init__(
-        self, setting: Setting, entry: Entry, order: Order, console: Console | None
+        self, setting: Setting, entry: Entry, order: RunRequest, console: Console | None
     ) -> None:
         super().__init__()
         self._setting, self._entry, self._order = setting, entry, order
         self.record = record = RunRecord.of(order, "completed")
-        self._conversation = self.enter_context(Conversation(setting.host, order, record, console))
+        self._conversation = self.enter_context(Conversation(setting.pool, order, record, console))
         self._grading = self.enter_context(Grading(setting.grader, entry, record))
         self._begun = False
 
@@ -84,13 +84,13 @@ class Run(contextlib.ExitStack):
                 self.say(said)
 
     def finish(self) -> RunRecord:
-        record, view = self.record, self._conversation.view
+        record, checkout = self.record, self._conversation.checkout
         with self.noting_outages():
             self._conversation.end()
-            if view and (path := view.escaped_to()):
+            if checkout and (path := checkout.escaped_to()):
                 record.status, record.error = "missing", _ESCAPED.format(path)
                 record.remedy = _ESCAPE_REMEDY
-            if view and (path := view.shared_file()):
+            if checkout and (path := checkout.shared_file()):
                 record.warnings.append(_SHARED.format(path))
             if self.goes_on and not record.grading_errors:
                 self._grading.grade(self._result())
@@ -103,12 +103,12 @@ class Run(contextlib.ExitStack):
                 self._conversation.offer_post_mortem()
         record.imported = sorted(self._conversation.imported)
         record.grader_imported = sorted({*record.grader_imported, *self._grading.imported})
-        return _fit_to_store(record, self._setting.redactor(view.folder if view else None))
+        return _fit_to_store(record, self._setting.redactor(checkout.folder if checkout else None))
 
     @contextlib.contextmanager
     def noting_outages(self, *, of_harness: bool = False) -> Iterator[None]:
         """On a last try, a service's error is the harness's crash, or else a grading error."""
-        record, host = self.record, self._setting.host
+        record, pool = self.record, self._setting.pool
         try:
             yield
         except (InfrastructureError, ServerLost) as outage:
@@ -123,8 +123,8 @@ class Run(contextlib.ExitStack):
             record.retry = getattr(outage, "retry", True)
             record.retry_after = getattr(outage, "retry_after", None)
             if isinstance(outage, ServerLost) or not record.transcript:  # the import must be redone
-                host.release(self._order.snapshot)
-                host.release(None)
+                pool.release(self._order.snapshot)
+                pool.release(None)
         except OSError as error:  # such as a full disk, or too many open files
             record.status, record.error = "outage", f"this machine failed: {describe(error)}"
         except Cancelled:

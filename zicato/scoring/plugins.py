@@ -7,8 +7,8 @@ import numbers
 from collections.abc import Callable
 from typing import Any
 
+from zicato._util.text import one_line
 from zicato.errors import describe
-from zicato.text import one_line
 
 FALLBACK = "(fallback: "
 

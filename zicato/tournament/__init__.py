@@ -1,1 +1,1 @@
-"""Deciding who is better. Everything here asks an `Arena` for runs, and does no I/O itself."""
+"""Deciding who is better. Everything here asks an `Evaluator` for runs, and does no I/O itself."""

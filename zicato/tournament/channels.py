@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from zicato.scoring.scalar import Score
-from zicato.tournament.verdict import NOISE
+from zicato.stats.constants import FLOAT_TOLERANCE
 
 
 @dataclass(frozen=True)
@@ -36,4 +36,4 @@ def leading_channel(before: Score, after: Score, margin: float) -> ChannelChange
     changes = [channel_change(before, after, name) for name in before.namespace_aggregates]
     largest = max(changes, key=lambda change: abs(change.loss))
     needed = max(margin, abs(after.pass_term - before.pass_term) - margin)
-    return largest if abs(largest.loss) >= max(needed - NOISE, NOISE) else None
+    return largest if abs(largest.loss) >= max(needed - FLOAT_TOLERANCE, FLOAT_TOLERANCE) else None

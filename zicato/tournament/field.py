@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 from zicato.scoring.loss import Loss
 from zicato.scoring.scalar import Score, Scorer
-from zicato.tournament.arena import Arena, Nursery, Unit
+from zicato.tournament.evaluator import ChallengerSource, Evaluator, RunKey
 
 Cell = tuple[str, int]
 """An entry, and which of selection's replicates to run it at."""
@@ -44,14 +44,14 @@ class Field:
 
     def __init__(
         self,
-        arena: Arena,
-        nursery: Nursery,
+        evaluator: Evaluator,
+        nursery: ChallengerSource,
         scorer: Scorer,
         champion: str,
         entries: Sequence[str],
         allowance: Allowance | None = None,
     ) -> None:
-        self._arena, self._nursery, self._scorer = arena, nursery, scorer
+        self._evaluator, self._nursery, self._scorer = evaluator, nursery, scorer
         self.champion, self.entries, self.allowance = champion, list(entries), allowance
         tournament = scorer.scoring.tournament
         self.params: Mapping[str, Any] = {**tournament.params, **tournament.resolved.model_dump()}
@@ -61,7 +61,7 @@ class Field:
         """Each generation's latest, on whatever entries it last ran."""
         self.ungraded: dict[str, str] = {}
         """Generations on which a grader broke. They rank last, or bad outputs would vanish."""
-        self.asked: set[Unit] = set()
+        self.asked: set[RunKey] = set()
         self.final_seconds: float | None = None
         self.final_sweeps: int | None = None
 
@@ -104,16 +104,16 @@ class Field:
         if stray := {entry for entry, _ in cells}.difference(self.entries):
             raise ValueError(f"a structure may run train entries only, not {min(stray)!r}")
         numbers = {
-            i: self._arena.replicate("select", str(i)) for i in sorted({i for _, i in cells})
+            i: self._evaluator.replicate("select", str(i)) for i in sorted({i for _, i in cells})
         }
-        rows = [[Unit(g, entry, numbers[index]) for g in generations] for entry, index in cells]
+        rows = [[RunKey(g, entry, numbers[index]) for g in generations] for entry, index in cells]
         units = [unit for row in rows for unit in row]
         self.asked.update(units)
         if seconds is not None:  # however short the budget, there is something to rank on
-            self._arena.run(rows[0])
-        measured = self._arena.run(units, seconds)
+            self._evaluator.run(rows[0])
+        measured = self._evaluator.run(units, seconds)
         for unit in units if len(measured) < len(units) else ():
-            if unit not in measured and (error := self._arena.grading_error(unit)):
+            if unit not in measured and (error := self._evaluator.grading_error(unit)):
                 self.ungraded.setdefault(unit.generation, error)
         losses: dict[str, dict[str, list[Loss]]] = {g: defaultdict(list) for g in generations}
         for row in rows:

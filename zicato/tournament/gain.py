@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from zicato.contract.scoring import Scoring
+from zicato.stats.constants import Z_95
 from zicato.tournament.channels import ChannelChange, leading_channel
-from zicato.tournament.measures import Measures
-from zicato.tournament.pairs import Duel, Pair, Pairs
+from zicato.tournament.paired.measures import Measures
+from zicato.tournament.paired.pairs import Duel, Pair, Pairs
 from zicato.tournament.pass_rate import PassRate, pass_rate_change
-from zicato.tournament.ratings import Z_95
 
 SMALL_CAP = 2_000
 

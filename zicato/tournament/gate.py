@@ -6,14 +6,13 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+from zicato._util.text import name_some
 from zicato.contract.scoring import Scoring
 from zicato.scoring.scalar import Score
-from zicato.text import name_some
-from zicato.tournament.verdict import NOISE, Rule, Verdict
+from zicato.stats.constants import ENTRY_TOLERANCE, FLOAT_TOLERANCE
+from zicato.tournament.verdict import Rule, Verdict
 
 __all__ = ["Score", "evaluate_gate"]
-
-ENTRY_TOLERANCE = 0.02
 
 
 def evaluate_gate(
@@ -42,7 +41,7 @@ def complexity_rule(complexity: int, scoring: Scoring) -> Rule:
     ceiling = scoring.diff_complexity_ceiling
     reason = f"diff_complexity_ceiling: diff complexity {complexity} exceeds ceiling {ceiling:g}"
     numbers = {"complexity": complexity, "ceiling": ceiling}
-    return rule("complexity", complexity <= ceiling + NOISE, reason, **numbers)
+    return rule("complexity", complexity <= ceiling + FLOAT_TOLERANCE, reason, **numbers)
 
 
 def margin_rule(parent: Score, child: Score, scoring: Scoring, discount: float = 0.0) -> Rule:
@@ -52,12 +51,14 @@ def margin_rule(parent: Score, child: Score, scoring: Scoring, discount: float =
     if not all(map(math.isfinite, values)):
         return Rule("margin", False, "insufficient improvement: a score is not a finite number")
     gain, margin = parent.scalar - child.scalar + discount, scoring.promote_margin
-    if gain < -NOISE:
+    if gain < -FLOAT_TOLERANCE:
         reason = f"challenger regressed: loss rose by {-gain:.3g}"
     else:
         reason = f"insufficient improvement: loss fell by {max(gain, 0):.3g}, margin is {margin:g}"
     numbers = {"champion": parent.scalar, "challenger": child.scalar, "margin": margin}
-    return rule("margin", gain > NOISE and gain >= margin - NOISE, reason, **numbers)
+    return rule(
+        "margin", gain > FLOAT_TOLERANCE and gain >= margin - FLOAT_TOLERANCE, reason, **numbers
+    )
 
 
 def fallen_entries(parent: Score, child: Score) -> list[str]:
@@ -65,7 +66,8 @@ def fallen_entries(parent: Score, child: Score) -> list[str]:
     return [
         entry
         for entry, before in parent.entry_scores.items()
-        if not child.entry_scores.get(entry, -math.inf) >= before - ENTRY_TOLERANCE - NOISE
+        if not child.entry_scores.get(entry, -math.inf)
+        >= before - ENTRY_TOLERANCE - FLOAT_TOLERANCE
     ]
 
 
@@ -76,7 +78,9 @@ def pass_rate_rule(parent: Score, child: Score, scoring: Scoring) -> Rule:
         return rule("pass_rate", not fallen, reason, fallen_entries=fallen)
     before, after = parent.mean_score, child.mean_score
     reason = f"pass-rate regression: mean score fell from {before:.3f} to {after:.3f}"
-    return rule("pass_rate", after >= before - NOISE, reason, champion=before, challenger=after)
+    return rule(
+        "pass_rate", after >= before - FLOAT_TOLERANCE, reason, champion=before, challenger=after
+    )
 
 
 def guarded_channels(scoring: Scoring) -> list[str]:
@@ -87,7 +91,9 @@ def guarded_channels(scoring: Scoring) -> list[str]:
 def channel_rule(parent: Score, child: Score, channel: str) -> Rule:
     before, after = (side.namespace_aggregates.get(channel, 0.0) for side in (parent, child))
     reason = f"monotonicity_regression on namespace={channel} rose from {before:.3g} to {after:.3g}"
-    return rule(channel, after <= before + NOISE, reason, champion=before, challenger=after)
+    return rule(
+        channel, after <= before + FLOAT_TOLERANCE, reason, champion=before, challenger=after
+    )
 
 
 def holdout_margin(scoring: Scoring) -> float:
@@ -102,7 +108,7 @@ def holdout_rule(parent: Score, child: Score, scoring: Scoring) -> Rule:
     fallen = fallen_entries(parent, child) if regressed else []
     # Under the aggregate scope even falls too small to name an entry break rule 2.
     too_many = len(fallen) > budget or (regressed and budget == 0)
-    held = rise <= margin + NOISE
+    held = rise <= margin + FLOAT_TOLERANCE
     cause = f"loss rose by {rise:.3g}, margin is {margin:g}"
     if held:
         cause = f"pass-rate regression on {name_some(fallen) or 'the mean'}, budget is {budget}"

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable
 
+from zicato._util.hashing import digest
 from zicato.contract.board import HOLDOUT_TAG, Board
 from zicato.contract.scoring import Overfitting, Scoring
-from zicato.hashing import digest
-from zicato.tournament.verdict import NOISE, Rule
+from zicato.stats.constants import FLOAT_TOLERANCE
+from zicato.tournament.verdict import Rule
 
 
 def hash_order(entries: Iterable[str], salt: str = "") -> list[str]:
@@ -52,7 +53,7 @@ def ladder_rule(gain: float, scoring: Scoring, spent: int) -> Rule:
     numbers = {"gain": gain, "needed": needed, "spent": spent, "budget": ladder.budget}
     if ladder_is_spent(scoring, spent):
         return Rule("ladder", None, f"ladder: {LADDER_SPENT}", numbers)
-    if gain < needed - NOISE:
+    if gain < needed - FLOAT_TOLERANCE:
         reason = (
             f"ladder: a train gain of {gain:.3g} is under the {needed:g} that earns a holdout "
             "query. Combine it with another gain, or lower overfitting.ladder.threshold"

@@ -7,13 +7,13 @@ from dataclasses import dataclass, field, replace
 
 from zicato.contract.scoring import Scoring
 from zicato.scoring.scalar import Score, Scorer
-from zicato.tournament.arena import Arena, Nursery
-from zicato.tournament.crowning import FLOOR_RUNS, Crowning, Slices
-from zicato.tournament.evidence import MarginGate, RatingsGate, SequentialGate
+from zicato.tournament.evaluator import ChallengerSource, Evaluator
 from zicato.tournament.field import Allowance, Field, Structure
-from zicato.tournament.inquiry import Statistics
-from zicato.tournament.pairs import Duel
-from zicato.tournament.sample.promotion import SampleGate
+from zicato.tournament.paired.pairs import Duel
+from zicato.tournament.paired.tester import Statistics
+from zicato.tournament.promotion.final import FLOOR_RUNS, BoardSplit, PromotionTest
+from zicato.tournament.promotion.gates import MarginGate, RatingsGate, SequentialGate
+from zicato.tournament.promotion.sample_gate import SampleGate
 from zicato.tournament.verdict import Rule, Verdict
 
 MOST_FOR_GAIN = 0.25
@@ -21,11 +21,11 @@ MOST_FOR_GAIN = 0.25
 
 
 @dataclass(frozen=True)
-class Terms:
+class RoundConfig:
     """Everything but runs and challengers that a round's decisions depend on."""
 
     scorer: Scorer
-    slices: Slices
+    split: BoardSplit
     structure: Callable[[], Structure]
     champion: str
     index: int = 0
@@ -38,42 +38,42 @@ class Terms:
     """The most that the screen can be given. Only the cost depends on it."""
 
 
-def allowance(scoring: Scoring, slices: Slices, runs: int, gain_runs: int) -> Allowance:
+def allowance(scoring: Scoring, split: BoardSplit, runs: int, gain_runs: int) -> Allowance:
     """The reserve is for a usual duel. An unusual one is cut off by the cap, and resumed."""
     sequential, replicates = scoring.is_sequential, scoring.tournament.resolved.replicates
     holdout_sweeps, placebo_sweeps = (3, 5) if sequential else (replicates, replicates)
-    reserved = 2 * holdout_sweeps * len(slices.holdout) + FLOOR_RUNS * len(slices.floors)
+    reserved = 2 * holdout_sweeps * len(split.holdout) + FLOOR_RUNS * len(split.floors)
     if sequential and scoring.guards_each_entry:
-        reserved += len(slices.train)
+        reserved += len(split.train)
     if scoring.overfitting.random_baseline_every_n:
-        reserved += 2 * placebo_sweeps * len(slices.train)
+        reserved += 2 * placebo_sweeps * len(split.train)
     if gain_runs <= MOST_FOR_GAIN * runs:
         reserved += gain_runs
     return Allowance(runs, reserved)
 
 
 @dataclass
-class Played:
+class RoundOutcome:
     field: Field
     opening: Score
     """The champion's, on one sweep of the train slice."""
     standings: list[str]
     finalist: str | None = None
     verdict: Verdict | None = None
-    crowning: Crowning | None = None
+    crowning: PromotionTest | None = None
     placebo: tuple[str, Verdict] | None = None
 
 
-def play_round(terms: Terms, arena: Arena, nursery: Nursery) -> Played:
+def play_round(terms: RoundConfig, evaluator: Evaluator, nursery: ChallengerSource) -> RoundOutcome:
     scoring, champion = terms.scorer.scoring, terms.champion
-    contest = Field(arena, nursery, terms.scorer, champion, terms.slices.train, terms.allowance)
+    contest = Field(evaluator, nursery, terms.scorer, champion, terms.split.train, terms.allowance)
     # Proposers learn from these runs, and a champion that cannot run is found before any proposal.
     contest.scalars([champion], replicates=1)
     opening = contest.scores[champion]
     order = list(dict.fromkeys(terms.structure().play(contest)))
     if stray := [name for name in order if name not in contest.challengers]:
         raise ValueError(f"the structure ranked {stray[0]!r}, which it did not fork")
-    played = Played(
+    played = RoundOutcome(
         contest, opening, order + [name for name in contest.challengers if name not in order]
     )
 
@@ -85,33 +85,35 @@ def play_round(terms: Terms, arena: Arena, nursery: Nursery) -> Played:
 
     every = scoring.overfitting.random_baseline_every_n
     if every and (terms.index + 1) % every == 0 and contest.challengers:
-        duel = Duel(arena, terms.scorer, champion, nursery.placebo())
-        verdict = Crowning(duel, terms.slices, reading, cached, "placebo").on_train()
+        duel = Duel(evaluator, terms.scorer, champion, nursery.placebo())
+        verdict = PromotionTest(duel, terms.split, reading, cached, "placebo").on_train()
         played.placebo = duel.challenger, verdict
     if order and order[0] not in contest.ungraded:
         played.finalist = order[0]
         complexity = nursery.complexity(order[0])
-        duel = Duel(arena, terms.scorer, champion, order[0], complexity, contest.final_seconds)
+        duel = Duel(evaluator, terms.scorer, champion, order[0], complexity, contest.final_seconds)
         played.crowning, played.verdict = _crown(duel, terms, reading, cached)
     return played
 
 
-def _crown(duel: Duel, terms: Terms, reading: MarginGate, cached: bool) -> tuple[Crowning, Verdict]:
+def _crown(
+    duel: Duel, terms: RoundConfig, reading: MarginGate, cached: bool
+) -> tuple[PromotionTest, Verdict]:
     """Decide the final. If a promotion's runs do not hold when they are checked, do so afresh."""
     for name in ("final", "again"):
-        crowning = Crowning(duel, terms.slices, reading, cached and name == "final", name)
+        crowning = PromotionTest(duel, terms.split, reading, cached and name == "final", name)
         verdict = crowning.decide(terms.holdout_queries)
         if name == "again":
             verdict.evidence += "; both sides ran again, since earlier runs no longer held"
         if verdict.objection or crowning.stands_on_fresh_runs():
             return crowning, verdict
-        duel.arena.drop_stored()
+        duel.evaluator.drop_stored()
     reason = "unfinished duel: the champion's runs changed each time that they were checked"
     verdict.rules.append(Rule("recheck", None, reason))
     return crowning, verdict
 
 
-def _choose_gate(terms: Terms) -> MarginGate:
+def _choose_gate(terms: RoundConfig) -> MarginGate:
     scoring, seed, statistics = terms.scorer.scoring, terms.seed, terms.statistics
     params = scoring.tournament.resolved
     if scoring.is_sequential:

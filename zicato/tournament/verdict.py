@@ -11,11 +11,8 @@ Decision = Literal["promoted", "rejected", "deferred", "pending"]
 
 ENTRIES_RULE = "entries"
 """The CI gate's rule that single entries can fail."""
-STEADY_SWEEPS = 3
 PROMISING_Z = 1.5
 """Below this z, the CI gate pays for no more runs to show a gain that nobody requires."""
-NOISE = 1e-9
-"""The float noise that every comparison allows."""
 
 
 @dataclass(frozen=True)

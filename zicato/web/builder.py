@@ -10,12 +10,12 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, JSONResponse, Response
 from starlette.routing import Route
 
+from zicato._util.text import json_problem, parse_json
 from zicato.builder import operations
 from zicato.builder.copilot import Copilot
 from zicato.builder.session import Session
 from zicato.errors import ConfigError
-from zicato.report import html
-from zicato.text import json_problem, parse_json
+from zicato.report.html import templating
 from zicato.web.forms import PARTS, form_values
 
 
@@ -25,14 +25,15 @@ def routes(session: Session) -> list[Route]:
     def parts(request: Request, preview: dict[str, Any] | None = None) -> dict[str, str]:
         values = form_values(session, preview or session.preview_apply(), request.query_params)
         return {
-            name: html.fragment(f"builder/{name}.html", copilot=copilot, **values) for name in PARTS
+            name: templating.fragment(f"builder/{name}.html", copilot=copilot, **values)
+            for name in PARTS
         }
 
     def home(request: Request) -> Response:
         assets = [
             f"web/static/{name}" for name in ("web.css", "morph.js", "fields.js", "builder.js")
         ]
-        return HTMLResponse(html.page("builder/page.html", assets, parts=parts(request)))
+        return HTMLResponse(templating.page("builder/page.html", assets, parts=parts(request)))
 
     def refresh(request: Request) -> Response:
         return JSONResponse({"parts": parts(request)})
@@ -40,7 +41,9 @@ def routes(session: Session) -> list[Route]:
     def operate(request: Request, arguments: object) -> Response:
         name = request.path_params["name"]
         result = operations.call(session, name, arguments)
-        shown = html.fragment("builder/result.html", name=name, result=result, arguments=arguments)
+        shown = templating.fragment(
+            "builder/result.html", name=name, result=result, arguments=arguments
+        )
         found = parts(request, result if "diff" in result and "cost" in result else None)
         return JSONResponse({"result": result, "shown": shown, "parts": found})
 

@@ -9,10 +9,10 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, JSONResponse, Response
 from starlette.routing import Route
 
-from zicato.hashing import digest
-from zicato.report import html
-from zicato.report.grid import transcript
-from zicato.report.pages import EpochPage, Limits
+from zicato._util.hashing import digest
+from zicato.report.html import templating
+from zicato.report.html.grid import transcript
+from zicato.report.html.pages import EpochPage, Limits
 from zicato.report.view import EpochView
 from zicato.workspace.store import Workspace
 
@@ -36,19 +36,19 @@ def routes(workspace: Workspace) -> list[Route]:
 
     def body(values: dict[str, Any]) -> str:
         page = values["view"] and EpochPage(values["view"], Limits(), live=True)
-        return html.fragment("epoch.html" if page else "no_epoch.html", page=page)
+        return templating.fragment("epoch.html" if page else "no_epoch.html", page=page)
 
     def home(request: Request) -> Response:
         values = look(request)
         scripts = ["web/static/web.css", "web/static/dashboard.js"]
         return HTMLResponse(
-            html.page("dashboard.html", scripts, body=Markup(body(values)), **values)
+            templating.page("dashboard.html", scripts, body=Markup(body(values)), **values)
         )
 
     def news(request: Request) -> Response:
         values = look(request)
         is_new = values["version"] != request.query_params.get("version")
-        progress = html.fragment("progress.html", **values)
+        progress = templating.fragment("progress.html", **values)
         return JSONResponse(
             {
                 "version": values["version"],

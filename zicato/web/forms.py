@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from zicato.builder import comparing, knobs
+from zicato.builder import comparing, setters
 from zicato.builder.operations import BUILDING, ENTRIES_LISTED
 from zicato.builder.session import Session
 from zicato.contract.board import Entry
@@ -71,14 +71,14 @@ def form_values(
         values["scoring"] = scoring = comparing.effective_scoring(draft)
         model = BUILT_IN.get(scoring["tournament"]["structure"], Params)
         values["params"] = {
-            key: (knobs.field_schema(model, key) if key in model.model_fields else {})
+            key: (setters.field_schema(model, key) if key in model.model_fields else {})
             | {"description": _PARAM_HELP.get(key, "")}
             for key in sorted(
                 scoring["tournament"]["params"], key=lambda k: k.startswith("promote_")
             )
         }
         values["current"] = {
-            name: knobs.values_of(table, scoring) for name, table in knobs.KNOBS.items()
+            name: setters.values_of(table, scoring) for name, table in setters.KNOBS.items()
         }
         values["current"]["set_holdout"]["ids"] = []
         values["board"] = board = draft.parsed_board

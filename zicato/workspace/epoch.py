@@ -10,12 +10,12 @@ from typing import Any
 
 from pydantic import model_validator
 
+from zicato._util.text import read_text
 from zicato.contract.board import Board, MarkedTest, parse_board
 from zicato.contract.loading import Texts
 from zicato.contract.scoring import Scoring, parse_scoring
 from zicato.errors import ConfigError
-from zicato.mutation.snapshot import Snapshot
-from zicato.text import read_text
+from zicato.source.snapshot import Snapshot
 from zicato.workspace import files
 from zicato.workspace.records import (
     BASELINE,
@@ -26,7 +26,7 @@ from zicato.workspace.records import (
     Replicates,
     Round,
     Scores,
-    Slate,
+    SlotSamples,
 )
 from zicato.workspace.runs import Runs
 
@@ -81,7 +81,7 @@ class Epoch:
         return parse_scoring(self.texts.scoring, str(self.folder / "scoring.json"))[0]
 
     def add_generation(
-        self, experiment: Experiment, snapshot: Snapshot, slate: Slate | None = None
+        self, experiment: Experiment, snapshot: Snapshot, slate: SlotSamples | None = None
     ) -> None:
         with files.new_folder(self._generation(experiment.generation_id)) as draft:
             snapshot.write(draft / "snapshot")
@@ -131,11 +131,11 @@ class Epoch:
         self._rounds.mkdir(exist_ok=True)
         files.write_record(self._rounds / f"{record.round_index}.json", record)
 
-    def open_slate(self, index: int, slot: int) -> Slate | None:
+    def open_slate(self, index: int, slot: int) -> SlotSamples | None:
         """Of a slot that has no generation, or none yet."""
-        return files.find_record(self._slate(index, slot), Slate)
+        return files.find_record(self._slate(index, slot), SlotSamples)
 
-    def save_slate(self, index: int, slot: int, slate: Slate) -> None:
+    def save_slate(self, index: int, slot: int, slate: SlotSamples) -> None:
         self._rounds.mkdir(exist_ok=True)
         files.write_record(self._slate(index, slot), slate)
 

@@ -13,8 +13,8 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
+from zicato._util.text import one_line
 from zicato.errors import ConfigError
-from zicato.text import one_line
 
 FORMAT_VERSION = 1
 

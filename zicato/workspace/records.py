@@ -9,12 +9,12 @@ from pydantic import Field
 
 from zicato.contract.board import MarkedTest
 from zicato.mutation.proposal import Hypothesis, Patch, Proposal
-from zicato.proposing.request import Said
+from zicato.proposing.request import Message
 from zicato.running.record import Data
 from zicato.scoring.scalar import Score
-from zicato.tournament.allocator import Draw, Draws
 from zicato.tournament.field import Allowance, Match
 from zicato.tournament.gain import Gain, Improvement
+from zicato.tournament.replicates import Draw, Draws
 from zicato.tournament.verdict import Decision, Rule
 
 BASELINE = "v0"
@@ -132,7 +132,7 @@ class Scores(Data):
 
 
 class Attempt(Data):
-    exchange: list[Said] = Field(default_factory=list)
+    exchange: list[Message] = Field(default_factory=list)
     proposal: Proposal | None = None
     """None unless it was valid."""
     snapshot: str = ""
@@ -140,7 +140,7 @@ class Attempt(Data):
     too_slow: bool = False
 
 
-class Tryout(Data):
+class ScreenResult(Data):
     name: str
     """What its runs are stored under."""
     entries: list[str]
@@ -149,13 +149,13 @@ class Tryout(Data):
     failed_twice: list[str]
 
 
-class Slate(Data):
+class SlotSamples(Data):
     """`proposer.json`: all that was said, and tried, to fill one slot."""
 
     samples: list[list[Attempt]]
-    screen: dict[str, Tryout] = Field(default_factory=dict)
+    screen: dict[str, ScreenResult] = Field(default_factory=dict)
     """By snapshot."""
-    critic: list[Said] = Field(default_factory=list)
+    critic: list[Message] = Field(default_factory=list)
     critic_problem: str = ""
     chosen: int | None = None
 
@@ -182,7 +182,7 @@ class Slot(Data):
     screen_runs: int = 0
 
     @classmethod
-    def of(cls, slate: Slate, parent: str, fork: int) -> Slot:
+    def of(cls, slate: SlotSamples, parent: str, fork: int) -> Slot:
         return cls(
             parent=parent,
             fork=fork,
@@ -271,7 +271,7 @@ class Invocation(Data):
         return not self.ended and silence.total_seconds() < 10
 
 
-class Kin(Data):
+class GenerationSummary(Data):
     id: str
     parent_id: str | None = None
     round_index: int = 0
@@ -281,7 +281,7 @@ class Kin(Data):
     placebo: bool = False
 
     @classmethod
-    def of(cls, experiment: Experiment) -> Kin:
+    def of(cls, experiment: Experiment) -> GenerationSummary:
         outcome, parent = experiment.outcome, experiment.parent_generation_id
         undecided: Decision | None = "pending" if parent else None
         return cls(
@@ -294,7 +294,7 @@ class Kin(Data):
         )
 
 
-class Line(Data):
+class EpochSummary(Data):
     id: str
     parent: str | None = None
     v0_parent: str | None = None
@@ -302,10 +302,10 @@ class Line(Data):
     closed_at: str | None = None
     goal: str = ""
     champion: str = BASELINE
-    generations: list[Kin] = Field(default_factory=list)
+    generations: list[GenerationSummary] = Field(default_factory=list)
 
 
 class Lineage(Data):
     """`lineage.json`: an index, so that nothing has to open every generation."""
 
-    epochs: list[Line] = Field(default_factory=list)
+    epochs: list[EpochSummary] = Field(default_factory=list)

@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from zicato._util.hashing import digest
 from zicato.contract.board import is_node_id
-from zicato.hashing import digest
 from zicato.running.record import RunRecord
-from zicato.tournament.arena import Unit
+from zicato.tournament.evaluator import RunKey
 from zicato.workspace.files import intact_record, stamped, write_text
 
 UNSTORED = {
@@ -28,14 +28,14 @@ class Runs:
     def __init__(self, generations: Path) -> None:
         self._generations = generations
 
-    def read(self, unit: Unit, kind: str = "loss") -> RunRecord | None:
+    def read(self, unit: RunKey, kind: str = "loss") -> RunRecord | None:
         """A measurement, or with the kind `ungraded` a run on which a grader broke."""
         return intact_record(self._path(unit, kind), RunRecord)
 
-    def has(self, unit: Unit) -> bool:
+    def has(self, unit: RunKey) -> bool:
         return self.read(unit) is not None
 
-    def events(self, unit: Unit) -> list[dict[str, Any]]:
+    def events(self, unit: RunKey) -> list[dict[str, Any]]:
         try:
             lines = self._path(unit, "events", ".jsonl").read_bytes().splitlines()
             return [
@@ -45,7 +45,7 @@ class Runs:
             return [{"type": "damaged", "detail": "the file of this run's events cannot be read"}]
 
     def write(self, record: RunRecord) -> None:
-        unit = Unit(record.generation, record.entry, record.replicate)
+        unit = RunKey(record.generation, record.entry, record.replicate)
         if self.has(unit):
             raise FileExistsError(f"{unit} is already measured, and is never overwritten")
         path = self._path(unit, "loss" if record.scored else "ungraded")
@@ -62,7 +62,7 @@ class Runs:
         paths = (self._generations / generation).glob(f"runs/{_folder(entry)}/{kind}*.json")
         return filter(None, (intact_record(path, RunRecord) for path in sorted(paths, key=order)))
 
-    def _path(self, unit: Unit, kind: str, suffix: str = ".json") -> Path:
+    def _path(self, unit: RunKey, kind: str, suffix: str = ".json") -> Path:
         name = f"{kind}.r{unit.replicate}{suffix}" if unit.replicate else kind + suffix
         folder = _folder(unit.entry)
         if unit.generation.startswith(SCREENED):

@@ -11,16 +11,16 @@ from filelock import FileLock, Timeout
 from zicato.contract.board import MarkedTest
 from zicato.contract.loading import Texts
 from zicato.errors import ConfigError, suggest
-from zicato.mutation.snapshot import Snapshot
-from zicato.tournament.allocator import Draws
+from zicato.source.snapshot import Snapshot
+from zicato.tournament.replicates import Draws
 from zicato.workspace import files
 from zicato.workspace.epoch import FROZEN_FILES, FROZEN_TESTS, Epoch
 from zicato.workspace.records import (
     BASELINE,
     EpochConfig,
+    EpochSummary,
     Experiment,
-    Kin,
-    Line,
+    GenerationSummary,
     Lineage,
     MarkedTests,
     Replicates,
@@ -147,7 +147,7 @@ class Workspace:
     def lineage(self) -> Lineage:
         return files.find_record(self.folder / "lineage.json", Lineage) or Lineage()
 
-    def generations(self, epoch: Epoch) -> list[Kin]:
+    def generations(self, epoch: Epoch) -> list[GenerationSummary]:
         return next((x.generations for x in self.lineage().epochs if x.id == epoch.id), [])
 
     def index(self, epoch: Epoch, experiments: Sequence[Experiment] = ()) -> None:
@@ -159,8 +159,8 @@ class Workspace:
             f"v{number}" for number in range(config.generations) if f"v{number}" not in known
         )
         for experiment in (*map(epoch.experiment, unlisted), *experiments):
-            known[experiment.generation_id] = Kin.of(experiment)
-        lines[epoch.id] = Line(
+            known[experiment.generation_id] = GenerationSummary.of(experiment)
+        lines[epoch.id] = EpochSummary(
             id=epoch.id,
             parent=config.parent,
             v0_parent=config.v0_parent,

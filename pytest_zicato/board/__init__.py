@@ -1,0 +1,1 @@
+"""Collecting a board's entries as pytest items, and selecting among them."""

@@ -1,0 +1,1 @@
+"""Running a board's entries as ordinary tests."""

@@ -1,0 +1,1 @@
+"""Running a job, such as evolve or the gate, inside a pytest session."""

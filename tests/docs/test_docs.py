@@ -1,0 +1,138 @@
+"""The manual's examples run, its links lead somewhere, and it names the whole public surface."""
+
+import json
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+import tomlkit
+import yaml
+from lab import NO_HOLDOUT, ONE_SAMPLE, entry
+
+from zicato.contract.board import parse_board
+from zicato.contract.expectations import Judge
+from zicato.contract.scoring import parse_scoring
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *ROOT.glob("example*/README.md")]
+
+
+def blocks(page, language):
+    text = (ROOT / page).read_text(encoding="utf-8")
+    return re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
+
+
+def write_files(lab, page):
+    """The blocks whose first line names their file."""
+    for block in blocks(page, "python"):
+        lab.write(re.match(r"# (\S+\.py)", block)[1], block)
+
+
+def run(lab, line, status=0):
+    program, *arguments = shlex.split(line, comments=True)
+    if program == "zicato":
+        return lab.cli(*arguments, status=status).stdout
+    result = lab.pytest(*arguments, apart=True)
+    assert (program, result.ret) == ("pytest", status), result.text
+    return result.text
+
+
+@pytest.mark.slow
+def test_getting_started(lab):
+    for name in ("pyproject.toml", "board.jsonl"):
+        (lab.root / name).unlink()
+    write_files(lab, "docs/getting-started.md")
+    lab.commit()
+    for line in "".join(blocks("docs/getting-started.md", "sh")[1:]).splitlines():
+        run(lab, line, status=int(line == "pytest board.jsonl"))
+    assert 60 <= int(re.search(r"LIMIT = (\d+)", lab.read("support/agent.py"))[1]) <= 200
+
+
+@pytest.mark.slow
+def test_marked_tests(lab):
+    (lab.root / "board.jsonl").unlink()
+    write_files(lab, "docs/getting-started.md"), write_files(lab, "docs/tests.md")
+    lab.configure(entrypoint="support.agent:answer", mutable_trees=["support"])
+    lab.pytest().assert_outcomes(passed=3, failed=1)
+    lab.propose({"refund.limit": 100})
+    assert lab.evolve().decisions == ["promoted"]
+
+
+@pytest.mark.slow
+def test_the_readme_shows_what_its_command_prints(lab):
+    shutil.copytree(ROOT / "example_project", lab.root, dirs_exist_ok=True)
+    shutil.rmtree(lab.root / ".zicato", ignore_errors=True)
+    printed = run(lab, blocks("README.md", "sh")[0].rpartition("&& ")[2])
+    for line in blocks("README.md", "text")[0].splitlines():
+        assert line == "[...]" or line.startswith("---") or line in printed
+
+
+def test_a_proposer_function(lab):
+    lab.agent('# zicato:mutable id="router.prompt"\nP = "Route."\ndef answer(m): return P\n')
+    lab.board(entry("a", "x", "Route. One word."))
+    lab.write("mine.py", blocks("docs/proposers.md", "python")[1])
+    assert lab.evolve("--zicato-proposer=mine:propose").decisions == ["promoted"]
+
+
+def test_a_proposer_folder_a_structure_and_a_predicate(lab):
+    lab.write("careful/agent.py", blocks("docs/proposers.md", "python")[0])
+    lab.write("conftest.py", blocks("docs/statistics.md", "python")[0])
+    lab.write("checks.py", blocks("docs/boards.md", "python")[0])
+    lab.board(entry("q2"), entry("q3", expected="checks:is_brief", kind="predicate"))
+    lab.model("return proposal(level=3)")
+    lab.scoring(tournament={"structure": "glance"}, **NO_HOLDOUT, **ONE_SAMPLE)
+    assert lab.evolve("--zicato-proposer=careful").decisions == ["promoted"]
+    assert "agent/core.py" in lab.calls()[0][1].partition("# Files")[2]
+    assert lab.run_record("v1", "q3")["passed"]
+
+
+def test_contract_examples_load():
+    board, judges = blocks("docs/boards.md", "json")
+    assert parse_board(board, "").entries
+    assert [Judge.model_validate_json(line).name for line in judges.splitlines()]
+    for page in ("scoring", "statistics", "samples"):
+        assert [parse_scoring(block, "")[1] for block in blocks(f"docs/{page}.md", "json")] == [[]]
+
+
+def test_the_json_example_has_the_keys_of_a_real_result(lab):
+    shown, real = json.loads(blocks("docs/json.md", "json")[0]), lab.evolve().data
+    assert shown.keys() == real.keys()
+    assert shown["rounds"][0].keys() == real["rounds"][0].keys()
+
+
+@pytest.mark.slow
+def test_the_workflow_gates(lab):
+    step = yaml.safe_load(blocks("docs/ci.md", "yaml")[0])["jobs"]["gate"]["steps"][-1]["run"]
+    lab.commit()
+    lab.agent(lab.read("agent/core.py").replace("= 1", "= 0"))
+    lab.commit()
+    run(lab, step.replace("$GITHUB_STEP_SUMMARY", "../out.md"), status=1)
+    assert "worse" in lab.read("../out.md")
+
+
+def test_the_manual_names_the_whole_surface_and_no_flag_beside_it():
+    manual = "\n".join(page.read_text(encoding="utf-8") for page in PAGES)
+    surface = (ROOT / "tests/promised/surface.txt").read_text(encoding="utf-8")
+    flags = r"--zicato-[a-z-]+"
+    assert set(re.findall(flags, manual)) == set(re.findall(flags, surface))
+    contract = surface.partition("[contract]\n")[2].partition("\n\n")[0]
+    keys = {word for line in contract.splitlines() for word in line.split()[1:]}
+    keys |= set(re.findall(r"^zicato\.(\w+)", surface, re.MULTILINE))
+    keys |= set(re.findall(r"^(\w+)\(", surface, re.MULTILINE))
+    assert not keys - set(re.findall(r"\w+", manual))
+    for block in (block for page in PAGES for block in blocks(page, "toml")):
+        table = tomlkit.parse(block).unwrap()
+        assert set(table.get("tool", {}).get("zicato", table)) <= keys
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_links(page):
+    for link in re.findall(r"\]\((?!https?:)([^)\s]+)\)", page.read_text(encoding="utf-8")):
+        name, _, anchor = link.partition("#")
+        target = page.parent / name if name else page
+        assert target.exists(), link
+        if anchor:
+            headings = re.findall(r"^#+ (.+)", target.read_text(encoding="utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]

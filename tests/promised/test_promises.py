@@ -1,0 +1,165 @@
+"""What a release promises: its public surface stays, and what it stored can be opened."""
+
+import dataclasses
+import importlib
+import inspect
+import json
+from itertools import chain
+from pathlib import Path
+
+import click
+import pytest
+from lab import AGENT, entry, questions
+from pydantic import BaseModel
+
+import zicato
+from pytest_zicato import hookspecs
+from zicato.builder.operations import OPERATIONS, call
+from zicato.builder.session import Session
+from zicato.cli import zicato as command
+from zicato.contract import board, expectations, scoring, tournament
+from zicato.contract.settings import Settings, load_project
+from zicato.engine import events
+from zicato.tournament.structures import STRUCTURES
+
+PROMISED = Path(__file__).parent
+MODULES = ["zicato", "zicato.scoring.api", "zicato.scoring.transforms", "zicato.tournament.gate"]
+PRIVATE = {"Point.extent", "Point.where"}
+# Their keys are the user's own names, or are not promised.
+OPAQUE = {"attributes", "settings", "scalars", "channels", "metrics", "events", "drift_counts"}
+
+
+def hold(section, found):
+    text = (PROMISED / "surface.txt").read_text(encoding="utf-8")
+    promised = set(text.partition(f"[{section}]\n")[2].partition("\n\n")[0].splitlines())
+    assert not promised - set(found), "programs that use these would break"
+    assert not set(found) - promised, "make these private, or document them and list them"
+
+
+def signature(name, function):
+    plain = [p.replace(annotation=p.empty) for p in inspect.signature(function).parameters.values()]
+    return f"{name}{inspect.Signature([p for p in plain if p.name != 'self'])}"
+
+
+def members(name, kind):
+    yield name
+    for member in {*vars(kind), *inspect.get_annotations(kind)}:
+        if not member.startswith("_") and f"{kind.__name__}.{member}" not in PRIVATE:
+            value = vars(kind).get(member)
+            path = f"{name}.{member}"
+            yield signature(path, value) if inspect.isfunction(value) else path
+
+
+def python_names():
+    for module in map(importlib.import_module, MODULES):
+        for name in module.__all__:
+            value, path = getattr(module, name), f"{module.__name__}.{name}"
+            yield from members(path, value) if inspect.isclass(value) else [signature(path, value)]
+    yield signature("zicato.InfrastructureError", zicato.InfrastructureError.__init__)
+    for name, hook in vars(hookspecs).items():
+        if name.startswith("pytest_"):
+            yield signature(name, hook)
+    for kind in filter(dataclasses.is_dataclass, vars(events).values()):
+        yield from members(f"hook argument {kind.__name__}", kind)
+
+
+def commands(group, path):
+    for name, item in group.commands.items():
+        if isinstance(item, click.Group):
+            yield from commands(item, f"{path} {name}")
+        else:
+            words = (
+                p.opts if isinstance(p, click.Option) else [p.name.upper()] for p in item.params
+            )
+            yield " ".join([path, name, *sorted(chain(*words))])
+
+
+def contract_keys():
+    for module in (board, expectations, scoring, tournament):
+        for kind in vars(module).values():
+            is_own = inspect.isclass(kind) and kind.__module__ == module.__name__
+            if is_own and issubclass(kind, BaseModel) and kind is not board.MarkedTest:
+                yield f"{kind.__name__}: {' '.join(sorted(kind.known_keys()))}"
+    yield f"tool.zicato: {' '.join(sorted(Settings.known_keys()))}"
+    yield f"structures: {' '.join(sorted(STRUCTURES))}"
+
+
+def keys(data, path):
+    if isinstance(data, list):
+        for item in data:
+            yield from keys(item, f"{path}[]")
+    elif isinstance(data, dict):
+        for key, item in data.items():
+            yield f"{path}.{key}"
+            if key not in OPAQUE:
+                yield from keys(item, f"{path}.{key}")
+
+
+def test_python_names():
+    hold("python", set(python_names()))
+
+
+def test_flags_and_commands(lab):
+    words = lab.pytest("--help").stdout.str().split()
+    flags = {word for word in words if word.startswith("--zicato-")}
+    hold("command line", {*flags, *commands(command, "zicato")})
+
+
+def test_contract_keys():
+    hold("contract", set(contract_keys()))
+
+
+def test_builder_operations():
+    found = {f"{name}({', '.join(sorted(op.properties))})" for name, op in OPERATIONS.items()}
+    hold("builder", found)
+
+
+@pytest.mark.slow
+def test_json_keys(lab):
+    lab.board(*questions(4), entry("q5", tags=["holdout"]))
+    lab.scoring(tournament={"structure": "single_elim", "params": {"field_size": 3}})
+    lab.propose({"level": 5}, {"level": 2}, {"level": 99}, step="request.slot")
+    lab.write("rows.csv", "a,b\n7,no\n")
+    lab.write(".gitignore", "__pycache__\n.pytest_cache\n")
+    lab.git("init", "-q"), lab.git("add", "-A"), lab.git("commit", "-qm", "base")
+    found = set(keys(lab.evolve().data, "evolve"))
+    for line in [
+        *["status", "show q2", "diff", "mutations", "validate", "cost", "health", "report"],
+        *["board preflight --runs=2 --points=1", "epoch list", "apply", "register"],
+        *["board import rows.csv --input=a --expected=b", "board remove q1"],
+    ]:
+        name = " ".join(line.split()[: 1 + line.startswith(("board", "epoch"))])
+        found.update(keys(lab.cli_json(*line.split()), name))
+    found.update(keys(lab.job("--zicato-gate=HEAD").data, "gate"))
+    hold("json", found)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("bundle", sorted(PROMISED.glob("format-*.json")), ids=lambda p: p.stem)
+def test_a_stored_workspace_opens_whole_and_resumes(lab, bundle):
+    stored = json.loads(bundle.read_bytes())
+    for name, text in stored.items():
+        lab.write(name, text.encode())
+
+    assert [(e["id"], e["champion"], e["goal"]) for e in lab.cli_json("epoch", "list")] == [
+        ("e0", "v1", "Answer more"),
+        ("e1", "v0", ""),
+    ]
+    assert lab.cli_json("status")["open_round"] == 0
+    assert "+LEVEL = 2" in lab.cli("diff", "e0:v1").stdout
+    runs = lab.cli_json("show", "test_agent.py::test_says_yes[2]", "--generation=e0:v1")["runs"]
+    assert [run["transcript"][-1]["content"] for run in runs] == ["yes"] * 6
+    lab.cli("report", "--epoch=e0", "--output=old.html")
+    assert "Answer more" in lab.read("old.html")
+    session = Session(load_project(lab.root), STRUCTURES)
+    assert call(session, "get_draft", {})["brief"] == "Be brief."
+
+    result = lab.evolve()
+    assert "round 0, resumed" in result.text
+    assert (result.data["epoch"], result.decisions) == ("e1", ["promoted"])
+    assert lab.record("generations/v1/experiment.json", "e1")["patches"][0]["new_numeric"] == 4
+    for name, text in stored.items():
+        if "/runs/" in name or "/epochs/e0/" in name:
+            assert lab.read(name) == text
+    lab.cli("apply")
+    assert lab.read("agent/core.py") == AGENT.replace("LEVEL = 1", "LEVEL = 4")

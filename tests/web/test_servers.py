@@ -1,0 +1,194 @@
+"""The dashboard, the builder with its copilot, and MCP, as their clients meet them."""
+
+import asyncio
+import http.client
+import json
+import re
+import sys
+from urllib.parse import urlsplit
+
+import pytest
+from lab import entry, questions
+from model_server import Calls, error
+
+from zicato.builder.operations import BUILDING, OPERATIONS
+
+
+def fetch(url, body=None, **headers):
+    parts = urlsplit(url)
+    connection = http.client.HTTPConnection(parts.netloc)
+    data = None if body is None else json.dumps(body)
+    connection.request(
+        "GET" if body is None else "POST", f"{parts.path}?{parts.query}", data, headers
+    )
+    reply = connection.getresponse()
+    try:
+        return reply.status, reply.read().decode()
+    finally:
+        connection.close()
+
+
+def post(url, body):
+    status, text = fetch(url, body)
+    assert status == 200, text
+    return json.loads(text)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["dashboard", "builder"])
+def test_the_token_the_host_and_the_origin_are_checked(lab, name):
+    with lab.serving(name) as url, lab.serving(name) as other:
+        root = f"http://{urlsplit(url).netloc}"
+        assert (
+            fetch(url)[0]
+            == fetch(url, Origin=root)[0]
+            == fetch(url, ServerPool="localhost:1")[0]
+            == 200
+        )
+        assert fetch(f"{root}/")[0] == fetch(root + urlsplit(other).path)[0] == 403
+        assert (
+            fetch(url, ServerPool="example.test")[0]
+            == fetch(url, ServerPool="localhost.example.test")[0]
+            == 403
+        )
+        assert fetch(f"{url}op/undo", {}, Origin=f"http://{urlsplit(other).netloc}")[0] == 403
+        assert (
+            "cannot listen"
+            in lab.pytester.run(*lab.command, name, f"--port={urlsplit(url).port}").stderr.str()
+        )
+
+
+@pytest.mark.slow
+def test_the_dashboard_reads_the_workspace_and_nothing_else(lab):
+    lab.evolve()
+    lab.write("elsewhere/runs/q1/loss.json", lab.stored_runs()[0].read_bytes())
+    before = lab.workspace_text()
+    with lab.serving("dashboard") as url:
+        assert "1 of 1 stored run passed" in fetch(f"{url}runs?epoch=e0&generation=v0&entry=q1")[1]
+        for query in (
+            "epoch=..",
+            "generation=../../../../elsewhere&entry=q1",
+            "generation=v0&entry=*",
+        ):
+            assert fetch(f"{url}runs?{query}")[0] == 422
+        assert fetch(url, {})[0] == 405
+        news = json.loads(fetch(f"{url}news")[1])
+        assert "Epoch" in news["progress"]
+        assert json.loads(fetch(f"{url}news?version={news['version']}")[1])["body"] is None
+    assert lab.workspace_text() == before
+
+
+def test_every_operation_and_argument_has_a_form_control(lab):
+    lab.board(entry("q1", judges=[{"name": "j", "mode": "inline", "body": "be kind"}]))
+    with lab.serving("builder") as url:
+        page = fetch(f"{url}?entry=q1")[1]
+        assert fetch(f"{url}op/set_brief", {}, **{"Content-Length": str(9 * 2**20)})[0] == 413
+    forms = re.findall(r'<form data-op="(\w+)"(.*?)</form>', page, re.DOTALL)
+    # The page itself is what get_draft gives to a model.
+    for name in BUILDING.keys() - {"get_draft"}:
+        keys = {
+            key for op, html in forms if op == name for key in re.findall(r'data-key="(\w+)"', html)
+        }
+        assert name in dict(forms)
+        assert keys >= BUILDING[name].properties.keys(), name
+    assert "The copilot needs a model" in page
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("provider", ["openai", "anthropic"])
+def test_the_copilot_edits_shares_undo_and_can_only_ask_to_apply_or_spend(lab, server, provider):
+    lab.configure(auxiliary_call_llm=server.spec(provider), proposer="search")
+    with lab.serving("builder") as url:
+        wanted = post(f"{url}op/set_structure", {"structure": "racing"})["result"]["contract_hash"]
+        post(f"{url}op/undo", {})
+        script = [
+            Calls(set_structure={"structure": "racing"}, set_gate={"promote_margin": -1}),
+            Calls(apply={"contract_hash": wanted}, preflight={"max_runs": 999}, evolve={}),
+            "<b>Done</b>",
+            error(401),
+        ]
+        server.reply = lambda system, user, number: script[number - 1]
+        parts = post(f"{url}chat", {"message": "Race them, and apply."})["parts"]
+        assert all(
+            words in parts["chat"] for words in ("&lt;b&gt;Done", "asked-apply", "300 tokens")
+        )
+        assert "set_gate was refused" in parts["chat"]
+        assert "<b>racing</b>" in parts["outlook"]
+        assert "min_runs" in json.dumps(server.requests[1])
+        assert not (lab.root / "scoring.json").exists()
+        assert 'id="measured"' not in parts["outlook"]
+        assert not post(f"{url}op/undo", {})["result"]["diff"]
+        assert "The model failed" in post(f"{url}chat", {"message": "And now?"})["parts"]["chat"]
+        assert "Race them" in json.dumps(server.requests[3])
+
+
+@pytest.mark.slow
+def test_a_plain_callable_is_a_copilot_too_and_its_steps_are_bounded(lab):
+    lab.model(
+        """
+        if user.endswith("Go on for ever"): return '{"tool": "validate"}'
+        if "for ever" in user: return 'Again: {"tool": "undo"}'
+        if "The tool returned" in user: return "It costs more now."
+        return json.dumps(dict(tool="set_param", arguments=dict(key="replicates", value=2)))
+        """
+    )
+    with lab.serving("builder") as url:
+        parts = post(f"{url}chat", {"message": "Two replicates"})["parts"]
+        assert "It costs more now." in parts["chat"]
+        assert "16 runs" in parts["outlook"]
+        assert (
+            "limit of 12 steps"
+            in post(f"{url}chat", {"message": "Go on for ever"})["parts"]["chat"]
+        )
+    assert len(lab.calls()) == 14
+
+
+@pytest.mark.slow
+def test_mcp_with_the_official_client(lab):
+    import jsonschema
+    from mcp import Client, StdioServerParameters
+    from mcp.shared.exceptions import MCPError
+
+    lab.board(*questions(4))
+    lab.propose({"level": 3})
+    lab.evolve()
+    lab.write("conftest.py", "print('not for the client')")
+
+    async def talk():
+        command = StdioServerParameters(
+            command=sys.executable, args=["-m", "zicato", "mcp"], cwd=lab.root
+        )
+        async with Client(command) as client:
+
+            async def use(name, **arguments):
+                result = await client.call_tool(name, arguments)
+                return result.content[0].text if result.is_error else result.structured_content
+
+            tools = {tool.name: tool for tool in (await client.list_tools()).tools}
+            assert tools.keys() == OPERATIONS.keys()
+            assert tools["compare"].annotations.read_only_hint
+            assert (await use("get_status"))["gains"][0]["gain"]["estimate"] == 0.5
+            assert "+LEVEL = 3" in (await use("get_generation", generation="v1"))["diff"]
+            assert (await use("get_runs", entry_id="q2", generation="v0"))["runs"][0][
+                "passed"
+            ] is False
+            assert tools["remove_board_entry"].annotations.destructive_hint
+            jsonschema.validate({"promote_margin": None}, tools["set_gate"].input_schema)
+            with pytest.raises(MCPError, match='no tool "set_gates"'):
+                await use("set_gates")
+            await use("set_gate", promote_margin=0.2)
+            assert "nothing was applied" in await use("apply", contract_hash="guessed")
+            assert "is missing" in await use("apply")
+            predicted = (await use("preview_apply"))["contract_hash"]
+            assert (await use("apply", contract_hash=predicted))["written"] == ["scoring.json"]
+            return predicted
+
+    assert asyncio.run(talk()) == lab.cli_json("validate")["contract_hash"]
+
+
+def test_a_missing_extra_names_its_install_command(lab, monkeypatch):
+    for module, name, extra in [("uvicorn", "dashboard", "web"), ("mcp", "mcp", "mcp")]:
+        monkeypatch.setitem(sys.modules, module, None)
+        said = lab.cli(name, status=4).stderr
+        assert f'"{extra}" extra. Run: pip install' in said
+        assert f"'{module}>=" in said

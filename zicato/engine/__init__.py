@@ -1,0 +1,1 @@
+"""What all jobs share: scheduling runs within a budget, caching them, events and results."""

@@ -1,1 +1,0 @@
-"""The jobs that spend runs. They wire the other packages together."""

@@ -1,0 +1,1 @@
+"""The modes that spend runs. Each takes a runner and a listener, and returns a result."""

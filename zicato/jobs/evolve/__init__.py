@@ -1,0 +1,1 @@
+"""Evolve, which plays rounds of proposing, comparing and promoting."""

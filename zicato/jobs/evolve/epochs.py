@@ -1,0 +1,208 @@
+"""Opening, continuing, rolling and closing epochs."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from zicato._util.hashing import digest
+from zicato._util.text import count
+from zicato.contract.board import Entry
+from zicato.contract.loading import Contract
+from zicato.contract.proposer import ProposerSpec
+from zicato.contract.settings import Project
+from zicato.engine.events import Listener
+from zicato.errors import ConfigError
+from zicato.report.terminal.text import Line
+from zicato.report.view import EpochView
+from zicato.source.snapshot import Snapshot, in_scope
+from zicato.tournament.holdout import choose_holdout
+from zicato.workspace import files
+from zicato.workspace.epoch import Epoch
+from zicato.workspace.journal import analysis
+from zicato.workspace.records import BASELINE, EpochConfig, Experiment, now
+from zicato.workspace.store import Workspace
+
+
+@dataclass(frozen=True)
+class LiveProject:
+    """The project as it stands, from which an epoch would be made."""
+
+    project: Project
+    contract: Contract
+    proposer: ProposerSpec
+    components: dict[str, str]
+    tree: Snapshot
+
+    def changed_since(self, epoch: Epoch) -> list[str]:
+        stored = epoch.config
+        changed = [name for name, new in self.components.items() if stored.components[name] != new]
+        # Under "auto" the auxiliary model decides who proposes, and a model is no contract.
+        if self.project.settings.proposer == "auto" and stored.proposer in ("search", "llm"):
+            return [name for name in changed if name != "proposer"]
+        return changed
+
+
+def find_epoch(workspace: Workspace, live: LiveProject) -> Epoch | None:
+    """The open epoch that has the live contract, if there is one."""
+    current = workspace.current()
+    # Another can be open after a switch to a closed one, or after a crash in the midst of a roll.
+    candidates = [current] if current and not current.config.closed_at else workspace.epochs()
+    return next(
+        (e for e in candidates if not e.config.closed_at and not live.changed_since(e)), None
+    )
+
+
+def resolve_epoch(
+    workspace: Workspace, live: LiveProject, name: str | None, auto: bool, listener: Listener
+) -> Epoch:
+    if epoch := find_epoch(workspace, live):
+        _retake_unused_baseline(epoch, live.tree)
+        workspace.index(epoch, [epoch.experiment(BASELINE)])
+        workspace.switch(epoch)
+        return epoch
+    current = workspace.current()
+    cause = "there is no epoch yet"
+    if current:
+        changed = ", ".join(live.changed_since(current))
+        cause = f"contract changed ({changed})" if changed else f"epoch {current.id} is closed"
+    if not auto:
+        raise ConfigError(
+            f"{cause}, and --zicato-no-auto-epoch was given. Run `zicato epoch new NAME`."
+        )
+    epoch = start_epoch(workspace, live, name, "", listener)
+    if current:
+        listener(Line(f"{cause} - rolled {current.id} -> {epoch.id}", "warning"))
+        listener(Line(f'{epoch.id} has no goal. Give it one: zicato epoch set-goal --goal "..."'))
+    return epoch
+
+
+def rebase_epoch(
+    workspace: Workspace, live: LiveProject, name: str | None, listener: Listener
+) -> Epoch:
+    """Asked again, as when resuming, it finds nothing to do."""
+    epoch, previous = find_epoch(workspace, live), workspace.current()
+    if epoch and epoch.config.origin == live.tree.digest and not epoch.config.v0_parent:
+        listener(Line(f"{epoch.id} already begins from this working tree, so it goes on."))
+        workspace.switch(epoch)
+        return epoch
+    goal = previous.config.goal if previous else ""
+    epoch = start_epoch(workspace, live, name, goal, listener, afresh=True)
+    if previous:
+        text = f"rebased {previous.id} -> {epoch.id}, which begins from the working tree"
+        listener(Line(text, "warning"))
+    return epoch
+
+
+def start_epoch(
+    workspace: Workspace,
+    live: LiveProject,
+    name: str | None,
+    goal: str,
+    listener: Listener,
+    afresh: bool = False,
+) -> Epoch:
+    """`afresh` takes the working tree even where a champion could be carried forward."""
+    epochs, previous = workspace.epochs(), workspace.current()
+    name = new_epoch_name(workspace, name)
+    settings, contract = live.project.settings, live.contract
+    baseline = origin = live.tree
+    carried = None
+    if (
+        previous
+        and not afresh
+        and (previous.config.champion != BASELINE or previous.config.v0_parent)
+    ):
+        carried = f"{previous.id}:{previous.config.champion}"
+        baseline = _rescope(previous.snapshot(previous.config.champion), previous, live)
+        if baseline.digest != live.tree.digest:  # else the user has applied it
+            origin = _rescope(previous.origin(), previous, live)
+
+    read = {tuple(entry.said) for entry in _entries_shown(epochs)}
+    seen = {entry.id for entry in contract.board.entries if tuple(entry.said) in read}
+    holdout = choose_holdout(contract.board, contract.scoring.overfitting, name, seen)
+    if stale := seen.intersection(holdout):
+        entries = count(len(stale), "holdout entry", "holdout entries")
+        text = f"a proposer has already read {entries}"
+        listener(Line(f"{text}. Add new entries for a holdout that can be trusted.", "warning"))
+
+    for epoch in epochs:
+        close_epoch(workspace, epoch)
+    config = EpochConfig(
+        id=name,
+        goal=goal,
+        contract_hash=digest(live.components),
+        components=live.components,
+        entrypoint=settings.entrypoint,
+        mutable_trees=settings.mutable_trees,
+        mutable_files=settings.mutable_files,
+        proposer=live.proposer.name,
+        parent=previous.id if previous else None,
+        v0_parent=carried,
+        rebased_from=f"{previous.id}:{previous.config.champion}" if previous and afresh else None,
+        origin=origin.digest,
+        holdout=holdout,
+    )
+    epoch = workspace.create(config, contract.texts, live.project.tests, baseline, origin)
+    workspace.index(epoch)
+    workspace.switch(epoch)
+    return epoch
+
+
+def new_epoch_name(workspace: Workspace, name: str | None) -> str:
+    taken = {known.casefold() for known in workspace.epoch_ids()}
+    if name is None:
+        return next(f"e{n}" for n in itertools.count(len(taken)) if f"e{n}" not in taken)
+    if not re.fullmatch(r"\w[\w.-]{0,63}", name):
+        raise ConfigError(
+            f'"{name}" cannot name an epoch. Use up to 64 letters, digits, "_", "-" and ".".'
+        )
+    if name.casefold() in taken:
+        raise ConfigError(f'there is already an epoch "{name}". Choose another name.')
+    return name
+
+
+def close_epoch(workspace: Workspace, epoch: Epoch) -> None:
+    if not epoch.config.closed_at:
+        epoch.config.closed_at = now()
+        files.write_text(epoch.folder / "analysis.md", analysis(epoch))
+        workspace.index(epoch)
+        epoch.save()
+        if epoch.report.exists():
+            from zicato.report.html.pages import epoch_report
+
+            files.write_text(epoch.report, epoch_report(EpochView(workspace, epoch)))
+
+
+def _retake_unused_baseline(epoch: Epoch, tree: Snapshot) -> None:
+    """So that mending a harness that never ran is enough, and no new epoch is needed."""
+    config = epoch.config
+    unused = not config.v0_parent and not epoch.rounds() and not any(epoch.runs.of(BASELINE))
+    if unused and config.origin != tree.digest:
+        epoch.add_generation(Experiment(generation_id=BASELINE, snapshot=tree.digest), tree)
+        config.origin = tree.digest
+        epoch.save()
+
+
+def _rescope(snapshot: Snapshot, previous: Epoch, live: LiveProject) -> Snapshot:
+    """Drop the trees that are no longer mutable, and take new ones from the working tree."""
+    was, settings = previous.config, live.project.settings
+    new = {
+        p: d
+        for p, d in live.tree.files.items()
+        if not in_scope(p, was.mutable_trees, was.mutable_files)
+    }
+    kept = {
+        p: d
+        for p, d in snapshot.files.items()
+        if in_scope(p, settings.mutable_trees, settings.mutable_files)
+    }
+    return Snapshot(new | kept)
+
+
+def _entries_shown(epochs: list[Epoch]) -> Iterator[Entry]:
+    for epoch in epochs:
+        if epoch.config.train_text_shown:
+            yield from (e for e in epoch.board.entries if e.id not in epoch.config.holdout)

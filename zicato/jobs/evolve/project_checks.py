@@ -1,0 +1,151 @@
+"""Everything that can be found wrong with a project before a run is spent."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+
+from zicato._util.redaction import Redactor
+from zicato._util.secrets import SHORTEST_REAL_KEY, named_secrets
+from zicato._util.text import count, fold
+from zicato.contract import identity
+from zicato.contract.brief import forbidden_ids
+from zicato.contract.loading import Texts, load_contract
+from zicato.contract.proposer import load_proposer, shares_the_harness_model
+from zicato.contract.settings import Project
+from zicato.errors import ConfigError, suggest
+from zicato.jobs.evolve.epochs import LiveProject
+from zicato.mutation.pools import Pool, load_pool
+from zicato.mutation.surface import Surface
+from zicato.proposing.proposers.search import can_search
+from zicato.running.callables import callable_problems
+from zicato.source.snapshot import Snapshot, take_snapshot
+from zicato.tournament.holdout import choose_holdout
+
+
+@dataclass(frozen=True)
+class CheckedProject:
+    live: LiveProject
+    surface: Surface
+    warnings: list[str]
+
+
+def check_project(project: Project, texts: Texts, structures: Collection[str]) -> CheckedProject:
+    """Raises `ConfigError` with the problems of every file at once."""
+    settings, problems = project.settings, list(callable_problems(project))
+    if not settings.mutable_trees and not settings.mutable_files:
+        problems.append(
+            f"{project.where('mutable_trees')}: missing, so nothing may change. "
+            'Name the folder of your harness: mutable_trees = ["my_agent"].'
+        )
+    tree = Snapshot({})
+    try:
+        tree = take_snapshot(project)
+        Surface(settings.mutable_files).points(tree)
+    except ConfigError as error:
+        problems += error.problems
+    try:
+        contract = load_contract(project, texts, structures)
+    except ConfigError as error:
+        problems += error.problems
+    try:
+        proposer = load_proposer(project)
+    except ConfigError as error:
+        problems += error.problems
+    problems += _keys_in_files(project, texts, tree)
+    if problems:
+        raise ConfigError(*problems)
+
+    holdout = choose_holdout(contract.board, contract.scoring.overfitting, "")
+    if len(holdout) == len(contract.board.entries):
+        raise ConfigError(
+            f'{settings.board}: every entry is tagged "holdout". Leave some to train on.'
+        )
+    surface = Surface.of(project, contract)
+    points = surface.points(tree)
+    warnings = contract.warnings + [
+        f'{settings.brief}:{line}: no point is named "{name}", so this forbids nothing. '
+        f"{suggest(name, points)}"
+        for name, line in forbidden_ids(texts.brief).items()
+        if name not in points
+    ]
+    warnings += [
+        f"{point.where}: left alone, since the file also holds a predicate, "
+        "judge, scoring plugin or marked test."
+        for point in points.values()
+        if point.path in surface.grader_files
+    ]
+    if shares_the_harness_model(project, proposer):
+        warnings.append(
+            f"{project.where('proposer')}: it uses the harness's own model, and so shares its "
+            "blind spots. A different, stronger model proposes better."
+        )
+    components = identity.components(project, contract, proposer)
+    return CheckedProject(
+        LiveProject(project, contract, proposer, components, tree), surface, warnings
+    )
+
+
+def require_points(checked: CheckedProject, snapshot: Snapshot) -> None:
+    """The proposer must have something to change."""
+    project = checked.live.project
+    points = checked.surface.open_points(snapshot)
+    if not points:
+        raise ConfigError(
+            f"{project.where('mutable_trees')}: no mutation point may be patched. Put "
+            '# zicato:mutable id="prompt" above a string, and check with `zicato mutations`.'
+        )
+    if checked.live.proposer.kind == "search" and not any(map(can_search, points.values())):
+        raise ConfigError(
+            f"{next(iter(points.values())).where}: the search proposer cannot change this or any "
+            "other point. Give one min and max, enum or examples, "
+            "or set auxiliary_call_llm, so that a model proposes."
+        )
+
+
+def check_pools(checked: CheckedProject, snapshot: Snapshot) -> tuple[dict[str, Pool], list[str]]:
+    """The few-shot pools by point, and warnings about them."""
+    live, points = checked.live, checked.surface.open_points(snapshot)
+
+    inputs = {fold(text) or text for e in live.contract.board.entries for text in e.said}
+    pools, warnings = {}, []
+    for point in points.values():
+        if "examples" in point.attributes:
+            pool = load_pool(live.project.root, point)
+            apart = [
+                row for row in pool.examples if inputs.isdisjoint(fold(c) or c for c in row.cells)
+            ]
+            pools[point.id] = Pool(apart, pool.pattern)
+            if shared := len(pool.examples) - len(apart):
+                warnings.append(
+                    f"{point.attributes['examples']}: leaving out {count(shared, 'row')} that the "
+                    "board also has, since that would hand the harness its answers."
+                )
+    return pools, warnings
+
+
+def _keys_in_files(project: Project, texts: Texts, tree: Snapshot) -> Iterator[str]:
+    """These files are copied into the workspace as they are, so they cannot be redacted."""
+    settings, redactor = project.settings, Redactor(os.environ, project.root)
+    if redactor.looks_secret(settings.proposer):
+        yield f"{project.where('proposer')}: holds a key. Pass it in the environment."
+    copied = {
+        settings.board: texts.board,
+        settings.brief: texts.brief,
+        settings.scoring: texts.scoring,
+    }
+    for test in project.tests:
+        if redactor.holds_secret(test.model_dump_json()):
+            yield (
+                f"{test.path}:{test.line}: a parameter holds a key, and no key may reach the "
+                "workspace. Read it from the environment."
+            )
+    for value, variable in named_secrets(os.environ, project.root).items():
+        for path, data in {**{p: t.encode() for p, t in copied.items()}, **tree.files}.items():
+            if len(value) >= SHORTEST_REAL_KEY and (at := data.find(os.fsencode(value))) >= 0:
+                line = data.count(b"\n", 0, at) + 1
+                yield (
+                    f"{path}:{line}: holds the value of {variable}, and no key may reach the "
+                    "workspace. Read it from the environment."
+                )

@@ -1,0 +1,1 @@
+"""The CI gate, which compares the working tree with a commit."""

@@ -1,0 +1,108 @@
+"""How a change altered the yardstick that it is measured by. The gate says so before all else."""
+
+from __future__ import annotations
+
+import tomllib
+from collections.abc import Iterator, Mapping
+from pathlib import PurePosixPath
+from typing import Any
+
+from zicato._util.text import count, name_some
+from zicato.contract.board import parse_board
+from zicato.contract.identity import canonical_entry, canonical_scoring
+from zicato.contract.loading import Contract
+from zicato.contract.scoring import parse_scoring
+from zicato.contract.settings import PYPROJECT, Project, Settings, parse_settings
+from zicato.errors import ConfigError
+from zicato.mutation.markers import normal_line_ends
+from zicato.source.revision import Revision
+from zicato.source.snapshot import MARKER, mutable_source
+
+_MOST_NAMED = 50
+
+
+def settings_at(project: Project, revision: Revision) -> Settings:
+    """The commit's own, under the same flags. If it has none, the working tree's."""
+    text = text_at(project, revision, PYPROJECT)
+    try:
+        table = tomllib.loads(text).get("tool", {}).get("zicato")
+        return parse_settings(table, text, project.flags) if table else project.settings
+    except (tomllib.TOMLDecodeError, ConfigError) as error:
+        raise ConfigError(f"at {revision.commit[:10]}, {error}") from None
+
+
+def contract_changes(project: Project, contract: Contract, revision: Revision) -> Iterator[str]:
+    was = settings_at(project, revision)
+    board, tests = text_at(project, revision, was.board), test_files(project, revision)
+    if changed := sorted(touched(project, revision, tests)):
+        yield f"Marked tests changed: {name_some(changed, _MOST_NAMED)}"
+    if not board.strip() and not tests:
+        yield "The base has no board, so every entry is new"
+        return
+    try:
+        yield from _board_changes(contract, board)
+    except ConfigError:
+        yield "The base's board cannot be read, so entries may have been removed or edited"
+    try:
+        before, _ = parse_scoring(text_at(project, revision, was.scoring), was.scoring)
+        if keys := _differing(canonical_scoring(before), canonical_scoring(contract.scoring)):
+            yield f"Scoring changed: {', '.join(keys)}"
+    except ConfigError:
+        yield "The base's scoring cannot be read, so it may have changed"
+    if was.auxiliary_call_llm != project.settings.auxiliary_call_llm:
+        yield "Graders changed: auxiliary_call_llm"
+
+
+def touched(project: Project, revision: Revision, files: set[str]) -> set[str]:
+    """Those that changed. Nothing reads a deleted case, so it is known by its neighbours."""
+
+    def kind(name: str) -> tuple[PurePosixPath, str]:
+        return PurePosixPath(name).parent, PurePosixPath(name).suffix
+
+    kinds = {kind(name) for name in files if not name.endswith(".py")}
+    return {
+        name
+        for name in revision.changed
+        if name in files or (kind(name) in kinds and not (project.root / name).exists())
+    }
+
+
+def test_files(project: Project, revision: Revision) -> set[str]:
+    """On either side. The base's tests cannot be collected, so only files can be named."""
+    then = {
+        p for p, data in revision.snapshot.files.items() if p[-3:] == ".py" and MARKER.search(data)
+    }
+    # A test's module may import the harness, which reads its prompts.
+    data = {name for test in project.tests for name in test.data_files}
+    data -= set(mutable_source(project) if data else ())
+    return {*then, *data, *(test.path for test in project.tests)}
+
+
+def _board_changes(contract: Contract, text: str) -> Iterator[str]:
+    board = parse_board(text, "")
+    before, after = (
+        {name: canonical_entry(side.by_id[name]) for name in side.lines}
+        for side in (board, contract.board)
+    )
+    removed = [name for name in before if name not in after]
+    edited = [name for name in before if name in after and before[name] != after[name]]
+    for verb, names in {"Removed": removed, "Edited": edited}.items():
+        if names:
+            yield f"{verb} {count(len(names), 'entry', 'entries')}: {name_some(names, _MOST_NAMED)}"
+    if added := [name for name in after if name not in before]:
+        yield f"Added {count(len(added), 'entry', 'entries')}: {name_some(added)}"
+    if board.meta != contract.board.meta:
+        yield "Edited board_meta"
+
+
+def _differing(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[str]:
+    return sorted(key for key in {*before, *after} if before.get(key) != after.get(key))
+
+
+def text_at(project: Project, revision: Revision, name: str) -> str:
+    """A file as the commit has it. One that is not in its snapshot is unchanged, or absent."""
+    snapshot, path = revision.snapshot, project.root / name
+    if name in snapshot.absent or not (name in snapshot.files or path.is_file()):
+        return ""
+    data = snapshot.files[name] if name in snapshot.files else path.read_bytes()
+    return normal_line_ends(data.decode("utf-8-sig", errors="replace"))

@@ -1,0 +1,64 @@
+"""The two sides of the CI gate, and what keeps a change from being compared."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
+
+from zicato.contract.settings import Project
+from zicato.jobs.gate.fixture_changes import changed_variable_sources
+from zicato.running.checkouts.siblings import sibling_of
+from zicato.source.revision import Revision
+from zicato.source.snapshot import Snapshot, is_source, mutable_source, read_files
+
+
+@dataclass(frozen=True)
+class Sides:
+    base: Snapshot
+    head: Snapshot
+    changed: list[str]
+    """The files that differ, in the project and in the siblings that it can reach."""
+    out_of_reach: list[str]
+    """The repository's other files that differ."""
+
+
+def make_sides(
+    project: Project, revision: Revision, siblings: Callable[[], Collection[str]]
+) -> Sides:
+    """Return what each side has in place of the frozen project's files."""
+    root = project.root
+
+    def is_reached(path: str) -> bool:
+        sibling = sibling_of(path)
+        return not sibling or not os.path.lexists(root / sibling) or sibling in siblings()
+
+    changed = list(filter(is_reached, revision.changed))
+    base = Snapshot(
+        {path: data for path, data in revision.snapshot.files.items() if is_reached(path)},
+        tuple(filter(is_reached, revision.snapshot.absent)),
+        {path: link for path, link in revision.snapshot.links.items() if is_reached(path)},
+    )
+    files = (p for p in changed if (root / p).is_file() and not (root / p).is_symlink())
+    source = [path for path in files if is_source(path, (root / path).stat().st_size)]
+    head = Snapshot(
+        read_files(project, {*mutable_source(project), *source}),
+        tuple(path for path in changed if not os.path.lexists(root / path)),
+    )
+    return Sides(base, head, changed, sorted(set(revision.changed) - set(changed)))
+
+
+def obstacles(project: Project, revision: Revision, sides: Sides) -> Iterator[str]:
+    """Yield each reason why the base cannot be run as the commit has it."""
+    for path in revision.unreadable:
+        if sibling_of(path) not in map(sibling_of, sides.out_of_reach):
+            yield (
+                f"the submodule {path} lacks the commit that the base has for it. "
+                f"Fetch its history: git -C {path} fetch --unshallow"
+            )
+    for path in changed_variable_sources(project, revision):
+        yield (
+            f"{path} changes the environment variables that pytest sets up. It loads only the "
+            "working tree's version, so both sides would get the new values. Set them in the "
+            "harness's own code, which each side has its own version of."
+        )

@@ -1,0 +1,1 @@
+"""The built-in proposers, and the adapters for those that users write."""

@@ -1,0 +1,1 @@
+"""What a proposer may see of the board, the graders and earlier runs."""

@@ -1,0 +1,64 @@
+"""Run records as a proposer may see them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from zicato.contract.board import Board, MarkedTest
+from zicato.proposing.request import EntryResult, Feedback
+from zicato.proposing.visibility.quotes import Quotes
+from zicato.running.record import RunRecord
+from zicato.scoring.scalar import Scorer
+
+_SHOWS_THE_TEST = re.compile(r"^ *\+ +(where|and) .*\n?|^.*\.py:\d+.*\n?", re.MULTILINE)
+"""pytest adds the objects behind an assertion, which may hold every case. Plugins add source."""
+
+
+def build_feedback(
+    records: Sequence[RunRecord], board: Board, scorer: Scorer, text: bool
+) -> Feedback:
+    """`records` are one train run per entry. Without `text`, only counts are given."""
+    score = scorer.score({record.entry: [record.loss] for record in records})
+    return Feedback(
+        entries=len(records),
+        passed=sum(record.passed is True for record in records),
+        failed=sum(record.passed is False for record in records),
+        not_completed=score.not_completed,
+        scalar=score.scalar,
+        channels=score.channel_means,
+        drift_counts=score.drift_counts,
+        results=[_result(record, board) for record in records] if text else (),
+    )
+
+
+def without_quotes(feedback: Feedback, secret: Quotes) -> Feedback:
+    """A grader's comment on one entry may quote another."""
+
+    def kept(comment: str) -> str:
+        return "\n".join(line for line in comment.split("\n") if not secret.in_text(line))
+
+    results = [
+        replace(result, comments=list(filter(None, map(kept, result.comments))))
+        for result in feedback.results
+    ]
+    return replace(feedback, results=results) if results else feedback
+
+
+def _result(record: RunRecord, board: Board) -> EntryResult:
+    entry = board.by_id[record.entry]
+    details = [item.detail for item in record.checks if not item.is_source]
+    if isinstance(entry, MarkedTest):
+        details = [_SHOWS_THE_TEST.sub("", detail).strip() for detail in details]
+    comments = [record.error, *details]
+    comments += [f"{violation.judge}: {violation.detail}" for violation in record.violations]
+    return EntryResult(
+        entry_id=entry.id,
+        input="\n".join(entry.script or record.user_messages),
+        output=record.final_output,
+        expected=entry.answers,
+        passed=record.passed,
+        score=record.score,
+        comments=[comment for comment in comments if comment],
+    )

@@ -1,0 +1,1 @@
+"""Events and results as lines for a terminal."""

@@ -1,0 +1,1 @@
+"""The private copies of the repository in which runs are made."""

@@ -1,0 +1,66 @@
+"""Running git on the repository that a folder is in. Nothing here writes to that repository."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+from pathlib import Path
+
+from zicato._util.text import one_line
+from zicato.errors import ConfigError
+
+_PLAIN_INDEX = [f"core.{name}=false" for name in ("splitIndex", "sparseCheckout", "fsmonitor")]
+
+
+def repository_top(folder: Path) -> Path:
+    """Return the top of the repository that holds `folder`, or `folder` if none does."""
+    return next((above for above in (folder, *folder.parents) if (above / ".git").exists()), folder)
+
+
+def run_git(folder: Path, *arguments: str, index: str = "", stdin: bytes = b"") -> str:
+    """Return what git prints. `index` replaces the repository's own. Raises `ConfigError`."""
+    options = ["diff.autoRefreshIndex=true", *(_PLAIN_INDEX if index else ())]
+    try:
+        done = subprocess.run(
+            ["git", *(word for option in options for word in ("-c", option)), *arguments],
+            cwd=folder,
+            env=_environment(index),
+            input=stdin,
+            capture_output=True,
+            check=False,
+        )
+    except FileNotFoundError:
+        raise ConfigError("comparing with a commit needs git, which is not installed.") from None
+    if done.returncode:
+        cause = one_line(os.fsdecode(done.stderr), 600).rstrip(".")
+        if "not a git" in cause:
+            cause += ". Run `git init`, and commit the version to compare with"
+        raise ConfigError(f"git {arguments[0]} failed in {folder}: {cause}.")
+    return os.fsdecode(done.stdout)
+
+
+def list_files(folder: Path, *arguments: str) -> list[str]:
+    """Return the paths that `git ls-files` gives. Without git or a repository, there are none."""
+    try:
+        return run_git(folder, "ls-files", "-z", *arguments).split("\0")[:-1]
+    except ConfigError:
+        return []
+
+
+def require_readable(folder: Path) -> None:
+    """Raise `ConfigError` if git distrusts the repository, and so cannot say what it ignores."""
+    top = repository_top(folder)
+    try:
+        if (top / ".git").exists():
+            run_git(folder, "rev-parse", "--git-dir")
+    except ConfigError as error:
+        if "dubious ownership" in str(error):
+            raise
+
+
+def _environment(index: str) -> dict[str, str]:
+    # A git hook inherits these. Without a work tree, GIT_DIR makes any folder the repository's top.
+    inherited = ["GIT_INDEX_FILE", *(() if "GIT_WORK_TREE" in os.environ else ["GIT_DIR"])]
+    environment = {name: value for name, value in os.environ.items() if name not in inherited}
+    environment |= {"GIT_OPTIONAL_LOCKS": "0", "LC_ALL": "C"}
+    return environment | ({"GIT_INDEX_FILE": index} if index else {})

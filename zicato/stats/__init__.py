@@ -1,0 +1,1 @@
+"""Statistical tests and intervals. They take numbers and return numbers."""

@@ -1,0 +1,1 @@
+"""The final of a round, which decides whether the finalist replaces the champion."""
