@@ -12,7 +12,8 @@ from lab import AGENT, NO_HOLDOUT, entry, questions, wait_until
 
 from zicato.report import pass_rates
 from zicato.scoring.scalar import Score
-from zicato.tournament.pass_rate import pass_rate_change, t_quantile
+from zicato.stats.intervals import t_quantile
+from zicato.tournament.pass_rate import pass_rate_change
 
 WIDE_AGENT = AGENT.replace("max=9", "max=40")
 

@@ -1,4 +1,4 @@
-"""The `proposer` setting, resolved: who proposes, and what of it belongs to the contract."""
+"""Resolves the `proposer` setting: which proposer it names, and what that proposer can do."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import shlex
 import shutil
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from types import ModuleType
 from typing import Literal
@@ -23,39 +23,80 @@ from zicato.errors import ConfigError, describe
 AGENT = "agent.py"
 COMMAND = "command:"
 MAX_SKILL_CHARACTERS = 40_000
+"""About 10,000 tokens. Skills are part of every prompt, so every call pays for them."""
 _SCRIPTS = (".py", ".sh", ".js", ".mjs", ".ts", ".md")
+"""A command's files with these endings are part of the contract."""
 _INTERPRETER = re.compile(r"python[\d.]*|(ba|z)?sh|node")
 
 Kind = Literal["search", "llm", "skills", "agent", "function", "command"]
 
 
+@dataclass(frozen=True, kw_only=True)
+class Capabilities:
+    """What a kind of proposer does and needs. Other code asks these, and never tests the kind."""
+
+    writes_text: bool = True
+    """Whether it can write any text. Only such a proposer could copy a secret into a patch."""
+    is_free: bool = False
+    """Whether it runs in zicato's own process at no cost, so that no reply needs to be stored."""
+    is_slow: bool = True
+    """Whether it is likely to take long enough that users should be told what they wait for."""
+    uses_best_of_n: bool = False
+    """Whether `best_of_n` and the critic apply."""
+    uses_builtin_prompt: bool = False
+    """Whether zicato itself prompts the auxiliary model, and so knows how many calls it makes."""
+    has_tools: bool = False
+    """Whether that model may call tools before it answers."""
+    is_command: bool = False
+    """Whether it is another program, which brings its own model and may leave processes behind."""
+
+
+CAPABILITIES: Mapping[Kind, Capabilities] = {
+    "search": Capabilities(writes_text=False, is_free=True, is_slow=False),
+    "llm": Capabilities(uses_best_of_n=True, uses_builtin_prompt=True, has_tools=True),
+    "skills": Capabilities(uses_best_of_n=True, uses_builtin_prompt=True),
+    "agent": Capabilities(uses_best_of_n=True),
+    "function": Capabilities(is_slow=False),
+    "command": Capabilities(is_command=True),
+}
+
+
 @dataclass(frozen=True)
 class ProposerSpec:
+    """The proposer that the settings name, with the files that define it."""
+
     kind: Kind
     name: str
     """The setting as an epoch stores it: never `auto`, and without the project's location."""
+    _: KW_ONLY
     skills: Mapping[str, str] = field(default_factory=dict)
     files: Sequence[Path] = ()
-    """Its own code."""
+    """The files of its own code."""
+    function: str | None = None
+    """The user's `propose`, as `pkg.module:callable`."""
+    agent_file: Path | None = None
+    """The file in a proposer's folder that defines `propose`."""
     argv: Sequence[str] = ()
     models: Sequence[str] = ()
     """Words that may name the model of a proposer that the user wrote."""
 
     @property
-    def is_model(self) -> bool:
-        """Whether `best_of_n` and the critic apply."""
-        return self.kind in ("llm", "skills", "agent")
+    def capabilities(self) -> Capabilities:
+        return CAPABILITIES[self.kind]
 
     def samples(self, quality: ProposerQuality) -> int:
-        return quality.best_of_n if self.is_model else 1
+        """Return how many proposals are asked for to fill one slot."""
+        return quality.best_of_n if self.capabilities.uses_best_of_n else 1
 
 
 def load_proposer(project: Project) -> ProposerSpec:
-    """Raises `ConfigError`."""
-    settings, text = project.settings, project.settings.proposer
+    """Return the proposer that the settings name. Raises `ConfigError`."""
+    settings = project.settings
+    text = settings.proposer
     if text == "search" or (text == "auto" and not settings.auxiliary_call_llm):
         return ProposerSpec("search", "search")
-    folder, where = project.root / text, project.where("proposer")
+    folder = project.root / text
+    where = project.where("proposer")
     if text in ("auto", "llm"):
         spec = ProposerSpec("llm", "llm")
     elif text.startswith(COMMAND):
@@ -65,13 +106,14 @@ def load_proposer(project: Project) -> ProposerSpec:
     elif importing.is_spec(text) and not os.path.isfile(folder):
         files = source_files(project, text, where)
         module = sys.modules[importing.split_spec(text)[0]]
-        spec = ProposerSpec("function", text, files=files, models=_declared_models(module))
+        models = _declared_models(module)
+        spec = ProposerSpec("function", text, files=files, function=text, models=models)
     else:
         raise ConfigError(
             f'{where}: "{one_line(text)}" is not a proposer. Write "search", "llm", '
             '"pkg.module:callable", "command:ARGV", or the path of a folder that exists.'
         )
-    if spec.kind in ("llm", "skills") and not settings.auxiliary_call_llm:
+    if spec.capabilities.uses_builtin_prompt and not settings.auxiliary_call_llm:
         raise ConfigError(
             f'{where}: "{spec.name}" needs a model. '
             'Set auxiliary_call_llm in [tool.zicato], such as "openai:MODEL".'
@@ -80,6 +122,8 @@ def load_proposer(project: Project) -> ProposerSpec:
 
 
 def shares_the_harness_model(project: Project, spec: ProposerSpec) -> bool:
+    """Return whether the proposer seems to use the same model as the harness."""
+
     def bare(model: str) -> str:
         if not model.startswith(("openai:", "anthropic:")) and ":" in model:
             return model  # a callable
@@ -90,6 +134,7 @@ def shares_the_harness_model(project: Project, spec: ProposerSpec) -> bool:
 
 
 def _folder(project: Project, folder: Path, where: str) -> ProposerSpec:
+    """Load a proposer's folder, which has skills, an `agent.py`, or both."""
     name = Path(os.path.relpath(folder, project.root)).as_posix()
     name = f"./{name}" if name in ("auto", "search", "llm") else name
     paths = (p for p in sorted(folder.glob("[Ss]kills/[!.]*")) if p.suffix.lower() == ".md")
@@ -106,7 +151,7 @@ def _folder(project: Project, folder: Path, where: str) -> ProposerSpec:
             raise ConfigError(
                 f'{where}: the folder "{name}" has neither skills/*.md nor {AGENT}. Add one.'
             )
-        return ProposerSpec("skills", name, skills, models=auxiliary)
+        return ProposerSpec("skills", name, skills=skills, models=auxiliary)
     make_importable(project)
     try:
         module = importing.load_file(folder / AGENT)
@@ -115,11 +160,18 @@ def _folder(project: Project, folder: Path, where: str) -> ProposerSpec:
         raise ConfigError(f"{name}/{AGENT}: cannot be imported: {cause}.") from None
     if not callable(getattr(module, "propose", None)):
         raise ConfigError(f"{name}/{AGENT}: has no function propose(request, ctx). Define it.")
-    files, models = sorted(folder.glob("*.py")), _declared_models(module) or auxiliary
-    return ProposerSpec("agent", name, skills, files, models=models)
+    return ProposerSpec(
+        "agent",
+        name,
+        skills=skills,
+        files=sorted(folder.glob("*.py")),
+        agent_file=project.root / name / AGENT,
+        models=_declared_models(module) or auxiliary,
+    )
 
 
 def _declared_models(module: ModuleType) -> list[str]:
+    """Return the model names that a module keeps in the usual variables."""
     names = vars(module)
     found = [names.get("MODEL"), names.get("model")]
     found += [getattr(names.get(agent), "model", None) for agent in ("agent", "root_agent")]
@@ -127,6 +179,7 @@ def _declared_models(module: ModuleType) -> list[str]:
 
 
 def _command(project: Project, line: str, where: str) -> ProposerSpec:
+    """Parse a command line, and make absolute the paths of the project's files in it."""
     try:
         words = [word.removeprefix(f"{project.root}/") for word in shlex.split(line)]
     except ValueError as error:
@@ -141,7 +194,9 @@ def _command(project: Project, line: str, where: str) -> ProposerSpec:
         raise ConfigError(f'{where}: there is no executable program "{one_line(words[0])}".')
 
     # It runs in the scratch copy, which has the mutable source and nothing else of the project.
-    settings, argv, scripts = project.settings, [], []
+    settings = project.settings
+    argv = []
+    scripts = []
     mutable = {file for pattern in settings.mutable_files for file in project.root.glob(pattern)}
     for index, word in enumerate(words):
         file = project.root / word
@@ -153,4 +208,6 @@ def _command(project: Project, line: str, where: str) -> ProposerSpec:
         argv.append(str(file) if from_the_project else word)
         scripts += [file] if from_the_project and word.endswith(_SCRIPTS) else []
     argv[0] = os.path.abspath(program)
-    return ProposerSpec("command", COMMAND + shlex.join(words), {}, scripts, argv, words)
+    return ProposerSpec(
+        "command", COMMAND + shlex.join(words), files=scripts, argv=argv, models=words
+    )

@@ -1,37 +1,34 @@
-"""The reported gain. The runs that crowned a champion overstate it, so it is measured afresh."""
+"""Measures the gain that evolve reports, on fresh runs.
+
+The runs that promoted a champion overstate its gain, since it was chosen for doing well in them.
+"""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from statistics import fmean
 
 from zicato.contract.scoring import Scoring
-from zicato.stats.constants import Z_95
+from zicato.stats.intervals import Interval, fall_on_these_entries, sum_of_independent
 from zicato.tournament.channels import ChannelChange, leading_channel
 from zicato.tournament.paired.measures import Measures
 from zicato.tournament.paired.pairs import Duel, Pair, Pairs
 from zicato.tournament.pass_rate import PassRate, pass_rate_change
 
 SMALL_CAP = 2_000
-
-
-@dataclass(frozen=True)
-class Interval:
-    estimate: float
-    low: float
-    high: float
+"""Under a run cap of at most this, a third sweep would take too many runs from the search."""
 
 
 @dataclass(frozen=True)
 class Gain(Interval):
+    """The fall in loss on the whole board, and on its holdout alone."""
+
     holdout: Interval | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class Improvement:
-    """The whole way from the user's source to a champion, on fresh runs."""
+    """How a champion compares with the user's own source, on fresh runs."""
 
     source: str
     champion: str
@@ -45,21 +42,23 @@ class Improvement:
 
 
 def gain_sweeps(scoring: Scoring, max_runs: int | None) -> int:
+    """Return how many sweeps measure the gain."""
     if scoring.is_sample:  # three would make the interval for new tasks at most a sixth narrower
         return 1
     return 2 if max_runs is not None and max_runs <= SMALL_CAP else 3
 
 
 def gain_runs(scoring: Scoring, entries: int, max_runs: int | None) -> int:
+    """Return how many runs measure the gain, on both sides together."""
     return 2 * gain_sweeps(scoring, max_runs) * entries
 
 
 def measure_gain(duel: Duel, entries: Sequence[str], holdout: Sequence[str], sweeps: int) -> Gain:
-    """The fall in loss from `duel.champion` to `duel.challenger`. Raises `Unfinished`."""
+    """Return the fall in loss from `duel.champion` to `duel.challenger`. Raises `Unfinished`."""
     pairs = _fresh_pairs(duel, entries, sweeps)
-    whole = interval(duel, pairs.all, entries)
-    part = interval(duel, pairs.all, holdout) if holdout else None
-    return Gain(whole.estimate, whole.low, whole.high, part)
+    on_board = fall_in_loss(duel, pairs.all, entries)
+    on_holdout = fall_in_loss(duel, pairs.all, holdout) if holdout else None
+    return Gain(on_board.estimate, on_board.low, on_board.high, on_holdout)
 
 
 def measure_pass_rate(
@@ -80,60 +79,31 @@ def measure_pass_rate(
     )
 
 
+def chained(gains: Sequence[Gain], pass_weight: float) -> Gain:
+    """Return the total of gains that follow each other."""
+    on_board = sum_of_independent(gains, largest=pass_weight)
+    parts = [gain.holdout for gain in gains if gain.holdout]
+    is_complete = len(parts) == len(gains)
+    on_holdout = sum_of_independent(parts, largest=pass_weight) if is_complete else None
+    return Gain(on_board.estimate, on_board.low, on_board.high, on_holdout)
+
+
+def fall_in_loss(duel: Duel, pairs: Iterable[Pair], entries: Sequence[str]) -> Interval:
+    """Return the fall in loss on these very entries, with a 95% interval for rerun noise."""
+    measures = Measures(duel.scorer, entries)
+    losses: dict[str, list[tuple[float, float]]] = {entry: [] for entry in entries}
+    largest_by_channels = 0.0
+    for entry, _, champion, challenger in pairs:
+        if entry in losses:
+            sides = measures.total(entry, champion), measures.total(entry, challenger)
+            losses[entry].append(sides)
+            by_channels = measures.channels(entry, champion) - measures.channels(entry, challenger)
+            largest_by_channels = max(largest_by_channels, abs(by_channels))
+    miss = duel.scorer.scoring.pass_weight
+    return fall_on_these_entries(losses.values(), unit=miss, largest=miss + largest_by_channels)
+
+
 def _fresh_pairs(duel: Duel, entries: Sequence[str], sweeps: int) -> Pairs:
     pairs = Pairs(duel, entries, "gain", duel.challenger)
     pairs.extend_to(sweeps)
     return pairs
-
-
-def chained(gains: Sequence[Gain], pass_weight: float) -> Gain:
-    """Over steps that follow each other. Each has its own runs, so their variances add."""
-
-    def total(steps: Sequence[Interval]) -> Interval:
-        estimate = sum(step.estimate for step in steps)
-        half = math.hypot(*(max(x.high - x.estimate, x.estimate - x.low) for x in steps))
-        is_bounded = all(max(x.high, -x.low, abs(estimate)) <= pass_weight for x in steps)
-        return _within(estimate, half, pass_weight if is_bounded else math.inf)
-
-    whole, parts = total(gains), [gain.holdout for gain in gains if gain.holdout]
-    part = total(parts) if len(parts) == len(gains) else None
-    return Gain(whole.estimate, whole.low, whole.high, part)
-
-
-def interval(duel: Duel, pairs: Iterable[Pair], entries: Sequence[str]) -> Interval:
-    """Return the fall in loss on these very entries, with a 95% interval for rerun noise."""
-    measures = Measures(duel.scorer, entries)
-    total, by_channels = measures.total, [0.0]
-    losses: dict[str, list[tuple[float, float]]] = {entry: [] for entry in entries}
-    for entry, _, ours, theirs in pairs:
-        if entry in losses:
-            losses[entry].append((total(entry, ours), total(entry, theirs)))
-            by_channels.append(measures.channels(entry, ours) - measures.channels(entry, theirs))
-    falls = {e: fmean(ours - theirs for ours, theirs in runs) for e, runs in losses.items()}
-
-    variance = sum(
-        _variance(side) / len(runs) for runs in losses.values() for side in zip(*runs, strict=True)
-    )
-    # One pair shows no noise, so the spread between such entries stands in. It can only be larger.
-    once = [falls[entry] for entry, runs in losses.items() if len(runs) == 1]
-    variance += len(once) * _variance(once)
-    # This allows for one entry whose noise these few runs happened not to show.
-    sizes = [abs(loss) for runs in losses.values() for pair in runs for loss in pair]
-    unit = duel.scorer.scoring.pass_weight or fmean(sizes) or 1.0
-    variance += (unit / min(map(len, losses.values()))) ** 2
-
-    estimate, half = fmean(falls.values()), Z_95 * math.sqrt(variance) / len(entries)
-    largest = duel.scorer.scoring.pass_weight + max(map(abs, by_channels))
-    return _within(estimate, half, max(largest, abs(estimate)))
-
-
-def _within(estimate: float, half: float, largest: float) -> Interval:
-    """Return the interval, less what is beyond the `largest` change that is possible."""
-    return Interval(estimate, max(estimate - half, -largest), min(estimate + half, largest))
-
-
-def _variance(values: Sequence[float]) -> float:
-    if len(values) < 2:
-        return 0.0
-    mean = fmean(values)
-    return sum((value - mean) ** 2 for value in values) / (len(values) - 1)

@@ -12,8 +12,9 @@ from tabulate import tabulate
 from zicato._util.text import count, figure, last_line, name_some, one_line
 from zicato.report import pass_rates
 from zicato.report.summary import EvolveSummary, Spending, Summary
+from zicato.stats.intervals import Interval
 from zicato.tournament.cost.estimate import Cost
-from zicato.tournament.gain import Improvement, Interval
+from zicato.tournament.gain import Improvement
 from zicato.workspace.health import Finding
 from zicato.workspace.records import Challenger, Round
 

@@ -11,6 +11,7 @@ from zicato.contract.scoring import Scoring
 from zicato.scoring.loss import Loss
 from zicato.scoring.scalar import Score, Scorer
 from zicato.stats.constants import FLOAT_TOLERANCE
+from zicato.stats.intervals import Interval
 from zicato.tournament import gate
 from zicato.tournament.channels import ChannelChange, channel_change, leading_channel
 from zicato.tournament.cost.estimate import (
@@ -22,7 +23,7 @@ from zicato.tournament.cost.estimate import (
 from zicato.tournament.cost.simulation import SimulatedEvaluator
 from zicato.tournament.cost.typical import Draw, typical_runs
 from zicato.tournament.evaluator import RunKey
-from zicato.tournament.gain import Interval, interval
+from zicato.tournament.gain import fall_in_loss
 from zicato.tournament.paired.pairs import Duel, Pairs, score_pairs
 from zicato.tournament.paired.tester import REGRESSION_ALPHA, PairedTester, Statistics
 from zicato.tournament.pass_rate import PassRate, pass_rate_change
@@ -96,7 +97,7 @@ def compare(
         broken_entries=found.broken,
         pass_rate=pass_rate_change(base, head, duel.scorer.weights, "board"),
         decided_by=_deciding_channel(found, better, before, after, scoring),
-        gain=interval(duel, pairs.whole_sweeps, split.train),
+        gain=fall_in_loss(duel, pairs.whole_sweeps, split.train),
         evidence=evidence,
         cautions=list(pairs.failures.cautions()),
         rules=found.rules,

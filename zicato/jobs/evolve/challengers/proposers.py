@@ -44,6 +44,10 @@ def create_proposer(
                 proposer = CommandProposer(remote, spec.argv, checked.surface)
             case "agent" | "function":
                 proposer = CustomProposer(remote, spec.skills)
-        critic = remote if spec.is_model and quality.critique_enabled and model else None
+        critic = (
+            remote
+            if spec.capabilities.uses_best_of_n and quality.critique_enabled and model
+            else None
+        )
         vetter = ProposalValidator(checked.surface, pasting, redact)
         yield ProposerSetup(spec, quality, proposer, critic, vetter, Caller(launcher, redact))
