@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from zicato.mutation.point import Point
-from zicato.mutation.proposal import Patch
+
+if TYPE_CHECKING:  # the proposer's fork server imports this module, and does not need pydantic
+    from zicato.mutation.proposal import Patch
 
 ATTEMPTS = 3
 """A refused proposal goes back with the reason, twice at most."""

@@ -1,0 +1,12 @@
+"""The proposer's fork server starts once per evolve, so it must import little."""
+
+import subprocess
+import sys
+
+HEAVY = {"asyncio", "click", "jinja2", "jsonschema", "numpy", "pydantic", "pytest", "yaml"}
+
+
+def test_the_proposers_program_imports_no_heavy_library():
+    script = "import sys, zicato.isolation.server, zicato.proposing.program; print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert HEAVY.isdisjoint(modules)
