@@ -14,7 +14,7 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from zicato._util.text import count, one_line, shorten
+from zicato._util.text import count, figure, one_line, shorten
 from zicato.contract.board import is_node_id
 from zicato.report import pass_rates
 from zicato.report.terminal import text
@@ -31,7 +31,7 @@ def environment() -> jinja2.Environment:
         auto_reload=False,
     )
     made.filters |= {
-        "figure": text.figure,
+        "figure": figure,
         "percent": pass_rates.percent,
         "in_points": pass_rates.in_points,
         "new_task_interval": pass_rates.interval,
