@@ -1,4 +1,4 @@
-"""`zicato board import`: rows of a table as entries."""
+"""Implements `zicato board import`, which adds the rows of a table to the board as entries."""
 
 from __future__ import annotations
 
@@ -15,8 +15,13 @@ from zicato._util.text import count, one_line
 from zicato.cli.board import read_board, write_board
 from zicato.cli.common import Output, json_option, open_project, workspace_option
 from zicato.contract.board import parse_line
+from zicato.contract.expectations import KINDS
 from zicato.errors import ConfigError
 from zicato.report.terminal.text import Line
+
+_KIND_CHOICES = [name for name, kind in KINDS.items() if kind.fits_table_cell]
+_WARNINGS_SHOWN = 20
+"""A large table could fill the terminal with warnings. The JSON output has all of them."""
 
 
 @click.command("import")
@@ -27,7 +32,7 @@ from zicato.report.terminal.text import Line
 @click.option(
     "--expected", "expected_column", metavar="COLUMN", required=True, help="The right reply."
 )
-@click.option("--kind", type=click.Choice(["equals", "expected_text", "regex"]), default="equals")
+@click.option("--kind", type=click.Choice(_KIND_CHOICES), default="equals")
 @click.option("--tag", "tags", metavar="NAME", multiple=True, help="For every new entry.")
 @workspace_option
 @json_option
@@ -43,8 +48,11 @@ def import_rows(
     """Append the rows of a CSV, TSV, JSON or JSONL file. Those already there are skipped."""
     project = open_project(workspace)
     lines, existing = read_board(project)
-    ids, added, problems, warnings = set(existing.by_id), [], [], []
-    answers: dict[str | None, dict[str, None]] = {}  # in order, so that the first is at hand
+    added = []
+    problems = []
+    warnings = []
+    # For each input, the specs of this kind that it has. The inner dict is an ordered set.
+    answers: dict[str | None, dict[str, None]] = {}
     for entry in existing.entries:
         answers.setdefault(entry.input, {}).update(
             (e.spec, None) for e in entry.expectations if e.kind == kind
@@ -56,11 +64,14 @@ def import_rows(
         if empty := [column for column, cell in row.cells.items() if not cell.strip()]:
             problems.append(f'{where}: "{empty[0]}" is empty. Fill it, or drop the row.')
             continue
-        message, expected = row.cells[input_column].strip(), row.cells[expected_column].strip()
-        name, known = _stable_id(message, expected), answers.setdefault(message, {})
-        if name in ids or expected in known:  # by id too, so that an edited entry does not return
+        message = row.cells[input_column].strip()
+        expected = row.cells[expected_column].strip()
+        name = _stable_id(message, expected)
+        known = answers.setdefault(message, {})
+        # Ids are compared too, so that an entry that the user has edited is not imported again.
+        if name in existing.by_id or expected in known:
             continue
-        if known and kind == "equals":
+        if known and KINDS[kind].is_exclusive:
             warnings.append(
                 f"{where}: the same input also expects {one_line(next(iter(known)), 40)!r}, "
                 "so one must fail."
@@ -70,7 +81,9 @@ def import_rows(
             "input": message,
             "expectation": {"kind": kind, "spec": expected},
         }
-        line = json.dumps(data | ({"tags": tags} if tags else {}), ensure_ascii=False)
+        if tags:
+            data["tags"] = tags
+        line = json.dumps(data, ensure_ascii=False)
         try:
             parse_line(line, where)
         except ConfigError as error:
@@ -78,8 +91,10 @@ def import_rows(
         known[expected] = None
         added.append(name)
         lines.append(line)
-    if problems or not rows:
-        raise ConfigError(*problems or [f"{file}: has no rows under its header."])
+    if problems:
+        raise ConfigError(*problems)
+    if not rows:
+        raise ConfigError(f"{file}: has no rows under its header.")
     if added:
         write_board(project, lines)
 
@@ -88,13 +103,14 @@ def import_rows(
     output.show(
         {"added": added, "skipped": skipped, "warnings": warnings},
         [
-            *(Line(warning, "warning") for warning in warnings[:20]),
+            *(Line(warning, "warning") for warning in warnings[:_WARNINGS_SHOWN]),
             summary + (f"; {count(skipped, 'row')} already there." if skipped else "."),
         ],
     )
 
 
 def _stable_id(message: str, expected: str) -> str:
-    """From the row's content, so neither its position nor its file matters."""
-    slug = "_".join(re.findall(r"[^\W_]+", message.lower())[:4])[:24].rstrip("_")
+    """Return an id made from a row's content, so that neither its position nor its file matters."""
+    first_words = re.findall(r"[^\W_]+", message.lower())[:4]
+    slug = "_".join(first_words)[:24].rstrip("_")
     return f"{slug}-{digest([message, expected])[:12]}".lstrip("-")

@@ -1,4 +1,4 @@
-"""`board.jsonl`: the tasks on which generations are compared."""
+"""Reads `board.jsonl`, the tasks on which generations are compared."""
 
 from __future__ import annotations
 
@@ -13,27 +13,36 @@ from typing import Any, Literal, Self
 from pydantic import Field, ValidationError, field_validator, model_validator
 
 from zicato._util.text import json_problem, one_line, parse_json
+from zicato.contract.expectation_kind import ExpectationKind, Needs
 from zicato.contract.expectations import Expectation, Judge
 from zicato.contract.validation import AtLeastOne, Positive, Share, Strict, Text, explain
 from zicato.errors import ConfigError
 
 MAX_LINE_CHARACTERS = 4 * 2**20
+"""The longest line of a board file. It bounds the time and memory that one entry can take."""
 MAX_ID_BYTES = 200
+"""An id becomes part of a file name, and most file systems allow 255 bytes for one."""
 DEFAULT_EMULATED_TURNS = 8
+"""How many messages an emulated user may send if the entry has no `max_turns`."""
 HOLDOUT_TAG = "holdout"
 
-_NEEDS = {
+_TASK_KEYS = {
     "single_turn": "input",
     "multi_turn_scripted": "turns",
     "multi_turn_emulated": "user_persona",
 }
+"""For each kind of entry, the key that holds its task."""
 
 
 class Turn(Strict):
+    """Holds one message of a scripted conversation."""
+
     user: str
 
 
 class Persona(Strict):
+    """Describes the user whom the auxiliary model plays in an emulated conversation."""
+
     goal: Text
     constraints: list[str] = Field(default_factory=list)
     stop_when: str = ""
@@ -45,6 +54,8 @@ class Persona(Strict):
 
 
 class Entry(Strict):
+    """Holds one task of the board, and says how a run of it is graded."""
+
     id: str
     kind: Literal["single_turn", "multi_turn_scripted", "multi_turn_emulated"] = "single_turn"
     input: str | None = None
@@ -80,7 +91,8 @@ class Entry(Strict):
     @field_validator("id")
     @classmethod
     def _check_id(cls, name: str) -> str:
-        # Marks (M) are part of the letters of many scripts.
+        """Refuse an id that cannot be used as the name of a folder."""
+        # The categories are letters, numbers and marks. Many scripts need marks to write letters.
         allowed = all(c in "_-." or unicodedata.category(c)[0] in "LNM" for c in name)
         if not allowed or not name.strip("."):
             raise ValueError('may hold only letters, digits, "_", "-" and ".", and is not a path.')
@@ -90,7 +102,7 @@ class Entry(Strict):
 
     @field_validator("kind", mode="before")
     @classmethod
-    def _name_what_is_not_ported(cls, kind: object) -> object:
+    def _refuse_unsupported_kind(cls, kind: object) -> object:
         if str(kind).lower() in ("synthetic_clean", "synthetic_adversarial"):
             raise ValueError(
                 f'should be a kind that pytest-zicato has, not "{kind}", which only '
@@ -100,11 +112,12 @@ class Entry(Strict):
 
     @model_validator(mode="after")
     def _check_kind(self) -> Self:
-        for kind, key in _NEEDS.items():
+        """Refuse keys that do not fit the entry's kind, or each other."""
+        for kind, key in _TASK_KEYS.items():
             if kind != self.kind and getattr(self, key) is not None:
                 raise ValueError(f'"{key}" needs "kind": "{kind}", and this is {self.kind}.')
-        if getattr(self, _NEEDS[self.kind]) is None:
-            raise ValueError(f'a {self.kind} entry needs "{_NEEDS[self.kind]}".')
+        if getattr(self, _TASK_KEYS[self.kind]) is None:
+            raise ValueError(f'a {self.kind} entry needs "{_TASK_KEYS[self.kind]}".')
         if self.min_pass_rate is not None and not self.has_verdict:
             raise ValueError('"min_pass_rate" needs an expectation that can pass or fail.')
         if len({judge.name for judge in self.judges}) < len(self.judges):
@@ -112,60 +125,68 @@ class Entry(Strict):
         return self
 
     @property
+    def checkers(self) -> list[ExpectationKind]:
+        return [expectation.checker for expectation in self.expectations]
+
+    @property
     def has_verdict(self) -> bool:
-        return any(expectation.has_verdict for expectation in self.expectations)
+        """Return whether a run of this entry passes or fails."""
+        return any(checker.has_verdict for checker in self.checkers)
 
     @property
     def script(self) -> list[str]:
-        """The user's messages, where they are known beforehand."""
+        """Return the user's messages. The list is empty if the user is emulated."""
         if self.input is not None:
             return [self.input]
         return [turn.user for turn in self.turns or []][: self.max_turns]
 
     @property
     def said(self) -> list[str]:
-        """The text of the task."""
+        """Return the text of the task: the user's messages, or an emulated user's goal."""
         return [self.user_persona.goal] if self.user_persona else self.script
 
     @property
     def answers(self) -> list[str]:
-        """The right answers that are given literally."""
-        return [e.spec for e in self.expectations if e.kind in ("equals", "expected_text")]
+        """Return the right answers that the expectations give literally."""
+        return [answer for checker in self.checkers for answer in checker.answers]
 
     @property
     def giveaways(self) -> list[str]:
-        """The text that may tell its answer."""
+        """Return every text that could reveal the answer to a proposer."""
         return self.answers
 
     @property
     def needs_model(self) -> bool:
-        """Whether the auxiliary model plays the user or grades."""
+        """Return whether the auxiliary model plays the user or grades the run."""
         return (
             self.user_persona is not None
-            or any(expectation.kind == "rubric" for expectation in self.expectations)
-            or any(judge.mode == "inline" for judge in self.judges)
+            or any(checker.needs is Needs.MODEL for checker in self.checkers)
+            or any(judge.needs_model for judge in self.judges)
         )
 
     @property
     def graders(self) -> list[str]:
-        """The predicates and Python judges that this entry names."""
-        return [e.spec for e in self.expectations if e.kind == "predicate"] + [
-            judge.body for judge in self.judges if judge.mode == "python"
-        ]
+        """Return the user's functions that grade this entry, each as `pkg.module:name`."""
+        specs = [spec for checker in self.checkers for spec in checker.callables]
+        return specs + [judge.body for judge in self.judges if judge.mode == "python"]
 
 
 class MarkedTest(Entry):
-    """A test with `@pytest.mark.zicato`. Its id is its node id, from the project's folder."""
+    """Represents a test with `@pytest.mark.zicato` as an entry.
+
+    Its id is its pytest node id, relative to the project's folder. The rules for the ids and keys
+    of a board file do not apply to it.
+    """
 
     kind: Literal["marked_test"] = "marked_test"  # type: ignore[assignment]
     fingerprint: str = ""
-    """Of its code, its fixtures' code and its parameters."""
+    """A hash of the test's code, its fixtures' code and its parameters."""
     parameters_hash: str = ""
     line: int = 0
     files: list[str] = Field(default_factory=list)
-    """Those that define it and its fixtures."""
+    """The files that define the test and its fixtures."""
     data_files: list[str] = Field(default_factory=list)
-    """Those that were read to collect it."""
+    """The files that were read while pytest collected the test."""
     likely_inputs: list[str] = Field(default_factory=list)
     likely_answers: list[str] = Field(default_factory=list)
     other_texts: list[str] = Field(default_factory=list)
@@ -201,6 +222,8 @@ class MarkedTest(Entry):
 
 
 class BoardMeta(Strict):
+    """Holds the settings for the whole board, which the file's first line may give."""
+
     board_meta: Literal[True] = True
     disable_drift: list[str] = Field(default_factory=list)
     judge_only: bool = False
@@ -208,10 +231,12 @@ class BoardMeta(Strict):
 
 @dataclass(frozen=True)
 class Board:
+    """Holds the entries of the board file, followed by the marked tests."""
+
     entries: list[Entry]
     meta: BoardMeta = field(default_factory=BoardMeta)
     lines: dict[str, int] = field(default_factory=dict)
-    """Of the entries that are in the file."""
+    """The line number of each entry that is in the board file."""
 
     def with_tests(self, tests: Sequence[MarkedTest]) -> Board:
         return replace(self, entries=[*self.entries, *tests])
@@ -222,18 +247,18 @@ class Board:
 
 
 def is_node_id(entry: str) -> bool:
-    """No id in a board file has a colon."""
+    """Return whether an entry id names a marked test. No id in a board file has a colon."""
     return "::" in entry
 
 
 def parse_board(text: str, name: str) -> Board:
-    """Raises `ConfigError` with every problem of the file."""
+    """Parse the text of the board file `name`, or raise `ConfigError` with all its problems."""
     entries: list[Entry] = []
     meta: BoardMeta | None = None
     lines: dict[str, int] = {}
     seen: dict[str, int] = {}
     problems: list[str] = []
-    # Not splitlines(), which also splits at separators that JSON allows inside a string.
+    # splitlines() would also split at separators that JSON allows inside a string.
     for number, line in enumerate(text.split("\n"), 1):
         if not line.strip():
             continue
@@ -262,6 +287,7 @@ def parse_board(text: str, name: str) -> Board:
 
 
 def parse_line(line: str, where: str) -> Entry | BoardMeta:
+    """Parse one line of a board file, or raise `ConfigError` with `where` before each problem."""
     if len(line) > MAX_LINE_CHARACTERS:
         raise ConfigError(f"{where}: longer than the limit of {MAX_LINE_CHARACTERS:,} characters.")
     remedy = "Write one JSON object per line."
@@ -278,7 +304,6 @@ def parse_line(line: str, where: str) -> Entry | BoardMeta:
     except ValidationError as error:
         if isinstance(data.get("id"), str):
             where += f': entry "{one_line(data["id"], 80)}"'
-        messages = [message for _, message in explain(error)]
-        if "expectation" in data:
-            messages = [m.replace("expectations.0", "expectation", 1) for m in messages]
-        raise ConfigError(*(f"{where}: {message}" for message in messages)) from None
+        aliases = {"expectations.0": "expectation"} if "expectation" in data else {}
+        problems = [f"{where}: {message}" for _, message in explain(error, aliases=aliases)]
+        raise ConfigError(*problems) from None

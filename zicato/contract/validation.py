@@ -1,11 +1,11 @@
-"""The base of every model that users write, and its errors in users' words."""
+"""Defines the base class of the models that users write, and words their validation errors."""
 
 from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator, Sequence
-from typing import Annotated, Any, Literal, get_origin
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Annotated, Any, Final, Literal, get_origin
 
 from pydantic import (
     AfterValidator,
@@ -16,17 +16,25 @@ from pydantic import (
     ValidationError,
     model_validator,
 )
-from pydantic_core import InitErrorDetails, PydanticCustomError
+from pydantic_core import ErrorDetails, InitErrorDetails, PydanticCustomError
 
 from zicato._util.importing import is_spec
 from zicato._util.text import one_line
 from zicato.errors import suggest
 
 Location = tuple[int | str, ...]
+"""The keys and list positions that lead to a value."""
+
+# `Strict` gives every error one of these two types once it has reworded the message.
+_BAD_VALUE: Final = "zicato_bad_value"
+_BAD_KEY: Final = "zicato_bad_key"
 
 
 class Strict(BaseModel):
-    """Frozen, with no coercion, no unknown key and only finite numbers."""
+    """Validates strictly: it converts no types, and refuses unknown keys, NaN and infinity.
+
+    Instances are frozen. A subclass may override `respell`, `known_keys` and `advice`.
+    """
 
     model_config = ConfigDict(
         extra="forbid", frozen=True, strict=True, allow_inf_nan=False, defer_build=True
@@ -34,52 +42,58 @@ class Strict(BaseModel):
 
     @classmethod
     def respell(cls, data: dict[str, Any]) -> dict[str, Any]:
-        """Rewrite other spellings of a key to the one that the model has."""
+        """Return `data` with the other spellings of a key replaced by the field's name."""
         return data
 
     @classmethod
     def known_keys(cls) -> list[str]:
+        """Return the keys that users may write, including other spellings."""
         return list(cls.model_fields)
 
     @classmethod
     def advice(cls, key: str) -> str:
+        """Return the remedy for an unknown key."""
         return suggest(key, cls.known_keys())
 
     @classmethod
     def _fold_case(cls, data: dict[str, Any]) -> dict[str, Any]:
-        """Keys and keywords mean the same in any letter case. Users' own text is left alone."""
-        folded, fields = {}, cls.model_fields
+        """Return `data` with known keys and keywords in lower case. Free text is left alone."""
+        fields = cls.model_fields
+        folded = {}
         for typed, value in data.items():
             key = typed if typed in fields else str(typed).strip().lower()
             if key != typed and (key not in cls.known_keys() or key in data or key in folded):
-                key = typed
+                key = typed  # It is unknown or given twice, so the error quotes it as it was typed.
             is_keyword = key in fields and get_origin(fields[key].annotation) is Literal
             folded[key] = value.strip().lower() if is_keyword and isinstance(value, str) else value
         return folded
 
     @model_validator(mode="wrap")
     @classmethod
-    def _advise_on_unknown_keys(cls, data: Any, handler: ModelWrapValidatorHandler[Any]) -> Any:
+    def _validate_and_reword(cls, data: Any, handler: ModelWrapValidatorHandler[Any]) -> Any:
+        """Normalise the spelling of keys, validate, and reword any errors."""
         try:
             return handler(cls.respell(cls._fold_case(data)) if isinstance(data, dict) else data)
         except ValidationError as error:
-            details = [
-                InitErrorDetails(
-                    type=PydanticCustomError("worded", "{text}", {"text": cls._word(item)}),
-                    loc=item["loc"],
-                    input=item["input"],
-                )
-                for item in error.errors()
-            ]
+            details = [cls._reword(item) for item in error.errors()]
             raise ValidationError.from_exception_data(cls.__name__, details) from None
 
     @classmethod
-    def _word(cls, error: Any) -> str:
+    def _reword(cls, error: ErrorDetails) -> InitErrorDetails:
+        is_about_key = error["type"] in ("extra_forbidden", "missing", _BAD_KEY)
+        reworded = PydanticCustomError(
+            _BAD_KEY if is_about_key else _BAD_VALUE, "{text}", {"text": cls._message(error)}
+        )
+        return InitErrorDetails(type=reworded, loc=error["loc"], input=error["input"])
+
+    @classmethod
+    def _message(cls, error: ErrorDetails) -> str:
+        """Return the message that a user should read for one of pydantic's errors."""
         key = str(error["loc"][-1]) if error["loc"] else ""
-        message: str = error["msg"]
+        message = error["msg"]
+        if error["type"] in (_BAD_KEY, _BAD_VALUE):  # A nested model has reworded it.
+            return message
         match error["type"]:
-            case "worded":
-                return message
             case "extra_forbidden":
                 return f'unknown key "{one_line(key)}". {cls.advice(key)}'
             case "missing":
@@ -92,17 +106,26 @@ class Strict(BaseModel):
         return f"{re.sub('^(Input|String|List) ', '', message)}, not {given}."
 
 
-def explain(error: ValidationError) -> Iterator[tuple[Location, str]]:
-    """Each problem's place in the data, and a message that starts with that place."""
+def explain(
+    error: ValidationError, *, aliases: Mapping[str, str] | None = None
+) -> Iterator[tuple[Location, str]]:
+    """Yield the location of each problem, and a message that starts with it as a dotted path.
+
+    `aliases` maps the start of a path to the way that the user wrote it.
+    """
     for item in error.errors():
-        location, message = item["loc"], item["msg"].removeprefix("Value error, ")
-        named_in_message = message.startswith(("unknown key", "the key"))
-        path = ".".join(map(str, location[:-1] if named_in_message else location))
+        location = item["loc"]
+        message = item["msg"].removeprefix("Value error, ")
+        # The message for a missing or unknown key names that key itself.
+        path = ".".join(map(str, location[:-1] if item["type"] == _BAD_KEY else location))
+        for start, alias in (aliases or {}).items():
+            if path.startswith(start):
+                path = alias + path.removeprefix(start)
         yield location, f"{one_line(path)}: {message}" if path else message
 
 
 def line_of(text: str, location: Sequence[int | str]) -> int:
-    """The line of a JSON or TOML text on which the deepest key of `location` is written."""
+    """Return the line of a JSON or TOML text that has the deepest key of `location`."""
     position = 0
     for key in location:
         pattern = re.compile(rf"""(?<![\w-])["']?{re.escape(str(key))}["']?\s*[:=\]]""")
@@ -131,5 +154,5 @@ def lower_keys(data: dict[str, Any]) -> dict[str, Any]:
 
 
 def as_typed(data: dict[str, Any], key: str) -> str:
-    """The key as this data spells it, so that an edit replaces it and adds no twin."""
+    """Return `key` as `data` spells it, so that an edit replaces it and adds no duplicate."""
     return next((typed for typed in data if typed.strip().lower() == key), key)

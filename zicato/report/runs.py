@@ -1,8 +1,7 @@
-"""One run, as a person debugging an entry wants to read it."""
+"""Formats single runs for a person who is debugging an entry."""
 
 from __future__ import annotations
 
-import json
 import math
 import textwrap
 from collections.abc import Iterator, Sequence
@@ -10,33 +9,43 @@ from itertools import groupby, zip_longest
 
 from zicato._util.text import last_line, one_line, shorten
 from zicato.contract.board import Entry, MarkedTest
-from zicato.contract.expectations import Expectation
 from zicato.report.terminal.text import Line, printable, table
 from zicato.running.record import RunRecord
 from zicato.stats.constants import Z_95
 
 _EVENTS_SHOWN = 30
 _CHARACTERS_SHOWN = 4_000
+"""These two limits keep a long run from flooding the terminal."""
+_LABEL_WIDTH = 11
+"""The width of the labels to the left of a run's texts. It fits "assistant: "."""
+_SEPARATOR = " | "
+_NARROWEST_COLUMN = 30
+"""In a narrow terminal, lines overflow before a column gets too narrow to read."""
 
 
 def headline(entry: Entry, record: RunRecord) -> str:
+    """Return one line that says why a run failed, or "passed"."""
     if record.status != "completed":
         return f"{record.status.replace('_', ' ')}: {last_line(record.error)}"
     if isinstance(entry, MarkedTest):
         return one_line(record.checks[0].detail.partition("\n")[0]) or "passed"
     for expectation, check in zip(entry.expectations, record.checks, strict=True):
         if check.score == 0:
-            wanted, got = one_line(_wanted(expectation), 80), one_line(record.final_output, 80)
+            wanted = one_line(expectation.checker.describe(), 80)
+            got = one_line(record.final_output, 80)
             return f"expected {wanted}, got {got!r}"
     return "passed"
 
 
 def describe_run(entry: Entry, record: RunRecord) -> str:
-    rows = [(label, shorten(text, _CHARACTERS_SHOWN)) for label, text in _rows(entry, record)]
-    return "\n".join(
-        f"{label + ':':<10} {textwrap.indent(printable(text), ' ' * 11)[11:] or repr(text)}"
-        for label, text in rows
-    )
+    """Return a run as labelled lines: its input, what was expected, and what happened."""
+    lines = []
+    for label, full_text in _rows(entry, record):
+        text = shorten(full_text, _CHARACTERS_SHOWN)
+        # The label takes the place of the first line's indent.
+        body = textwrap.indent(printable(text), " " * _LABEL_WIDTH)[_LABEL_WIDTH:]
+        lines.append(f"{label}: ".ljust(_LABEL_WIDTH) + (body or repr(text)))
+    return "\n".join(lines)
 
 
 def pass_rate(passed: int, runs: int) -> str:
@@ -49,45 +58,50 @@ def pass_rate(passed: int, runs: int) -> str:
 
 
 def succeeded(record: RunRecord) -> bool:
+    """Return whether a run completed and missed no expectation."""
     return record.status == "completed" and record.passed is not False
 
 
 def side_by_side(entry: Entry, records: Sequence[RunRecord], width: int) -> Iterator[Line]:
+    """Yield each generation's pass count, then the latest passing and failing runs in columns."""
     if not records:
         yield Line(f"No run of {entry.id} is stored. Evolve stores them; ordinary tests do not.")
         return
-    tally = [
-        (name, [succeeded(r) for r in runs])
-        for name, runs in groupby(records, lambda r: r.generation)
-    ]
-    yield from table(
-        ["generation", "passed"], [(name, f"{sum(ok)}/{len(ok)}") for name, ok in tally]
-    )
+    counts = []
+    for generation, runs in groupby(records, lambda record: record.generation):
+        passes = [succeeded(run) for run in runs]
+        counts.append((generation, f"{sum(passes)}/{len(passes)}"))
+    yield from table(["generation", "passed"], counts)
     yield Line()
-    room, columns = max((width - 3) // 2, 30), []
-    for title, wanted in (("passing", True), ("failing", False)):
-        if latest := next((r for r in reversed(records) if succeeded(r) is wanted), None):
-            printed = f"\nprinted:   {latest.printed.rstrip()}" if latest.printed else ""
-            body = describe_run(entry, latest) + printable(shorten(printed, _CHARACTERS_SHOWN))
-            title, lines = f"{title}: {latest.generation}-r{latest.replicate}", body.split("\n")
-        else:
-            title, lines = f"no {title} run", []
-        wrapped = (
-            part for x in lines for part in textwrap.wrap(x, room, subsequent_indent=" " * 11)
-        )
-        columns.append([title, "-" * room, *wrapped])
-    for left, right in zip_longest(*columns, fillvalue=""):
-        yield Line(f"{left:<{room}} | {right}".rstrip())
+    column_width = max((width - len(_SEPARATOR)) // 2, _NARROWEST_COLUMN)
+    passing = _column("passing", entry, [r for r in records if succeeded(r)], column_width)
+    failing = _column("failing", entry, [r for r in records if not succeeded(r)], column_width)
+    for left, right in zip_longest(passing, failing, fillvalue=""):
+        yield Line(f"{left:<{column_width}}{_SEPARATOR}{right}".rstrip())
+
+
+def _column(title: str, entry: Entry, records: Sequence[RunRecord], width: int) -> list[str]:
+    """Return the lines of a column that shows the last of `records`."""
+    if not records:
+        return [f"no {title} run", "-" * width]
+    latest = records[-1]
+    printed = f"\nprinted:   {latest.printed.rstrip()}" if latest.printed else ""
+    body = describe_run(entry, latest) + printable(shorten(printed, _CHARACTERS_SHOWN))
+    lines = [f"{title}: {latest.generation}-r{latest.replicate}", "-" * width]
+    for line in body.split("\n"):
+        lines += textwrap.wrap(line, width, subsequent_indent=" " * _LABEL_WIDTH)
+    return lines
 
 
 def _rows(entry: Entry, record: RunRecord) -> Iterator[tuple[str, str]]:
+    """Yield a label and a text for each fact about a run."""
     if entry.input is not None:
         yield "input", entry.input
     else:
         yield from ((message["role"], message["content"]) for message in record.transcript)
     graded = len(record.checks) == len(entry.expectations)
     for index, expectation in enumerate(entry.expectations):
-        text = _wanted(expectation)
+        text = expectation.checker.describe()
         if graded and len(entry.expectations) > 1:
             text += " (missed)" if record.checks[index].score == 0 else " (met)"
         yield "expected", text
@@ -106,20 +120,3 @@ def _rows(entry: Entry, record: RunRecord) -> Iterator[tuple[str, str]]:
     yield from (("warning", warning) for warning in record.warnings)
     if record.error:
         yield "error", record.error
-
-
-def _wanted(expectation: Expectation) -> str:
-    spec = expectation.spec
-    match expectation.kind:
-        case "equals":
-            return repr(spec)
-        case "expected_text":
-            return f"text containing {spec!r}"
-        case "regex":
-            return f"text matching /{spec}/"
-        case "predicate":
-            return f"predicate {spec} to hold"
-        case "json_schema":
-            return f"JSON that fits {json.dumps(spec, ensure_ascii=False)}"
-    bar = "" if spec["threshold"] is None else f" of at least {spec['threshold']:g}"
-    return f"a grade{bar} on: {spec['rubric']}"

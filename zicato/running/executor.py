@@ -1,4 +1,4 @@
-"""From an order to its record, for the entries of one board."""
+"""Turns a request to run an entry into the record of that run."""
 
 from __future__ import annotations
 
@@ -14,47 +14,56 @@ from zicato.running.record import RunRecord, RunRequest
 from zicato.running.run import Run, Setting
 from zicato.running.server_pool import ServerPool, split_environment
 
-_GRADER = "zicato.running.graders.program:GraderProgram"
+_GRADER_PROGRAM = "zicato.running.graders.program:GraderProgram"
+_REDACTORS_KEPT = 32
+"""Redactors are cached by checkout and environment, because building one reads the `.env` files."""
 
 
 class Executor:
+    """Runs the entries of one board, in processes from one server pool."""
+
     def __init__(self, pool: ServerPool, board: Board, scoring: Scoring) -> None:
-        self._pool, self._board, self._scoring = pool, board, scoring
+        self._pool = pool
+        self._board = board
+        self._scoring = scoring
         settings = pool.project.settings
         specs = {spec for entry in board.entries for spec in entry.graders}
-        kinds = {expectation.kind for entry in board.entries for expectation in entry.expectations}
+        if scoring.drift_reducer:
+            specs.add(scoring.drift_reducer)
+        checkers = [checker for entry in board.entries for checker in entry.checkers]
         needs_model = any(entry.needs_model for entry in board.entries)
         self._grader_arguments = {
-            "specs": sorted(specs | ({scoring.drift_reducer} if scoring.drift_reducer else set())),
-            "modules": ["jsonschema"] if "json_schema" in kinds else [],
+            "specs": sorted(specs),
+            "modules": sorted({name for checker in checkers for name in checker.slow_imports}),
             "model": settings.auxiliary_call_llm if needs_model else None,
             "patience": settings.outage_patience_seconds,
         }
-        self._redactor = functools.lru_cache(32)(self._make_redactor)
+        self._redactor = functools.lru_cache(_REDACTORS_KEPT)(self._make_redactor)
 
     def run(
         self,
-        order: RunRequest,
+        request: RunRequest,
         environment: Mapping[str, str],
         console: Console | None = None,
+        *,
         seconds: float | None = None,
     ) -> RunRecord:
-        """One attempt at an entry of the board file. `seconds` replaces its budget."""
-        entry = self._board.by_id[order.entry]
+        """Run an entry of the board file once. `seconds` replaces the entry's time budget."""
+        entry = self._board.by_id[request.entry]
         if seconds:
             entry = entry.model_copy(update={"wall_clock_budget_seconds": seconds})
-        with self.prepare(entry, order, environment, console) as run:
+        with self.prepare(entry, request, environment, console) as run:
             run.play()
             return run.finish()
 
     def prepare(
         self,
         entry: Entry,
-        order: RunRequest,
+        request: RunRequest,
         environment: Mapping[str, str],
         console: Console | None,
     ) -> Run:
-        """A run for the caller to drive, finish and close."""
+        """Return a run that has not started. The caller drives, finishes and closes it."""
         shared, late = split_environment(environment)
         setting = Setting(
             pool=self._pool,
@@ -62,10 +71,10 @@ class Executor:
             scoring=self._scoring,
             environment=shared,
             late_environment=late,
-            grader=lambda: self._pool.server(_GRADER, self._grader_arguments, shared),
+            grader=lambda: self._pool.server(_GRADER_PROGRAM, self._grader_arguments, shared),
             redactor=lambda checkout: self._redactor(checkout, tuple(shared.items())),
         )
-        return Run(setting, entry, order, console)
+        return Run(setting, entry, request, console)
 
     def _make_redactor(
         self, checkout: Path | None, environment: Iterable[tuple[str, str]]

@@ -27,8 +27,8 @@ def call_plugin(
             return float(value), token
     except (Exception, SystemExit) as error:
         cause = f"raised {describe(error)}"
-    return builtin, fell_back(token, cause)
+    return builtin, fallback_provenance(token, cause)
 
 
-def fell_back(token: str, cause: str) -> str:
+def fallback_provenance(token: str, cause: str) -> str:
     return f"{token} {FALLBACK}{one_line(cause)})"

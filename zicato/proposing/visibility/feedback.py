@@ -1,4 +1,4 @@
-"""Run records as a proposer may see them."""
+"""Turns run records into the feedback that a proposer may see."""
 
 from __future__ import annotations
 
@@ -12,14 +12,17 @@ from zicato.proposing.visibility.quotes import Quotes
 from zicato.running.record import RunRecord
 from zicato.scoring.scalar import Scorer
 
-_SHOWS_THE_TEST = re.compile(r"^ *\+ +(where|and) .*\n?|^.*\.py:\d+.*\n?", re.MULTILINE)
-"""pytest adds the objects behind an assertion, which may hold every case. Plugins add source."""
+_TEST_INTERNALS = re.compile(r"^ *\+ +(where|and) .*\n?|^.*\.py:\d+.*\n?", re.MULTILINE)
+"""Matches the lines of a failure message that could reveal the test.
+
+pytest adds the objects behind an assertion, which may hold every test case, and plugins add source.
+"""
 
 
 def build_feedback(
     records: Sequence[RunRecord], board: Board, scorer: Scorer, text: bool
 ) -> Feedback:
-    """`records` are one train run per entry. Without `text`, only counts are given."""
+    """Summarise one training run per entry. If `text` is false, give only counts and scores."""
     score = scorer.score({record.entry: [record.loss] for record in records})
     return Feedback(
         entries=len(records),
@@ -29,28 +32,32 @@ def build_feedback(
         scalar=score.scalar,
         channels=score.channel_means,
         drift_counts=score.drift_counts,
-        results=[_result(record, board) for record in records] if text else (),
+        results=[_entry_result(record, board) for record in records] if text else (),
     )
 
 
 def without_quotes(feedback: Feedback, secret: Quotes) -> Feedback:
-    """A grader's comment on one entry may quote another."""
+    """Return `feedback` without the lines of comments that quote a secret text.
 
-    def kept(comment: str) -> str:
+    A grader's comment on a training entry may quote a holdout entry.
+    """
+
+    def without_secret_lines(comment: str) -> str:
         return "\n".join(line for line in comment.split("\n") if not secret.in_text(line))
 
     results = [
-        replace(result, comments=list(filter(None, map(kept, result.comments))))
+        replace(result, comments=list(filter(None, map(without_secret_lines, result.comments))))
         for result in feedback.results
     ]
     return replace(feedback, results=results) if results else feedback
 
 
-def _result(record: RunRecord, board: Board) -> EntryResult:
+def _entry_result(record: RunRecord, board: Board) -> EntryResult:
+    """Return what a proposer may see of one run, which excludes the graders' source code."""
     entry = board.by_id[record.entry]
     details = [item.detail for item in record.checks if not item.is_source]
     if isinstance(entry, MarkedTest):
-        details = [_SHOWS_THE_TEST.sub("", detail).strip() for detail in details]
+        details = [_TEST_INTERNALS.sub("", detail).strip() for detail in details]
     comments = [record.error, *details]
     comments += [f"{violation.judge}: {violation.detail}" for violation in record.violations]
     return EntryResult(

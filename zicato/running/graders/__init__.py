@@ -1,1 +1,1 @@
-"""Grading a run with expectations and judges, in a process of their own."""
+"""Grades a run with expectations and judges, in a separate process if they may hang or raise."""

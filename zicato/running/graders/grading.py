@@ -1,81 +1,111 @@
-"""One run's requests to the grading process."""
+"""Grades one run, and sends the grading process whatever may hang or raise."""
 
 from __future__ import annotations
 
 import contextlib
+import logging
 from collections.abc import Callable
 from typing import Any
 
 from zicato.contract.board import Entry
+from zicato.contract.expectation_kind import GraderTools, Needs, Outcome
+from zicato.contract.expectations import Expectation
 from zicato.isolation.client import Server
 from zicato.running.dialogue import Dialogue, Failed, raise_for
-from zicato.running.graders import checks
 from zicato.running.record import Check, GradingError, JudgedViolation, RunRecord
 from zicato.running.result import RunResult
 from zicato.scoring.api import DriftContext
-from zicato.scoring.plugins import fell_back
+from zicato.scoring.plugins import fallback_provenance
+
+logger = logging.getLogger(__name__)
 
 MODEL_SECONDS = 300.0
+"""The time limit of a grader that calls a model, whose speed the entry's budget says nothing of."""
 SHORTEST_CODE_SECONDS = 5.0
+"""The lowest time limit of a grader that is code. Above it, the entry's budget is the limit."""
 
 
 class Grading(contextlib.ExitStack):
-    """Starts a process on first need. A grader that breaks is noted on the record."""
+    """Grades one run and writes the results to its record, including any grader that broke.
+
+    The grading process starts when it is first needed, and ends when this object is closed.
+    """
 
     def __init__(self, server: Callable[[], Server], entry: Entry, record: RunRecord) -> None:
         super().__init__()
-        self._server, self._entry, self._record = server, entry, record
+        self._server = server
+        self._entry = entry
+        self._record = record
         self.imported: set[str] = set()
+        """The project's files that the graders imported."""
         self._code_seconds = max(entry.wall_clock_budget_seconds, SHORTEST_CODE_SECONDS)
         self._dialogue: Dialogue | None = None
 
     def next_user_message(self) -> str | None:
-        job = ("play_user", self._entry.user_persona, self._record.transcript)
-        message: str | None = self._attempt("the emulated user", job, MODEL_SECONDS)
+        """Return the emulated user's next message, or None if it stops or breaks."""
+        request = ("play_user", self._entry.user_persona, self._record.transcript)
+        message: str | None = self._attempt("the emulated user", request, MODEL_SECONDS)
         return message
 
     def grade(self, result: RunResult) -> None:
+        """Add a check for each expectation, and each judge's violation, to the record."""
         for expectation in self._entry.expectations:
-            kind = expectation.kind
-            name = f"predicate {expectation.spec}" if kind == "predicate" else kind
-            seconds = MODEL_SECONDS if kind == "rubric" else self._code_seconds
-            if kind in checks.INSTANT_KINDS:
-                self._record.checks.append(checks.check_text(expectation, result))
-            elif check := self._attempt(name, ("expect", expectation, result), seconds):
-                self._record.checks.append(Check.model_validate(check))
+            if outcome := self._check(expectation, result):
+                check = Check(
+                    kind=expectation.kind,
+                    score=outcome.score,
+                    detail=outcome.detail,
+                    is_source=outcome.is_source,
+                    metrics=dict(outcome.metrics),
+                )
+                self._record.checks.append(check)
         for judge in self._entry.judges:
-            seconds = MODEL_SECONDS if judge.mode == "inline" else self._code_seconds
+            seconds = MODEL_SECONDS if judge.needs_model else self._code_seconds
             if violation := self._attempt(f"judge {judge.name}", ("judge", judge, result), seconds):
                 self._record.violations.append(JudgedViolation.model_validate(violation))
 
     def reduce(self, drift: DriftContext) -> tuple[float, str] | None:
+        """Return the loss that the `drift_reducer` plugin gives and its provenance, if set."""
         if (spec := drift.weights.drift_reducer) is None:
             return None
         token = f"plugin:drift_reducer={spec}"
         try:
             value, provenance = self._ask(("reduce", spec, drift, token), self._code_seconds)
         except Failed as error:
-            return drift.builtin_loss, fell_back(token, str(error))
+            return drift.builtin_loss, fallback_provenance(token, str(error))
         return value, provenance
 
-    def _attempt(self, grader: str, job: tuple[Any, ...], seconds: float) -> Any:
+    def _check(self, expectation: Expectation, result: RunResult) -> Outcome | None:
+        """Check an expectation where its kind needs to run. Return None if the check broke."""
+        checker = expectation.checker
+        if checker.needs is Needs.NOTHING:
+            return checker.check(result, GraderTools())
+        seconds = MODEL_SECONDS if checker.needs is Needs.MODEL else self._code_seconds
+        fields = self._attempt(checker.label, ("expect", expectation, result), seconds)
+        return Outcome(**fields) if fields else None
+
+    def _attempt(self, grader: str, request: tuple[Any, ...], seconds: float) -> Any:
+        """Return the answer to a request, or record a grading error and return None."""
         try:
-            return self._ask(job, seconds)
+            return self._ask(request, seconds)
         except Failed as error:
+            logger.debug("grader %s broke on entry %s", grader, self._entry.id)
             self._record.grading_errors.append(GradingError(grader=grader, error=str(error)))
             return None
 
-    def _ask(self, job: tuple[Any, ...], seconds: float) -> Any:
+    def _ask(self, request: tuple[Any, ...], seconds: float) -> Any:
+        """Send the grading process a request and return its answer, or raise `Failed`."""
         if self._dialogue is None:
+            logger.debug("starting a grading process for entry %s", self._entry.id)
             server = self._server()
             raise_for(server.status)
             process = self.enter_context(server.fork())
             self._dialogue = Dialogue(process, self._record.grader_usage, self.imported)
         warnings = self._dialogue.warnings
         try:
-            answer = self._dialogue.ask(job, seconds)
+            answer = self._dialogue.ask(request, seconds)
         except Failed:
-            self.close()  # it may be hung, so the next job gets a new process
+            self.close()  # The process may be hung, so the next request gets a new one.
             self._dialogue = None
             raise
         finally:

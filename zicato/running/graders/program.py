@@ -1,24 +1,33 @@
-"""The program of a grading process. It imports the working tree, and never a candidate."""
+"""Runs inside the grading process, which imports the working tree and never a challenger."""
 
 from __future__ import annotations
 
 import importlib
 import os
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
 
 from zicato._util import importing
+from zicato.contract.board import Persona
+from zicato.contract.expectation_kind import CompletedRun, GraderTools, Outcome
+from zicato.contract.expectations import Expectation, Judge
 from zicato.isolation.program import Imports, LinkMeter, Loop, failure
 from zicato.isolation.wire import Link
 from zicato.llm.model import Model, load_backend
-from zicato.running.graders import checks, model
+from zicato.running.graders import model, user_code
 from zicato.running.graders.reads import Reads
+from zicato.running.result import RunResult
+from zicato.scoring.api import DriftContext
 from zicato.scoring.plugins import call_plugin
+
+T = TypeVar("T")
 
 
 class GraderProgram:
+    """Imports the graders once in the fork server, then answers requests in each forked process."""
+
     def __init__(
-        self, specs: Sequence[str], modules: Sequence[str], model: str | None, patience: float
+        self, *, specs: Sequence[str], modules: Sequence[str], model: str | None, patience: float
     ) -> None:
         self._imports = Imports(os.getcwd())
         self._reads = Reads(os.getcwd())
@@ -30,49 +39,70 @@ class GraderProgram:
         self._imported = self._imports.news()
 
     def serve(self, link: Link) -> None:
-        self._loop, self._meter = Loop(), LinkMeter(link)
-        self._built_model: Model | None = None
+        """Answer the requests of one run. Each is a method of `_Handler` and its arguments."""
+        auxiliary = None
+        if self._backend is not None:
+            meter = LinkMeter(link)
+            auxiliary = Model(self._backend, self._patience, meter, warn=meter.warn)
+        handler = _Handler(self._callables, auxiliary)
         while True:
-            job, *arguments = link.receive()
+            method, *arguments = link.receive()
             try:
-                answer = {"type": "done", "value": getattr(self, job)(*arguments)}
-            except checks.BadVerdict as error:
+                answer = {"type": "done", "value": getattr(handler, method)(*arguments)}
+            except user_code.BadVerdict as error:
                 answer = {"type": "error", "error": str(error)}
             except Exception as error:
                 answer = failure(error)
             imported = self._imports.news()
-            # A module that is imported only now is read from the working tree each time.
+            # A module that is first imported after the fork is read from the working tree in
+            # every run, like a data file.
             read = sorted({*self._reads.files(), *imported} - {*self._imported})
             link.send({**answer, "imported": self._imported + imported, "read": read})
 
-    @property
-    def _model(self) -> Model:
-        assert self._backend is not None, "loading the contract checks for a model"
-        self._built_model = self._built_model or Model(
-            self._backend, self._patience, self._meter, self._meter.warn
-        )
-        return self._built_model
 
-    def expect(self, expectation: Any, result: Any) -> Any:
-        if expectation.kind == "rubric":
-            check = model.grade_rubric(self._model, expectation, result)
-        elif expectation.kind == "predicate":
-            check = checks.check_predicate(self._callables[expectation.spec], result, self._loop)
-        else:
-            check = checks.check_text(expectation, result)
-        return check.model_dump()
+class _Handler(GraderTools):
+    """Carries out the requests that `Grading` sends, and returns the results as plain data."""
 
-    def judge(self, judge: Any, result: Any) -> Any:
-        if judge.mode == "inline":
+    def __init__(
+        self, callables: Mapping[str, Callable[..., Any]], auxiliary: Model | None
+    ) -> None:
+        self._callables = callables
+        self._auxiliary = auxiliary
+        self._loop = Loop()
+
+    def expect(self, expectation: Expectation, result: RunResult) -> dict[str, Any]:
+        """Check an expectation, and return the fields of its `Outcome`."""
+        outcome = expectation.checker.check(result, self)
+        return outcome._asdict() | {"metrics": dict(outcome.metrics)}
+
+    def judge(self, judge: Judge, result: RunResult) -> dict[str, Any] | None:
+        """Ask a judge, and return the fields of the violation that it found, if any."""
+        if judge.needs_model:
             violation = model.ask_inline_judge(self._model, judge, result)
         else:
-            violation = checks.ask_python_judge(
-                self._callables[judge.body], judge, result, self._loop
-            )
-        return violation and violation.model_dump()
+            body = self._callables[judge.body]
+            violation = user_code.ask_python_judge(body, judge, result, self._loop)
+        return violation.model_dump() if violation else None
 
-    def play_user(self, persona: Any, transcript: Any) -> Any:
+    def play_user(self, persona: Persona, transcript: list[dict[str, str]]) -> str | None:
+        """Return the emulated user's next message, or None if the conversation is over."""
         return model.next_user_message(self._model, persona, transcript)
 
-    def reduce(self, spec: str, drift: Any, token: str) -> Any:
+    def reduce(self, spec: str, drift: DriftContext, token: str) -> tuple[float, str]:
+        """Call the `drift_reducer` plugin, and return its loss and the provenance of that loss."""
         return call_plugin(self._callables[spec], drift, drift.builtin_loss, token)
+
+    def run_predicate(self, spec: str, run: CompletedRun) -> Outcome:
+        return user_code.run_predicate(self._callables[spec], run, self._loop)
+
+    def ask_model(
+        self, *, task: str, reply_format: str, work: object, read: Callable[[dict[str, Any]], T]
+    ) -> T:
+        return model.ask_for_verdict(
+            self._model, task=task, reply_format=reply_format, work=work, read=read
+        )
+
+    @property
+    def _model(self) -> Model:
+        assert self._auxiliary is not None, "loading the contract checks for a model"
+        return self._auxiliary

@@ -1,4 +1,4 @@
-"""Noticing the data files that a process reads, such as cases and right answers."""
+"""Records the data files that a process reads, such as test cases and right answers."""
 
 from __future__ import annotations
 
@@ -9,21 +9,28 @@ from typing import Any
 
 
 class Reads:
-    """Those under `root`, by any thread but ours. It cannot be removed, only made deaf."""
+    """Records the files under `root` that any thread opens, except zicato's own threads.
 
-    def __init__(self, root: os.PathLike[str] | str, listens: bool = True) -> None:
-        self._root, self.listens = os.path.join(root, ""), listens
-        self._read, self._written = set[str](), set[str]()
-        sys.addaudithook(self._hear)
+    Python cannot remove an audit hook, so set `listens` to False to stop recording.
+    """
+
+    def __init__(self, root: os.PathLike[str] | str, *, listens: bool = True) -> None:
+        self._root = os.path.join(root, "")
+        self.listens = listens
+        self._read: set[str] = set()
+        self._written: set[str] = set()
+        sys.addaudithook(self._on_audit_event)
 
     def files(self) -> list[str]:
-        """Less what it also wrote, which is a log or a cache."""
+        """Return the files that were read. One that was also written is a log or a cache."""
         return sorted(self._read - self._written)
 
     def forget(self) -> None:
+        """Clear the list of files that were read."""
         self._read = set()
 
-    def _hear(self, event: str, arguments: tuple[Any, ...]) -> None:
+    def _on_audit_event(self, event: str, arguments: tuple[Any, ...]) -> None:
+        """Record an `open` event, whose arguments are a path or descriptor, a mode and flags."""
         if event != "open" or not self.listens or isinstance(arguments[0], int):
             return
         path = os.path.abspath(os.fsdecode(arguments[0]))
@@ -32,10 +39,11 @@ class Reads:
             return
         if arguments[2] & (os.O_WRONLY | os.O_RDWR):
             self._written.add(name)
-        elif not name.endswith(".py") and not any(map(_is_a_tools, name.split("/"))):
+        elif not name.endswith(".py") and not any(map(_belongs_to_tooling, name.split("/"))):
             self._read.add(name)
 
 
-def _is_a_tools(part: str) -> bool:
+def _belongs_to_tooling(part: str) -> bool:
+    """Return whether this part of a path names a file or folder of Python or a development tool."""
     is_named = part in ("__pycache__", "site-packages", "pyproject.toml")
     return is_named or part.startswith(".") or part.endswith(".egg-info")
