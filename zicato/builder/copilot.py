@@ -19,7 +19,7 @@ from zicato.errors import ConfigError, describe
 from zicato.llm.chat import Chat, Reply, Step, Tool, ToolCall
 from zicato.llm.model import Model, load_backend
 from zicato.mutation.proposal import Refused
-from zicato.proposing.prompting.replies import find_object, written_call
+from zicato.proposing.prompting.replies import find_object, tool_call_from_json
 
 MOST_STEPS = 12
 MESSAGES_REMEMBERED = 20
@@ -131,4 +131,4 @@ def _with_written_call(reply: Reply) -> Reply:
         wish = find_object(reply.text, ("tool",))
     except Refused:
         return reply
-    return reply._replace(calls=[written_call(wish)])
+    return reply._replace(calls=[tool_call_from_json(wish)])

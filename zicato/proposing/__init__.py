@@ -1,1 +1,1 @@
-"""Who suggests the next change, and what they may know."""
+"""Asks a proposer for the next change to the harness, and limits what the proposer may see."""

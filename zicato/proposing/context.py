@@ -1,4 +1,4 @@
-"""What a user's own proposer is offered beside its request."""
+"""Gives a user's own proposer the built-in prompts, the tools and the auxiliary model."""
 
 from __future__ import annotations
 
@@ -15,48 +15,57 @@ from zicato.running.telemetry.meter import SpanMeter
 
 
 class ProposerContext:
-    """Passed to a `propose` that takes a second argument."""
+    """Offers prompts, tools and a model to a `propose` that takes a second argument.
+
+    Whatever the proposer uses of these is recorded in `proposer.json`.
+    """
 
     tools: list[Callable[..., str]]
     """`list_files`, `read_file`, `search_files` and `read_journal`, as plain typed functions."""
 
     def __init__(
         self,
-        briefing: ProposerInput,
+        inputs: ProposerInput,
         skills: Mapping[str, str],
         link: Link,
         meter: SpanMeter,
         model: Model | None,
     ) -> None:
-        self._request, self._skills = briefing.request, skills
-        self._link, self._meter, self._model = link, meter, model
-        library = ReadOnlyTools(briefing.files, briefing.journal)
-        self.tools = [self._recorded(function) for function in library.functions]
+        self._request = inputs.request
+        self._skills = skills
+        self._link = link
+        self._meter = meter
+        self._model = model
+        self._recorded_prompts: list[str] = []
+        functions = ReadOnlyTools(inputs.files, inputs.journal).functions
+        self.tools = [self._with_recording(function) for function in functions]
 
     @functools.cached_property
     def system(self) -> str:
-        """The built-in instructions, with the format of a proposal and the folder's skills."""
-        return self._record("system", prompt.render("system", skills=self._skills))
+        """Return the built-in instructions, with the format of a proposal and your skills."""
+        return self._record_prompt("system", prompt.render("system", skills=self._skills))
 
     @functools.cached_property
     def task(self) -> str:
-        """The request, as text for a model."""
-        return self._record("user", prompt.task(self._request))
+        """Return the request, as text for a model."""
+        return self._record_prompt("user", prompt.task(self._request))
 
     def call_llm(self, system: str, user: str, model: str = "") -> str:
-        """Call the auxiliary model. The call is counted, and outages are waited out."""
+        """Call the auxiliary model. The call is counted, and it waits for an outage to end."""
         if self._model is None:
             raise RuntimeError("no auxiliary model. Set auxiliary_call_llm in [tool.zicato].")
         for role, text in {"system": system, "user": user}.items():
-            if text not in vars(self).values():  # those two are on record already
+            if text not in self._recorded_prompts:
                 self._record(role, text)
         return self._record("assistant", self._model.call(system, user, model))
 
     def usage(self, input_tokens: int, output_tokens: int) -> None:
-        """Count one model call that was made with a client of your own, unless a span has."""
+        """Count one model call that you made with your own client, unless a span counted it."""
         self._meter.own_call(input_tokens, output_tokens)
 
-    def _recorded(self, function: Callable[..., str]) -> Callable[..., str]:
+    def _with_recording(self, function: Callable[..., str]) -> Callable[..., str]:
+        """Wrap a tool, so that each call and its result are recorded."""
+
         @functools.wraps(function)
         def tool(*arguments: object, **named: object) -> str:
             given = json.dumps([*arguments, named] if arguments else named, default=str)
@@ -65,6 +74,12 @@ class ProposerContext:
 
         return tool
 
+    def _record_prompt(self, role: str, content: str) -> str:
+        """Record and return a built-in prompt, which `call_llm` then does not record again."""
+        self._recorded_prompts.append(content)
+        return self._record(role, content)
+
     def _record(self, role: str, content: str) -> str:
+        """Send a message to the main process, which stores it, and return its content."""
         self._link.send({"type": "event", "event": {"role": role, "content": str(content)}})
         return content

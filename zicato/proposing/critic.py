@@ -1,4 +1,4 @@
-"""Picking one of a slot's candidates, knowing only what their proposer knew."""
+"""Asks a model to pick the best candidate for a slot. It sees only what the proposer saw."""
 
 from __future__ import annotations
 
@@ -14,21 +14,25 @@ from zicato.proposing.prompting.replies import find_object
 from zicato.proposing.request import Exchange, ProposalRequest
 
 CANDIDATE_CHARACTERS = 32_000
-"""For all candidates together."""
+"""The limit for all diffs together: as much as the prompt gives to the mutation points."""
 
 
 def choose(
-    remote: ProposerProcesses,
+    processes: ProposerProcesses,
     request: ProposalRequest,
     candidates: Sequence[tuple[Hypothesis, str]],
-    exchange: Exchange,
+    messages: Exchange,
 ) -> int:
-    """The index of its choice. Each candidate comes with its diff. Raises `Refused`."""
-    room, numbers = CANDIDATE_CHARACTERS // len(candidates), list(range(1, len(candidates) + 1))
-    shown = [
-        (shorten(json.dumps([h.core_idea, h.why], ensure_ascii=False), room // 4), shorten(d, room))
-        for h, d in candidates
-    ]
+    """Return the index of the candidate that the model prefers. Raises `Refused`.
+
+    Each candidate is a hypothesis and its diff.
+    """
+    limit = CANDIDATE_CHARACTERS // len(candidates)
+    shown = []
+    for hypothesis, diff in candidates:
+        idea = json.dumps([hypothesis.core_idea, hypothesis.why], ensure_ascii=False)
+        shown.append((shorten(idea, limit // 4), shorten(diff, limit)))
+    numbers = list(range(1, len(candidates) + 1))
     chat = Chat(
         prompt.render("critic"),
         f"{prompt.task(request)}\n\n{prompt.render('candidates', candidates=shown)}",
@@ -36,8 +40,8 @@ def choose(
             reason={"type": "string"}, choice={"type": "integer", "enum": numbers}
         ),
     )
-    with remote.session(exchange) as session:
-        choice = str(find_object(session.chat(chat).text, ["choice"])["choice"])
+    with processes.connect(messages) as connection:
+        choice = str(find_object(connection.chat(chat).text, ["choice"])["choice"])
     if choice not in map(str, numbers):
         raise Refused(f"there is no candidate {shorten(choice, 40)}")
     return int(choice) - 1

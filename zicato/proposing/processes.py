@@ -1,14 +1,19 @@
-"""Processes that call the model, or users' code, so that a hang or a crash costs one proposal."""
+"""Runs model calls and users' proposers in separate processes.
+
+A hang or a crash then costs one proposal, and not the whole evolve. The code inside those
+processes is `zicato.proposing.program`.
+"""
 
 from __future__ import annotations
 
 import contextlib
+import logging
 import os
 import threading
 from collections.abc import Iterator
 from typing import Any, Protocol
 
-from zicato.contract.proposer import AGENT, ProposerSpec
+from zicato.contract.proposer import ProposerSpec
 from zicato.errors import InfrastructureError, ServiceError
 from zicato.isolation.client import Process, Server, ServerLost
 from zicato.llm.chat import Chat, Reply, ToolCall
@@ -19,78 +24,101 @@ from zicato.running.dialogue import Dialogue, Failed, Overdue, raise_for
 from zicato.running.record import Usage
 from zicato.running.server_pool import ServerPool, split_environment
 
+logger = logging.getLogger(__name__)
+
 _PROGRAM = "zicato.proposing.program:ProposerProgram"
 
 
 class TooSlow(Refused):
-    """It is not asked again, since that would take as long."""
+    """The proposer exceeded its time limit. It is not asked again, which would take as long."""
 
 
-class Account(Protocol):
-    """The ledger, as a proposer meets it. Any thread may call it."""
-
-    def add(self, usage: Usage) -> None: ...
-
-    def warn(self, text: str) -> None: ...
-
-    def calling(self, tokens: int) -> contextlib.AbstractContextManager[None]:
-        """Around a call with a prompt of this size. Raises if a cap is in the way."""
-
-
-class Session:
-    """One proposal's use of one process, within one deadline."""
-
-    def __init__(self, process: Process, account: Account, exchange: Exchange, seconds: float):
-        self.process, self._account, self._exchange = process, account, exchange
-        self._seconds, self._dialogue = seconds, Dialogue(process, self, set())
-        self.has_chatted, self._last = False, Chat("", "")
-
-    def note(self, role: str, content: str) -> None:
-        self._exchange.append(Message(role=role, content=content))
+class ProposerBudget(Protocol):
+    """Counts a proposer's tokens against the job's limits. Any thread may call it."""
 
     def add(self, usage: Usage) -> None:
-        self._account.add(usage)
-        if not self.has_chatted:  # users' code tells of a call only afterwards
-            with self._account.calling(0):
+        """Record model calls that have been made."""
+
+    def warn(self, text: str) -> None:
+        """Pass a warning on to the user."""
+
+    def calling(self, tokens: int) -> contextlib.AbstractContextManager[None]:
+        """Reserve tokens during a call with a prompt of this size. Raises if a limit forbids it."""
+
+
+class Connection:
+    """Sends the requests of one proposal to one process. They share one time limit."""
+
+    def __init__(
+        self, process: Process, budget: ProposerBudget, messages: Exchange, seconds: float
+    ) -> None:
+        self.process = process
+        self.has_chatted = False
+        """Whether zicato itself has prompted the model, as opposed to the user's code."""
+        self._budget = budget
+        self._messages = messages
+        self._seconds = seconds
+        self._dialogue = Dialogue(process, self, set())
+        self._last_chat = Chat("", "")
+
+    def record(self, role: str, content: str) -> None:
+        """Append a message to those that are stored for this attempt."""
+        self._messages.append(Message(role=role, content=content))
+
+    def add(self, usage: Usage) -> None:
+        """Count model calls that the process reports. Raises if they exceeded a limit."""
+        self._budget.add(usage)
+        # The user's code reports a call only after making it, so the limits are checked here.
+        if not self.has_chatted:
+            with self._budget.calling(0):
                 pass
 
     def chat(self, chat: Chat) -> Reply:
-        # What went before is in the exchange already, so only what is new is added.
-        if chat.system != self._last.system:
-            self.note("system", chat.system)
-        if added := chat.user.removeprefix(self._last.user).strip():
-            self.note("user", added)
-        self.has_chatted, self._last = True, chat
-        with self._account.calling(estimate(chat.characters)):
+        """Call the auxiliary model, and record the reply and the new part of the prompt."""
+        if chat.system != self._last_chat.system:
+            self.record("system", chat.system)
+        if added := chat.user.removeprefix(self._last_chat.user).strip():
+            self.record("user", added)
+        self.has_chatted = True
+        self._last_chat = chat
+        with self._budget.calling(estimate(chat.characters)):
             reply = Reply(*self.ask("chat", chat))
         reply = reply._replace(calls=[ToolCall(*call) for call in reply.calls])
         calls = (f"{call.name}({call.arguments})" for call in reply.calls)
-        self.note("assistant", "\n".join(filter(None, [reply.text, *calls])))
+        self.record("assistant", "\n".join(filter(None, [reply.text, *calls])))
         return reply
 
-    def ask(self, job: str, *arguments: object) -> Any:
+    def ask(self, method: str, *arguments: object) -> Any:
+        """Call a method of the handler in `zicato.proposing.program`, and return its result."""
+        seconds_left = self._seconds - self._dialogue.seconds
         try:
-            answer = self._dialogue.ask((job, *arguments), self._seconds - self._dialogue.seconds)
+            answer = self._dialogue.ask((method, *arguments), seconds_left)
         finally:
-            self._exchange += [Message(**event) for event in self._dialogue.events]
+            self._messages.extend(Message(**event) for event in self._dialogue.events)
             self._dialogue.events.clear()
             while self._dialogue.warnings:
-                self._account.warn(self._dialogue.warnings.pop())
+                self._budget.warn(self._dialogue.warnings.pop())
         if answer["type"] == "raised":
             raise Refused(f"the proposer raised an error:\n{answer['error']}")
         return answer["value"]
 
 
 class ProposerProcesses:
-    def __init__(self, pool: ServerPool, spec: ProposerSpec, account: Account) -> None:
+    """Starts the proposer's fork server on first use, and provides a process for each proposal."""
+
+    def __init__(self, pool: ServerPool, spec: ProposerSpec, budget: ProposerBudget) -> None:
         settings = pool.project.settings
-        self._pool, self._account, self._reuses = pool, account, spec.kind != "command"
-        self._seconds = settings.proposer_timeout_seconds
+        is_command = spec.capabilities.is_command
         self.environment, _ = split_environment(os.environ)
-        self._arguments = {
-            "function": spec.name if spec.kind == "function" else None,
-            "agent": str(pool.project.root / spec.name / AGENT) if spec.kind == "agent" else None,
-            "model": None if spec.kind == "command" else settings.auxiliary_call_llm,
+        self._pool = pool
+        self._budget = budget
+        # Ending a command's process also ends whatever the command left running.
+        self._reuses_processes = not is_command
+        self._seconds = settings.proposer_timeout_seconds
+        self._program_arguments = {
+            "function": spec.function,
+            "agent_file": str(spec.agent_file) if spec.agent_file else None,
+            "model": None if is_command else settings.auxiliary_call_llm,
             "patience": settings.outage_patience_seconds,
         }
         self._lock = threading.RLock()
@@ -98,26 +126,33 @@ class ProposerProcesses:
         self._idle: list[tuple[Process, contextlib.ExitStack]] = []
 
     @contextlib.contextmanager
-    def session(self, exchange: Exchange) -> Iterator[Session]:
-        """Raises `Refused` or `InfrastructureError`."""
-        session = None
+    def connect(self, messages: Exchange) -> Iterator[Connection]:
+        """Yield a connection to a process, for one proposal.
+
+        Raises `Refused` if the failure is the proposal's, and `InfrastructureError` for an outage.
+        """
+        connection = None
         try:
-            process, life = self._take()
-            with life:
+            process, cleanup = self._acquire()
+            with cleanup:
+                connection = Connection(process, self._budget, messages, self._seconds)
                 try:
-                    yield (session := Session(process, self._account, exchange, self._seconds))
-                except Refused:  # the process is sound, and may hold state
-                    self._keep(process, life)
+                    yield connection
+                except Refused:  # the process still works, and may hold the user's state
+                    self._keep_for_reuse(process, cleanup)
                     raise
-                self._keep(process, life)
+                self._keep_for_reuse(process, cleanup)
         except ServerLost as error:
+            logger.debug("the proposer's fork server was lost; the next proposal restarts it")
             self.close()
             raise InfrastructureError(str(error)) from None
         except ServiceError as error:
-            if session and session.has_chatted and self._model_answers():
+            if connection and connection.has_chatted and self._model_answers():
+                logger.debug("the model answers a short prompt, so its error is not an outage")
                 raise Refused(f"the model keeps failing on this request alone: {error}") from None
             raise
         except Overdue:
+            logger.debug("a proposer exceeded its limit of %g s", self._seconds)
             raise TooSlow(
                 f"the proposer gave no answer within {self._seconds:g} s "
                 "(proposer_timeout_seconds)."
@@ -126,32 +161,38 @@ class ProposerProcesses:
             raise Refused(f"the proposer failed: {error}") from None
 
     def close(self) -> None:
+        """End the idle processes and the fork server."""
         with self._lock:
             while self._idle:
-                self._idle.pop()[1].close()
+                _, cleanup = self._idle.pop()
+                cleanup.close()
             if self._server:
                 self._server.close()
             self._server = None
 
     def _model_answers(self) -> bool:
+        """Return whether the model answers a trivial prompt."""
         with contextlib.suppress(InfrastructureError, ServerLost, Failed, Refused):
-            process, life = self._take()
-            with life:
-                Session(process, self._account, [], self._seconds).ask("greet")
+            process, cleanup = self._acquire()
+            with cleanup:
+                Connection(process, self._budget, [], self._seconds).ask("ping")
                 return True
         return False
 
-    def _take(self) -> tuple[Process, contextlib.ExitStack]:
+    def _acquire(self) -> tuple[Process, contextlib.ExitStack]:
+        """Return an idle or a new process, with the exit stack that ends it."""
         with self._lock:
             if self._idle:
                 return self._idle.pop()
             if self._server is None:
-                self._server = self._pool.lease(_PROGRAM, self._arguments, self.environment)
+                logger.debug("starting the proposer's fork server")
+                self._server = self._pool.lease(_PROGRAM, self._program_arguments, self.environment)
             raise_for(self._server.status)
-            life = contextlib.ExitStack()
-            return life.enter_context(self._server.fork()), life
+            cleanup = contextlib.ExitStack()
+            return cleanup.enter_context(self._server.fork()), cleanup
 
-    def _keep(self, process: Process, life: contextlib.ExitStack) -> None:
-        if self._reuses:  # a command's process goes, and with it whatever the command left running
+    def _keep_for_reuse(self, process: Process, cleanup: contextlib.ExitStack) -> None:
+        """Move a process to the idle list, so that `cleanup` no longer ends it."""
+        if self._reuses_processes:
             with self._lock:
-                self._idle.append((process, life.pop_all()))
+                self._idle.append((process, cleanup.pop_all()))

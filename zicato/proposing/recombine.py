@@ -1,4 +1,4 @@
-"""Uniting two children of the champion that lost alone, but mend different things."""
+"""Combines two children of the champion that were not promoted, but fix different entries."""
 
 from __future__ import annotations
 
@@ -12,6 +12,8 @@ from zicato.stats.constants import FLOAT_TOLERANCE
 
 
 class Child(NamedTuple):
+    """Describes a child of the champion that was not promoted."""
+
     id: str
     proposal: Proposal
     changes: Mapping[str, float]
@@ -19,21 +21,26 @@ class Child(NamedTuple):
 
     @property
     def points(self) -> set[str]:
+        """Return the ids of the mutation points that it patches."""
         return {patch.mutation_id for patch in self.proposal.patches}
 
     @property
     def fixes(self) -> set[str]:
+        """Return the ids of the entries on which it beats the champion."""
         return {entry for entry, change in self.changes.items() if change > FLOAT_TOLERANCE}
 
 
 def unions(children: Sequence[Child]) -> Iterator[tuple[list[str], Proposal]]:
-    """Each with the ids of its two sources. The most promising comes first."""
+    """Yield the ids of two children and their combined proposal, the most promising first.
+
+    The two must patch different points, and each must fix an entry that the other does not.
+    """
     pairs = [
         (a, b)
         for a, b in combinations(children, 2)
         if a.points.isdisjoint(b.points) and a.fixes - b.fixes and b.fixes - a.fixes
     ]
-    for a, b in sorted(pairs, key=lambda pair: -_promise(*pair)):
+    for a, b in sorted(pairs, key=lambda pair: -_expected_gain(*pair)):
         ideas = (one_line(child.proposal.hypothesis.core_idea, 90) for child in (a, b))
         hypothesis = Hypothesis(
             core_idea=f"unite {a.id} and {b.id}: {'; '.join(ideas)}",
@@ -45,9 +52,8 @@ def unions(children: Sequence[Child]) -> Iterator[tuple[list[str], Proposal]]:
         yield [a.id, b.id], Proposal(hypothesis=hypothesis, patches=patches)
 
 
-def _promise(a: Child, b: Child) -> float:
-    """As if the union kept every fix, and every break, of both."""
-    both = [
-        (a.changes.get(e, 0.0), b.changes.get(e, 0.0)) for e in sorted({*a.changes, *b.changes})
-    ]
-    return sum(max(*pair, 0.0) + min(*pair, 0.0) for pair in both)
+def _expected_gain(a: Child, b: Child) -> float:
+    """Return the total change in score if a combination kept every gain and every loss of both."""
+    entries = sorted({*a.changes, *b.changes})
+    changes = [(a.changes.get(entry, 0.0), b.changes.get(entry, 0.0)) for entry in entries]
+    return sum(max(*pair, 0.0) + min(*pair, 0.0) for pair in changes)

@@ -1,4 +1,4 @@
-"""What a proposer is given. No holdout entry, or result of one, is ever in it."""
+"""Defines what a proposer is given. It never includes a holdout entry, or the result of one."""
 
 from __future__ import annotations
 
@@ -12,11 +12,16 @@ if TYPE_CHECKING:  # the proposer's fork server imports this module, and does no
     from zicato.mutation.proposal import Patch
 
 ATTEMPTS = 3
-"""A refused proposal goes back with the reason, twice at most."""
+"""Attempts at one proposal. After a refusal, the proposer is told the reason and tries again.
+
+More attempts would rescue more slots, but a proposer that cannot succeed pays for all of them.
+"""
 
 
 @dataclass(frozen=True, kw_only=True)
 class EntryResult:
+    """Describes one run of the parent on a train entry."""
+
     entry_id: str
     input: str
     output: str
@@ -30,7 +35,7 @@ class EntryResult:
 
 @dataclass(frozen=True, kw_only=True)
 class Feedback:
-    """The parent's results on the train slice."""
+    """Summarizes the parent's results on the train entries."""
 
     entries: int = 0
     passed: int = 0
@@ -47,6 +52,8 @@ class Feedback:
 
 @dataclass(frozen=True, kw_only=True)
 class PastExperiment:
+    """Describes an earlier challenger: what it changed, and what was decided about it."""
+
     generation: str
     parent: str
     round_index: int
@@ -56,46 +63,53 @@ class PastExperiment:
     reason: str
     """The name of the rule that objected, without its details."""
     scalar_delta: float | None
-    """On the train slice. Below 0 is better."""
+    """The change in loss on the train entries. Below 0 is better."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class ProposalRequest:
+    """Asks for one proposal. This is the first argument of a user's `propose`."""
+
     points: Mapping[str, Point]
-    """Those that may be patched, as the parent has them."""
+    """The mutation points that may be patched, with the parent's content."""
     brief: str = ""
     round_index: int = 0
     slot: int = 0
-    """The position in this round's field, from 0."""
+    """The challenger's position in this round, from 0."""
     feedback: Feedback = field(default_factory=Feedback)
     memory: Sequence[PastExperiment] = ()
     """Earlier experiments of the epoch, oldest first."""
     error: str | None = None
     """Why the previous attempt for this slot was refused."""
     seed: int = 0
-    """For any random choice, so that `--zicato-seed` repeats it."""
+    """Use this for any random choice, so that `--zicato-seed` repeats it."""
     steer: str = ""
-    """The angle that this sample should take, so that the `best_of_n` differ."""
+    """The approach that this sample should take, so that the `best_of_n` samples differ."""
 
 
 @dataclass(frozen=True)
 class ProposerInput:
+    """Holds a request, together with the data that the proposer's tools read."""
+
     request: ProposalRequest
     files: Mapping[str, bytes]
-    """Those of the parent that a proposer may read."""
+    """The parent's files that the proposer may read."""
     journal: Sequence[PastExperiment]
-    """Like `request.memory`, but longer."""
+    """Like `request.memory`, but it goes further back."""
     is_new: Callable[[Sequence[Patch]], bool] | None = None
-    """For search: whether patches give a valid candidate that the epoch has not seen."""
+    """For search: returns whether patches give a valid candidate that the epoch has not seen."""
 
 
 @dataclass(frozen=True)
 class Message:
+    """Records one message to or from a proposer."""
+
     role: str
     content: str
 
 
 Exchange = list[Message]
+"""The messages of one attempt, in order. They are stored in `proposer.json`."""
 
 
 class Exhausted(Exception):
@@ -103,8 +117,11 @@ class Exhausted(Exception):
 
 
 class Proposer(Protocol):
-    def propose(self, briefing: ProposerInput, exchange: Exchange) -> object:
-        """An unchecked proposal, on any thread. What is said on the way is added to `exchange`.
+    """Makes proposals. The implementations are in `zicato.proposing.proposers`."""
 
+    def propose(self, inputs: ProposerInput, messages: Exchange, /) -> object:
+        """Return a proposal, which the caller validates. Several threads may call this at once.
+
+        Every message to or from a model or a command is appended to `messages`.
         Raises `Refused`, `Exhausted` or `InfrastructureError`.
         """

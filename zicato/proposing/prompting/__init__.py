@@ -1,1 +1,1 @@
-"""What a proposing model is sent, which tools it has, and how its reply is read."""
+"""Builds the prompts and the tools for a proposing model, and reads its replies."""

@@ -1,4 +1,8 @@
-"""Filling in the files of `prompts/`. Each part has a limit, so that the whole has one."""
+"""Fills in the templates in `prompts/`.
+
+Each part of a prompt has a size limit, so the whole prompt has one too. The limits are judgements:
+higher ones tell the model more, but make every call more expensive and need a larger context.
+"""
 
 from __future__ import annotations
 
@@ -16,94 +20,110 @@ if TYPE_CHECKING:
     import jinja2
 
 BRIEF_CHARACTERS = 8_000
+"""The limit for the brief."""
 POINT_CHARACTERS = 32_000
-"""For the contents of all points. Their headings may take as much again."""
-FAILURES = 12
+"""The limit for the contents of all mutation points. Their headings may take as much again."""
+MAX_FAILURES = 12
+"""How many failed entries are shown. Each slot gets its own random sample of them."""
 FAILURE_CHARACTERS = 600
-"""For each of a failure's input, output, answer and comments."""
+"""The limit for each of a failure's input, output, expected answer and comments."""
 LIST_CHARACTERS = 8_000
+"""The limit for the list of exemplars, and again for the list of earlier experiments."""
 
 
 def render(name: str, **values: object) -> str:
+    """Return the template `prompts/NAME.md`, filled in with these values."""
     return _templates().get_template(f"{name}.md").render(values).strip()
 
 
 def steer(turn: int) -> str:
+    """Return the approach that a sample is asked to take. Successive turns cycle through a list."""
     steers = render("steers").splitlines()
     return steers[turn % len(steers)]
 
 
 def task(request: ProposalRequest) -> str:
-    feedback, share = request.feedback, _share(len(p.content) for p in request.points.values())
-    headings = _within(map(_heading, request.points.values()), POINT_CHARACTERS)
-    shown = [point for point, _ in zip(request.points.values(), headings, strict=False)]
-    wrong = [result for result in feedback.results if _went_wrong(result)]
-    # Not by `request.seed`: all samples of a slot, and their critic, see the same failures.
-    random.Random(f"{request.round_index}/{request.slot}").shuffle(wrong)
+    """Return a request as the user message for a model."""
+    feedback = request.feedback
+    points = list(request.points.values())
+    point_limit = _limit_per_point(len(point.content) for point in points)
+    headings = list(_take_within(map(_approximate_heading, points), POINT_CHARACTERS))
+    shown = points[: len(headings)]
+    failures = [result for result in feedback.results if _went_wrong(result)]
+    # `request.seed` is not used, so that all samples of a slot and their critic see the same ones.
+    random.Random(f"{request.round_index}/{request.slot}").shuffle(failures)
     latest_first = (experiment_line(past) for past in reversed(request.memory))
     return render(
         "task",
         brief=shorten(request.brief.strip(), BRIEF_CHARACTERS),
-        points=[(point, shorten(point.content, share)) for point in shown],
-        more_points=len(request.points) - len(shown),
+        points=[(point, shorten(point.content, point_limit)) for point in shown],
+        more_points=len(points) - len(shown),
         feedback=feedback,
-        channels=_figures(feedback.channels),
-        drift=_figures(feedback.drift_counts),
-        failures=[_failure(result) for result in wrong[:FAILURES]],
-        exemplars=list(_within(map(_json, feedback.exemplars), LIST_CHARACTERS)),
-        memory=list(_within(latest_first, LIST_CHARACTERS))[::-1],
+        channels=_format_means(feedback.channels),
+        drift=_format_means(feedback.drift_counts),
+        failures=[_format_failure(result) for result in failures[:MAX_FAILURES]],
+        exemplars=list(_take_within(map(_json, feedback.exemplars), LIST_CHARACTERS)),
+        memory=list(_take_within(latest_first, LIST_CHARACTERS))[::-1],
         steer=request.steer,
         error=request.error,
     )
 
 
 def experiment_line(past: PastExperiment) -> str:
+    """Return one line on an earlier experiment: its points, its idea and its outcome."""
     points = one_line(", ".join(patch["mutation_id"] for patch in past.patches), 100)
-    fate = f"{past.decision} ({past.reason})" if past.reason else past.decision
+    outcome = f"{past.decision} ({past.reason})" if past.reason else past.decision
     if (delta := past.scalar_delta) is not None:
-        fate += f"; the loss {'fell' if delta < 0 else 'rose' if delta > 0 else 'did not move'}"
-    return f"{past.generation} [{points}] {one_line(past.hypothesis['core_idea'])}: {fate}"
+        movement = "fell" if delta < 0 else "rose" if delta > 0 else "did not move"
+        outcome += f"; the loss {movement}"
+    return f"{past.generation} [{points}] {one_line(past.hypothesis['core_idea'])}: {outcome}"
 
 
-def _heading(point: Point) -> str:
+def _approximate_heading(point: Point) -> str:
+    """Return text of about the length of the tags that `task.md` puts around a point."""
     return f"<point id= kind= file= {point.id} {point.path} {point.attributes}></point>"
 
 
 def _went_wrong(result: EntryResult) -> bool:
+    """Return whether a run failed, drew a comment, or got a partial score."""
     return result.passed is False or bool(result.comments) or (result.score or 1) < 1
 
 
-def _failure(result: EntryResult) -> str:
+def _format_failure(result: EntryResult) -> str:
+    """Return a failure as a line of JSON. Empty parts are left out, except for the output."""
     parts = {
         "input": result.input,
         "output": result.output,
         "expected": "\n".join(result.expected),
         "comments": "\n".join(result.comments),
     }
-    return _json(
-        {k: shorten(v, FAILURE_CHARACTERS) for k, v in parts.items() if v or k == "output"}
-    )
+    shown = {name: text for name, text in parts.items() if text or name == "output"}
+    return _json({name: shorten(text, FAILURE_CHARACTERS) for name, text in shown.items()})
 
 
-def _figures(values: Mapping[str, float]) -> str:
-    # Time differs from run to run, and would make the same request a different prompt.
+def _format_means(values: Mapping[str, float]) -> str:
+    """Return the values that are not zero, on one line."""
+    # The runtime differs from run to run, and would give the same request a different prompt.
     shown = (
         f"{name} {value:.3g}" for name, value in values.items() if value and name != "runtime:"
     )
     return one_line(", ".join(shown), 1000)
 
 
-def _share(sizes: Iterable[int]) -> int:
-    """The most that one point may take. What short points leave goes to long ones."""
-    left, waiting = POINT_CHARACTERS, sorted(sizes, reverse=True)
-    while waiting and waiting[-1] <= left // len(waiting):
-        left -= waiting.pop()
-    return max(left // len(waiting), 2) if waiting else POINT_CHARACTERS
+def _limit_per_point(sizes: Iterable[int]) -> int:
+    """Return how many characters one point may take. Long points share what short ones leave."""
+    remaining = POINT_CHARACTERS
+    longest_first = sorted(sizes, reverse=True)
+    while longest_first and longest_first[-1] <= remaining // len(longest_first):
+        remaining -= longest_first.pop()
+    return max(remaining // len(longest_first), 2) if longest_first else POINT_CHARACTERS
 
 
-def _within(texts: Iterable[str], room: int) -> Iterator[str]:
+def _take_within(texts: Iterable[str], characters: int) -> Iterator[str]:
+    """Yield texts until the next one would make their total length exceed the limit."""
     for text in texts:
-        if (room := room - len(text)) < 0:
+        characters -= len(text)
+        if characters < 0:
             return
         yield text
 
@@ -114,6 +134,7 @@ def _json(value: object) -> str:
 
 @functools.cache
 def _templates() -> jinja2.Environment:
+    """Return the template loader. jinja2 is imported late, since a fork server may not need it."""
     import jinja2
 
     templates = jinja2.Environment(

@@ -1,9 +1,10 @@
-"""Any coding agent's command line as a proposer: it edits a scratch copy."""
+"""Uses a coding agent's command as the proposer: its edits to a scratch copy become patches."""
 
 from __future__ import annotations
 
 import dataclasses
 import json
+import logging
 import os
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -23,90 +24,110 @@ from zicato.proposing.prompting.tools import ReadOnlyTools
 from zicato.proposing.request import Exchange, ProposalRequest, ProposerInput
 from zicato.source.snapshot import MAX_SOURCE_BYTES, Snapshot
 
-FOLDER = ".zicato"
-_REQUEST = f"{FOLDER}/request.md"
+logger = logging.getLogger(__name__)
 
-
-def _as_json(request: ProposalRequest) -> dict[str, Any]:
-    data = dataclasses.asdict(request)
-    for point in data["points"].values():
-        del point["extent"]
-    return data
+_REQUEST_DIRECTORY = ".zicato"
+"""Where the scratch copy holds the request, and where the command may write its hypothesis."""
+_REQUEST_FILE = f"{_REQUEST_DIRECTORY}/request.md"
+_MAX_GROWTH_BYTES = 4 * MAX_SOURCE_BYTES
+"""A file that grew by more is refused unread, so that a runaway command cannot fill the memory."""
 
 
 class CommandProposer:
-    def __init__(self, remote: ProposerProcesses, argv: Sequence[str], surface: Surface) -> None:
-        self._remote, self._argv, self._surface = remote, argv, surface
+    """Runs a command in a scratch copy of the parent, and turns its edits into a proposal."""
 
-    def propose(self, briefing: ProposerInput, exchange: Exchange) -> object:
-        request, given = briefing.request, Snapshot(briefing.files)
-        text = f"{prompt.render('command', folder=FOLDER)}\n\n{prompt.task(request)}\n"
-        notes = {
-            _REQUEST: text,
-            f"{FOLDER}/request.json": json.dumps(_as_json(request), indent=2),
-            f"{FOLDER}/journal.md": ReadOnlyTools({}, briefing.journal).read_journal(),
-        }
+    def __init__(self, processes: ProposerProcesses, argv: Sequence[str], surface: Surface) -> None:
+        self._processes = processes
+        self._argv = argv
+        self._surface = surface
+
+    def propose(self, inputs: ProposerInput, messages: Exchange) -> object:
+        parent = Snapshot(inputs.files)
+        instructions = prompt.render("command", folder=_REQUEST_DIRECTORY)
+        request = f"{instructions}\n\n{prompt.task(inputs.request)}\n"
         with tempfile.TemporaryDirectory(prefix="zicato-", ignore_cleanup_errors=True) as name:
-            folder = Path(name).resolve()
-            given.write(folder)
-            Snapshot({path: note.encode(errors="replace") for path, note in notes.items()}).write(
-                folder
-            )
-            printed = self._run(folder, text, exchange)
-            patches = patches_from_edits(given, _read(folder, given.files), self._surface)
+            scratch = Path(name).resolve()
+            parent.write(scratch)
+            _request_files(request, inputs).write(scratch)
+            printed = self._run(scratch, request, messages)
+            patches = patches_from_edits(parent, _read_back(scratch, parent.files), self._surface)
             points = [patch["mutation_id"] for patch in patches]
             hypothesis = {
                 "core_idea": last_line(printed) or f"edit {', '.join(points)}",
                 "modulating": points,
                 "why": "",
                 "expected_pass_rate_delta": "",
-                **_stated_hypothesis(folder / FOLDER / "hypothesis.json"),
+                **_read_hypothesis(scratch / _REQUEST_DIRECTORY / "hypothesis.json"),
             }
         return {"hypothesis": hypothesis, "patches": patches}
 
-    def _run(self, folder: Path, request: str, exchange: Exchange) -> str:
-        path = str(folder / _REQUEST)
+    def _run(self, scratch: Path, request: str, messages: Exchange) -> str:
+        """Run the command and return what it printed. Exit status 75 reports an outage."""
+        path = str(scratch / _REQUEST_FILE)
         argv = [word.replace("{request}", path) for word in self._argv]
         # Agents take their project from PWD, and OLDPWD would lead them to the real one.
-        place = {"PWD": str(folder), "OLDPWD": str(folder), "ZICATO_REQUEST": path}
-        with self._remote.session(exchange) as session:
-            session.note("user", request)
+        variables = {"PWD": str(scratch), "OLDPWD": str(scratch), "ZICATO_REQUEST": path}
+        environment = self._processes.environment | variables
+        with self._processes.connect(messages) as connection:
+            connection.record("user", request)
             try:
-                environment = self._remote.environment | place
-                status = session.ask("command", argv, str(folder), _REQUEST, environment)
+                status = connection.ask("command", argv, str(scratch), _REQUEST_FILE, environment)
             finally:
-                printed = str(session.process.printed).replace(f"{folder}/", "")
-                session.note("assistant", printed)
-        ending = f"the command ended with status {status}: {last_line(printed) or 'no output'}"
-        if status:
-            raise InfrastructureError(ending) if status == os.EX_TEMPFAIL else Refused(ending)
-        return printed
+                printed = str(connection.process.printed).replace(f"{scratch}/", "")
+                connection.record("assistant", printed)
+        logger.debug("the proposer's command exited with status %d", status)
+        if status == 0:
+            return printed
+        problem = f"the command ended with status {status}: {last_line(printed) or 'no output'}"
+        raise InfrastructureError(problem) if status == os.EX_TEMPFAIL else Refused(problem)
 
 
-def _read(folder: Path, given: Mapping[str, bytes]) -> Snapshot:
-    """Hidden files and caches are the agent's own business."""
+def _request_files(request: str, inputs: ProposerInput) -> Snapshot:
+    """Return the files that tell the command what to do, and what was tried before."""
+    texts = {
+        _REQUEST_FILE: request,
+        f"{_REQUEST_DIRECTORY}/request.json": json.dumps(_as_json(inputs.request), indent=2),
+        f"{_REQUEST_DIRECTORY}/journal.md": ReadOnlyTools({}, inputs.journal).read_journal(),
+    }
+    return Snapshot({path: text.encode(errors="replace") for path, text in texts.items()})
+
+
+def _as_json(request: ProposalRequest) -> dict[str, Any]:
+    """Return the public fields of a request."""
+    data = dataclasses.asdict(request)
+    for point in data["points"].values():
+        del point["extent"]
+    return data
+
+
+def _read_back(scratch: Path, original: Mapping[str, bytes]) -> Snapshot:
+    """Return the scratch copy as the command left it, without new hidden files and caches.
+
+    Other new files are listed with no content, since they are refused whatever they hold.
+    """
     files = {}
-    for parent, subfolders, names in os.walk(folder):
-        links = [name for name in subfolders if Path(parent, name).is_symlink()]
+    for parent, directories, names in os.walk(scratch):
+        links = [name for name in directories if Path(parent, name).is_symlink()]
         for file in (Path(parent, name) for name in (*names, *links)):
-            path = file.relative_to(folder).as_posix()
-            if path not in given:
+            path = file.relative_to(scratch).as_posix()
+            if path not in original:
                 if not any(part[0] == "." or part == "__pycache__" for part in path.split("/")):
                     files[path] = b""
             elif file.is_symlink() or not file.is_file():
                 raise Refused(f"{path} is no longer a plain file.")
-            elif file.stat().st_size > len(given[path]) + 4 * MAX_SOURCE_BYTES:
+            elif file.stat().st_size > len(original[path]) + _MAX_GROWTH_BYTES:
                 raise Refused(f"{path} grew by more than a patch may hold.")
             else:
                 files[path] = file.read_bytes()
     return Snapshot(files)
 
 
-def _stated_hypothesis(path: Path) -> Json:
+def _read_hypothesis(path: Path) -> Json:
+    """Return the hypothesis that the command wrote, or an empty dict if it wrote none."""
     if not path.is_file():
         return {}
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         try:
             return find_object(file.read(MAX_SOURCE_BYTES), ["core_idea"])
         except Refused as problem:
-            raise Refused(f"{FOLDER}/{path.name}: {problem}") from None
+            raise Refused(f"{_REQUEST_DIRECTORY}/{path.name}: {problem}") from None

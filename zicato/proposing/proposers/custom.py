@@ -1,4 +1,4 @@
-"""A user's `propose`, named in the settings or defined in a folder's `agent.py`."""
+"""Calls a user's `propose`, which the settings name or a directory's `agent.py` defines."""
 
 from __future__ import annotations
 
@@ -10,14 +10,18 @@ from zicato.proposing.request import Exchange, ProposerInput
 
 
 class CustomProposer:
-    def __init__(self, remote: ProposerProcesses, skills: Mapping[str, str]) -> None:
-        self._remote, self._skills = remote, skills
+    """Runs the user's function in a separate process. It may return a dict or a model's text."""
 
-    def propose(self, briefing: ProposerInput, exchange: Exchange) -> object:
-        with self._remote.session(exchange) as session:
-            proposal = session.ask("propose", briefing, self._skills)
+    def __init__(self, processes: ProposerProcesses, skills: Mapping[str, str]) -> None:
+        self._processes = processes
+        self._skills = skills
+
+    def propose(self, inputs: ProposerInput, messages: Exchange) -> object:
+        with self._processes.connect(messages) as connection:
+            proposal = connection.ask("propose", inputs, self._skills)
             if not isinstance(proposal, str):
                 return proposal
-            if not exchange or exchange[-1].content != proposal:
-                session.note("assistant", proposal)
+            # A reply that came from `ctx.call_llm` has been recorded already.
+            if not messages or messages[-1].content != proposal:
+                connection.record("assistant", proposal)
             return find_proposal(proposal)

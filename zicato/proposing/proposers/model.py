@@ -1,4 +1,4 @@
-"""The built-in model proposers: an agent with read-only tools, or skills in one prompt."""
+"""Prompts the auxiliary model for a proposal, with read-only tools or with the user's skills."""
 
 from __future__ import annotations
 
@@ -8,97 +8,124 @@ from collections.abc import Mapping
 from zicato._util.text import shorten
 from zicato.llm.chat import Chat, Json, Reply, Step, Tool, ToolCall
 from zicato.mutation.proposal import Refused
-from zicato.proposing.processes import ProposerProcesses, Session
+from zicato.proposing.processes import Connection, ProposerProcesses
 from zicato.proposing.prompting import prompt
 from zicato.proposing.prompting.replies import (
     find_object,
     find_proposal,
     proposal_schema,
-    written_call,
+    tool_call_from_json,
 )
 from zicato.proposing.prompting.tools import ReadOnlyTools
 from zicato.proposing.request import Exchange, ProposerInput
 
 STEPS = 8
-READING_CHARACTERS = 60_000
-"""What the steps may add to the prompt, in all."""
+"""The turns in which the model may call tools. Each turn pays for the whole prompt again."""
+MAX_TOOL_CHARACTERS = 60_000
+"""How much tool calls and their results may add to the prompt: five results of full size."""
 _SUBMIT = "submit_proposal"
-
-Readings = list[tuple[ToolCall, str]]
 
 
 class ModelProposer:
-    """`native` is whether the model's provider has tool calls and structured output."""
+    """Lets the model read the harness with tools and then propose. With skills, it has no tools."""
 
-    def __init__(self, remote: ProposerProcesses, skills: Mapping[str, str], native: bool) -> None:
-        self._remote, self._skills, self._native = remote, skills, native
+    def __init__(
+        self, processes: ProposerProcesses, skills: Mapping[str, str], *, native: bool
+    ) -> None:
+        """`native` says whether the model's provider has tool calls and structured output."""
+        self._processes = processes
+        self._skills = skills
+        self._native = native
 
-    def propose(self, briefing: ProposerInput, exchange: Exchange) -> object:
-        system, task = prompt.render("system", skills=self._skills), prompt.task(briefing.request)
-        chat = Chat(system, task, schema=proposal_schema(briefing.request.points))
-        library, readings = ReadOnlyTools(briefing.files, briefing.journal), Readings()
-        with self._remote.session(exchange) as session:
-            explore = self._call_tools if self._native else self._write_tools
-            if not self._skills and (proposal := explore(session, chat, library, readings)):
+    def propose(self, inputs: ProposerInput, messages: Exchange) -> object:
+        chat = Chat(
+            prompt.render("system", skills=self._skills),
+            prompt.task(inputs.request),
+            schema=proposal_schema(inputs.request.points),
+        )
+        history = _ToolHistory(ReadOnlyTools(inputs.files, inputs.journal))
+        explore = _explore_with_native_calls if self._native else _explore_with_text_calls
+        with self._processes.connect(messages) as connection:
+            if not self._skills and (proposal := explore(connection, chat, history)):
                 return proposal
-            # Without tools, since many servers cannot have both them and a schema.
-            return _proposal_in(session.chat(chat._replace(user=_with(task, readings, last=True))))
-
-    def _call_tools(
-        self, session: Session, chat: Chat, library: ReadOnlyTools, readings: Readings
-    ) -> Json | None:
-        assert chat.schema is not None
-        tools = [*library.tools, Tool(_SUBMIT, "Hand in your proposal.", chat.schema)]
-        system = f"{chat.system}\n\n{prompt.render('tools', native=True, steps=STEPS)}"
-        steps: list[Step] = []
-        while len(steps) < STEPS and _has_room(readings):
-            reply = session.chat(Chat(system, chat.user, steps, tools))
-            if submitted := next((call for call in reply.calls if call.name == _SUBMIT), None):
-                return _proposal_in(reply._replace(text=submitted.arguments))
-            if not reply.calls:
-                with contextlib.suppress(Refused):
-                    return find_proposal(reply.text)
-                break
-            steps.append(Step(reply, [_use(call, library, readings) for call in reply.calls]))
-            for result in steps[-1].results:
-                session.note("tool", result)
-            if Chat("", "", steps).characters > READING_CHARACTERS:  # its own words count too
-                break
-        return None
-
-    def _write_tools(
-        self, session: Session, chat: Chat, library: ReadOnlyTools, readings: Readings
-    ) -> Json | None:
-        protocol = prompt.render("tools", native=False, steps=STEPS, tools=library.tools)
-        while len(readings) < STEPS and _has_room(readings):
-            reply = session.chat(Chat(f"{chat.system}\n\n{protocol}", _with(chat.user, readings)))
-            try:
-                wish = find_object(reply.text, ("tool", "patches"))
-            except Refused:
-                wish = {}
-            if "tool" not in wish:
-                return _proposal_in(reply)
-            _use(written_call(wish), library, readings)
-        return None
+            # The last call has no tools, since many servers reject tools together with a schema.
+            last = chat._replace(user=history.appended_to(chat.user, is_last=True))
+            return _proposal_in(connection.chat(last))
 
 
-def _use(call: ToolCall, library: ReadOnlyTools, readings: Readings) -> str:
-    if not _has_room(readings):
-        return "You have read all that there is room for."
-    result = library.use(call)
-    readings.append((ToolCall("", shorten(call.name, 100), shorten(call.arguments, 500)), result))
-    return result
+class _ToolHistory:
+    """Runs the tool calls of one proposal, and keeps their results for later prompts."""
+
+    def __init__(self, tools: ReadOnlyTools) -> None:
+        self.tools = tools
+        self.calls: list[tuple[ToolCall, str]] = []
+        """Each call so far, with its result."""
+
+    @property
+    def is_full(self) -> bool:
+        characters = sum(len("".join(call)) + len(result) for call, result in self.calls)
+        return characters >= MAX_TOOL_CHARACTERS
+
+    def run(self, call: ToolCall) -> str:
+        """Run a tool call, unless the limit has been reached, and return the text for the model."""
+        if self.is_full:
+            return "You have read all that there is room for."
+        result = self.tools.run(call)
+        shortened = ToolCall("", shorten(call.name, 100), shorten(call.arguments, 500))
+        self.calls.append((shortened, result))
+        return result
+
+    def appended_to(self, task: str, *, is_last: bool) -> str:
+        """Return the task followed by the results. The last prompt also asks for the proposal."""
+        return f"{task}\n\n{prompt.render('readings', readings=self.calls, last=is_last)}".strip()
 
 
-def _has_room(readings: Readings) -> bool:
-    return sum(len("".join(call)) + len(result) for call, result in readings) < READING_CHARACTERS
+def _explore_with_native_calls(
+    connection: Connection, chat: Chat, history: _ToolHistory
+) -> Json | None:
+    """Offer tools through the provider's API. Return the proposal, if the model makes one."""
+    assert chat.schema is not None
+    tools = [*history.tools.definitions, Tool(_SUBMIT, "Hand in your proposal.", chat.schema)]
+    system = f"{chat.system}\n\n{prompt.render('tools', native=True, steps=STEPS)}"
+    steps: list[Step] = []
+    while len(steps) < STEPS and not history.is_full:
+        reply = connection.chat(Chat(system, chat.user, steps, tools))
+        if submitted := next((call for call in reply.calls if call.name == _SUBMIT), None):
+            return _proposal_in(reply._replace(text=submitted.arguments))
+        if not reply.calls:
+            with contextlib.suppress(Refused):
+                return find_proposal(reply.text)
+            break
+        results = [history.run(call) for call in reply.calls]
+        steps.append(Step(reply, results))
+        for result in results:
+            connection.record("tool", result)
+        # The model's own text is sent back with each step, so it counts towards the limit too.
+        if Chat("", "", steps).characters > MAX_TOOL_CHARACTERS:
+            break
+    return None
 
 
-def _with(task: str, readings: Readings, last: bool = False) -> str:
-    return f"{task}\n\n{prompt.render('readings', readings=readings, last=last)}".strip()
+def _explore_with_text_calls(
+    connection: Connection, chat: Chat, history: _ToolHistory
+) -> Json | None:
+    """Offer tools that are called by replying with JSON. Return the proposal, if one is made."""
+    protocol = prompt.render("tools", native=False, steps=STEPS, tools=history.tools.definitions)
+    system = f"{chat.system}\n\n{protocol}"
+    while len(history.calls) < STEPS and not history.is_full:
+        reply = connection.chat(Chat(system, history.appended_to(chat.user, is_last=False)))
+        try:
+            found = find_object(reply.text, ("tool", "patches"))
+        except Refused:
+            found = {}
+        if "tool" not in found:
+            return _proposal_in(reply)
+        history.run(tool_call_from_json(found))
+    return None
 
 
 def _proposal_in(reply: Reply) -> Json:
+    """Return the proposal in a reply. Raises `Refused`."""
     if reply.cut_off:
         raise Refused("the reply was cut off at its length limit. Make a shorter proposal.")
     return find_proposal(reply.text)

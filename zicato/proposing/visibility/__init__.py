@@ -1,1 +1,1 @@
-"""What a proposer may see of the board, the graders and earlier runs."""
+"""Decides what a proposer may see of the board, the graders and earlier runs."""

@@ -1,4 +1,4 @@
-"""How failures unfolded, as short windows of events that give away no task and no output."""
+"""Shows a proposer how runs failed, as short windows of events that reveal no task or output."""
 
 from __future__ import annotations
 
@@ -11,67 +11,92 @@ from zicato._util.text import fold
 from zicato.contract.board import Entry
 from zicato.running.record import RunRecord
 
-BEFORE, AFTER = 3, 2
+# These limits are judgements: more would explain a failure better, but reveal more of its task.
+EVENTS_BEFORE = 3
+"""How many events before the first sign of trouble are shown."""
+EVENTS_AFTER = 2
+"""How many events after it are shown."""
 DETAIL_WORDS = 16
+DETAIL_CHARACTERS = 200
+"""An event's detail is cut at whichever of these two limits comes first."""
+NAME_CHARACTERS = 60
+"""The limit for the name of a drift kind or a metric."""
+
 WITHHELD = "_"
+"""Replaces each word that is not shown."""
 
 Event = Mapping[str, Any]
 
 
 class Censor:
-    """For one run's free text. It lets through what is known to be safe, and nothing else."""
+    """Masks the free text in one run's events. Only words that are known to be safe stay."""
 
     def __init__(self, entry: Entry, record: RunRecord, source_words: Collection[str]) -> None:
-        said = [
+        """`source_words` are the words of the harness's source."""
+        private = [
             entry.id,
             *entry.said,
             *entry.giveaways,
             json.dumps(entry.context, ensure_ascii=False),
         ]
-        said += [message["content"] for message in record.transcript]
-        said += [event["text"] for event in record.events if event["type"] == "reasoning"]
-        self._private, self._source = set(fold(" ".join(said)).split()), source_words
+        private += [message["content"] for message in record.transcript]
+        private += [event["text"] for event in record.events if event["type"] == "reasoning"]
+        self._private_words = set(fold(" ".join(private)).split())
+        self._source_words = source_words
 
     def name(self, name: str) -> str:
-        """Of a drift kind or a metric, which a harness could have made from the task."""
-        words = fold(name).split()
-        literal = all(word in self._source for word in words) and len(name) <= 60
-        return name if literal else self._masked(name[:60], lambda word: word not in self._private)
+        """Mask the name of a drift kind or a metric, which a harness could build from the task."""
+        is_from_source = all(word in self._source_words for word in fold(name).split())
+        if is_from_source and len(name) <= NAME_CHARACTERS:
+            return name
+        return _mask(name[:NAME_CHARACTERS], lambda word: word not in self._private_words)
 
     def detail(self, text: str) -> str:
-        start = " ".join(text.split()[:DETAIL_WORDS])[:200]
-        return self._masked(start, lambda w: w in self._source and w not in self._private)
-
-    def _masked(self, text: str, safe: Callable[[str], bool]) -> str:
-        return re.sub(r"[^\W_]+", lambda m: m[0] if safe(m[0].casefold()) else WITHHELD, text)
+        """Shorten an event's detail, and keep only words that the source has and the run lacks."""
+        start = " ".join(text.split()[:DETAIL_WORDS])[:DETAIL_CHARACTERS]
+        return _mask(
+            start, lambda word: word in self._source_words and word not in self._private_words
+        )
 
 
 def window(record: RunRecord, censor: Censor) -> list[Event]:
-    """The events around the first sign of trouble, or a failed run's last. Empty for a good run."""
+    """Return the events around a run's first drift or failed step, masked.
+
+    A failed run without either gives its last events. Any other run gives an empty list.
+    """
     events = record.events
-    signs = (i for i, e in enumerate(events) if e["type"] == "drift" or e.get("ok") is False)
-    anchor = next(signs, None)
-    if anchor is None and (not events or record.passed is not False):
-        return []
-    anchor = len(events) - 1 if anchor is None else anchor
-    shown = [
-        _event(event, censor) for event in events[max(anchor - BEFORE, 0) : anchor + AFTER + 1]
-    ]
-    return [*shown, {"type": "end", "status": record.status, "passed": record.passed}]
+    trouble = (i for i, e in enumerate(events) if e["type"] == "drift" or e.get("ok") is False)
+    center = next(trouble, None)
+    if center is None:
+        if not events or record.passed is not False:
+            return []
+        center = len(events) - 1
+    nearby = events[max(center - EVENTS_BEFORE, 0) : center + EVENTS_AFTER + 1]
+    end = {"type": "end", "status": record.status, "passed": record.passed}
+    return [*(_masked_event(event, censor) for event in nearby), end]
 
 
-def most_varied(windows: Iterable[list[Event]], most: int) -> list[list[Event]]:
-    """One of each shape, before a second of any."""
+def most_varied(windows: Iterable[list[Event]], limit: int) -> list[list[Event]]:
+    """Return up to `limit` distinct windows. Each sequence of event types gets one first."""
     by_shape: dict[str, list[list[Event]]] = {}
     for events in filter(None, windows):
-        alike = by_shape.setdefault(str([(e["type"], e.get("kind")) for e in events]), [])
+        shape = str([(event["type"], event.get("kind")) for event in events])
+        alike = by_shape.setdefault(shape, [])
         if events not in alike:
             alike.append(events)
-    turns = [(turn, events) for alike in by_shape.values() for turn, events in enumerate(alike)]
-    return [events for _, events in sorted(turns, key=lambda pair: pair[0])[:most]]
+    ranked = [(rank, events) for alike in by_shape.values() for rank, events in enumerate(alike)]
+    ranked.sort(key=lambda pair: pair[0])
+    return [events for _, events in ranked[:limit]]
 
 
-def _event(event: Event, censor: Censor) -> Event:
+def _masked_event(event: Event, censor: Censor) -> Event:
+    """Return the fields of an event that a proposer may see."""
     shown = {key: event[key] for key in ("type", "severity", "ok") if key in event}
     shown |= {key: censor.name(event[key]) for key in ("kind", "name") if key in event}
-    return shown | ({"detail": censor.detail(event["detail"])} if event.get("detail") else {})
+    if event.get("detail"):
+        shown["detail"] = censor.detail(event["detail"])
+    return shown
+
+
+def _mask(text: str, is_safe: Callable[[str], bool]) -> str:
+    return re.sub(r"[^\W_]+", lambda m: m[0] if is_safe(m[0].casefold()) else WITHHELD, text)

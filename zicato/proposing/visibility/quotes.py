@@ -1,4 +1,4 @@
-"""Which files, and which memories, a proposer may be handed."""
+"""Finds text that quotes an entry which a proposer may not see, and withholds files that do."""
 
 from __future__ import annotations
 
@@ -11,44 +11,61 @@ from zicato.mutation.surface import Surface
 from zicato.source.snapshot import Snapshot
 
 DISTINCTIVE_CHARACTERS = 12
+"""Shorter text occurs by chance too often. A code of letters and digits needs only half of this."""
+_CACHED_FILES = 4096
+"""Generations share most of their files, so the results for this many files are remembered."""
 
 
 def is_distinctive(folded: str) -> bool:
-    """Whether text is unlikely to turn up by chance, as "yes" or "refund" would."""
-    coded = any(map(str.isdigit, folded)) and any(map(str.isalpha, folded))
-    return len(folded) >= (DISTINCTIVE_CHARACTERS // 2 if coded else DISTINCTIVE_CHARACTERS)
+    """Return whether normalized text is unlikely to occur by chance, unlike "yes" or "refund"."""
+    is_code = any(map(str.isdigit, folded)) and any(map(str.isalpha, folded))
+    return len(folded) >= (DISTINCTIVE_CHARACTERS // 2 if is_code else DISTINCTIVE_CHARACTERS)
 
 
 class Quotes:
     """Finds ids, inputs and answers of the `secret` entries, whatever the case or punctuation."""
 
     def __init__(self, secret: Iterable[Entry], shared_answers: Collection[str] = ()) -> None:
-        forms = {
+        """`shared_answers` are not sought, because they do not identify a secret entry."""
+        phrases = {
             fold(text)
             for entry in secret
             for text in (entry.id, *entry.said, *entry.giveaways)
             if text not in shared_answers
         }
-        self._sought = {form: set(form.split()) for form in forms if is_distinctive(form)}
-        self.in_file = functools.lru_cache(4096)(self._in_file)
+        self._words_by_phrase = {p: set(p.split()) for p in phrases if is_distinctive(p)}
+        self.in_file = functools.lru_cache(_CACHED_FILES)(self._in_file)
+        """Like `in_text`, for the bytes of a file."""
 
     def in_text(self, text: str) -> bool:
+        """Return whether the text quotes a secret entry."""
         folded = f" {fold(text)} "
         words = set(folded.split())
-        return any(needs <= words and f" {form} " in folded for form, needs in self._sought.items())
+        # The comparison of word sets is quick, and rules out most phrases without a search.
+        return any(
+            needed <= words and f" {phrase} " in folded
+            for phrase, needed in self._words_by_phrase.items()
+        )
 
     def _in_file(self, data: bytes) -> bool:
-        return bool(self._sought) and self.in_text(data.decode(errors="replace"))
+        return bool(self._words_by_phrase) and self.in_text(data.decode(errors="replace"))
 
 
 def visible_files(
     snapshot: Snapshot, surface: Surface, used_by_graders: Collection[str], secret: Quotes
 ) -> dict[str, bytes]:
-    """A file with an open point is always shown, since it is what a proposer works on."""
-    worked_on = {point.path for point in surface.open_points(snapshot).values()}
+    """Return the files that a proposer may read: those that neither grade nor quote a secret.
 
-    def withheld(path: str, data: bytes) -> bool:
+    A file with a point that may be patched is always included, since the proposer works on it.
+    """
+    patchable = {point.path for point in surface.open_points(snapshot).values()}
+
+    def is_withheld(path: str, data: bytes) -> bool:
         grades = path in surface.grader_files or path in used_by_graders
         return grades or surface.read(path, data).is_grading or secret.in_file(data)
 
-    return {p: d for p, d in snapshot.files.items() if p in worked_on or not withheld(p, d)}
+    return {
+        path: data
+        for path, data in snapshot.files.items()
+        if path in patchable or not is_withheld(path, data)
+    }
