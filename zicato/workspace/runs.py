@@ -1,4 +1,4 @@
-"""The stored runs of an epoch, which are also its unit cache."""
+"""Stores the runs of an epoch. The same files serve as the cache of runs."""
 
 from __future__ import annotations
 
@@ -18,60 +18,73 @@ UNSTORED = {
     *("imported", "grader_imported", "grader_read"),
     *("retry", "retry_after", "from_service", "is_unavailable", "waited", "remedy", "warnings"),
 }
+"""The fields of a `RunRecord` that matter only to the running job, and are not written."""
 SCREENED = "screen-"
-"""Begins the name of a candidate that is no generation."""
+"""The prefix of the name of a candidate that is being screened, and is not a generation."""
 
 
 class Runs:
-    """Runs are not flushed to the disk, so a power cut can damage the newest. Those are absent."""
+    """Reads and writes the runs of one epoch.
+
+    Runs are not flushed to the disk, so a power cut can damage the newest. A damaged run counts as
+    missing. A run's `kind` is `loss` if it was scored, and `ungraded` if a grader raised an error.
+    """
 
     def __init__(self, generations: Path) -> None:
         self._generations = generations
 
-    def read(self, unit: RunKey, kind: str = "loss") -> RunRecord | None:
-        """A measurement, or with the kind `ungraded` a run on which a grader broke."""
-        return intact_record(self._path(unit, kind), RunRecord)
+    def read(self, key: RunKey, kind: str = "loss") -> RunRecord | None:
+        """Return a stored run without its events, or None."""
+        return intact_record(self._path(key, kind), RunRecord)
 
-    def has(self, unit: RunKey) -> bool:
-        return self.read(unit) is not None
+    def has(self, key: RunKey) -> bool:
+        return self.read(key) is not None
 
-    def events(self, unit: RunKey) -> list[dict[str, Any]]:
+    def events(self, key: RunKey) -> list[dict[str, Any]]:
+        """Return a run's events, or a single event that says that their file is unreadable."""
         try:
-            lines = self._path(unit, "events", ".jsonl").read_bytes().splitlines()
-            return [
-                {k: v for k, v in json.loads(x).items() if k != "format_version"} for x in lines
-            ]
+            lines = self._path(key, "events", suffix=".jsonl").read_bytes().splitlines()
+            events = map(json.loads, lines)
+            return [{k: v for k, v in event.items() if k != "format_version"} for event in events]
         except (FileNotFoundError, ValueError, AttributeError):
             return [{"type": "damaged", "detail": "the file of this run's events cannot be read"}]
 
     def write(self, record: RunRecord) -> None:
-        unit = RunKey(record.generation, record.entry, record.replicate)
-        if self.has(unit):
-            raise FileExistsError(f"{unit} is already measured, and is never overwritten")
-        path = self._path(unit, "loss" if record.scored else "ungraded")
+        """Store a run. Raises `FileExistsError` if a scored run is stored under the same key."""
+        key = RunKey(record.generation, record.entry, record.replicate)
+        if self.has(key):
+            raise FileExistsError(f"{key} is already measured, and is never overwritten")
+        path = self._path(key, "loss" if record.scored else "ungraded")
         path.parent.mkdir(parents=True, exist_ok=True)
-        # Events first: the run exists once its loss does.
+        # The events are written first, because the run counts as stored once `path` exists.
         events = "".join(map(stamped, record.events))
-        write_text(self._path(unit, "events", ".jsonl"), events, durable=False)
+        write_text(self._path(key, "events", suffix=".jsonl"), events, durable=False)
         write_text(path, stamped(record.model_dump(exclude={"events", *UNSTORED})), durable=False)
 
-    def of(self, generation: str, entry: str = "*", kind: str = "loss") -> Iterator[RunRecord]:
+    def of(self, generation: str, entry: str = "*", *, kind: str = "loss") -> Iterator[RunRecord]:
+        """Return a generation's runs on one entry or on all, by entry and then by replicate."""
+
         def order(path: Path) -> tuple[str, int]:
             return path.parent.name, int("0" + re.sub(r"\D", "", path.name))
 
-        paths = (self._generations / generation).glob(f"runs/{_folder(entry)}/{kind}*.json")
+        paths = (self._generations / generation).glob(f"runs/{_directory_name(entry)}/{kind}*.json")
         return filter(None, (intact_record(path, RunRecord) for path in sorted(paths, key=order)))
 
-    def _path(self, unit: RunKey, kind: str, suffix: str = ".json") -> Path:
-        name = f"{kind}.r{unit.replicate}{suffix}" if unit.replicate else kind + suffix
-        folder = _folder(unit.entry)
-        if unit.generation.startswith(SCREENED):
-            return self._generations.with_name("screen").joinpath(unit.generation, folder, name)
-        return self._generations.joinpath(unit.generation, "runs", folder, name)
+    def _path(self, key: RunKey, kind: str, *, suffix: str = ".json") -> Path:
+        """Return the path of one of a run's files. Replicate 0 has no number in its name."""
+        name = f"{kind}.r{key.replicate}{suffix}" if key.replicate else kind + suffix
+        directory = _directory_name(key.entry)
+        if key.generation.startswith(SCREENED):
+            return self._generations.with_name("screen").joinpath(key.generation, directory, name)
+        return self._generations.joinpath(key.generation, "runs", directory, name)
 
 
-def _folder(entry: str) -> str:
-    """A node id may hold anything. No id in a board file has the "+" that ends its slug."""
+def _directory_name(entry: str) -> str:
+    """Return the name of the directory for an entry's runs.
+
+    A pytest node id may hold any character, so it becomes a slug, "+" and a hash. That cannot
+    collide with an id from a board file, which never has a "+".
+    """
     if not is_node_id(entry):
         return entry
     slug = "-".join(re.findall(r"\w+", entry.partition("::")[2], re.ASCII))[:80]
