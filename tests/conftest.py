@@ -1,51 +1,78 @@
 import compileall
-import importlib
+import gc
 import os
-import pkgutil
+import signal
+import subprocess
+import tempfile
 
+import preloading
 import pytest
+import warm_start
 from lab import NO_HOLDOUT, Lab
 from model_server import ModelServer
 
 import pytest_zicato
 import zicato
 
-# pytester forgets what an in-process run imported, and numpy cannot be imported twice.
 for package in (zicato, pytest_zicato):
     compileall.compile_dir(package.__path__[0], quiet=1)  # for the many child processes
-    for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
-        if module.name not in ("zicato.__main__", "zicato.builder.mcp_server"):
-            importlib.import_module(module.name)
-for name in ("numpy.random", "jsonschema", "yaml", "jinja2"):
-    importlib.import_module(name)
+# pytester forgets what an in-process run imported, and numpy cannot be imported twice.
+preloading.load_product()
+preloading.cache_package_metadata()
 
-# These are slow to load, and come with the development tools only.
-OTHER_PLUGINS = [
-    "hypothesispytest",
-    "anyio",
-    "pytest_cov",
-    "timeout",
-    "asyncio",
-    "randomly",
-    "rerunfailures",
-    "langsmith_plugin",
-]
+# A shell's background jobs ignore Ctrl-C, and so would the children that tests interrupt.
+if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--cold-start", action="store_true", help="start a new interpreter for every child process"
+    )
+
+
+def pytest_collection_finish():
+    gc.freeze()  # so that the collections of inner sessions need not search the modules
+
+
+@pytest.fixture(scope="session")
+def templates():
+    """The processes that child interpreters are forked from."""
+    with tempfile.TemporaryDirectory(prefix="warm-", dir="/tmp") as folder:  # for a short address
+        started = warm_start.Templates(folder)
+        yield started
+        started.close()
 
 
 @pytest.fixture
-def lab(pytester, monkeypatch):
-    monkeypatch.setenv("PYTEST_ADDOPTS", " ".join(f"-p no:{name}" for name in OTHER_PLUGINS))
+def warm(request, templates, monkeypatch):
+    """Fork this test's child interpreters from the templates, unless it is marked `cold_start`."""
+    cold = request.config.getoption("cold_start") or request.node.get_closest_marker("cold_start")
+    if not cold and hasattr(os, "pidfd_open"):
+        monkeypatch.setattr(warm_start, "routes", dict(templates.routes))
+        monkeypatch.setattr(subprocess, "Popen", warm_start.WarmPopen)
+
+
+@pytest.fixture
+def clean_environment(monkeypatch):
+    """Clear the keys and the settings of whoever runs the tests."""
+    monkeypatch.setenv("PYTEST_ADDOPTS", " ".join(preloading.WITHOUT_OTHER_PLUGINS))
     monkeypatch.setenv("COLUMNS", "200")
     for name in ("PYTEST_XDIST_WORKER", "OPENAI_API_KEY", "ANTHROPIC_API_KEY", "OPENAI_BASE_URL"):
         monkeypatch.delenv(name, raising=False)
     for name in [name for name in os.environ if name.startswith("OTEL_")]:
         monkeypatch.delenv(name)
+
+
+@pytest.fixture
+def lab(pytester, clean_environment, warm):
+    """A small project, and ways to run the product on it."""
     return Lab(pytester)
 
 
 @pytest.fixture
-def server(lab, monkeypatch):
-    """After `lab`, which clears the keys of whoever runs the tests."""
+def server(clean_environment, monkeypatch):
+    """A scripted model on loopback."""
     monkeypatch.setenv("ANTHROPIC_API_KEY", "dummy")
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
     with ModelServer() as running:

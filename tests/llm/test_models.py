@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import tempfile
 import time
 from pathlib import Path
 
@@ -256,9 +257,12 @@ def answer(message, ctx):
     lab.write("keys", f"{keys[2]} postgres://me:{keys[3]}@db/x")
     lab.evolve()
     stored = lab.workspace_text()
+    temporary = f"{tempfile.gettempdir()}/"
     assert "[redacted]" in stored
     assert not [key for key in keys if key in stored]
-    assert not [path for path in (str(lab.root), json.__file__, "/tmp/") if path in stored]
+    assert not [
+        path for path in (str(lab.root), json.__file__, "/tmp/", temporary) if path in stored
+    ]
 
 
 def test_a_key_in_the_source_is_refused(lab, monkeypatch):

@@ -38,6 +38,7 @@ def test_a_board_in_testpaths_is_collected(lab):
     lab.pytest().assert_outcomes(passed=1, failed=3)
 
 
+@pytest.mark.cold_start
 def test_an_unused_plugin_imports_prints_and_writes_nothing(lab):
     lab.write(
         "test_other.py",

@@ -113,14 +113,14 @@ def test_a_snapshot_travels_once_to_each_worker(lab, hosts, tmp_path):
         "conftest.py",
         f"""
         import json, os
-        from zicato.running.host import Host
+        from zicato.running.server_pool import ServerPool
 
-        def spy(self, snapshot, add=Host.add_snapshot):
+        def spy(self, snapshot, add=ServerPool.add_snapshot):
             with open({str(tmp_path / "sent")!r}, "a") as log:
                 print(json.dumps([os.getpid(), snapshot.digest]), file=log)
             add(self, snapshot)
 
-        Host.add_snapshot = spy
+        ServerPool.add_snapshot = spy
         """,
     )
     assert lab.evolve("--zicato-rounds=3", *flags, apart=True).data["gain"]

@@ -4,6 +4,8 @@ import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import warm_start
+
 HANG_UP = object()
 
 
@@ -32,6 +34,8 @@ class ModelServer(ThreadingHTTPServer):
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
 
     def spec(self, provider="openai"):
+        """Return the setting that has zicato call this server through the provider's SDK."""
+        warm_start.preload_sdks()
         return f"{provider}:tiny@{self.url}{'/v1' if provider == 'openai' else ''}"
 
     def handle_error(self, request, client_address):

@@ -40,15 +40,12 @@ def test_the_token_the_host_and_the_origin_are_checked(lab, name):
     with lab.serving(name) as url, lab.serving(name) as other:
         root = f"http://{urlsplit(url).netloc}"
         assert (
-            fetch(url)[0]
-            == fetch(url, Origin=root)[0]
-            == fetch(url, ServerPool="localhost:1")[0]
-            == 200
+            fetch(url)[0] == fetch(url, Origin=root)[0] == fetch(url, Host="localhost:1")[0] == 200
         )
         assert fetch(f"{root}/")[0] == fetch(root + urlsplit(other).path)[0] == 403
         assert (
-            fetch(url, ServerPool="example.test")[0]
-            == fetch(url, ServerPool="localhost.example.test")[0]
+            fetch(url, Host="example.test")[0]
+            == fetch(url, Host="localhost.example.test")[0]
             == 403
         )
         assert fetch(f"{url}op/undo", {}, Origin=f"http://{urlsplit(other).netloc}")[0] == 403

@@ -1,0 +1,70 @@
+"""Work that every inner pytest session would repeat, done once for the process."""
+
+import importlib
+import importlib.metadata
+import pkgutil
+
+OTHER_PLUGINS = [
+    "hypothesispytest",
+    "anyio",
+    "pytest_cov",
+    "timeout",
+    "asyncio",
+    "randomly",
+    "rerunfailures",
+    "langsmith_plugin",
+]
+"""These are slow to load, and come with the development tools only."""
+WITHOUT_OTHER_PLUGINS = [f"-pno:{name}" for name in OTHER_PLUGINS]
+
+_NOT_IMPORTABLE = ("zicato.__main__", "zicato.builder.mcp_server")
+_IMPORTED_ON_DEMAND = [
+    "jinja2",
+    "jsonschema",
+    "numpy.random",
+    "pdb",
+    "xdist.dsession",
+    "xdist.workermanage",
+    "yaml",
+]
+
+
+def load_pytest():
+    """Run an empty session, since pytest warns of a plugin that it did not import itself."""
+    import pytest
+
+    pytest.main(["--collect-only", "-pno:cacheprovider", *WITHOUT_OTHER_PLUGINS])
+
+
+def load_product(*, without=()):
+    """Import all of zicato and of its plugin, and the libraries that they import on demand."""
+    for package in map(importlib.import_module, ["zicato", "pytest_zicato"]):
+        for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
+            if not module.name.startswith((*_NOT_IMPORTABLE, *without)):
+                importlib.import_module(module.name)
+    for name in _IMPORTED_ON_DEMAND:
+        importlib.import_module(name)
+
+
+def cache_package_metadata():
+    """Parse each installed package's metadata once. pytest reads it all to find its plugins."""
+    for name in ("entry_points", "files", "metadata"):
+        _cache_property(importlib.metadata.PathDistribution, name)
+    for package in importlib.metadata.distributions():
+        if package.entry_points.select(group="pytest11"):
+            _ = package.files, package.metadata
+
+
+def _cache_property(kind, name):
+    read = getattr(kind, name).fget
+    known = {}
+
+    def cached(package):
+        path = str(package._path)
+        if "site-packages" not in path:  # A test wrote it, and may change it.
+            return read(package)
+        if path not in known:
+            known[path] = read(package)
+        return known[path]
+
+    setattr(kind, name, property(cached))
