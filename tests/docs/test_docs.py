@@ -16,7 +16,9 @@ from zicato.contract.expectations import Judge
 from zicato.contract.scoring import parse_scoring
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *ROOT.glob("example*/README.md")]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")), *ROOT.glob("example*/README.md")]
+TUTORIAL = "docs/tutorial.md"
+GATE_GUIDE = "docs/guides/gate-a-pull-request.md"
 
 
 def blocks(page, language):
@@ -25,13 +27,17 @@ def blocks(page, language):
 
 
 def write_files(lab, page):
-    """The blocks whose first line names their file."""
+    """Write each Python block of a page to the file that its first line names."""
     for block in blocks(page, "python"):
         lab.write(re.match(r"# (\S+\.py)", block)[1], block)
 
 
 def run(lab, line, status=0):
+    """Run one command of the manual, check its exit status, and return what it printed."""
     program, *arguments = shlex.split(line, comments=True)
+    if program == "git":
+        lab.git(*arguments)
+        return ""
     if program == "zicato":
         return lab.cli(*arguments, status=status).stdout
     result = lab.pytest(*arguments, apart=True)
@@ -39,21 +45,55 @@ def run(lab, line, status=0):
     return result.text
 
 
-@pytest.mark.slow
-def test_getting_started(lab):
+def start_from(lab, page):
+    """Turn the lab into a new git repository with the page's code, and no zicato setup."""
     for name in ("pyproject.toml", "board.jsonl"):
         (lab.root / name).unlink()
-    write_files(lab, "docs/getting-started.md")
+    write_files(lab, page)
     lab.commit()
-    for line in "".join(blocks("docs/getting-started.md", "sh")[1:]).splitlines():
-        run(lab, line, status=int(line == "pytest board.jsonl"))
+
+
+def assert_quotes(page, printed):
+    """Assert that every line of output that the page shows was printed, commit hashes aside."""
+    commit = re.compile(r"\([0-9a-f]{8}\)")
+    lines = "".join(blocks(page, "text")).splitlines()
+    assert lines
+    for line in lines:
+        if line != "[...]" and not line.startswith("---"):
+            assert commit.sub("", line) in commit.sub("", printed)
+
+
+@pytest.mark.slow
+def test_the_tutorial(lab):
+    start_from(lab, TUTORIAL)
+    _install, *steps = blocks(TUTORIAL, "sh")
+    lines = "".join(steps).splitlines()
+    fails = lines.index("pytest board.jsonl")  # only the first time, before the agent is improved
+    printed = [run(lab, line, status=int(index == fails)) for index, line in enumerate(lines)]
+    assert_quotes(TUTORIAL, "\n".join(printed))
     assert 60 <= int(re.search(r"LIMIT = (\d+)", lab.read("support/agent.py"))[1]) <= 200
+
+
+@pytest.mark.slow
+def test_the_gate_guide(lab):
+    start_from(lab, GATE_GUIDE)
+    _opening, _install, *steps, gate = blocks(GATE_GUIDE, "sh")
+    for line in "".join(steps).splitlines():
+        run(lab, line)
+    lab.write("support/agent.py", lab.read("support/agent.py").replace("= 100", "= 50"))
+    assert_quotes(GATE_GUIDE, run(lab, gate, status=1))
+
+
+def test_the_gate_guide_needs_no_terms_of_evolve():
+    text = (ROOT / GATE_GUIDE).read_text(encoding="utf-8")
+    assert not re.findall("epoch|sweep|ladder", text, re.IGNORECASE)
 
 
 @pytest.mark.slow
 def test_marked_tests(lab):
     (lab.root / "board.jsonl").unlink()
-    write_files(lab, "docs/getting-started.md"), write_files(lab, "docs/tests.md")
+    write_files(lab, TUTORIAL)
+    write_files(lab, "docs/guides/marked-tests.md")
     lab.configure(entrypoint="support.agent:answer", mutable_trees=["support"])
     lab.pytest().assert_outcomes(passed=3, failed=1)
     lab.propose({"refund.limit": 100})
@@ -64,22 +104,20 @@ def test_marked_tests(lab):
 def test_the_readme_shows_what_its_command_prints(lab):
     shutil.copytree(ROOT / "example_project", lab.root, dirs_exist_ok=True)
     shutil.rmtree(lab.root / ".zicato", ignore_errors=True)
-    printed = run(lab, blocks("README.md", "sh")[0].rpartition("&& ")[2])
-    for line in blocks("README.md", "text")[0].splitlines():
-        assert line == "[...]" or line.startswith("---") or line in printed
+    assert_quotes("README.md", run(lab, blocks("README.md", "sh")[0].rpartition("&& ")[2]))
 
 
 def test_a_proposer_function(lab):
     lab.agent('# zicato:mutable id="router.prompt"\nP = "Route."\ndef answer(m): return P\n')
     lab.board(entry("a", "x", "Route. One word."))
-    lab.write("mine.py", blocks("docs/proposers.md", "python")[1])
+    lab.write("mine.py", blocks("docs/guides/proposers.md", "python")[1])
     assert lab.evolve("--zicato-proposer=mine:propose").decisions == ["promoted"]
 
 
 def test_a_proposer_folder_a_structure_and_a_predicate(lab):
-    lab.write("careful/agent.py", blocks("docs/proposers.md", "python")[0])
-    lab.write("conftest.py", blocks("docs/statistics.md", "python")[0])
-    lab.write("checks.py", blocks("docs/boards.md", "python")[0])
+    lab.write("careful/agent.py", blocks("docs/guides/proposers.md", "python")[0])
+    lab.write("conftest.py", blocks("docs/guides/tournaments.md", "python")[0])
+    lab.write("checks.py", blocks("docs/reference/boards.md", "python")[0])
     lab.board(entry("q2"), entry("q3", expected="checks:is_brief", kind="predicate"))
     lab.model("return proposal(level=3)")
     lab.scoring(tournament={"structure": "glance"}, **NO_HOLDOUT, **ONE_SAMPLE)
@@ -88,23 +126,38 @@ def test_a_proposer_folder_a_structure_and_a_predicate(lab):
     assert lab.run_record("v1", "q3")["passed"]
 
 
-def test_contract_examples_load():
-    board, judges = blocks("docs/boards.md", "json")
+def test_board_examples_load():
+    board, judges = blocks("docs/reference/boards.md", "json")
     assert parse_board(board, "").entries
     assert [Judge.model_validate_json(line).name for line in judges.splitlines()]
-    for page in ("scoring", "statistics", "samples"):
-        assert [parse_scoring(block, "")[1] for block in blocks(f"docs/{page}.md", "json")] == [[]]
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        "explanation/samples-and-checks",
+        "guides/tournaments",
+        "reference/promotion",
+        "reference/scoring",
+        "reference/tournaments",
+    ],
+)
+def test_scoring_examples_load_without_warnings(page):
+    examples = blocks(f"docs/{page}.md", "json")
+    assert examples
+    for example in examples:
+        assert parse_scoring(example, "")[1] == []
 
 
 def test_the_json_example_has_the_keys_of_a_real_result(lab):
-    shown, real = json.loads(blocks("docs/json.md", "json")[0]), lab.evolve().data
+    shown, real = json.loads(blocks("docs/reference/json.md", "json")[0]), lab.evolve().data
     assert shown.keys() == real.keys()
     assert shown["rounds"][0].keys() == real["rounds"][0].keys()
 
 
 @pytest.mark.slow
 def test_the_workflow_gates(lab):
-    step = yaml.safe_load(blocks("docs/ci.md", "yaml")[0])["jobs"]["gate"]["steps"][-1]["run"]
+    step = yaml.safe_load(blocks(GATE_GUIDE, "yaml")[0])["jobs"]["gate"]["steps"][-1]["run"]
     lab.commit()
     lab.agent(lab.read("agent/core.py").replace("= 1", "= 0"))
     lab.commit()
@@ -125,6 +178,12 @@ def test_the_manual_names_the_whole_surface_and_no_flag_beside_it():
     for block in (block for page in PAGES for block in blocks(page, "toml")):
         table = tomlkit.parse(block).unwrap()
         assert set(table.get("tool", {}).get("zicato", table)) <= keys
+
+
+def test_the_readme_lists_every_page():
+    readme = (ROOT / "README.md").read_text(encoding="utf-8")
+    pages = (page.relative_to(ROOT) for page in ROOT.glob("docs/**/*.md"))
+    assert not [page for page in pages if f"({page})" not in readme]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))

@@ -1,4 +1,4 @@
-"""The code of docs/frameworks.md, with the real libraries and a scripted server."""
+"""The code of docs/guides/frameworks.md, with the real libraries and a scripted server."""
 
 import json
 import os
@@ -13,7 +13,7 @@ from model_server import HANG_UP, Calls, error
 
 pytestmark = pytest.mark.recipes
 
-PAGE = (Path(__file__).parents[2] / "docs/frameworks.md").read_text(encoding="utf-8")
+PAGE = (Path(__file__).parents[2] / "docs/guides/frameworks.md").read_text(encoding="utf-8")
 SECTIONS = dict(part.split("\n", 1) for part in PAGE.removeprefix("# ").split("\n## "))
 CHAMPION, CHALLENGER = "Agree with everything.", 'Refuse {everything}, "always".'
 
@@ -50,7 +50,7 @@ def project(lab, server, monkeypatch):
     }
     for name, value in variables.items():
         monkeypatch.setenv(name, value)
-    write_files(lab, "Frameworks")
+    write_files(lab, "Use an SDK or an agent framework")
     lab.configure(**tomlkit.parse(lab.read("pyproject.toml")).unwrap()["tool"]["zicato"])
     lab.write("agent/prompt.md", CHAMPION)
     lab.board(entry("q", "Is my order on its way?"))

@@ -44,7 +44,7 @@ def test_an_interval_worked_out_on_paper():
 
 def test_the_manual_shows_the_sentences_of_a_real_result():
     found = change([1] * 4 + [-1] * 2 + [0] * 44)
-    page = (Path(__file__).parents[2] / "docs/results.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs/guides/read-a-result.md").read_text(encoding="utf-8")
     assert pass_rates.interval(found) in page
     assert pass_rates.conclusion(found, "the working tree", "main") in page
     assert pass_rates.resolution(found) in page
