@@ -1,1 +1,1 @@
-"""Editing a draft of the contract, for the forms, the copilot and MCP alike."""
+"""Edits a draft of the contract. The web forms, the copilot and MCP share its operations."""

@@ -1,4 +1,4 @@
-"""How two drafts differ: by meaning, key by key, and as text."""
+"""Compares two drafts, both by their values and as text."""
 
 from __future__ import annotations
 
@@ -15,21 +15,27 @@ from zicato.source.diff import unified_diff
 from zicato.source.snapshot import Snapshot
 
 _DIFF_CHARACTERS = 40_000
+"""The diff is part of the answer to every edit, so a large import must not make it huge."""
 
 
 def effective_scoring(draft: Draft) -> Json:
-    """Every key with the value that counts, defaults too. Raises `ConfigError`."""
+    """Return the draft's scoring with all defaults filled in. Raises `ConfigError`."""
     scoring = parse_scoring(draft.scoring, "the scoring")[0]
-    data, tournament = scoring.model_dump(), scoring.tournament
+    data = scoring.model_dump()
+    tournament = scoring.tournament
     data["tournament"]["params"] = tournament.params | tournament.resolved.model_dump()
     return data
 
 
 def compare(a: Draft, b: Draft) -> Json:
-    """Each difference has the value in `a`, and then that in `b`. Raises `ConfigError`."""
-    keys_a, keys_b = (dict(_leaves(effective_scoring(draft))) for draft in (a, b))
-    board_a, board_b = a.parsed_board, b.parsed_board
-    old, new = board_a.by_id, board_b.by_id
+    """Return how two drafts differ, ignoring formatting. Raises `ConfigError`.
+
+    A changed value is given as a pair: the value in `a`, and then the value in `b`.
+    """
+    values_a = dict(_leaves(effective_scoring(a)))
+    values_b = dict(_leaves(effective_scoring(b)))
+    old = a.parsed_board.by_id
+    new = b.parsed_board.by_id
     changed = [
         name
         for name in old
@@ -39,15 +45,15 @@ def compare(a: Draft, b: Draft) -> Json:
     ]
     return {
         "scoring": {
-            key: [keys_a.get(key), keys_b.get(key)]
-            for key in {**keys_a, **keys_b}
-            if keys_a.get(key) != keys_b.get(key)
+            key: [values_a.get(key), values_b.get(key)]
+            for key in {**values_a, **values_b}
+            if values_a.get(key) != values_b.get(key)
         },
         "board": {
             "added": [name for name in new if name not in old],
             "removed": [name for name in old if name not in new],
             "changed": changed,
-            "meta": board_a.meta != board_b.meta,
+            "meta": a.parsed_board.meta != b.parsed_board.meta,
         },
         "brief": identity.canonical_text(a.brief) != identity.canonical_text(b.brief),
         "proposer": [a.proposer, b.proposer] if a.proposer != b.proposer else None,
@@ -55,6 +61,8 @@ def compare(a: Draft, b: Draft) -> Json:
 
 
 def text_diff(a: Draft, b: Draft, settings: Settings) -> str:
+    """Return a unified diff of two drafts, under the names of the project's files."""
+
     def snapshot(draft: Draft) -> Snapshot:
         texts = {getattr(settings, part): text for part, text in asdict(draft.texts).items()}
         texts["pyproject.toml"] = f"proposer = {draft.proposer!r}\n"
@@ -63,9 +71,10 @@ def text_diff(a: Draft, b: Draft, settings: Settings) -> str:
     return shorten(unified_diff(snapshot(a), snapshot(b)).decode(), _DIFF_CHARACTERS)
 
 
-def _leaves(data: Json, prefix: str = "") -> Iterator[tuple[str, Any]]:
+def _leaves(data: Json, *, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Yield each value of a nested dict, with its dotted key."""
     for key, value in data.items():
         if isinstance(value, dict):
-            yield from _leaves(value, f"{prefix}{key}.")
+            yield from _leaves(value, prefix=f"{prefix}{key}.")
         else:
             yield prefix + key, value

@@ -1,4 +1,4 @@
-"""A draft of the contract, and the edits to its text. What an edit does not name stays as it is."""
+"""Holds a draft of the contract as text, so that an edit leaves the rest as the user wrote it."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ Json = dict[str, Any]
 
 
 class Rejected(ConfigError):
-    """An operation that was not made. Each problem lies at a place in its arguments."""
+    """An operation was refused. Each problem has the location of the argument that caused it."""
 
     def __init__(self, *found: tuple[Location, str]) -> None:
         super().__init__(*(message for _, message in found))
@@ -30,15 +30,23 @@ class Rejected(ConfigError):
 
     @classmethod
     def at(cls, field: str, *messages: str) -> Rejected:
+        """Return the error for problems with one argument."""
         return cls(*(((field,), message) for message in messages))
 
     @classmethod
     def invalid(cls, error: ValidationError, *under: str) -> Rejected:
+        """Return the error for a failed validation of the argument at the path `under`."""
         return cls(*(((*under, *place), message) for place, message in explain(error)))
 
 
 @dataclass(frozen=True)
 class Draft:
+    """Holds the text of the board, the brief and the scoring file, and the `proposer` setting.
+
+    Edits return a new draft, or raise `Rejected`. Their `field` parameter names the argument of
+    the operation at which an error is reported.
+    """
+
     board: str
     brief: str
     scoring: str
@@ -46,8 +54,9 @@ class Draft:
 
     @classmethod
     def live(cls, project: Project) -> Draft:
-        """From the files as they are now. One that is absent is empty."""
-        settings, read = load_project(project.root).settings, project.read_optional
+        """Return a draft of the project's files as they are now. A missing file counts as empty."""
+        settings = load_project(project.root).settings
+        read = project.read_optional
         return cls(
             read(settings.board), read(settings.brief), read(settings.scoring), settings.proposer
         )
@@ -62,26 +71,29 @@ class Draft:
 
     @property
     def lines(self) -> list[str]:
+        """Return the lines of the board, as a new list."""
         return self.board.removesuffix("\n").split("\n") if self.board else []
 
     def entries_holding(self, text: str) -> dict[str, str]:
-        """Their lines by id, whatever the letter case."""
-        lines, wanted = self.lines, text.casefold()
+        """Return the line of each entry that contains the text in any letter case, by id."""
+        lines = self.lines
+        wanted = text.casefold()
         written = {name: lines[number - 1] for name, number in self.parsed_board.lines.items()}
         return {name: line for name, line in written.items() if wanted in line.casefold()}
 
     def entry(self, name: str, field: str) -> Json:
-        """As it is written. `field` is the argument that named it."""
-        return dict(parse_json(self.lines[self._line_of(name, field)]))
+        """Return an entry as the user wrote it, without defaults."""
+        return dict(parse_json(self.lines[self._line_index(name, field)]))
 
     def with_entry(self, name: str | None, entry: Json | None, field: str) -> Draft:
-        """Replace the named entry. With no name this adds, and with no entry it removes."""
+        """Replace the named entry. If `name` is None, add one. If `entry` is None, remove it."""
         lines = self.lines
-        index = len(lines) if name is None else self._line_of(name, field)
+        index = len(lines) if name is None else self._line_index(name, field)
         lines[index : index + 1] = [] if entry is None else [json.dumps(entry, ensure_ascii=False)]
         return self.with_lines(lines, field)
 
     def with_lines(self, lines: Sequence[str], field: str) -> Draft:
+        """Replace the lines of the board, if the result is a valid board."""
         text = "".join(f"{line}\n" for line in lines)
         try:
             parse_board(text, "the board")
@@ -92,25 +104,29 @@ class Draft:
     def with_scoring(
         self, edit: Callable[[Json], None], field: Callable[[Location], Location]
     ) -> Draft:
-        """`field` maps a place in the file to one in the arguments. Old faults block no edit."""
-        before, data = (scoring_data(self.scoring, "the scoring") for _ in range(2))
+        """Let `edit` change the scoring data in place. Only new errors reject the edit.
+
+        `field` maps the location of an error in the file to a location in the arguments.
+        """
+        before = scoring_data(self.scoring, "the scoring")
+        data = scoring_data(self.scoring, "the scoring")
         edit(data)
-        known = set(_faults(before))
-        if new := [
-            (field(place), text) for place, text in _faults(data) if (place, text) not in known
-        ]:
-            raise Rejected(*new)
+        old_errors = set(_scoring_errors(before))
+        if new_errors := [error for error in _scoring_errors(data) if error not in old_errors]:
+            raise Rejected(*((field(location), message) for location, message in new_errors))
         if data == before:
             return self
         return replace(self, scoring=json.dumps(data, indent=2, ensure_ascii=False) + "\n")
 
-    def _line_of(self, name: str, field: str) -> int:
+    def _line_index(self, name: str, field: str) -> int:
+        """Return the index in `lines` of the entry with this id."""
         if name not in (lines := self.parsed_board.lines):
             raise Rejected.at(field, f'there is no entry "{name}". {suggest(name, lines)}')
         return lines[name] - 1
 
 
-def _faults(data: Json) -> Iterator[tuple[Location, str]]:
+def _scoring_errors(data: Json) -> Iterator[tuple[Location, str]]:
+    """Yield the location and the message of each validation error."""
     try:
         Scoring.model_validate(data)
     except ValidationError as error:

@@ -1,4 +1,4 @@
-"""The operations that turn one draft into the next. They read no file."""
+"""Implements the edits to a draft. Each returns a new draft or raises, and touches no file."""
 
 from __future__ import annotations
 
@@ -20,6 +20,7 @@ from zicato.tournament.holdout import tagged
 
 
 def set_structure(draft: Draft, structure: str, known: Collection[str]) -> Draft:
+    """Choose one of the `known` tournament structures."""
     folded = structure.strip().lower()
     name = folded if folded in known else structure
     if name not in known:
@@ -28,12 +29,14 @@ def set_structure(draft: Draft, structure: str, known: Collection[str]) -> Draft
 
 
 def set_param(draft: Draft, key: str, value: Any) -> Draft:
+    """Set one param of the tournament. None removes it."""
     return draft.with_scoring(
         lambda data: set_tournament(data, None, {key: value}), lambda _: ("value",)
     )
 
 
 def set_holdout(draft: Draft, **arguments: Any) -> Draft:
+    """Change the holdout's settings. With `ids`, tag exactly those entries as the holdout."""
     if "ids" in arguments:
         wanted = set(arguments.pop("ids") or ())
         for name in sorted(wanted.symmetric_difference(tagged(draft.parsed_board))):
@@ -41,12 +44,18 @@ def set_holdout(draft: Draft, **arguments: Any) -> Draft:
             tags = [tag for tag in entry.pop("tags", None) or () if tag.lower() != HOLDOUT_TAG]
             if name in wanted:
                 tags.append(HOLDOUT_TAG)
-            draft = draft.with_entry(name, entry | ({"tags": tags} if tags else {}), "ids")
-    return setters.turn(draft, setters.KNOBS["set_holdout"], arguments)
+            if tags:
+                entry["tags"] = tags
+            draft = draft.with_entry(name, entry, "ids")
+    return setters.apply(draft, setters.SETTERS["set_holdout"], arguments)
 
 
-def edit_board_entry(draft: Draft, entry: Json, replaces: str | None = None) -> Draft:
-    name = _checked(Entry, entry, "entry").id
+def edit_board_entry(draft: Draft, entry: Json, *, replaces: str | None = None) -> Draft:
+    """Add an entry, or replace the one that has its id.
+
+    `replaces` names another entry to replace. If it is "", the entry must be new.
+    """
+    name = _validated(Entry, entry, "entry").id
     if replaces is None and name in draft.parsed_board.by_id:
         replaces = name
     return draft.with_entry(replaces or None, entry, "entry")
@@ -57,43 +66,48 @@ def remove_board_entry(draft: Draft, entry_id: str) -> Draft:
 
 
 def add_judge(draft: Draft, entry_id: str, judge: Json) -> Draft:
-    _checked(Judge, judge, "judge")
+    """Add a judge to an entry."""
+    _validated(Judge, judge, "judge")
     entry = lower_keys(draft.entry(entry_id, "entry_id"))
     entry["judges"] = [*(entry.get("judges") or ()), judge]
     return draft.with_entry(entry_id, entry, "judge")
 
 
 def remove_judge(draft: Draft, entry_id: str, name: str) -> Draft:
+    """Remove the named judge from an entry."""
     entry = lower_keys(draft.entry(entry_id, "entry_id"))
     judges = {lower_keys(judge)["name"]: judge for judge in entry.pop("judges", None) or ()}
     if judges.pop(name, None) is None:
         raise Rejected.at("name", f'"{entry_id}" has no judge "{name}". {suggest(name, judges)}')
-    return draft.with_entry(
-        entry_id, entry | ({"judges": [*judges.values()]} if judges else {}), "name"
-    )
+    if judges:
+        entry["judges"] = list(judges.values())
+    return draft.with_entry(entry_id, entry, "name")
 
 
 def set_board_meta(draft: Draft, **changes: Any) -> Draft:
+    """Rewrite the board's header line. It is left out if it would hold only defaults."""
     board = draft.parsed_board
     given = {k: v for k, v in (board.meta.model_dump() | changes).items() if v is not None}
-    data = _checked(BoardMeta, given).model_dump(exclude_defaults=True)
+    data = _validated(BoardMeta, given).model_dump(exclude_defaults=True)
     header = [json.dumps({"board_meta": True, **data}, ensure_ascii=False)] if data else []
     return draft.with_lines([*header, *_entry_lines(draft.board, board.lines)], "disable_drift")
 
 
-def import_board(draft: Draft, jsonl: str, replace_all: bool = False) -> Draft:
-    text = _as_read(jsonl)
+def import_board(draft: Draft, jsonl: str, *, replace_all: bool = False) -> Draft:
+    """Add the entries in pasted JSONL. An entry whose id is on the board replaces that entry."""
+    text = _normalized(jsonl)
     try:
         pasted = parse_board(text, "pasted")
     except ConfigError as error:
         raise Rejected.at("jsonl", *error.problems) from None
     if not pasted.entries:
-        raise Rejected.at("jsonl", "there is no entry in it. Paste one JSON object per line.")
+        raise Rejected.at("jsonl", "the text contains no entry. Paste one JSON object per line.")
     if replace_all:
         return draft.with_lines([line for line in text.split("\n") if line.strip()], "jsonl")
-    lines, known = draft.lines, draft.parsed_board.lines
+    lines = draft.lines
+    line_numbers = draft.parsed_board.lines
     for name, line in zip(pasted.lines, _entry_lines(text, pasted.lines), strict=True):
-        index = known.get(name, len(lines) + 1) - 1
+        index = line_numbers.get(name, len(lines) + 1) - 1
         lines[index : index + 1] = [line]
     draft = draft.with_lines(lines, "jsonl")
     meta = pasted.meta.model_dump(exclude_defaults=True)
@@ -101,20 +115,22 @@ def import_board(draft: Draft, jsonl: str, replace_all: bool = False) -> Draft:
 
 
 def set_brief(draft: Draft, text: str) -> Draft:
-    return replace(draft, brief=_as_read(text))
+    return replace(draft, brief=_normalized(text))
 
 
-def _as_read(pasted: str) -> str:
-    """As `read_text` would give it from a file."""
+def _normalized(pasted: str) -> str:
+    """Remove a byte-order mark and convert line endings, as reading a file would."""
     return pasted.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _entry_lines(text: str, numbers: dict[str, int]) -> list[str]:
+    """Return the lines with these numbers, which count from 1."""
     lines = text.split("\n")
     return [lines[number - 1] for number in numbers.values()]
 
 
-def _checked(model: type[Strict], data: Json, *under: str) -> Any:
+def _validated(model: type[Strict], data: Json, *under: str) -> Any:
+    """Return the data as a model. Errors are reported at the argument path `under`."""
     try:
         return model.model_validate(data)
     except ValidationError as error:

@@ -1,4 +1,4 @@
-"""The builder's operations and the results, as MCP tools over standard input and output."""
+"""Serves the builder's operations as MCP tools, over standard input and output."""
 
 from __future__ import annotations
 
@@ -18,12 +18,16 @@ from zicato.builder.copilot import guide
 from zicato.builder.session import Session
 from zicato.errors import ConfigError, suggest
 
-_ONLY_ADD = ("add_judge", "fork")
-"""Every other tool that writes can replace or remove something."""
+_NON_DESTRUCTIVE_EDITS = ("add_judge", "fork")
+"""These tools only add. Every other tool that writes can replace or remove something."""
 
 
-def serve(session: Session, wire: int) -> None:
-    """`wire` is the client's end of standard output, which nothing that graders print may reach."""
+def serve(session: Session, output_fd: int) -> None:
+    """Answer the client's requests until it disconnects.
+
+    `output_fd` is the file descriptor that leads to the client. It must not be the process's own
+    standard output, since whatever a grader prints would corrupt the protocol.
+    """
 
     async def list_tools(context: Any, params: Any) -> types.ListToolsResult:
         return types.ListToolsResult(tools=[_tool(*item) for item in operations.OPERATIONS.items()])
@@ -52,7 +56,7 @@ def serve(session: Session, wire: int) -> None:
     )
 
     async def run() -> None:
-        with open(wire, "w", encoding="utf-8") as output:
+        with open(output_fd, "w", encoding="utf-8") as output:
             async with stdio_server(stdout=anyio.wrap_file(output)) as (reading, writing):
                 await server.run(reading, writing, server.create_initialization_options())
 
@@ -60,9 +64,10 @@ def serve(session: Session, wire: int) -> None:
 
 
 def _tool(name: str, operation: operations.Operation) -> types.Tool:
+    """Return an operation as an MCP tool. The hints tell a client when to ask its user first."""
     hints = types.ToolAnnotations(
         read_only_hint=operation.effect == "reads",
-        destructive_hint=operation.effect != "reads" and name not in _ONLY_ADD,
+        destructive_hint=operation.effect != "reads" and name not in _NON_DESTRUCTIVE_EDITS,
     )
     return types.Tool(
         name=name,

@@ -1,4 +1,7 @@
-"""The setters of `scoring.json`: which key each argument sets. Types and bounds are the file's."""
+"""Maps the arguments of the `set_*` operations to the keys of `scoring.json`.
+
+Types, bounds and defaults are not repeated here. They come from `zicato.contract.scoring`.
+"""
 
 from __future__ import annotations
 
@@ -13,32 +16,41 @@ from zicato.contract.scoring import Scoring
 from zicato.contract.validation import Location, as_typed
 
 _WEIGHTS = "namespace_weights"
-_SPELLINGS = {"drift_weight": "drift:", "runtime_weight": "runtime:"}
+_WEIGHT_ALIASES = {"drift_weight": "drift:", "runtime_weight": "runtime:"}
+"""Top-level keys that a file may use in place of these channels of `namespace_weights`."""
 
 
-class Knob(NamedTuple):
+class Setting(NamedTuple):
+    """Describes one key of `scoring.json` that an operation can set."""
+
     key: str
-    """Its place in the file, with dots."""
+    """The dotted path of the key in the file."""
     help: str
+    """The label in the form, and the argument's description in the tool's schema."""
 
     @property
     def path(self) -> list[str]:
         return self.key.split(".")
 
     def value(self, scoring: Json) -> Any:
+        """Return this key's value in scoring data that has all defaults filled in."""
         return functools.reduce(dict.__getitem__, self.path, scoring)
 
 
-Knobs = Mapping[str, "Knob | Knobs"]
+SettingTable = Mapping[str, "Setting | SettingTable"]
+"""The settings of one operation, by the name of the argument. An argument may be an object."""
 
 
-def _under(block: str, **helps: str) -> dict[str, Knob]:
-    return {name: Knob(f"{block}.{name}".lstrip("."), text) for name, text in helps.items()}
+def _under(block: str, **helps: str) -> dict[str, Setting]:
+    """Return a setting for each named key of a block. The block "" is the top level."""
+    return {name: Setting(f"{block}.{name}".lstrip("."), text) for name, text in helps.items()}
 
 
-KNOBS: dict[str, Knobs] = {
+SETTERS: dict[str, SettingTable] = {
     "set_holdout": {
-        "fraction": Knob("overfitting.holdout_fraction", "The share of entries that is held out"),
+        "fraction": Setting(
+            "overfitting.holdout_fraction", "The share of entries that is held out"
+        ),
         **_under(
             "overfitting",
             enabled="Confirm a winner on entries that no proposer sees",
@@ -64,16 +76,18 @@ KNOBS: dict[str, Knobs] = {
         recombine="Unite two losers that fixed different entries",
     ),
     "set_screening": {
-        "entries": Knob("proposer_quality.screen_entries", "Entries of the tryout; 0 for none"),
-        "veto_only": Knob("proposer_quality.screen_veto_only", "Veto, and never order survivors"),
+        "entries": Setting("proposer_quality.screen_entries", "Entries of the tryout; 0 for none"),
+        "veto_only": Setting(
+            "proposer_quality.screen_veto_only", "Veto, and never order survivors"
+        ),
     },
     "set_experiment_memory": _under(
         "experiment_memory", cross_epoch="Tell the proposer of earlier epochs' experiments"
     ),
     "set_weights": {
         **_under("", pass_weight="Of missed expectations"),
-        "drift_weight": Knob(f"{_WEIGHTS}.drift:", "Of drift events"),
-        "runtime_weight": Knob(f"{_WEIGHTS}.runtime:", "Of each second"),
+        "drift_weight": Setting(f"{_WEIGHTS}.drift:", "Of drift events"),
+        "runtime_weight": Setting(f"{_WEIGHTS}.runtime:", "Of each second"),
         **_under(
             "",
             default_judge_weight="Of a judge with no weight of its own",
@@ -92,7 +106,7 @@ KNOBS: dict[str, Knobs] = {
         diff_complexity_ceiling="A larger diff is rejected; 0 for no limit",
     ),
     "set_gate": {
-        "board_kind": Knob(
+        "board_kind": Setting(
             "board_kind",
             "A sample of the tasks that the agent will meet, or checks that must each hold",
         ),
@@ -119,93 +133,120 @@ KNOBS: dict[str, Knobs] = {
         ),
     },
 }
+"""The settings of each `set_*` operation that edits `scoring.json`."""
 
 
 @functools.cache
 def defaults() -> Json:
+    """Return the scoring data of an empty file, with all defaults filled in."""
     return Scoring().model_dump()
 
 
-def schema_of(knobs: Knobs) -> Json:
-    """The properties of a JSON Schema."""
+def schema_of(table: SettingTable) -> Json:
+    """Return the `properties` of the JSON Schema for an operation's arguments."""
     return {
-        name: _schema(knob)
-        if isinstance(knob, Knob)
-        else {"type": "object", "properties": schema_of(knob), "additionalProperties": False}
-        for name, knob in knobs.items()
+        name: _schema(setting)
+        if isinstance(setting, Setting)
+        else {"type": "object", "properties": schema_of(setting), "additionalProperties": False}
+        for name, setting in table.items()
     }
 
 
-def values_of(knobs: Knobs, scoring: Json) -> Json:
+def values_of(table: SettingTable, scoring: Json) -> Json:
+    """Return the current value of each of an operation's arguments."""
     return {
-        name: knob.value(scoring) if isinstance(knob, Knob) else values_of(knob, scoring)
-        for name, knob in knobs.items()
+        name: setting.value(scoring)
+        if isinstance(setting, Setting)
+        else values_of(setting, scoring)
+        for name, setting in table.items()
     }
 
 
 def field_schema(model: type[BaseModel], name: str) -> Json:
+    """Return the JSON Schema of one field of a model, with its bounds."""
     field = model.model_fields[name]
     kind: Any = Annotated[field.annotation, *field.metadata, None]
     return TypeAdapter(kind).json_schema()
 
 
-def _schema(knob: Knob) -> Json:
+def _schema(setting: Setting) -> Json:
+    """Return the JSON Schema of a setting."""
     model: Any = Scoring
-    for name in knob.path[:-1]:
+    for name in setting.path[:-1]:
         model = model.model_fields[name].annotation
-    is_weight = knob.path[:-1] == [_WEIGHTS]
-    found = {"type": "number"} if is_weight else field_schema(model, knob.path[-1])
-    return found | {"description": knob.help}
+    is_weight = setting.path[:-1] == [_WEIGHTS]
+    found = {"type": "number"} if is_weight else field_schema(model, setting.path[-1])
+    return found | {"description": setting.help}
 
 
-def turn(draft: Draft, knobs: Knobs, arguments: Json) -> Draft:
-    """Null, or the default, takes a key out of the file."""
-    given = _flatten(knobs, arguments, ())
+def apply(draft: Draft, table: SettingTable, arguments: Json) -> Draft:
+    """Write an operation's arguments to the draft. None, or the default, removes a key."""
+    given = _flatten(table, arguments, ())
 
     def edit(data: Json) -> None:
-        for key, channel in _SPELLINGS.items():
-            if key in data and any(knob.path[0] == _WEIGHTS for _, knob, _ in given):
-                _put(data, [_WEIGHTS, channel], data.pop(key))
-        for _, knob, value in given:
-            default = knob.value(defaults())
-            if isinstance(value, dict) and isinstance(default, dict):
-                value = {k: v for k, v in value.items() if not _same(v, default.get(k))} or None
-            clears = knob.key.endswith("max_generations_per_contract") and _same(value, 0)
-            _put(data, knob.path, None if clears or _same(value, default) else value)
+        if any(setting.path[0] == _WEIGHTS for _, setting, _ in given):
+            for alias, channel in _WEIGHT_ALIASES.items():
+                if alias in data:
+                    _put(data, [_WEIGHTS, channel], data.pop(alias))
+        for _, setting, value in given:
+            _put(data, setting.path, _without_defaults(setting, value))
 
-    def field(place: Location) -> Location:
-        found = (
-            (*at, *place[len(k.path) :])
-            for at, k, _ in given
-            if list(place[: len(k.path)]) == k.path
-        )
-        return next(found, ())
+    def to_argument(in_file: Location) -> Location:
+        for argument, setting, _ in given:
+            depth = len(setting.path)
+            if list(in_file[:depth]) == setting.path:
+                return (*argument, *in_file[depth:])
+        return ()
 
-    return draft.with_scoring(edit, field)
+    return draft.with_scoring(edit, to_argument)
+
+
+def _without_defaults(setting: Setting, value: Any) -> Any:
+    """Return the part of a value that differs from the default, or None if no part does."""
+    default = setting.value(defaults())
+    if isinstance(value, dict) and isinstance(default, dict):
+        value = {k: v for k, v in value.items() if not _same(v, default.get(k))} or None
+    # The form offers 0 for "never", which the file expresses by leaving this key out.
+    means_never = setting.key.endswith("max_generations_per_contract") and _same(value, 0)
+    return None if means_never or _same(value, default) else value
 
 
 def _same(a: Any, b: Any) -> bool:
+    """Return whether two values are equal, without taking True for 1 or False for 0."""
     return bool(a == b) and isinstance(a, bool) == isinstance(b, bool)
 
 
-def _flatten(knobs: Knobs, arguments: Json, at: Location) -> list[tuple[Location, Knob, Any]]:
+def _flatten(
+    table: SettingTable, arguments: Json, at: Location
+) -> list[tuple[Location, Setting, Any]]:
+    """Return the location, the setting and the value of each argument, nested ones included."""
     found = []
     for name, value in arguments.items():
-        knob = knobs[name]
-        if isinstance(knob, Knob):
-            found.append(((*at, name), knob, value))
+        setting = table[name]
+        if isinstance(setting, Setting):
+            found.append(((*at, name), setting, value))
         else:
-            found += _flatten(knob, dict.fromkeys(knob) if value is None else value, (*at, name))
+            # None for a group resets every setting in it.
+            inner = dict.fromkeys(setting) if value is None else value
+            found += _flatten(setting, inner, (*at, name))
     return found
 
 
 def _put(data: Json, path: Sequence[str], value: Any) -> None:
+    """Set a nested key, in the letter case that the file uses for it.
+
+    None removes the key, and any block that this leaves empty.
+    """
     key = as_typed(data, path[0])
     if len(path) > 1:
-        inner = data.get(key)
-        _put(inner := inner if isinstance(inner, dict) else {}, path[1:], value)
+        inner = data[key] if isinstance(data.get(key), dict) else {}
+        _put(inner, path[1:], value)
         value = inner or None
     if value is None:
         data.pop(key, None)
     else:
         data[key] = value
+
+
+KNOBS = SETTERS
+turn = apply

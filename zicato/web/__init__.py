@@ -1,1 +1,1 @@
-"""The dashboard and the builder, served on loopback."""
+"""Serves the dashboard and the builder to a browser on the same machine."""

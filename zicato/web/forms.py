@@ -1,4 +1,4 @@
-"""What the builder's forms show: the draft's values, beside the schemas of the operations."""
+"""Collects the values that the builder's templates show."""
 
 from __future__ import annotations
 
@@ -25,34 +25,51 @@ PARTS = (
     "outlook",
     "chat",
 )
+"""The parts of the page that are redrawn after an edit. Each is a template in `builder/`."""
 
 _PARAM_HELP = {
-    "field_size": "Challengers that are proposed at a time",
-    "replicates": "Runs of each entry in a match",
-    "rounds_n": "Pairings for each challenger",
-    "eta": "Each rung keeps one in so many",
-    "board_fraction": "The share of the board on the first rung",
-    "rung0_board_size": "Or its number of entries; 0 to use the share",
-    "board_ids": "Race on these entries alone",
-    "matchup_budget_seconds": "The runtime that a rung may use for each challenger",
-    "final_rung_budget_seconds": "The runtime that the final may use",
-    "stages": "Steps of the climb, where no cap ends it",
-    "slice_size": "Entries on which a step is first tried",
-    "promote_confidence_threshold": "Turns on the evidence gate, as 0.95; empty for off",
-    "promote_confidence_replicates": "The most sweeps that the evidence gate may take",
+    "field_size": "How many challengers are proposed at a time",
+    "replicates": "How many times each entry runs in a match",
+    "rounds_n": "How many matches each challenger plays",
+    "eta": "After each stage of the race, keep the best 1 in eta challengers",
+    "board_fraction": "The share of the board that the first stage uses",
+    "rung0_board_size": "The number of entries in the first stage; 0 to use board_fraction",
+    "board_ids": "Use only these entries in the race",
+    "matchup_budget_seconds": "The runtime that each challenger may use in one stage, in seconds",
+    "final_rung_budget_seconds": "The runtime that the final may use, in seconds",
+    "stages": "The number of steps in a climb, unless a limit on runs is set",
+    "slice_size": "The number of entries on which each step is first tried",
+    "promote_confidence_threshold": "The evidence gate's confidence, such as 0.95; empty for off",
+    "promote_confidence_replicates": "The evidence gate's limit on passes over the board",
 }
 
 
 def _proposer_folders(root: Path) -> list[str]:
-    signs = ("*/skills", "*/*/skills", "proposer*/**/agent.py")
-    found = {path.parent.relative_to(root).as_posix() for sign in signs for path in root.glob(sign)}
+    """Return the project's directories that look like proposers, to suggest them in the form."""
+    patterns = ("*/skills", "*/*/skills", "proposer*/**/agent.py")
+    paths = (path for pattern in patterns for path in root.glob(pattern))
+    found = {path.parent.relative_to(root).as_posix() for path in paths}
     return sorted(name for name in found if not name.startswith("."))
+
+
+def _param_schemas(tournament: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the JSON Schema of each param of the tournament, with the evidence gate's last."""
+    model = BUILT_IN.get(tournament["structure"], Params)
+    schemas = {}
+    for key in sorted(tournament["params"], key=lambda key: key.startswith("promote_")):
+        schema = setters.field_schema(model, key) if key in model.model_fields else {}
+        schemas[key] = schema | {"description": _PARAM_HELP.get(key, "")}
+    return schemas
 
 
 def form_values(
     session: Session, preview: dict[str, Any], query: Mapping[str, str]
 ) -> dict[str, Any]:
-    """A file that cannot be parsed has no forms. The preview's errors say how to mend it."""
+    """Return the variables for the templates. `query` holds the search text and the open entry.
+
+    If the scoring or the board cannot be parsed, its value is None and its forms are not shown.
+    The errors in the preview then say how to fix it.
+    """
     draft = session.draft
     values: dict[str, Any] = {
         "draft": draft,
@@ -69,18 +86,11 @@ def form_values(
     }
     try:
         values["scoring"] = scoring = comparing.effective_scoring(draft)
-        model = BUILT_IN.get(scoring["tournament"]["structure"], Params)
-        values["params"] = {
-            key: (setters.field_schema(model, key) if key in model.model_fields else {})
-            | {"description": _PARAM_HELP.get(key, "")}
-            for key in sorted(
-                scoring["tournament"]["params"], key=lambda k: k.startswith("promote_")
-            )
-        }
+        values["params"] = _param_schemas(scoring["tournament"])
         values["current"] = {
-            name: setters.values_of(table, scoring) for name, table in setters.KNOBS.items()
+            name: setters.values_of(table, scoring) for name, table in setters.SETTERS.items()
         }
-        values["current"]["set_holdout"]["ids"] = []
+        values["current"]["set_holdout"]["ids"] = []  # in case the board cannot be parsed
         values["board"] = board = draft.parsed_board
         values["current"]["set_holdout"]["ids"] = tagged(board)
     except ConfigError:

@@ -1,4 +1,4 @@
-"""Serving on loopback, to the one browser that was given the address."""
+"""Runs a web server on the loopback interface, behind a secret token in its address."""
 
 from __future__ import annotations
 
@@ -20,6 +20,7 @@ from zicato.errors import MAX_PROBLEMS_SHOWN, ConfigError
 
 HOST = "127.0.0.1"
 MAX_BODY_BYTES = 8 * 2**20
+"""Leaves room to paste a large board, and bounds the memory that one request can take."""
 
 _HEADERS = [
     ("Cache-Control", "no-store"),
@@ -30,30 +31,37 @@ _HEADERS = [
 
 
 class Guard:
-    """The token is in the path. A cookie would also go to every other server on this host."""
+    """Refuses a request that lacks the token, names another host, or comes from another origin.
+
+    The token is in the path, because a cookie would also be sent to other servers on this host.
+    """
 
     def __init__(self, app: ASGIApp, token: str) -> None:
-        self._app, self._token = app, token.encode()
+        self._app = app
+        self._token = token.encode()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         refusal = self._refusal(scope)
-        await (PlainTextResponse(refusal, 403) if refusal else self._app)(scope, receive, send)
+        respond = PlainTextResponse(refusal, 403) if refusal else self._app
+        await respond(scope, receive, send)
 
     def _refusal(self, scope: Scope) -> str:
+        """Return why a request is refused, or an empty string if it is allowed."""
         headers = Headers(scope=scope)
         host = headers.get("host", "")
-        if not re.fullmatch(r"(127\.0\.0\.1|localhost)(:\d+)?", host):  # any port, for tunnels
-            return "This server answers to 127.0.0.1 and localhost only."
+        # Any port is accepted, so that the server works through an SSH tunnel.
+        if not re.fullmatch(r"(127\.0\.0\.1|localhost)(:\d+)?", host):
+            return "This server accepts only requests for 127.0.0.1 or localhost."
         if headers.get("origin", f"http://{host}") != f"http://{host}":
             return "Pages of other origins may not use this server."
         given = scope["path"].lstrip("/").partition("/")[0].encode(errors="replace")
         if not secrets.compare_digest(given, self._token):
-            return "Open the whole address that the command printed. It changes at every start."
+            return "Open the full address that the command printed. It changes at every start."
         return ""
 
 
-def refusal(request: Request, error: Exception) -> Response:
-    """Each problem, with the place in the request's arguments at which it lies."""
+def _error_response(request: Request, error: Exception) -> Response:
+    """Return a `ConfigError` as text for a page, or as JSON with the field of each problem."""
     assert isinstance(error, ConfigError)
     if "text/html" in request.headers.get("accept", ""):
         return PlainTextResponse(str(error), 422)
@@ -66,18 +74,19 @@ def refusal(request: Request, error: Exception) -> Response:
 
 
 def serve(routes: Sequence[Route], port: int, announce: Callable[[str], None]) -> None:
-    """Until Ctrl-C."""
+    """Serve the routes until Ctrl-C. `announce` is called with the address, token included."""
     token = secrets.token_urlsafe(24)
     app = Starlette(
         routes=[Mount(f"/{token}", routes=routes)],
-        exception_handlers={ConfigError: refusal},
+        exception_handlers={ConfigError: _error_response},
         max_body_size=MAX_BODY_BYTES,
     )
     try:
         listener = socket.create_server((HOST, port))
     except OSError as error:
         raise ConfigError(
-            f"cannot listen on port {port}: {error.strerror}. Choose another, or none."
+            f"cannot listen on port {port}: {error.strerror}. "
+            "Choose another --port, or leave it out to use a free one."
         ) from None
     config = uvicorn.Config(
         Guard(app, token),

@@ -1,23 +1,28 @@
-async function follow() {
+let shownProgress;
+
+// Polls the server, and redraws the parts of the dashboard that have changed.
+async function poll() {
   const main = $("main");
   const query = new URLSearchParams(location.search);
   query.set("version", main.dataset.version);
-  const began = performance.now();
+  const started = performance.now();
   try {
     const reply = await fetch(`news?${query}`);
+    // A 403 means that the server was restarted with a new token. Treat it like a failed fetch.
     if (reply.status === 403) throw new TypeError();
     const news = await reply.json();
     if (news.errors) throw new Error(news.errors[0].message);
-    if (follow.progress !== news.progress) refill($("#bar"), (follow.progress = news.progress));
+    if (news.progress !== shownProgress) refill($("#bar"), news.progress);
+    shownProgress = news.progress;
     if (news.body !== null) refill(main, news.body);
     main.dataset.version = news.version;
     $("#offline").hidden = true;
   } catch (error) {
-    const gone = "The server has stopped. Start zicato dashboard again, and open its new address.";
-    Object.assign($("#offline"), { hidden: false, textContent: error instanceof TypeError ? gone : error.message });
+    const stopped = "The server has stopped. Start zicato dashboard again, and open its new address.";
+    Object.assign($("#offline"), { hidden: false, textContent: error instanceof TypeError ? stopped : error.message });
   }
-  // A large workspace is asked less often, so that watching takes little from the runs.
-  setTimeout(follow, Math.max(1000, 4 * (performance.now() - began)));
+  // After a slow answer, wait four times as long, so that the dashboard takes little CPU from the runs.
+  setTimeout(poll, Math.max(1000, 4 * (performance.now() - started)));
 }
 
-follow();
+poll();

@@ -1,25 +1,30 @@
-// Turning controls into arguments. Text that cannot be read is sent as it is, for the server to refuse.
+// Converts form controls into an operation's arguments, and shows errors beside the controls.
+// Text that cannot be converted is sent unchanged, so that the server can say what is wrong.
+
+// Returns the controls and nested groups that belong directly to a group.
 const members = (group) =>
   $$("[data-type]", group).filter((item) => item.parentElement.closest("[data-type], form") === group);
 
-// JSON travels as it was typed, since JavaScript would round a long number.
-class Typed {
+// Holds JSON as the user typed it, since JavaScript would round a long number.
+class RawJson {
   constructor(text) {
     this.text = text;
   }
 }
 
+// Returns the value of JSON text, or the text itself if it is not valid JSON.
 function parsed(text) {
   try {
     const value = JSON.parse(text);
-    return typeof value === "string" || isBlank(value) ? value : new Typed(text);
+    return typeof value === "string" || isBlank(value) ? value : new RawJson(text);
   } catch {
     return text;
   }
 }
 
+// Serializes a value like JSON.stringify, but inserts RawJson unchanged.
 function asJson(value) {
-  if (value instanceof Typed) return value.text;
+  if (value instanceof RawJson) return value.text;
   if (Array.isArray(value)) return `[${value.map(asJson)}]`;
   if (value === null || typeof value !== "object") return JSON.stringify(value);
   return `{${Object.entries(value).map(([key, item]) => `${JSON.stringify(key)}:${asJson(item)}`)}}`;
@@ -29,6 +34,7 @@ const isBlank = (value) => value === null || value === "" || (typeof value === "
 const filled = (group) => members(group).filter((row) => members(row)[0].value !== "");
 const split = (text, separator) => text.split(separator).map((part) => part.trim()).filter(Boolean);
 
+// How to read each data-type that the templates use.
 const readers = {
   text: ({ value }) => value,
   long: ({ value }) => value,
@@ -44,12 +50,14 @@ const readers = {
   object: collect,
 };
 
-// A control cannot show all that text may hold, so one that was left alone keeps its stored value.
+// Returns a control's value. An unedited control returns its stored value, because a browser
+// alters some text, such as line endings.
 function read(item) {
   const isAsStored = "stored" in item.dataset && !holdsUnsaved(item.closest(".line") ?? item);
   return isAsStored ? parsed(item.dataset.stored) : readers[item.dataset.type](item);
 }
 
+// Returns a group's visible controls as an object. A data-sparse group omits blank values.
 function collect(group) {
   const pairs = members(group)
     .filter((item) => !item.closest("[hidden]"))
@@ -58,7 +66,7 @@ function collect(group) {
   return Object.fromEntries(pairs.filter(kept));
 }
 
-// The deepest control on an error's path.
+// Returns the most deeply nested control on an error's path.
 function locate(group, [step, ...rest]) {
   const next = {
     list: () => filled(group)[step],
@@ -72,21 +80,22 @@ function clearErrors(root) {
   $$("[aria-invalid]", root).forEach((control) => control.removeAttribute("aria-invalid"));
 }
 
-function showErrors(form, errors, culprit) {
+// Shows each error at its field. An error without a field is shown at `editedControl`.
+function showErrors(form, errors, editedControl) {
   for (const { field, message } of errors) {
     const found = locate(form, field);
-    const control = found === form ? (culprit ?? form) : found;
+    const control = found === form ? (editedControl ?? form) : found;
     const note = element("p", message, "problem");
     note.setAttribute("role", "alert");
     control.setAttribute("aria-invalid", "true");
-    const place = control.closest(".line, .field") ?? (form.matches(".inline") ? form.parentElement : form);
-    place.append(note);
+    const container = control.closest(".line, .field") ?? (form.matches(".inline") ? form.parentElement : form);
+    container.append(note);
     note.scrollIntoView({ block: "nearest" });
   }
 }
 
-// Show the fields of the entry's kind, and keep a blank row at the end of each list.
-function arrange() {
+// Shows only the fields for the entry's kind, and keeps a blank row at the end of each list.
+function updateLayout() {
   const kind = $("#entry-kind")?.value ?? "";
   $$("[data-only]").forEach((item) => (item.hidden = !kind.startsWith(item.dataset.only)));
   for (const group of $$("[data-type=list], [data-type=map]")) {

@@ -1,14 +1,18 @@
-// Redrawing in place, so that focus, a press on a button and unsaved typing all survive it.
+// Updates the page in place, so that a redraw keeps the focus, a pressed button and unsaved text.
+
+// The controls whose text the user has changed, and the server has not accepted yet.
 const unsaved = new Set();
 const holdsUnsaved = (root) => [...unsaved].some((control) => root.contains(control));
 
-function isTwin(old, fresh) {
+// Returns whether an existing node can be reused for a newly rendered one.
+function canReuse(old, fresh) {
   if (old.nodeName !== fresh.nodeName) return false;
   if (!old.dataset) return old.data === fresh.data && old.data.trim() !== "";
   if (old.id) return old.id === fresh.id;
   return old.className === fresh.className && ["op", "key"].every((name) => old.dataset[name] === fresh.dataset[name]);
 }
 
+// Makes `old` equal to `fresh`, unless it holds unsaved text.
 function morph(old, fresh) {
   if (!old.dataset || (old.matches("[data-type]:not([data-type=object])") && holdsUnsaved(old))) return;
   const { value, checked } = fresh;
@@ -21,16 +25,17 @@ function morph(old, fresh) {
   if (old.matches("input")) old.checked = checked;
 }
 
+// Makes the children of `old` equal to those of `fresh`, reusing nodes where it can.
 function morphChildren(old, fresh) {
-  const spare = [...old.childNodes];
+  const unmatched = [...old.childNodes];
   const wanted = [...fresh.childNodes].map((node) => {
-    const index = spare.findIndex((other) => isTwin(other, node));
+    const index = unmatched.findIndex((other) => canReuse(other, node));
     if (index < 0) return node;
-    morph(spare[index], node);
-    return spare.splice(index, 1)[0];
+    morph(unmatched[index], node);
+    return unmatched.splice(index, 1)[0];
   });
-  // An error stays for as long as the text that it is about.
-  for (const node of spare) if (!(node.matches?.(".problem") && holdsUnsaved(old))) node.remove();
+  // An error message stays until the text that caused it is saved or discarded.
+  for (const node of unmatched) if (!(node.matches?.(".problem") && holdsUnsaved(old))) node.remove();
   wanted.forEach((node, index) => old.childNodes[index] === node || old.insertBefore(node, old.childNodes[index] ?? null));
 }
 
