@@ -1,4 +1,7 @@
-"""How a built-in provider is named: `openai:MODEL[@URL] [max_tokens=N] [api_key_env=NAME]`."""
+"""Lists the built-in model providers, and parses the specs that name their models.
+
+A spec is `PROVIDER:MODEL[@URL] [max_tokens=N] [api_key_env=NAME]`.
+"""
 
 from __future__ import annotations
 
@@ -8,14 +11,40 @@ from typing import NamedTuple
 
 from zicato.errors import suggest
 
-_OWN_DOMAINS = {"openai": (".openai.com", ".azure.com"), "anthropic": (".anthropic.com",)}
+
+class ProviderInfo(NamedTuple):
+    """Describes a provider, so that settings can be checked without importing its SDK."""
+
+    api: str
+    """The subclass of `zicato.llm.providers.api.Api` that calls it."""
+    domains: tuple[str, ...]
+    """The endings of the provider's own host names. Any other host is a third party."""
+
+
+PROVIDERS = {
+    "openai": ProviderInfo(
+        api="zicato.llm.providers.openai_api:OpenAIApi", domains=(".openai.com", ".azure.com")
+    ),
+    "anthropic": ProviderInfo(
+        api="zicato.llm.providers.anthropic_api:AnthropicApi", domains=(".anthropic.com",)
+    ),
+}
+"""The built-in providers. To add one, write its `Api` and add a row here.
+
+The name is the prefix of a spec, the SDK's module, and the extra in `pyproject.toml` that installs
+the SDK. In capitals, it starts the names of the variables `NAME_API_KEY` and `NAME_BASE_URL`.
+"""
+
 _OPTIONS = {
     "max_tokens": (r"[1-9]\d{0,8}", "a whole number, such as 16000"),
     "api_key_env": (r"[A-Z_][A-Z0-9_]{0,63}", "the name of a variable in capitals, never the key"),
 }
+"""For each option of a spec, the pattern of a valid value and the words that describe it."""
 
 
 class ProviderSpec(NamedTuple):
+    """Holds the parts of a spec."""
+
     provider: str
     model: str
     url: str | None = None
@@ -23,25 +52,26 @@ class ProviderSpec(NamedTuple):
     api_key_env: str | None = None
 
     @property
-    def usual_variable(self) -> str:
+    def default_key_variable(self) -> str:
         return f"{self.provider.upper()}_API_KEY"
 
-    def host(self, environment: Mapping[str, str]) -> str | None:
+    def third_party_host(self, environment: Mapping[str, str]) -> str | None:
         """Return the server's host, or None if it is the provider's own."""
-        from urllib.parse import urlsplit  # every harness process imports this module
+        from urllib.parse import urlsplit  # Imported late: every harness process loads this module.
 
         url = self.url or environment.get(f"{self.provider.upper()}_BASE_URL")
         host = urlsplit(url).hostname if url else None
-        return None if host is None or host.endswith(_OWN_DOMAINS[self.provider]) else host
+        return None if host is None or host.endswith(PROVIDERS[self.provider].domains) else host
 
 
 def provider_of(spec: str) -> str | None:
+    """Return the built-in provider that `spec` names, or None if it names a callable."""
     name = spec.partition(":")[0]
-    return name if name in _OWN_DOMAINS else None
+    return name if name in PROVIDERS else None
 
 
 def parse_provider(spec: str) -> ProviderSpec:
-    """Raises `ValueError`, whose message never repeats a value, since that may be a key."""
+    """Parse a spec, or raise `ValueError`. The message repeats no value, since one may be a key."""
     first, *words = spec.split()
     provider, _, rest = first.partition(":")
     model, *url = re.split(r"@(?=https?://)", rest, maxsplit=1)
@@ -51,28 +81,30 @@ def parse_provider(spec: str) -> ProviderSpec:
     for key, value in options.items():
         if key not in _OPTIONS:
             raise ValueError(f"an option after the model is unknown. {suggest(key, _OPTIONS)}")
-        if not re.fullmatch(_OPTIONS[key][0], value):
-            raise ValueError(f'write "{key}=" and then {_OPTIONS[key][1]}, with no space between.')
-    limit = int(options["max_tokens"]) if "max_tokens" in options else None
-    return ProviderSpec(provider, model, url[0] if url else None, limit, options.get("api_key_env"))
+        pattern, description = _OPTIONS[key]
+        if not re.fullmatch(pattern, value):
+            raise ValueError(f'write "{key}=" and then {description}, with no space between.')
+    return ProviderSpec(
+        provider=provider,
+        model=model,
+        url=url[0] if url else None,
+        max_tokens=int(options["max_tokens"]) if "max_tokens" in options else None,
+        api_key_env=options.get("api_key_env"),
+    )
 
 
 def key_warning(spec: str, environment: Mapping[str, str]) -> str:
-    """Return a warning if a provider's usual key would be sent to somebody else's server."""
+    """Return a warning if the provider's own key would be sent to a third party, or else ""."""
     if not provider_of(spec):
         return ""
-    found = parse_provider(spec)
-    host = found.host(environment) if found.url else None
-    if (
-        not host
-        or _is_local(host)
-        or found.api_key_env
-        or not environment.get(found.usual_variable)
-    ):
+    parsed = parse_provider(spec)
+    host = parsed.third_party_host(environment) if parsed.url else None
+    sends_default_key = not parsed.api_key_env and environment.get(parsed.default_key_variable)
+    if not host or _is_local(host) or not sends_default_key:
         return ""
     return (
-        f"{found.usual_variable} will be sent to {host}. If that server has a key of its own, "
-        'name its variable after the URL, as in " api_key_env=MY_KEY".'
+        f"{parsed.default_key_variable} will be sent to {host}. If that server has a key of its "
+        'own, name its variable after the URL, as in " api_key_env=MY_KEY".'
     )
 
 

@@ -1,4 +1,4 @@
-"""`[tool.zicato]` in `pyproject.toml`."""
+"""Reads the `[tool.zicato]` table of `pyproject.toml`."""
 
 from __future__ import annotations
 
@@ -15,15 +15,17 @@ from pydantic import AfterValidator, Field, ValidationError
 from zicato._util.importing import is_spec
 from zicato._util.text import read_text
 from zicato.contract.board import MarkedTest
-from zicato.contract.models import parse_provider, provider_of
+from zicato.contract.models import PROVIDERS, parse_provider, provider_of
 from zicato.contract.validation import NonNegative, Positive, Spec, Strict, Text, explain, line_of
 from zicato.errors import ConfigError
 
 PYPROJECT = "pyproject.toml"
 MOST_IN_FLIGHT = 256
+"""The highest `concurrency`. Each run in flight takes a thread and at least one process."""
 
 
 def _inside_project(text: str) -> str:
+    """Return a path in its normal form, or raise `ValueError` if it leaves the project."""
     path = posixpath.normpath(text.replace("\\", "/"))
     if path.startswith("/") or path.split("/")[0] == "..":
         raise ValueError(f'"{text}" is outside the project. Give a path relative to {PYPROJECT}.')
@@ -37,12 +39,14 @@ def _board_file(text: str) -> str:
 
 
 def _model(text: str) -> str:
+    """Return `text` if it names a provider's model or a callable, or raise `ValueError`."""
     if re.search(r"://[^/]*@", text):
         raise ValueError("the URL holds a password. Put the key in the provider's variable.")
     if provider_of(text):
         parse_provider(text)
     elif not is_spec(text):
-        raise ValueError('write "openai:MODEL[@URL]", "anthropic:MODEL" or "pkg.module:callable".')
+        forms = ", ".join(f'"{name}:MODEL[@URL]"' for name in PROVIDERS)
+        raise ValueError(f'write {forms} or "pkg.module:callable".')
     return text
 
 
@@ -51,6 +55,8 @@ ModelSpec = Annotated[str, AfterValidator(_model)]
 
 
 class Settings(Strict):
+    """Holds the keys of `[tool.zicato]`."""
+
     entrypoint: Spec
     mutable_trees: list[ProjectPath] = Field(default_factory=list)
     mutable_files: list[ProjectPath] = Field(default_factory=list)
@@ -69,16 +75,16 @@ class Settings(Strict):
 
 @dataclass(frozen=True)
 class Project:
-    """The folder of a `pyproject.toml`, and its settings."""
+    """Holds the folder of a `pyproject.toml` and its settings."""
 
     root: Path
     settings: Settings
     flags: Mapping[str, Any] = field(default_factory=dict)
-    """The keys that the command line gave."""
+    """The settings that were given on the command line."""
     tests: Sequence[MarkedTest] = ()
-    """Only pytest can find them, so the plugin fills them in."""
+    """The marked tests. Only pytest can find them, so the plugin fills them in."""
     tests_left_out: Sequence[str] = ()
-    """A warning for each file of them that pytest does not collect."""
+    """A warning for each file that has marked tests but that pytest does not collect."""
 
     @property
     def board(self) -> Path:
@@ -89,16 +95,16 @@ class Project:
         return self.root / self.settings.workspace
 
     def reloaded(self, **flags: Any) -> Project:
-        """With the settings as the file has them now."""
+        """Return this project with the settings that the file has now, overridden by `flags`."""
         now = load_project(self.root, {**self.flags, **flags})
         return replace(self, settings=now.settings, flags=now.flags)
 
     def read_optional(self, name: str) -> str:
-        """A file that is absent is empty."""
+        """Return the text of a file in the project, or the empty string if it does not exist."""
         return read_text(self.root / name, name) if (self.root / name).exists() else ""
 
     def where(self, key: str) -> str:
-        """File and line of a key, for an error message."""
+        """Return where a setting was given, as the start of an error message."""
         if key in self.flags:
             return f"command line: {key}"
         text = read_text(self.root / PYPROJECT, PYPROJECT)
@@ -106,12 +112,13 @@ class Project:
 
 
 def find_pyproject(start: Path) -> Path | None:
+    """Return the nearest `pyproject.toml` at or above `start`, if there is one."""
     candidates = (folder / PYPROJECT for folder in (start, *start.parents))
     return next((path for path in candidates if path.is_file()), None)
 
 
 def load_project(start: Path, overrides: Mapping[str, Any] | None = None) -> Project:
-    """The project at or above `start`. An override that is not None replaces its key."""
+    """Load the project at or above `start`. Each override that is not None replaces its setting."""
     remedy = "Run `zicato init --entrypoint pkg.module:function` in the project's folder."
     if (path := find_pyproject(start)) is None:
         raise ConfigError(f"no {PYPROJECT} at or above {start}. {remedy}")
@@ -127,14 +134,15 @@ def load_project(start: Path, overrides: Mapping[str, Any] | None = None) -> Pro
 
 
 def parse_settings(table: Mapping[str, Any], text: str, flags: Mapping[str, Any]) -> Settings:
+    """Validate `table` overridden by `flags`. `text` is the file, for line numbers in errors."""
     try:
         return Settings.model_validate({**table, **flags})
     except ValidationError as error:
-        raise ConfigError(
-            *(
-                f"command line: {message}"
-                if location and location[0] in flags
-                else f"{PYPROJECT}:{line_of(text, ('tool.zicato', *location))}: {message}"
-                for location, message in explain(error)
-            )
-        ) from None
+        problems = []
+        for location, message in explain(error):
+            if location and location[0] in flags:
+                problems.append(f"command line: {message}")
+            else:
+                line = line_of(text, ("tool.zicato", *location))
+                problems.append(f"{PYPROJECT}:{line}: {message}")
+        raise ConfigError(*problems) from None

@@ -1,1 +1,1 @@
-"""Calling models: providers, usage, and telling an outage from a fault."""
+"""Calls models, counts their usage, and tells an outage from a fault of the harness."""

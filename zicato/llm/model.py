@@ -1,8 +1,9 @@
-"""One model, whatever serves it: calls are counted, and outages are waited out."""
+"""Calls a model through any backend, counts its usage, and waits for outages to pass."""
 
 from __future__ import annotations
 
 import contextvars
+import logging
 import math
 import threading
 import time
@@ -19,37 +20,51 @@ from zicato.llm.providers import Provider
 if TYPE_CHECKING:
     import asyncio
 
+logger = logging.getLogger(__name__)
+
 CHARACTERS_PER_TOKEN = 4
-"""The estimate for a model that reports no usage."""
+"""The usual rule of thumb for English, which is applied if a model reports no usage."""
 
 reported_usage: contextvars.ContextVar[list[bool] | None] = contextvars.ContextVar(
     "reported_usage", default=None
 )
-"""Set during a call, so that one which a span or its callable reports is not counted twice."""
+"""Holds an empty list during a model call.
+
+A span or a callable that reports the call's usage appends to it, so that the usage is not counted
+twice.
+"""
 
 
 class Meter(Protocol):
-    def usage(self, input_tokens: int, output_tokens: int) -> None: ...
+    """Receives what happens in a model's calls, as it happens."""
+
+    def usage(self, input_tokens: int, output_tokens: int) -> None:
+        """Record one finished call."""
 
     def backoff(self, seconds: float, lost: float = 0.0) -> None:
-        """A wait begins, after an attempt that took `lost` seconds."""
+        """Record that a wait begins, after a failed attempt that took `lost` seconds."""
 
     def outage(self, error: InfrastructureError) -> None:
-        """The model is gone for good. Whatever the caller does next must not be scored."""
+        """Record that retries have ended. Whatever the caller does next must not be scored."""
 
 
 def estimate(characters: int) -> int:
+    """Return about how many tokens a text of this length has."""
     return math.ceil(characters / CHARACTERS_PER_TOKEN)
 
 
 Backend = Provider | Callable[..., Any]
+"""A built-in provider, or a user's `call_llm(system, user, model)`."""
 
 
 def load_backend(spec: str) -> Backend:
+    """Return the built-in provider or the user's callable that `spec` names."""
     return Provider(spec) if provider_of(spec) else importing.load(spec)
 
 
 class Model:
+    """Calls a backend, and retries during an outage for up to `patience` seconds."""
+
     def __init__(
         self,
         backend: Backend,
@@ -57,38 +72,48 @@ class Model:
         meter: Meter,
         warn: Callable[[str], None] = lambda text: None,
     ) -> None:
-        self._backend, self._patience, self._meter = backend, patience, meter
+        self._backend = backend
+        self._patience = patience
+        self._meter = meter
         self._warn = warn
         self._loop: asyncio.AbstractEventLoop | None = None
         self._lock = threading.Lock()
 
     def call(self, system: str, user: str, model: str = "") -> str:
+        """Return the text of the reply to one message."""
         return self.chat(Chat(system, user), model).text
 
     def chat(self, chat: Chat, model: str = "") -> Reply:
-        """Only a built-in provider can use tools and a schema. A callable gets the two texts."""
+        """Return the reply to a chat, or raise `InfrastructureError` if an outage does not pass.
+
+        Only a built-in provider can use tools and a schema. A callable gets just the system and
+        user texts.
+        """
         backoff = Backoff(self._patience)
         while True:
-            started, reported = time.monotonic(), list[bool]()
-            outside = reported_usage.set(reported)
+            started = time.monotonic()
+            reported: list[bool] = []
+            previous = reported_usage.set(reported)
             try:
                 reply = self._send(chat, model)
                 if isinstance(reply, Awaitable):
                     reply = self._wait_for(reply)
-                return self._count(chat, reply, bool(reported))
+                return self._record(chat, reply, is_reported=bool(reported))
             except Exception as error:
-                time.sleep(self._delay(error, model, backoff, started))
+                time.sleep(self._retry_delay(error, model, backoff, started))
             finally:
-                reported_usage.reset(outside)
+                reported_usage.reset(previous)
 
     async def achat(self, chat: Chat, model: str = "") -> Reply:
+        """Do what `chat` does, without blocking the caller's event loop."""
         import asyncio
         import inspect
 
         backoff = Backoff(self._patience)
         while True:
-            started, reported = time.monotonic(), list[bool]()
-            outside = reported_usage.set(reported)
+            started = time.monotonic()
+            reported: list[bool] = []
+            previous = reported_usage.set(reported)
             try:
                 if inspect.iscoroutinefunction(self._backend):
                     reply = self._send(chat, model)
@@ -96,11 +121,11 @@ class Model:
                     reply = await asyncio.to_thread(self._send, chat, model)
                 if isinstance(reply, Awaitable):
                     reply = await reply
-                return self._count(chat, reply, bool(reported))
+                return self._record(chat, reply, is_reported=bool(reported))
             except Exception as error:
-                await asyncio.sleep(self._delay(error, model, backoff, started))
+                await asyncio.sleep(self._retry_delay(error, model, backoff, started))
             finally:
-                reported_usage.reset(outside)
+                reported_usage.reset(previous)
 
     def _send(self, chat: Chat, model: str) -> object:
         if isinstance(self._backend, Provider):
@@ -108,7 +133,11 @@ class Model:
         return self._backend(chat.system, chat.as_text, model)
 
     def _wait_for(self, reply: Awaitable[Any]) -> Any:
-        """On one loop of our own: the caller may be inside a loop, and clients outlive a call."""
+        """Wait for an async backend, on an event loop that runs in a thread of this object's own.
+
+        The caller may already be inside a loop, and an async client must stay on one loop from call
+        to call.
+        """
         import asyncio
 
         async def wait() -> Any:
@@ -120,13 +149,14 @@ class Model:
                 threading.Thread(target=self._loop.run_forever, daemon=True).start()
         return asyncio.run_coroutine_threadsafe(wait(), self._loop).result()
 
-    def _count(self, chat: Chat, answer: object, reported: bool) -> Reply:
+    def _record(self, chat: Chat, answer: object, *, is_reported: bool) -> Reply:
+        """Return the backend's answer as a `Reply`, and pass on its warning and its usage."""
         if not isinstance(answer, Reply | str):
             raise TypeError(f"a call_llm must return text, and this gave a {type(answer).__name__}")
         reply = Reply(answer) if isinstance(answer, str) else answer
         if reply.warning:
             self._warn(reply.warning)
-        if not reported:
+        if not is_reported:
             written = len(reply.text) + sum(len(call.arguments) for call in reply.calls)
             self._meter.usage(
                 estimate(chat.characters) if reply.input_tokens is None else reply.input_tokens,
@@ -134,18 +164,21 @@ class Model:
             )
         return reply
 
-    def _delay(self, error: Exception, model: str, backoff: Backoff, started: float) -> float:
-        """Seconds until the next attempt. Raises if there will be none."""
+    def _retry_delay(self, error: Exception, model: str, backoff: Backoff, started: float) -> float:
+        """Return the seconds to wait before the next attempt, or raise if there will be none."""
         outage = as_outage(error)
-        if not model and getattr(error, "status_code", None) == 404:  # the setting is wrong
+        # If the configured model is not found, the setting is wrong and the harness is not.
+        if not model and getattr(error, "status_code", None) == 404:
             outage = InfrastructureError(describe(error), retry=False)
         if outage is None:
             raise error
         delay = backoff.next_delay(outage.retry_after) if outage.retry else None
         if delay is None:
-            kind = type(outage) if isinstance(outage, ServiceError) else InfrastructureError
-            lasting = kind(str(outage), retry=False)
-            self._meter.outage(lasting)
-            raise lasting from error
+            logger.debug("giving up on the model after a %s", type(error).__name__)
+            error_type = type(outage) if isinstance(outage, ServiceError) else InfrastructureError
+            final = error_type(str(outage), retry=False)
+            self._meter.outage(final)
+            raise final from error
+        logger.debug("retrying the model in %.2f s after a %s", delay, type(error).__name__)
         self._meter.backoff(delay, time.monotonic() - started)
         return delay
