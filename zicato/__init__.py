@@ -1,6 +1,7 @@
 """Evolve and gate an LLM agent's harness. The names in `__all__` are the public surface.
 
-PYTEST_DONT_REWRITE: a remote worker imports this before pytest starts, which would warn.
+PYTEST_DONT_REWRITE: a remote worker imports this module before pytest starts. Without that
+marker, pytest would warn that it cannot rewrite the module's assertions.
 """
 
 from __future__ import annotations
@@ -30,8 +31,8 @@ __all__ = [
     "current_run",
 ]
 
-# Imported on first use, because every harness process pays for what is imported here.
-_HOMES = {
+# Each name is imported on first use, because every harness process imports this module.
+_DEFINED_IN = {
     "EntryResult": "proposing.request",
     "Feedback": "proposing.request",
     "InfrastructureError": "errors",
@@ -45,9 +46,9 @@ _HOMES = {
     "current_run": "running.context",
 }
 
-if not TYPE_CHECKING:  # or type checkers would accept any name
+if not TYPE_CHECKING:  # A type checker that saw `__getattr__` would accept any name.
 
     def __getattr__(name: str) -> object:
-        if name not in _HOMES:
+        if name not in _DEFINED_IN:
             raise AttributeError(f"module 'zicato' has no attribute {name!r}")
-        return getattr(importlib.import_module(f"zicato.{_HOMES[name]}"), name)
+        return getattr(importlib.import_module(f"zicato.{_DEFINED_IN[name]}"), name)

@@ -1,3 +1,5 @@
+"""Runs the command line as `python -m zicato`."""
+
 from zicato.cli import main
 
 main()

@@ -1,1 +1,1 @@
-"""Helpers that know nothing of boards, runs or verdicts."""
+"""Provides helpers that know nothing of boards, runs or verdicts."""

@@ -1,20 +1,21 @@
-"""The clock of pytest's process, which a test that freezes time must not stop."""
+"""Tells the time in pytest's process, even while a test has frozen the clock."""
 
 import time
 
 TICK = 0.25
-"""How often whoever waits on a `Stopwatch` must read it, in seconds."""
+"""How often, in seconds, code that waits on a `Stopwatch` must read it."""
 
 
 def now() -> float:
-    """Seconds from some fixed moment. freezegun replaces `time.monotonic`, but not this."""
+    """Return seconds since a fixed moment. freezegun replaces `time.monotonic`, but not this."""
     return time.clock_gettime(time.CLOCK_MONOTONIC)
 
 
 class Stopwatch:
-    """Counts only the time in which its reader was awake, for deadlines that must be fair.
+    """Counts only the time in which its reader was running, so that deadlines are fair.
 
-    A long gap between two readings means Ctrl-Z, a machine asleep, or a busy neighbouring thread.
+    A long gap between two readings means Ctrl-Z, a sleeping machine or another busy thread. It
+    counts as two ticks at most.
     """
 
     def __init__(self) -> None:
@@ -22,6 +23,8 @@ class Stopwatch:
         self._seconds = 0.0
 
     def read(self) -> float:
-        last, self._last = self._last, now()
-        self._seconds += min(self._last - last, 2 * TICK)
+        """Return the seconds counted so far."""
+        previous = self._last
+        self._last = now()
+        self._seconds += min(self._last - previous, 2 * TICK)
         return self._seconds

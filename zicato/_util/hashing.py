@@ -1,4 +1,4 @@
-"""Hashes that are the same on every machine and in every process."""
+"""Computes hashes and seeds that are the same on every machine and in every process."""
 
 from __future__ import annotations
 
@@ -7,11 +7,11 @@ import json
 
 
 def digest(value: object) -> str:
-    """The SHA-256 of a JSON value, whatever the order of its keys."""
+    """Return the SHA-256 of a JSON value, whatever the order of its keys."""
     text = json.dumps(value, sort_keys=True, separators=(",", ":"))
     return hashlib.sha256(text.encode()).hexdigest()
 
 
 def derive_seed(*parts: object) -> int:
-    """31 bits, which every random generator and model API accepts."""
+    """Return a seed that depends on `parts`. Its 31 bits fit every generator and model API."""
     return int(digest(parts)[:8], 16) >> 1

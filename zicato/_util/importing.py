@@ -1,4 +1,4 @@
-"""Users' callables, named as `pkg.mod:name` or `pkg.mod.name`."""
+"""Imports users' callables. The name of one is a "spec": `pkg.mod:name` or `pkg.mod.name`."""
 
 from __future__ import annotations
 
@@ -18,15 +18,18 @@ _DOTTED = r"[^\W\d]\w*(?:\.[^\W\d]\w*)*"
 
 
 def is_spec(text: str) -> bool:
+    """Return whether `text` has the form of a spec, without importing anything."""
     return re.fullmatch(rf"{_DOTTED}[:.]{_DOTTED}", text) is not None
 
 
 def split_spec(spec: str) -> tuple[str, str]:
+    """Return the module that a spec names, and the name inside that module."""
     module, _, name = spec.rpartition(":" if ":" in spec else ".")
     return module, name
 
 
 def load(spec: str) -> Callable[..., Any]:
+    """Import and return the callable that a spec names."""
     module, name = split_spec(spec)
     found: object = functools.reduce(getattr, name.split("."), importlib.import_module(module))
     if not callable(found):
@@ -35,7 +38,10 @@ def load(spec: str) -> Callable[..., Any]:
 
 
 def load_file(path: Path) -> ModuleType:
-    """Under a name of ours, and with its folder last on the path, so that it shadows nothing."""
+    """Import a Python file under a name of zicato's own, so that it shadows no other module.
+
+    Its folder goes last on `sys.path` for the same reason.
+    """
     if str(path.parent) not in sys.path:
         sys.path.append(str(path.parent))
     spec = importlib.util.spec_from_file_location(f"zicato_user_{path.stem}", path)

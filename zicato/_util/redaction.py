@@ -1,4 +1,4 @@
-"""Keeping keys and this machine's paths out of what is stored."""
+"""Keeps keys and this machine's paths out of stored text."""
 
 from __future__ import annotations
 
@@ -15,15 +15,20 @@ from zicato._util.text import gap, shorten
 T = TypeVar("T")
 
 _LONGEST_SECRET = 10_000
+"""The length of the longest secret that is looked for. `SHAPES` allows a private key about this."""
 
 
 class Redactor:
-    """For free text only: an id or a hash that happens to contain a password must stay whole."""
+    """Replaces secrets with `[redacted]`, and this machine's folders with portable names.
+
+    Use it on free text only: an id or a hash that happens to contain a password must stay whole.
+    `folders` maps more folders to the names that replace them.
+    """
 
     def __init__(
         self, environment: Mapping[str, str], root: Path, folders: Mapping[Path, str] | None = None
     ) -> None:
-        places = {
+        names = {
             Path(tempfile.gettempdir()): "<tmp>",
             Path.home(): "~",
             Path(sys.base_prefix): "<python>",
@@ -32,8 +37,10 @@ class Redactor:
             root: ".",
             **(folders or {}),
         }
-        self._swaps = {str(path): name for path, name in places.items() if path != path.parent}
-        paths = "|".join(map(re.escape, sorted(self._swaps, key=len, reverse=True)))
+        self._folder_names = {
+            str(path): name for path, name in names.items() if path != path.parent
+        }
+        paths = "|".join(map(re.escape, sorted(self._folder_names, key=len, reverse=True)))
         self._paths = re.compile(rf"(?<![\w.~-])({paths})(?![\w-])(/?)")
         self._secrets = sorted(secret_texts(environment, root), key=len, reverse=True)
         self._keys = [
@@ -41,10 +48,10 @@ class Redactor:
         ]
 
     def __call__(self, value: T) -> T:
-        """`value`, which is JSON data, with every string in it redacted."""
+        """Return `value`, which is JSON data, with every string value in it redacted."""
         result: Any = value
         if isinstance(value, str):
-            result = self._text(value)
+            result = self._redact_text(value)
         elif isinstance(value, list):
             result = [self(item) for item in value]
         elif isinstance(value, dict):
@@ -52,8 +59,12 @@ class Redactor:
         return cast("T", result)
 
     def shortened(self, text: str, limit: int) -> str:
-        """Return both ends of `text`, redacted. To read all of it could stall other runs."""
-        half, margin = limit // 2, 2 * _LONGEST_SECRET
+        """Return both ends of `text`, redacted.
+
+        Scanning all of a huge text could stall other runs.
+        """
+        half = limit // 2
+        margin = 2 * _LONGEST_SECRET
         if len(text) <= 2 * (half + margin):
             return shorten(self(text), limit)
         # Each cut may go through a secret, so what is near it is dropped after redacting.
@@ -62,15 +73,17 @@ class Redactor:
         return f"{start}{gap(len(text) - len(start) - len(end))}{end}"
 
     def holds_secret(self, text: str) -> bool:
+        """Return whether `text` contains a key from the environment or a `.env` file."""
         return any(key in text for key in self._keys)
 
     def looks_secret(self, text: str) -> bool:
+        """Return whether `text` contains a known key, or anything that is shaped like one."""
         return self.holds_secret(text) or SHAPES.search(text) is not None
 
-    def _text(self, text: str) -> str:
+    def _redact_text(self, text: str) -> str:
         for secret in self._secrets:
             text = text.replace(secret, "[redacted]")
         text = SHAPES.sub("[redacted]", text)
-        text = self._paths.sub(lambda m: (self._swaps[m[1]] + m[2]).removeprefix("./"), text)
-        # Half a character, which JSON can carry, cannot be written as UTF-8.
+        text = self._paths.sub(lambda m: (self._folder_names[m[1]] + m[2]).removeprefix("./"), text)
+        # JSON can carry a lone surrogate, which cannot be written as UTF-8.
         return text.encode(errors="replace").decode()

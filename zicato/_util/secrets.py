@@ -1,4 +1,4 @@
-"""Telling which values are secrets: by a variable's name, by their shape, and by their origin."""
+"""Decides which values are secrets, by their variable's name, their shape and their origin."""
 
 from __future__ import annotations
 
@@ -10,17 +10,23 @@ from pathlib import Path
 from urllib.parse import quote, quote_plus, unquote
 
 SHORTEST_SECRET = 8
+"""A shorter value is never redacted, because it could easily occur in ordinary text."""
 SHORTEST_REAL_KEY = 20
-"""Text that cannot be redacted is refused for these only. Shorter ones are mostly dummies."""
-SHORTEST_RANDOM_IN_FILE = 16
-"""A `.env` file is where keys are kept, so less is asked of a value from one."""
+"""Text that cannot be redacted is refused only for a key this long.
 
-_NAME = re.compile(
+Most shorter ones are dummies.
+"""
+SHORTEST_RANDOM_IN_FILE = 16
+"""Keys are kept in `.env` files, so a shorter random value counts as a secret there."""
+
+_SECRET_NAME = re.compile(
     r"(KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|AUTH)$"
     r"|(KEYS?|TOKEN|SECRETS?|PASSWORDS?|PASSPHRASE|COOKIE|(^|_)(PASS|PAT)|_PWD)_?\d*$",
     re.IGNORECASE,
 )
-_PART_OF_NAME = re.compile(r"PASSWORD|PASSWD|SECRET|API_?KEY|(^|_)(PASS|TOKEN)_", re.IGNORECASE)
+_SECRET_WORD_IN_NAME = re.compile(
+    r"PASSWORD|PASSWD|SECRET|API_?KEY|(^|_)(PASS|TOKEN)_", re.IGNORECASE
+)
 _PASSWORD_SETTING = re.compile(r"\b(?:password|pwd)=([^;\s]+)", re.IGNORECASE)
 _ASSIGNMENT = re.compile(
     r"""^[ \t]*(?:export[ \t]+)?(\w+)[ \t]*=[ \t]*(?:"([^"]*)"|'([^']*)'|(\S+))""", re.MULTILINE
@@ -39,7 +45,7 @@ SHAPES = re.compile(
     r"|(?:(?<=[?&_]key=)|(?<=[?&]apikey=)|(?<=[?&_]token=)|(?<=[?&]sig=))[\w%.~-]{16,}"
     r"|-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----[\w\s+/=\\]{0,9999}"
 )
-"""What is a secret wherever it stands."""
+"""Matches text that is a secret wherever it appears, such as a key with a well-known prefix."""
 
 
 def named_secrets(environment: Mapping[str, str], root: Path) -> dict[str, str]:
@@ -48,7 +54,7 @@ def named_secrets(environment: Mapping[str, str], root: Path) -> dict[str, str]:
     return {
         value: name
         for name, value in (*environment.items(), *_in_env_files(root))
-        if len(value) >= SHORTEST_SECRET and (name in keys or _NAME.search(name))
+        if len(value) >= SHORTEST_SECRET and (name in keys or _SECRET_NAME.search(name))
     }
 
 
@@ -56,31 +62,27 @@ def secret_texts(environment: Mapping[str, str], root: Path) -> set[str]:
     """Return every secret of the environment and the `.env` files, in each form that it takes."""
     found = set(named_secrets(environment, root))
     found |= {part.strip() for value in found for part in value.split(",")}
-    for shortest, variables in {
-        SHORTEST_REAL_KEY: list(environment.items()),
-        SHORTEST_RANDOM_IN_FILE: list(_in_env_files(root)),
-    }.items():
-        for name, value in variables:
-            found.update(_passwords(name, value), _random_parts(value, shortest))
-    secrets = (x.encode(errors="replace").decode() for x in found if len(x) >= SHORTEST_SECRET)
-    return {
-        form
-        for secret in secrets
-        for form in (
-            secret,
-            quote(secret),
-            quote(secret, ""),
-            quote_plus(secret),
-            json.dumps(secret)[1:-1],
-        )
-    }
+    for name, value in environment.items():
+        found.update(_passwords(name, value), _random_parts(value, SHORTEST_REAL_KEY))
+    for name, value in _in_env_files(root):
+        found.update(_passwords(name, value), _random_parts(value, SHORTEST_RANDOM_IN_FILE))
+    return {form for secret in found if len(secret) >= SHORTEST_SECRET for form in _forms(secret)}
+
+
+def _forms(secret: str) -> set[str]:
+    """Return a secret as it appears in plain text, in a URL and in JSON."""
+    plain = secret.encode(errors="replace").decode()
+    return {plain, quote(plain), quote(plain, ""), quote_plus(plain), json.dumps(plain)[1:-1]}
 
 
 def _passwords(name: str, value: str) -> Iterator[str]:
-    """Yield the passwords that a value holds or is. A plain word would spoil ordinary text."""
+    """Yield the passwords in a variable's value.
+
+    Plain words and numbers are left out, because redacting them would spoil ordinary text.
+    """
     found = [form for x in _URL_PASSWORD.findall(value) for form in (x, unquote(x))]
     found += _PASSWORD_SETTING.findall(value)
-    if _PART_OF_NAME.search(name) and not (_is_path(value) or "://" in value):
+    if _SECRET_WORD_IN_NAME.search(name) and not (_is_path(value) or "://" in value):
         found.append(value)
     return (x for x in found if not (x.isdigit() or (x.isalpha() and x.islower())))
 
@@ -90,7 +92,10 @@ def _is_path(value: str) -> bool:
 
 
 def _random_parts(value: str, shortest: int) -> Iterator[str]:
-    """Yield what looks machine-made. Model names and dates have no such long, unbroken run."""
+    """Yield the words that look generated: a UUID, or `shortest` mixed letters and digits in a row.
+
+    Model names and dates have no such long, unbroken run.
+    """
     if not _is_path(value):
         for word in re.findall(r"[\w+-]+", value):
             runs = re.findall(rf"[A-Za-z0-9]{{{shortest},}}", word)
@@ -103,7 +108,7 @@ def _in_env_files(root: Path) -> Iterator[tuple[str, str]]:
     """Yield the variables of the `.env` files at or above `root`, where dotenv looks for them."""
     for folder in (root, *root.parents):
         for path in folder.glob(".env*"):
-            with contextlib.suppress(OSError):  # such as a virtual environment of that name
+            with contextlib.suppress(OSError):  # `.env` may be a virtual environment.
                 if path.is_file() and not path.name.endswith(_TEMPLATES):
                     text = path.read_text("utf-8-sig", errors="replace")
                     yield from (
@@ -112,6 +117,7 @@ def _in_env_files(root: Path) -> Iterator[tuple[str, str]]:
 
 
 def _key_variables(root: Path) -> list[str]:
+    """Return the variables that `api_key_env=NAME` names in the project's settings."""
     with contextlib.suppress(OSError):
         settings = (root / "pyproject.toml").read_text("utf-8", errors="replace")
         return re.findall(r"api_key_env=(\w+)", settings, re.IGNORECASE)

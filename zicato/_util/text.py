@@ -1,4 +1,4 @@
-"""Reading users' text files and JSON, within stated limits."""
+"""Reads users' text files and JSON within stated limits, and formats text for messages."""
 
 from __future__ import annotations
 
@@ -11,7 +11,12 @@ from typing import Any
 from zicato.errors import ConfigError
 
 MAX_FILE_BYTES = 64 * 2**20
+"""The size of the largest file that is read. Each is held in memory whole."""
 MAX_NESTING = 64
+"""The deepest JSON that is accepted.
+
+Much deeper data would overflow the stack of recursive code.
+"""
 TOO_DEEP = f"nested deeper than the limit of {MAX_NESTING}"
 
 _JSON_TOKEN = re.compile(
@@ -21,7 +26,7 @@ _JSON_TOKEN = re.compile(
 
 
 def read_text(path: Path, name: str) -> str:
-    """A UTF-8 file's text with LF line ends. `name` is what errors call the file."""
+    """Return a UTF-8 file's text with LF line ends. `name` is what errors call the file."""
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise ConfigError(f"{name}: larger than the limit of {MAX_FILE_BYTES // 2**20} MB.")
@@ -33,19 +38,20 @@ def read_text(path: Path, name: str) -> str:
 
 
 def not_utf8(name: str, error: UnicodeDecodeError) -> ConfigError:
+    """Return the error for a file that is not UTF-8, with the line of the first bad byte."""
     line = error.object.count(b"\n", 0, error.start) + 1
     return ConfigError(f"{name}:{line}: not UTF-8 text. Save the file as UTF-8.")
 
 
 def parse_json(text: str) -> Any:
-    """Strict JSON: no repeated key, no number that is not finite, bounded nesting.
+    """Parse JSON, but refuse repeated keys, numbers that are not finite, and deep nesting.
 
     Raises `json.JSONDecodeError`, whose `lineno` points at the cause.
     """
 
     def number(token: str) -> float:
         if not math.isfinite(value := float(token)):
-            raise _first_flaw(text)
+            raise _locate_error(text)
         return value
 
     def integer(token: str) -> int:
@@ -54,7 +60,7 @@ def parse_json(text: str) -> Any:
 
     def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         if len(result := dict(pairs)) < len(pairs):
-            raise _first_flaw(text)
+            raise _locate_error(text)
         return result
 
     try:
@@ -66,15 +72,18 @@ def parse_json(text: str) -> Any:
             object_pairs_hook=unique,
         )
     except RecursionError:
-        raise _first_flaw(text) from None
+        raise _locate_error(text) from None
     if is_too_deep(value):
-        raise _first_flaw(text)
+        raise _locate_error(text)
     return value
 
 
-def _first_flaw(text: str) -> json.JSONDecodeError:
-    """The parser's hooks learn that a rule is broken, but not where."""
-    keys: list[set[str]] = []  # of each open bracket
+def _locate_error(text: str) -> json.JSONDecodeError:
+    """Return the error for the first place where `text` breaks a rule of `parse_json`.
+
+    The parser's hooks learn that a rule is broken, but not where.
+    """
+    keys: list[set[str]] = []  # The keys seen so far inside each open bracket.
     for token in _JSON_TOKEN.finditer(text):
         cause = ""
         if token["colon"]:
@@ -94,6 +103,7 @@ def _first_flaw(text: str) -> json.JSONDecodeError:
 
 
 def is_too_deep(value: Any) -> bool:
+    """Return whether JSON data is nested deeper than `MAX_NESTING`."""
     level = [value]
     for _ in range(MAX_NESTING + 1):
         if not (level := [child for item in level for child in _children(item)]):
@@ -102,8 +112,9 @@ def is_too_deep(value: Any) -> bool:
 
 
 def json_problem(error: json.JSONDecodeError) -> str:
-    """The parser says what it expected. People need to know what they typed."""
-    before, rest = error.doc[: error.pos].rstrip(), error.doc[error.pos :]
+    """Return a message that names the mistake, where the parser only says what it expected."""
+    before = error.doc[: error.pos].rstrip()
+    rest = error.doc[error.pos :]
     cause = f"{error.msg.removesuffix(' at')} at column {error.colno}"
     if before.endswith(",") and rest[:1] in ("}", "]"):
         cause = "a comma stands before a closing bracket"
@@ -123,7 +134,10 @@ def _children(value: Any) -> list[Any]:
 
 
 def shorten(text: str, limit: int) -> str:
-    """Keep both ends: a traceback's cause is last, and an answer's gist is first."""
+    """Cut the middle out of a long text.
+
+    A traceback's cause is last, and an answer's gist first.
+    """
     if len(text) <= limit:
         return text
     half = limit // 2
@@ -131,36 +145,39 @@ def shorten(text: str, limit: int) -> str:
 
 
 def gap(characters: int) -> str:
+    """Return the note that stands in for the part of a text that was cut out."""
     return f" [... {characters:,} characters left out ...] "
 
 
 def holds_a_gap(text: str) -> bool:
-    """Whether it has what `shorten` leaves."""
+    """Return whether `text` contains the note that `shorten` leaves."""
     return re.search(r"\[\.\.\. [\d,]+ characters left out \.\.\.]", text) is not None
 
 
 def one_line(text: str, limit: int = 200) -> str:
-    """Users' text made safe for a line of a terminal or a table."""
+    """Return users' text as one printable line of at most `limit` characters."""
     line = "".join(c if c.isprintable() else "?" for c in " ".join(text[: limit * 4].split()))
     return line if len(line) <= limit else line[: limit - 3] + "..."
 
 
 def fold(text: str) -> str:
-    """Just the words, so that case, spacing, punctuation and escapes make no difference."""
+    """Return just the words of `text`, without case, spacing, punctuation or escapes."""
     text = re.sub(r"\\u([0-9a-fA-F]{4})", lambda found: chr(int(found[1], 16)), text)
     return " ".join(re.findall(r"[^\W_]+", re.sub(r"\\[nrt]", " ", text).casefold()))
 
 
 def last_line(text: str) -> str:
-    """Where a traceback gives its cause."""
+    """Return the last line of `text`, which is where a traceback gives its cause."""
     return one_line(text.strip().rpartition("\n")[2], 400)
 
 
 def count(number: int, noun: str, plural: str = "") -> str:
+    """Return a number with its noun, such as "1 run" or "1,200 runs"."""
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
 def name_some(names: list[str], most: int = 5) -> str:
+    """Return the first `most` names, and say how many more there are."""
     more = f" and {len(names) - most} more" if len(names) > most else ""
     return ", ".join(names[:most]) + more
 

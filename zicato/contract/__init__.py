@@ -1,1 +1,1 @@
-"""What users write: settings, board, brief and scoring, and the hash that identifies them."""
+"""Reads what users write (settings, board, brief and scoring) and computes the hash of it all."""

@@ -1,4 +1,4 @@
-"""A project's contract, read and checked as a whole."""
+"""Loads a project's contract, and checks that its parts fit together."""
 
 from __future__ import annotations
 
@@ -20,12 +20,14 @@ from zicato.errors import ConfigError, describe, suggest
 
 T = TypeVar("T")
 
-_FIRST_ENTRY = "Add an entry with `zicato board add`, or mark a test with @pytest.mark.zicato."
+_HOW_TO_ADD_AN_ENTRY = (
+    "Add an entry with `zicato board add`, or mark a test with @pytest.mark.zicato."
+)
 
 
 @dataclass(frozen=True)
 class Texts:
-    """The three contract files as written, which is how an epoch freezes them."""
+    """Holds the text of the three contract files, which is what an epoch freezes."""
 
     board: str
     brief: str
@@ -34,6 +36,8 @@ class Texts:
 
 @dataclass(frozen=True)
 class Contract:
+    """Holds a contract that has been parsed and checked."""
+
     texts: Texts
     board: Board
     scoring: Scoring
@@ -43,16 +47,21 @@ class Contract:
 
 
 def read_texts(project: Project) -> Texts:
+    """Read the contract files from the working tree. Only a board or a marked test is required."""
     settings = project.settings
     if not project.board.is_file() and not project.tests:
         raise ConfigError(
-            f"{settings.board}: no such file. {_FIRST_ENTRY}", *project.tests_left_out
+            f"{settings.board}: no such file. {_HOW_TO_ADD_AN_ENTRY}", *project.tests_left_out
         )
     return Texts(*map(project.read_optional, (settings.board, settings.brief, settings.scoring)))
 
 
 def load_contract(project: Project, texts: Texts, structures: Collection[str] | None) -> Contract:
-    """Raises `ConfigError` with every problem found. `structures` is None where none will run."""
+    """Parse and check a contract, or raise `ConfigError` with all its problems.
+
+    `structures` names the tournament structures that are installed. It is None if no tournament
+    will run.
+    """
     settings = project.settings
     problems: list[str] = []
 
@@ -66,7 +75,10 @@ def load_contract(project: Project, texts: Texts, structures: Collection[str] | 
     board = attempt(lambda: parse_board(texts.board, settings.board), Board([]))
     board = board.with_tests(project.tests)
     if not board.entries and not problems:
-        problems += [f"{settings.board}: has no entry. {_FIRST_ENTRY}", *project.tests_left_out]
+        problems += [
+            f"{settings.board}: has no entry. {_HOW_TO_ADD_AN_ENTRY}",
+            *project.tests_left_out,
+        ]
     scoring, warnings = attempt(
         lambda: parse_scoring(texts.scoring, settings.scoring), (Scoring(), list[str]())
     )
@@ -77,22 +89,23 @@ def load_contract(project: Project, texts: Texts, structures: Collection[str] | 
     def in_board(entry: str) -> str:
         return f'{settings.board}:{board.lines[entry]}: entry "{entry}"'
 
-    places = {spec: in_board(e.id) for e in reversed(board.entries) for spec in e.graders}
+    # In reverse, so that an error names the first entry that uses a callable.
+    named_at = {spec: in_board(e.id) for e in reversed(board.entries) for spec in e.graders}
     for key in ("drift_reducer", "scalar_fn"):
         if spec := getattr(scoring, key):
-            places[spec] = f"{in_scoring(key)}: {key}"
+            named_at[spec] = f"{in_scoring(key)}: {key}"
     test_files = sorted({name for test in project.tests for name in test.files})
     sources = {name: [project.root / name] for name in test_files}
-    for spec, where in places.items():
+    for spec, where in named_at.items():
         try:
             sources[spec] = source_files(project, spec, where)
         except ConfigError as error:
             problems += error.problems
 
-    needy = [entry.id for entry in board.entries if entry.needs_model]
-    if needy and settings.auxiliary_call_llm is None:
+    need_model = [entry.id for entry in board.entries if entry.needs_model]
+    if need_model and settings.auxiliary_call_llm is None:
         problems.append(
-            f"{in_board(needy[0])}: rubrics, inline judges and emulated users need a model. "
+            f"{in_board(need_model[0])}: rubrics, inline judges and emulated users need a model. "
             'Set auxiliary_call_llm in [tool.zicato], such as "openai:MODEL".'
         )
     name = scoring.tournament.structure
@@ -120,6 +133,7 @@ def load_contract(project: Project, texts: Texts, structures: Collection[str] | 
 
 
 def _unknown_ids(scoring: Scoring, board: Board) -> Iterator[str]:
+    """Yield a problem for each of a race's `board_ids` that is not on the board."""
     if scoring.tournament.structure == "racing":
         for name in scoring.tournament.params.get("board_ids", []):
             if name not in board.by_id:
@@ -127,13 +141,14 @@ def _unknown_ids(scoring: Scoring, board: Board) -> Iterator[str]:
 
 
 def make_importable(project: Project) -> None:
+    """Put the project's folder and its `src` folder at the front of `sys.path`."""
     for folder in (project.root / "src", project.root):
         if folder.is_dir() and str(folder) not in sys.path:
             sys.path.insert(0, str(folder))
 
 
 def source_files(project: Project, spec: str, where: str) -> list[Path]:
-    """Import a callable from the working tree, and give the files that name and define it."""
+    """Import a callable from the working tree, and return the files that export and define it."""
     make_importable(project)
     try:
         found = importing.load(spec)

@@ -1,4 +1,4 @@
-"""`scoring.json`: how runs become a loss, and what the gate asks of a challenger."""
+"""Reads `scoring.json`, which says how runs become a loss and what a challenger must achieve."""
 
 from __future__ import annotations
 
@@ -35,8 +35,10 @@ from zicato.errors import ConfigError
 
 _TRANSFORM_PARAMS = {"pow": {"exponent"}, "cap": {"max"}, "clip": {"lo", "hi"}}
 _CHANNEL_SPELLINGS = {"drift_weight": "drift:", "runtime_weight": "runtime:"}
+"""Keys that are another way to write one channel of `namespace_weights`."""
 _WITHOUT_EFFECT = ("telemetry_dialect", "experimental")
 _PARAMS_WITHOUT_EFFECT = ("resolver", "rating")
+"""These keys and tournament parameters are accepted with a warning, and then ignored."""
 
 
 def _channel(name: str) -> str:
@@ -56,6 +58,8 @@ Kind = Annotated[str, AfterValidator(_kind)]
 
 
 class Transform(Strict):
+    """Holds a function that reshapes a loss term, such as `{"op": "pow", "exponent": 2}`."""
+
     op: Literal["linear", "pow", "harmonic", "cap", "clip", "log1p"]
     exponent: Positive | None = None
     max: float | None = None
@@ -68,7 +72,8 @@ class Transform(Strict):
 
     @model_validator(mode="after")
     def _check_params(self) -> Self:
-        params, needed = self.params, _TRANSFORM_PARAMS.get(self.op, set())
+        params = self.params
+        needed = _TRANSFORM_PARAMS.get(self.op, set())
         if set(params) != needed:
             takes = " and ".join(f'"{name}"' for name in sorted(needed)) or "no parameter"
             raise ValueError(f'"{self.op}" takes {takes}.')
@@ -78,6 +83,8 @@ class Transform(Strict):
 
 
 class Ladder(Strict):
+    """Limits how often the holdout is consulted, and sets the gain in training that is needed."""
+
     enabled: bool = True
     threshold: NonNegative | None = None
     budget: Count = 16
@@ -85,6 +92,8 @@ class Ladder(Strict):
 
 
 class Overfitting(Strict):
+    """Holds the settings of the holdout and the other guards against overfitting the board."""
+
     enabled: bool = True
     holdout_fraction: Annotated[float, Field(ge=0, lt=1)] = 0.3
     min_board_size_for_split: Count = 6
@@ -96,6 +105,8 @@ class Overfitting(Strict):
 
 
 class ProposerQuality(Strict):
+    """Says how proposals are sampled, criticised and screened before a tournament."""
+
     best_of_n: AtLeastOne = 3
     critique_enabled: bool = True
     screen_entries: Count = 0
@@ -105,17 +116,25 @@ class ProposerQuality(Strict):
 
 
 class ExperimentMemory(Strict):
+    """Says which past experiments a proposer is shown."""
+
     cross_epoch: bool = False
 
 
 class SequentialGate(Strict):
+    """Holds the settings of the gate that adds runs until the evidence decides a duel."""
+
     enabled: bool = False
     alpha: Annotated[float, Field(gt=0.001, le=0.5)] = 0.05
+    """The false-positive rate: the highest chance that a challenger that is no better wins a duel.
+    """
     min_gain: Positive = 0.05
     max_sweeps: Annotated[int, Field(ge=1, le=1000)] = 32
 
 
 class Scoring(Strict):
+    """Holds the keys of `scoring.json`. The manual explains each key and its default."""
+
     board_kind: Literal["checks", "sample"] = "checks"
     pass_weight: NonNegative = 1
     severity_weights: dict[Severity, NonNegative] = Field(
@@ -190,7 +209,8 @@ class Scoring(Strict):
 
     @field_validator("severity_weights", "namespace_weights", "namespace_monotonicity")
     @classmethod
-    def _over_defaults(cls, given: dict[str, Any], info: Any) -> dict[str, Any]:
+    def _merge_with_defaults(cls, given: dict[str, Any], info: Any) -> dict[str, Any]:
+        """Return the default weights or guards, updated with those that the user gave."""
         merged = {**cls.model_fields[info.field_name].default, **given}
         if info.field_name == "namespace_weights" and merged["failure:"] <= 0:
             raise ValueError('"failure:" must stay above 0, or crashing would be free.')
@@ -224,29 +244,33 @@ class Scoring(Strict):
 
     @property
     def is_sample(self) -> bool:
+        """Return whether the entries are a sample of tasks, and not checks that must each hold."""
         return self.board_kind == "sample"
 
     @property
     def is_sequential(self) -> bool:
+        """Return whether the sequential gate decides duels."""
         return self.is_sample or self.sequential_gate.enabled
 
     @property
     def guards_each_entry(self) -> bool:
-        """Whether one broken entry is a regression, whatever else improves."""
+        """Return whether one broken entry is a regression, whatever else improves."""
         per_entry = self.pass_rate_monotonicity_scope == "per_entry"
         return self.pass_rate_monotonicity and per_entry and not self.is_sample
 
     @property
     def by_margin_alone(self) -> bool:
+        """Return whether `promote_margin` decides duels, with no statistical test."""
         return not self.is_sequential and self.tournament.confidence_threshold is None
 
     @property
     def plugins(self) -> list[str]:
+        """Return the user's scoring functions, each as `pkg.module:name`."""
         return [spec for spec in (self.drift_reducer, self.scalar_fn) if spec]
 
 
 def parse_scoring(text: str, name: str) -> tuple[Scoring, list[str]]:
-    """The scoring, and warnings about it. Raises `ConfigError` with every problem of the file."""
+    """Return the scoring and warnings about it, or raise `ConfigError` with all its problems."""
     data = scoring_data(text, name)
     ignored = [key for key in _WITHOUT_EFFECT if key in data]
     if isinstance(block := data.get("tournament"), dict) and isinstance(block.get("params"), dict):
@@ -255,9 +279,8 @@ def parse_scoring(text: str, name: str) -> tuple[Scoring, list[str]]:
     try:
         scoring = Scoring.model_validate(data)
     except ValidationError as error:
-        raise ConfigError(
-            *(f"{name}:{line_of(text, place)}: {message}" for place, message in explain(error))
-        ) from None
+        problems = [f"{name}:{line_of(text, keys)}: {message}" for keys, message in explain(error)]
+        raise ConfigError(*problems) from None
     warnings = [f'{name}:{line_of(text, [key])}: "{key}" has no effect.' for key in ignored]
     warnings += [
         f'{name}:{line_of(text, ["namespace_monotonicity", channel])}: "{channel}" has no weight, '
@@ -266,13 +289,14 @@ def parse_scoring(text: str, name: str) -> tuple[Scoring, list[str]]:
         if scoring.namespace_monotonicity[channel] and not scoring.namespace_weights.get(channel)
     ]
     warnings += [
-        f'{name}:{line_of(text, place)}: "{".".join(place)}" has no effect on a sample.'
-        for place in _unused_on_a_sample(scoring)
+        f'{name}:{line_of(text, location)}: "{".".join(location)}" has no effect on a sample.'
+        for location in _unused_on_a_sample(scoring)
     ]
     return scoring, warnings
 
 
 def _unused_on_a_sample(scoring: Scoring) -> Iterator[list[str]]:
+    """Yield the location of each key that was given but has no effect on a sample."""
     if scoring.is_sample:
         gate = scoring.sequential_gate
         if "enabled" in gate.model_fields_set and not gate.enabled:
@@ -282,6 +306,7 @@ def _unused_on_a_sample(scoring: Scoring) -> Iterator[list[str]]:
 
 
 def scoring_data(text: str, name: str) -> dict[str, Any]:
+    """Parse the file `name` as a JSON object, without validating its keys. It may be empty."""
     try:
         data = parse_json(text) if text.strip() else {}
     except json.JSONDecodeError as error:

@@ -1,1 +1,1 @@
-"""What may change in a harness: snapshots, the points marked in them, and patches to those."""
+"""Finds the points of a harness that may change, and applies patches to them."""

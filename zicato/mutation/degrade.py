@@ -1,4 +1,4 @@
-"""Knowingly worse copies of a harness, which show whether a board can see a change at all."""
+"""Makes copies of a harness that are worse on purpose, to show whether a board notices."""
 
 from __future__ import annotations
 
@@ -16,14 +16,17 @@ from zicato.source.snapshot import Snapshot
 
 
 def degraded(snapshot: Snapshot, surface: Surface) -> Iterator[tuple[str, Snapshot]]:
-    """One copy per point. Long texts come first, and code, which mostly just crashes, last."""
+    """Yield each point's id with a copy of the snapshot in which that point is made worse.
 
-    def order(point: Point) -> tuple[bool, int, str]:
+    Long texts come first. Code comes last, because without it a harness mostly just crashes.
+    """
+
+    def priority(point: Point) -> tuple[bool, int, str]:
         return _is_code(point), -len(point.content), digest(point.id)
 
-    for point in sorted(surface.open_points(snapshot).values(), key=order):
+    for point in sorted(surface.open_points(snapshot).values(), key=priority):
         try:
-            patch = Patch(mutation_id=point.id, new_content=_spoiled(point))
+            patch = Patch(mutation_id=point.id, new_content=_worse_content(point))
             yield point.id, apply_patches(snapshot, [patch], surface)
         except Refused:
             continue
@@ -33,15 +36,16 @@ def _is_code(point: Point) -> bool:
     return point.kind != "span" and point.path.endswith(".py")
 
 
-def _spoiled(point: Point) -> str:
+def _worse_content(point: Point) -> str:
+    """Return another choice, a number's farthest bound, `pass` for code, or garbled text."""
     old = point.content.strip()
     if choices := [choice for choice in listed(point, "enum") if choice != old]:
         return point.content.replace(old, choices[-1], 1)
     if (number := as_number(old)) is not None:
         ends = [end for end in bounds(point) if math.isfinite(end)] or [0, 1]
-        far = float(max(ends, key=lambda end: abs(end - number)))
-        whole = isinstance(number, int) and far.is_integer()
-        return point.content.replace(old, str(int(far) if whole else far), 1)
+        farthest = float(max(ends, key=lambda end: abs(end - number)))
+        is_whole = isinstance(number, int) and farthest.is_integer()
+        return point.content.replace(old, str(int(farthest) if is_whole else farthest), 1)
     lines = point.content.split("\n")
     if _is_code(point):
         indent = next((line[: -len(line.lstrip())] for line in lines if line.strip()), "")

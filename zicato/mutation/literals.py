@@ -1,4 +1,4 @@
-"""Finding Python literals in source text, and writing them."""
+"""Finds Python literals in source text, and writes them."""
 
 from __future__ import annotations
 
@@ -14,20 +14,22 @@ BOM = "\ufeff"
 
 
 def split_lines(text: str) -> list[str]:
-    """Lines as Python counts them, with their ends. `str.splitlines` splits at more."""
+    """Return the lines as Python counts them, with their ends. `str.splitlines` splits at more."""
     return re.findall(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+", text)
 
 
 def parse_python(text: str) -> ast.Module:
-    with warnings.catch_warnings(action="ignore"):  # a bad escape is the harness's own business
+    """Parse Python source without printing warnings, or raise `SyntaxError`."""
+    # A warning, such as one about an invalid escape, concerns only the harness's author.
+    with warnings.catch_warnings(action="ignore"):
         try:
             return ast.parse(text.removeprefix(BOM))
-        except (MemoryError, RecursionError):  # the first is how the parser's own stack overflows
+        except (MemoryError, RecursionError):  # The parser's stack overflows with a MemoryError.
             raise SyntaxError("nested too deeply") from None
 
 
 class Literals:
-    """The string and number literals of one file."""
+    """Locates the string and number literals of one file."""
 
     def __init__(self, text: str) -> None:
         self._tree = parse_python(text)
@@ -35,9 +37,9 @@ class Literals:
         self._starts = list(accumulate(map(len, self._lines), initial=text.startswith(BOM)))
 
     def after(self, line: int) -> tuple[str | int | float, tuple[int, int]]:
-        """The value and extent of the next literal. Raises `ValueError` with the cause."""
-        at = bisect_right(self._in_order, line, key=lambda node: node.lineno)
-        node = self._in_order[at] if at < len(self._in_order) else None
+        """Return the value and extent of the first literal below `line`, or raise `ValueError`."""
+        index = bisect_right(self._in_order, line, key=lambda node: node.lineno)
+        node = self._in_order[index] if index < len(self._in_order) else None
         if node is None or self._statement_between(line, node):
             raise ValueError(
                 "no string or number literal follows this marker. "
@@ -58,23 +60,27 @@ class Literals:
 
     @cached_property
     def _in_order(self) -> list[ast.expr]:
-        return sorted(_values(self._tree), key=lambda node: (node.lineno, node.col_offset))
+        return sorted(_value_literals(self._tree), key=lambda node: (node.lineno, node.col_offset))
 
     @cached_property
     def _statement_ends(self) -> list[int]:
         return sorted(n.end_lineno or 0 for n in ast.walk(self._tree) if isinstance(n, ast.stmt))
 
     def _statement_between(self, line: int, node: ast.expr) -> bool:
+        """Return whether a statement ends below `line` and above `node`."""
         ends = self._statement_ends
         return bisect_right(ends, line) < bisect_right(ends, node.lineno - 1)
 
     def _offset(self, line: int, column: int) -> int:
-        # ast counts columns in UTF-8 bytes.
+        """Convert a position from `ast`, whose column counts UTF-8 bytes, to an index."""
         return self._starts[line - 1] + len(self._lines[line - 1].encode()[:column].decode())
 
 
-def _values(tree: ast.AST) -> Iterator[ast.expr]:
-    """Literals, leaving out keys, subscripts and annotations, which name a value."""
+def _value_literals(tree: ast.AST) -> Iterator[ast.expr]:
+    """Yield the literals and f-strings, except those in keys, subscripts and annotations.
+
+    Those name a value, so a marker skips them.
+    """
     pending = [tree]
     while pending:
         node = pending.pop()
@@ -82,7 +88,7 @@ def _values(tree: ast.AST) -> Iterator[ast.expr]:
         inner = node.operand if isinstance(node, ast.UnaryOp) and signed else node
         if isinstance(inner, ast.Constant):
             if not isinstance(inner.value, bool) and inner.value not in (None, ...):
-                is_text = isinstance(inner.value, str | bytes)  # to which no sign belongs
+                is_text = isinstance(inner.value, str | bytes)  # A sign is no part of a string.
                 yield node if isinstance(node, ast.expr) and not is_text else inner
         elif type(node).__name__ in ("JoinedStr", "TemplateStr") and isinstance(node, ast.expr):
             yield node
@@ -94,7 +100,7 @@ def _values(tree: ast.AST) -> Iterator[ast.expr]:
 
 
 def string_literal(value: str) -> str:
-    """Source for exactly `value`, on several lines if it has several, so that diffs read well."""
+    """Return source code for exactly `value`. Its line breaks stay, so that diffs read well."""
     multiline = "\n" in value
     body = "".join(
         c if c == "\n" or (c.isprintable() and c != "\\") else c.encode("unicode_escape").decode()

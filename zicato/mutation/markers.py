@@ -1,4 +1,4 @@
-"""Reading the `zicato:` markers of one file."""
+"""Reads the `zicato:` markers of one file, and finds the points that they mark."""
 
 from __future__ import annotations
 
@@ -17,22 +17,29 @@ from zicato.mutation.literals import BOM, Literals, split_lines
 from zicato.mutation.point import Kind, Point, as_number, bounds, listed, missing_placeholders
 
 _KINDS: dict[str, Kind] = {"mutable": "span", "mutable:code": "code", "mutable:file": "file"}
+"""The kind of point that each marker word starts."""
 _WORDS = [*_KINDS, "mutable:end", "grading"]
 _ATTRIBUTES = ["id", "min", "max", "enum", "required_placeholders", "role", "examples", "format"]
 _CLOSERS = {"#": "", "<!--": "-->", "{#": "#}"}
+"""How each style of comment ends."""
 _OPENING = re.compile(r"(#|<!--|\{#)-?\s*zicato\s*:(?=\S|\s*(?:mutable|grading))\s*", re.IGNORECASE)
 _ATTRIBUTE = re.compile(r"""[\s,]*(\w+)\s*=\s*(?:"([^"]*)"|'([^']*)'|([\w.+-]+)(?!\S))[\s,]*""")
 
 
 @dataclass(frozen=True)
 class Marker:
+    """Holds one marker comment. Two are equal if they say the same, on whatever line."""
+
     word: str
+    """What follows `zicato:`, such as `mutable:code`."""
     attributes: dict[str, str]
     line: int = field(compare=False)
 
 
 @dataclass(frozen=True)
 class MarkedFile:
+    """Holds the markers and the points of one file."""
+
     markers: list[Marker]
     points: list[Point]
 
@@ -42,7 +49,7 @@ class MarkedFile:
 
     @property
     def outermost(self) -> list[Point]:
-        """The points that lie within no other, in order."""
+        """Return the points that are not inside another point, in the file's order."""
         points: list[Point] = []
         for point in sorted(self.points, key=lambda p: (p.extent[0], -p.extent[1])):
             if not points or point.extent[0] >= points[-1].extent[1]:
@@ -55,41 +62,49 @@ def is_marker_line(line: str) -> bool:
 
 
 def normal_line_ends(text: str) -> str:
+    """Return `text` with LF line ends."""
     return re.sub(r"\r\n?", "\n", text)
 
 
-@lru_cache(maxsize=4096)  # a child shares most files with its parent
-def read_markers(path: str, data: bytes, whole: bool = False) -> MarkedFile:
-    """`whole` makes the file a point named by its path. Raises `ConfigError` with every problem."""
+@lru_cache(maxsize=4096)  # A child shares most files with its parent.
+def read_markers(path: str, data: bytes, *, whole: bool = False) -> MarkedFile:
+    """Return a file's markers and points, or raise `ConfigError` with all its problems.
+
+    If `whole` is true, the whole file is also a point, whose id is its path.
+    """
+    # Without its null bytes, a UTF-16 file's markers are found too, so that it gets an error.
     if not whole and not re.search(rb"zicato\s*:", data.replace(b"\0", b""), re.IGNORECASE):
         return MarkedFile([], [])
     try:
         text = data.decode()
     except UnicodeDecodeError as error:
         raise not_utf8(path, error) from None
-    scan = _Scan(path, text)
-    for line, comment in scan.comments():
+    scanner = _Scanner(path, text)
+    for line, comment in scanner.comments():
         try:
-            scan.add(_parse(comment, line))
+            scanner.add(_parse_marker(comment, line))
         except ValueError as error:
-            scan.problems.append(f"{path}:{line}: {error}")
-    scan.finish(whole)
-    if scan.problems:
-        raise ConfigError(*scan.problems)
-    return MarkedFile(scan.markers, sorted(scan.points, key=lambda point: point.line))
+            scanner.problems.append(f"{path}:{line}: {error}")
+    scanner.finish(whole=whole)
+    if scanner.problems:
+        raise ConfigError(*scanner.problems)
+    return MarkedFile(scanner.markers, sorted(scanner.points, key=lambda point: point.line))
 
 
-def _parse(comment: str, line: int) -> Marker:
+def _parse_marker(comment: str, line: int) -> Marker:
+    """Parse the line that holds a marker, or raise `ValueError`."""
     opening = _OPENING.match(comment)
     if opening is None:
         raise ValueError("a marker must be alone on its line. Move it to the line above.")
-    body, closer = comment[opening.end() :], _CLOSERS[opening[1]]
+    body = comment[opening.end() :]
+    closer = _CLOSERS[opening[1]]
     if not body.endswith(closer):
         raise ValueError(f'this marker must end in "{closer}", on the same line.')
     if closer:
         body = body.removesuffix(closer).removesuffix("-")
     word, *others = body.split(maxsplit=1) or [""]
-    word, rest = word.lower(), "".join(others).strip()
+    word = word.lower()
+    rest = "".join(others).strip()
     if word not in _WORDS:
         raise ValueError(f'unknown marker "zicato:{one_line(word)}". {suggest(word, _WORDS)}')
     attributes: dict[str, str] = {}
@@ -101,28 +116,31 @@ def _parse(comment: str, line: int) -> Marker:
             raise ValueError(f'unknown attribute "{name}". {suggest(name, _ATTRIBUTES)}')
         if name in attributes:
             raise ValueError(f'the attribute "{name}" is given twice.')
-        attributes[name], rest = found[2] or found[3] or found[4] or "", rest[found.end() :]
+        attributes[name] = found[2] or found[3] or found[4] or ""
+        rest = rest[found.end() :]
     if word in _KINDS and not attributes.get("id", "").strip():
         raise ValueError(f'this marker needs an id: zicato:{word} id="some.name".')
     return Marker(word, attributes, line)
 
 
-class _Scan:
+class _Scanner:
     """Turns a file's markers, in order, into points."""
 
     def __init__(self, path: str, text: str) -> None:
-        self.path, self.text = path, text
+        self.path = path
+        self.text = text
         self.lines = split_lines(text)
-        self.starts = list(accumulate(map(len, self.lines), initial=0))
+        self.line_starts = list(accumulate(map(len, self.lines), initial=0))
         self.markers: list[Marker] = []
         self.points: list[Point] = []
         self.covered: dict[tuple[Kind, tuple[int, int]], str] = {}
         self.problems: list[str] = []
-        self.open: Marker | None = None
+        self.open_region: Marker | None = None
         self.literals: Literals | None = None
         self.encoding = "utf-8"
 
     def comments(self) -> Iterator[tuple[int, str]]:
+        """Yield the number and text of each line with a marker. A Python file is also parsed."""
         if not self.path.endswith(".py"):
             for number, line in enumerate(self.lines, 1):
                 if is_marker_line(line) or re.search(r"\s#\s*zicato:mutable\s+id=\S+\s*$", line):
@@ -143,6 +161,7 @@ class _Scan:
                 yield token.start[0], self.lines[token.start[0] - 1].lstrip(BOM).strip()
 
     def add(self, marker: Marker) -> None:
+        """Record a marker and the point that it completes, or raise `ValueError`."""
         self.markers.append(marker)
         if marker.word == "mutable":
             if self.literals is None:
@@ -151,30 +170,35 @@ class _Scan:
                     "zicato:mutable:end, or zicato:mutable:file."
                 )
             value, extent = self.literals.after(marker.line)
-            self._point(marker, extent, str(value), is_number=not isinstance(value, str))
+            self._add_point(marker, extent, value=str(value), is_number=not isinstance(value, str))
         elif marker.word == "mutable:file":
-            self._point(marker, self._whole_file)
+            self._add_point(marker, self._whole_file)
         elif marker.word == "mutable:code":
-            outer, self.open = self.open, marker
+            outer = self.open_region
+            self.open_region = marker
             if outer:
                 raise ValueError(
                     f"the region of line {outer.line} is still open. "
                     "End it with zicato:mutable:end."
                 )
         elif marker.word == "mutable:end":
-            start, self.open = self.open, None
+            start = self.open_region
+            self.open_region = None
             if start is None:
                 raise ValueError("no zicato:mutable:code region is open here.")
-            self._point(start, (self.starts[start.line], self.starts[marker.line - 1]))
+            self._add_point(
+                start, (self.line_starts[start.line], self.line_starts[marker.line - 1])
+            )
 
-    def finish(self, whole: bool) -> None:
-        if self.open and not self.problems:
+    def finish(self, *, whole: bool) -> None:
+        """Add the whole file as a point if asked, and check the rules for the file as a whole."""
+        if self.open_region and not self.problems:
             self.problems.append(
-                f"{self.path}:{self.open.line}: this region is never closed. "
+                f"{self.path}:{self.open_region.line}: this region is never closed. "
                 "Add a zicato:mutable:end line below it."
             )
         if whole and not any(marker.word in ("mutable:file", "grading") for marker in self.markers):
-            self._point(Marker("mutable:file", {"id": self.path}, 1), self._whole_file)
+            self._add_point(Marker("mutable:file", {"id": self.path}, 1), self._whole_file)
         if self.points and any(marker.word == "grading" for marker in self.markers):
             self.problems.append(
                 f"{self.points[0].where}: the file is marked zicato:grading, "
@@ -190,18 +214,21 @@ class _Scan:
     def _whole_file(self) -> tuple[int, int]:
         return int(self.text.startswith(BOM)), len(self.text)
 
-    def _point(
+    def _add_point(
         self,
         marker: Marker,
         extent: tuple[int, int],
+        *,
         value: str | None = None,
         is_number: bool = False,
     ) -> None:
+        """Record a point and its problems. `value` is a literal's value, if it covers one."""
         attributes = dict(marker.attributes)
-        name, kind = attributes.pop("id").strip(), _KINDS[marker.word]
-        if twin := self.covered.get((kind, extent)):
+        name = attributes.pop("id").strip()
+        kind = _KINDS[marker.word]
+        if duplicate := self.covered.get((kind, extent)):
             where = f'{self.path}:{marker.line}: point "{name}"'
-            self.problems.append(f'{where}: "{twin}" covers the same text. Remove one.')
+            self.problems.append(f'{where}: "{duplicate}" covers the same text. Remove one.')
             return
         self.covered[kind, extent] = name
         content = normal_line_ends(self.text[slice(*extent)]) if value is None else value
@@ -211,6 +238,7 @@ class _Scan:
 
 
 def _attribute_problems(point: Point) -> Iterator[str]:
+    """Yield each way in which a point's attributes contradict each other or its content."""
     attributes = point.attributes
     limits = [name for name in ("min", "max") if name in attributes]
     if bad := [name for name in limits if as_number(attributes[name]) is None]:

@@ -1,11 +1,11 @@
-"""Moving a champion's change into a working tree that has changed in the meantime."""
+"""Merges a champion's changes into a working tree that may have changed in the meantime."""
 
 from __future__ import annotations
 
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,60 +16,57 @@ from zicato.source.diff import changed_paths
 from zicato.source.snapshot import Snapshot
 
 
-class Transplant(NamedTuple):
+class MergeResult(NamedTuple):
+    """Holds the merged working tree, and a message for each conflict."""
+
     tree: Snapshot
-    """With every change that did not conflict."""
+    """The working tree with every change that did not conflict."""
     conflicts: list[str]
 
 
-def transplant(line: Sequence[Snapshot], tree: Snapshot, surface: Surface) -> Transplant:
-    """`line` runs from the origin to the champion. `tree` may have taken any step of it before."""
-    champion = line[-1]
-    history, theirs = [surface.points(step) for step in line], surface.points(tree)
-    moved = {
+def transplant(lineage: Sequence[Snapshot], tree: Snapshot, surface: Surface) -> MergeResult:
+    """Merge the champion's changes into `tree`.
+
+    `lineage` runs from the first generation to the champion, and `tree` may already have the
+    changes of any generation in it. A file that changed only inside points is merged point by
+    point. Any other file is merged line by line.
+    """
+    champion = lineage[-1]
+    history = [surface.points(snapshot) for snapshot in lineage]
+    tree_points = surface.points(tree)
+    changed = {
         name: point
         for name, point in history[-1].items()
         if point.kind != "file"
         and any(name in old and old[name].content != point.content for old in history)
     }
-    paths = {path for step in line for path in changed_paths(step, champion)}
-    by_point = {
+    paths = {path for snapshot in lineage for path in changed_paths(snapshot, champion)}
+    by_line = {
         path
         for path in paths
-        if not any(
-            strayed(_only(step, path), _only(champion, path), moved, surface) for step in line
+        if any(
+            strayed(_only(old, path), _only(champion, path), changed, surface) for old in lineage
         )
     }
+    by_point = paths - by_line
+    outermost = [
+        point
+        for point in changed.values()
+        if point.path in by_point and not any(_inside(point, other) for other in changed.values())
+    ]
 
-    files, conflicts, edits = dict(tree.files), [], []
-    for name, point in moved.items():
-        if point.path not in by_point or any(_inside(point, other) for other in moved.values()):
-            continue
-        known = [old[name].content for old in history if name in old]
-        if name in theirs and theirs[name].content in known:
-            if theirs[name].content != point.content:
-                edits.append((theirs[name], point.content))
-        elif known[0] != point.content:
-            where = theirs[name].where if name in theirs else point.where
-            conflicts.append(
-                f"{where}: {'edited in' if name in theirs else 'gone from'} the working tree"
+    files = dict(tree.files)
+    conflicts = _merge_points(files, outermost, history, tree_points)
+    for path in sorted(by_line):
+        merged = _merge_file(files.get(path), [snapshot.files.get(path) for snapshot in lineage])
+        if merged is None:
+            places = (
+                point.where
+                for point in history[-1].values()
+                if point.path == path and (point.kind == "file" or point.id in changed)
             )
-    for point, content in sorted(edits, key=lambda edit: edit[0].extent, reverse=True):
-        files[point.path] = splice(files[point.path].decode(), point, content)
-
-    for path in sorted(paths - by_point):
-        ours, versions = files.get(path), [step.files.get(path) for step in line]
-        # The latest step whose change the file already has.
-        taken = (v for v in reversed(versions) if _merge(ours, versions[0], v) == (ours or b""))
-        if (merged := _merge(ours, next(taken), versions[-1])) is None:
-            points = [
-                p
-                for p in history[-1].values()
-                if p.path == path and (p.kind == "file" or p.id in moved)
-            ]
             conflicts.append(
-                f"{points[0].where if points else path}: "
-                "the same lines were edited in the working tree"
+                f"{next(places, path)}: the same lines were edited in the working tree"
             )
         elif merged or path in champion.files:
             files[path] = merged
@@ -79,10 +76,51 @@ def transplant(line: Sequence[Snapshot], tree: Snapshot, surface: Surface) -> Tr
         if syntax_error(path, files[path]) and not syntax_error(path, tree.files[path]):
             conflicts.append(f"{path}: would not parse with both changes")
             files[path] = tree.files[path]
-    return Transplant(Snapshot(files), conflicts)
+    return MergeResult(Snapshot(files), conflicts)
+
+
+def _merge_points(
+    files: dict[str, bytes],
+    points: Sequence[Point],
+    history: Sequence[Mapping[str, Point]],
+    tree_points: Mapping[str, Point],
+) -> list[str]:
+    """Write the content of the champion's `points` into `files`, and return the conflicts.
+
+    A point is replaced if the working tree has the content that some generation gave it.
+    """
+    conflicts = []
+    edits = []
+    for point in points:
+        versions = [old[point.id].content for old in history if point.id in old]
+        current = tree_points.get(point.id)
+        if current and current.content in versions:
+            if current.content != point.content:
+                edits.append((current, point.content))
+        elif versions[0] != point.content:
+            if current:
+                conflicts.append(f"{current.where}: edited in the working tree")
+            else:
+                conflicts.append(f"{point.where}: gone from the working tree")
+    # Editing from the end of each file keeps the extents of the earlier points valid.
+    for point, content in sorted(edits, key=lambda edit: edit[0].extent, reverse=True):
+        files[point.path] = splice(files[point.path].decode(), point, content)
+    return conflicts
+
+
+def _merge_file(ours: bytes | None, versions: Sequence[bytes | None]) -> bytes | None:
+    """Return the working tree's file with the last version's changes, or None on a conflict."""
+    # The base is the latest version whose changes the file already has.
+    base = next(
+        version
+        for version in reversed(versions)
+        if _merge_lines(ours, versions[0], version) == (ours or b"")
+    )
+    return _merge_lines(ours, base, versions[-1])
 
 
 def _only(snapshot: Snapshot, path: str) -> Snapshot:
+    """Return a snapshot with just one file of `snapshot`, or with none if it lacks that file."""
     return Snapshot({path: snapshot.files[path]} if path in snapshot.files else {})
 
 
@@ -91,11 +129,14 @@ def _inside(inner: Point, outer: Point) -> bool:
     return inner is not outer and inner.path == outer.path and within
 
 
-def _merge(ours: bytes | None, base: bytes | None, theirs: bytes | None) -> bytes | None:
-    """Line by line, with our line ends. A missing file is empty, and None is a conflict."""
+def _merge_lines(ours: bytes | None, base: bytes | None, theirs: bytes | None) -> bytes | None:
+    """Merge three versions of a file, keeping our line ends. Return None on a conflict.
+
+    A version that is None is a missing file, which counts as empty.
+    """
     sides = [side or b"" for side in (ours, base, theirs)]
-    mixed = 0 < sides[0].count(b"\r\n") < sides[0].count(b"\n")
-    mine, old, new = sides if mixed else (side.replace(b"\r\n", b"\n") for side in sides)
+    has_mixed_ends = 0 < sides[0].count(b"\r\n") < sides[0].count(b"\n")
+    mine, old, new = sides if has_mixed_ends else (side.replace(b"\r\n", b"\n") for side in sides)
     if new in (mine, old):
         return ours or b""
     merged = new
@@ -110,8 +151,5 @@ def _merge(ours: bytes | None, base: bytes | None, theirs: bytes | None) -> byte
         if done.returncode:
             return None
         merged = done.stdout
-    return (
-        merged.replace(b"\n", b"\r\n")
-        if not mixed and b"\r\n" in (ours or theirs or b"")
-        else merged
-    )
+    uses_crlf = not has_mixed_ends and b"\r\n" in (ours or theirs or b"")
+    return merged.replace(b"\n", b"\r\n") if uses_crlf else merged

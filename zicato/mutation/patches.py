@@ -1,4 +1,7 @@
-"""Applying patches: all or nothing, and nothing outside their points."""
+"""Applies a proposal's patches, either all or none, and checks that nothing else changed.
+
+The message of each `Refused` goes back to the proposer.
+"""
 
 from __future__ import annotations
 
@@ -20,11 +23,12 @@ from zicato.mutation.surface import Surface
 from zicato.source.diff import changed_paths
 from zicato.source.snapshot import MAX_SOURCE_BYTES, Snapshot
 
-_FIELD = re.compile(r"(?<!\{)\{\w*\}(?!\})")
+_FORMAT_FIELD = re.compile(r"(?<!\{)\{\w*\}(?!\})")
+"""Matches a field that `str.format` would fill, such as `{name}`."""
 
 
 def apply_patches(parent: Snapshot, patches: Sequence[Patch], surface: Surface) -> Snapshot:
-    """The child snapshot. Raises `Refused` with a reason that a proposer can act on."""
+    """Return the child snapshot, or raise `Refused` with a reason that a proposer can act on."""
     points = surface.points(parent)
     contents: dict[str, str] = {}
     for patch in patches:
@@ -32,8 +36,8 @@ def apply_patches(parent: Snapshot, patches: Sequence[Patch], surface: Surface) 
         if name not in points:
             advice = suggest(name, surface.open_points(parent))
             raise Refused(f'there is no point "{one_line(name)}". {advice}')
-        if why := surface.barred(points[name]):
-            raise Refused(f'the point "{name}" is {why}.')
+        if reason := surface.barred(points[name]):
+            raise Refused(f'the point "{name}" is {reason}.')
         if name in contents:
             raise Refused(f'the point "{name}" is patched twice.')
         contents[name] = _new_content(points[name], patch)
@@ -43,7 +47,7 @@ def apply_patches(parent: Snapshot, patches: Sequence[Patch], surface: Surface) 
 
     files = dict(parent.files)
     changed = [points[name] for name in contents if contents[name] != points[name].content]
-    # From the end of each file, so that earlier extents stay true.
+    # Patching from the end of each file keeps the extents of the earlier points valid.
     for point in sorted(changed, key=lambda point: point.extent, reverse=True):
         files[point.path] = splice(files[point.path].decode(), point, contents[point.id])
     child = Snapshot(files)
@@ -54,19 +58,24 @@ def apply_patches(parent: Snapshot, patches: Sequence[Patch], surface: Surface) 
 
 
 def strayed(parent: Snapshot, child: Snapshot, patched: Collection[str], surface: Surface) -> str:
-    """The first file with a changed byte outside the patched points, or else the empty string."""
+    """Return the first file that changed outside the patched points, or the empty string."""
     for path in changed_paths(parent, child):
         try:
-            rests = [_outside(side.files[path], path, patched, surface) for side in (parent, child)]
+            outside = [
+                _text_outside(side.files[path], path, patched, surface) for side in (parent, child)
+            ]
         except (KeyError, ConfigError, UnicodeDecodeError):
             return path
-        if rests[0] != rests[1]:
+        if outside[0] != outside[1]:
             return path
     return ""
 
 
-def _outside(data: bytes, path: str, patched: Collection[str], surface: Surface) -> list[str]:
-    text, position, pieces = data.decode(), 0, []
+def _text_outside(data: bytes, path: str, patched: Collection[str], surface: Surface) -> list[str]:
+    """Return the pieces of a file that lie before, between and after the patched points."""
+    text = data.decode()
+    position = 0
+    pieces = []
     for start, end in sorted(p.extent for p in surface.read(path, data).points if p.id in patched):
         pieces.append(text[position:start])
         position = max(position, end)
@@ -78,7 +87,7 @@ def _overlap(a: Point, b: Point) -> bool:
 
 
 def _new_content(point: Point, patch: Patch) -> str:
-    """What `point.content` must be afterwards."""
+    """Return what `point.content` must be after the patch, or raise `Refused`."""
     old = as_number(point.content)
     if patch.new_content is not None:
         content = patch.new_content
@@ -101,13 +110,14 @@ def _new_content(point: Point, patch: Patch) -> str:
     if point.kind == "span":
         return content
     if patch.op != "replace":
-        content = point.content.replace(point.content.strip(), content, 1)  # keeps the indent
+        content = point.content.replace(point.content.strip(), content, 1)  # This keeps the indent.
     content = normal_line_ends(content)
     needs_line_end = point.kind == "code" and content and not content.endswith("\n")
     return content + "\n" if needs_line_end else content
 
 
 def splice(text: str, point: Point, content: str) -> bytes:
+    """Return the file `text` with a point's content replaced, using the file's own line ends."""
     source = string_literal(content) if point.kind == "span" and not point.is_number else content
     if line_end := re.search(r"\r\n|\r|\n", text):
         source = source.replace("\n", line_end[0])
@@ -118,10 +128,11 @@ def splice(text: str, point: Point, content: str) -> bytes:
 
 
 def _verify(parent: Snapshot, child: Snapshot, wanted: Mapping[str, str], surface: Surface) -> None:
+    """Raise `Refused` unless the child parses, keeps its markers and limits, and has `wanted`."""
     for path in changed_paths(parent, child):
-        old, new = parent.files[path], child.files[path]
-        # A file that never parsed, such as a template with its own tags, is held to nothing.
-        if (error := syntax_error(path, new)) and not syntax_error(path, old):
+        error = syntax_error(path, child.files[path])
+        # A file that never parsed, such as a template with its own tags, need not parse now.
+        if error and not syntax_error(path, parent.files[path]):
             raise Refused(f"{path} would no longer parse: {one_line(error)}")
     before = surface.points(parent)
     try:
@@ -136,14 +147,15 @@ def _verify(parent: Snapshot, child: Snapshot, wanted: Mapping[str, str], surfac
         if name in wanted and point.content != wanted[name]:
             raise Refused(f'"{name}" would not hold exactly the new text.')
         if point.content != before[name].content:
-            if why := surface.barred(point):
-                raise Refused(f'the patch changes "{name}", which is {why}.')
+            if reason := surface.barred(point):
+                raise Refused(f'the patch changes "{name}", which is {reason}.')
             _check_limits(before[name], point.content)
     if path := strayed(parent, child, wanted, surface):
         raise Refused(f"{path} would change outside the patched points.")
 
 
 def _check_limits(point: Point, content: str) -> None:
+    """Raise `Refused` if `content` breaks a limit that the point's attributes set."""
     low, high = bounds(point)
     number = as_number(content)
     if "examples" not in point.attributes and number is not None and not low <= number <= high:
@@ -153,7 +165,7 @@ def _check_limits(point: Point, content: str) -> None:
         raise Refused(f'"{point.id}" must be one of: {", ".join(choices)}.')
     if missing := missing_placeholders(point, content):
         raise Refused(f'"{point.id}" must keep the placeholder {missing[0]}.')
-    added = set(_FIELD.findall(content)) - set(_FIELD.findall(point.content))
+    added = set(_FORMAT_FIELD.findall(content)) - set(_FORMAT_FIELD.findall(point.content))
     if added and "required_placeholders" in point.attributes:
         raise Refused(f'"{point.id}" is a template, and nothing fills {min(added)}.')
 
@@ -163,20 +175,23 @@ def _number_or_text(text: str) -> float | str:
 
 
 def syntax_error(path: str, data: bytes) -> str:
+    """Return why a file does not parse, or the empty string if it does or its type is unknown."""
     try:
-        with warnings.catch_warnings(action="ignore"):  # a bad escape is the harness's own business
+        # A warning, such as one about an invalid escape, concerns only the harness's author.
+        with warnings.catch_warnings(action="ignore"):
             _parse(path, data)
     except (MemoryError, RecursionError):
         return "nested too deeply"
-    except Exception as error:  # each parser has errors of its own
+    except Exception as error:  # Each parser has its own types of error.
         return str(error) or type(error).__name__
     return ""
 
 
 def _parse(path: str, data: bytes) -> None:
+    """Parse a file with the parser for its suffix, and let that parser's errors through."""
     text = data.decode("utf-8-sig")
     match PurePosixPath(path).suffix.lower():
-        case ".py":  # as bytes, so that a coding line counts, as it does in an import
+        case ".py":  # Compiling bytes makes a coding line count, as it does in an import.
             compile(data, path, "exec", dont_inherit=True)
         case ".json":
             json.loads(text)

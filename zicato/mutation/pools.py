@@ -1,4 +1,4 @@
-"""The pool of rows from which a few-shot point draws its examples."""
+"""Loads the pool of rows from which a few-shot point draws its examples."""
 
 from __future__ import annotations
 
@@ -15,26 +15,35 @@ from zicato.mutation.point import Point
 
 @dataclass(frozen=True)
 class Example:
+    """Holds one few-shot example."""
+
     line: str
-    """The row as the point holds it."""
+    """The row, written in the point's format."""
     cells: tuple[str, ...]
 
 
 @dataclass(frozen=True)
 class Pool:
+    """Holds the examples that a point may use, and reads lines that have the point's format."""
+
     examples: list[Example]
     pattern: re.Pattern[str]
-    """Matches a line that is written backwards."""
+    """Matches a line in the point's format, with its characters in reverse order."""
 
     def parse(self, line: str) -> Example | None:
-        """A line of the point as an example, if it has the format. It need not be in the pool."""
+        """Return a line as an example, or None if it lacks the format.
+
+        It need not be in the pool.
+        """
         if not (found := self.pattern.fullmatch(line.strip()[::-1])):
             return None
         return Example(line.strip(), tuple(cell[::-1] for cell in reversed(found.groups())))
 
 
 def load_pool(root: Path, point: Point) -> Pool:
-    name, template = point.attributes["examples"], point.attributes["format"].strip()
+    """Read the file that a point's `examples` attribute names, or raise `ConfigError`."""
+    name = point.attributes["examples"]
+    template = point.attributes["format"].strip()
     try:
         parts = [(text, column) for text, column, _, _ in string.Formatter().parse(template)]
     except ValueError as error:
@@ -42,7 +51,7 @@ def load_pool(root: Path, point: Point) -> Pool:
     columns = [column for _, column in parts if column is not None]
     if not columns or not all(columns):
         raise ConfigError(f'{point.where}: format must name columns, like "{{text}} => {{label}}".')
-    if not os.path.isfile(root / name):  # Path.is_file raises for a name that is too long
+    if not os.path.isfile(root / name):  # Path.is_file raises for a name that is too long.
         raise ConfigError(
             f'{point.where}: the pool "{name}" does not exist. '
             "Its path is relative to pyproject.toml."
@@ -60,7 +69,11 @@ def load_pool(root: Path, point: Point) -> Pool:
 
 
 def _backwards_pattern(parts: list[tuple[str, str | None]]) -> re.Pattern[str]:
-    """Early cells take all that they can. From the end, that split needs no backtracking."""
+    """Return the pattern that splits a reversed line into its cells.
+
+    If a cell contains a separator, the earlier cells should take as much as they can. Matching from
+    the end of the line finds that split without backtracking.
+    """
     texts = [""]
     for text, column in parts:
         texts[-1] += text

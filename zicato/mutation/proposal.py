@@ -1,4 +1,4 @@
-"""What a proposer returns: a hypothesis, and the patches that test it."""
+"""Defines what a proposer returns: a hypothesis, and the patches that test it."""
 
 from __future__ import annotations
 
@@ -11,27 +11,37 @@ from zicato.contract.validation import Strict, Text, explain
 Direction = Literal["decrease", "increase", "neutral", "decrease_or_neutral", "increase_or_neutral"]
 
 _VALUE_KEYS = {"replace": "new_content", "set_numeric": "new_numeric", "set_enum": "new_enum"}
+"""For each op of a patch, the key that holds the new value."""
+_PROBLEMS_SHOWN = 8
+"""How many problems of an invalid proposal go back to the proposer, whose prompt they lengthen."""
 
 
 class Refused(Exception):
-    """A proposal that cannot become a challenger. The reason goes back to the proposer."""
+    """Reports that a proposal cannot become a challenger. The reason goes back to the proposer."""
 
 
 class DriftMovement(Strict):
+    """Predicts how the count of one kind of drift will change."""
+
     kind: Text
     direction: Direction
     magnitude: str = ""
 
 
 class MetricMovement(Strict):
+    """Predicts how one metric will change."""
+
     metric_name: Text
     direction: Direction
     magnitude: str = ""
 
 
 class Hypothesis(Strict):
+    """Says what a change is meant to do, and predicts its effects."""
+
     core_idea: Text
     modulating: list[str]
+    """The ids of the points that the proposal changes."""
     why: str
     expected_pass_rate_delta: str
     risks: str = ""
@@ -41,12 +51,14 @@ class Hypothesis(Strict):
     @field_validator("expected_pass_rate_delta", mode="before")
     @classmethod
     def _number_as_text(cls, value: Any) -> Any:
-        if type(value) is int:  # which may be too large for a float
+        if type(value) is int:  # An int may be too large to format as a float.
             return f"{value:+d}"
         return f"{value:+g}" if type(value) is float else value
 
 
 class Patch(Strict):
+    """Gives one mutation point a new value."""
+
     mutation_id: Text
     op: Literal["replace", "set_numeric", "set_enum"] = "replace"
     new_content: str | None = None
@@ -57,9 +69,10 @@ class Patch(Strict):
     @field_validator("new_content", "new_enum", mode="before")
     @classmethod
     def _as_text(cls, value: Any) -> Any:
+        """Accept a number as text, and join the halves of surrogate pairs."""
         if not isinstance(value, str):
             return str(value) if type(value) in (int, float) else value
-        try:  # JSON and Python literals can spell an emoji as two halves, or just one
+        try:  # JSON and Python literals can spell an emoji as two surrogates, or leave one out.
             return value.encode("utf-16", "surrogatepass").decode("utf-16")
         except UnicodeDecodeError:
             raise ValueError("holds half of a Unicode character.") from None
@@ -73,15 +86,18 @@ class Patch(Strict):
 
 
 class Proposal(Strict):
+    """Holds a hypothesis and its patches."""
+
     hypothesis: Hypothesis
     patches: list[Patch] = Field(min_length=1)
 
 
 def parse_proposal(data: object) -> Proposal:
+    """Validate what a proposer returned, or raise `Refused`."""
     try:
         return Proposal.model_validate(data)
     except ValidationError as error:
-        problems = " ".join(message for _, message in list(explain(error))[:8])
+        problems = " ".join(message for _, message in list(explain(error))[:_PROBLEMS_SHOWN])
         raise Refused(f"not a valid proposal: {problems}") from None
     except RecursionError:
         raise Refused("not a valid proposal: it is nested too deeply.") from None

@@ -1,4 +1,4 @@
-"""The mutation points of a whole snapshot, and which of them are off limits."""
+"""Lists the mutation points of a whole snapshot, and says which of them may not be patched."""
 
 from __future__ import annotations
 
@@ -16,15 +16,18 @@ from zicato.source.snapshot import Snapshot, matches
 
 @dataclass(frozen=True)
 class Surface:
-    """What decides where a snapshot may change."""
+    """Decides where a snapshot may change."""
 
     mutable_files: Sequence[str] = ()
+    """Glob patterns for the files that are each one point."""
     forbidden: Collection[str] = ()
     """Ids that the brief forbids."""
     grader_files: Collection[str] = ()
+    """The files that define a grader, a scoring plugin or a marked test."""
 
     @classmethod
     def of(cls, project: Project, contract: Contract) -> Surface:
+        """Return the surface that a project's settings and contract define."""
         graders = {
             file.relative_to(project.root).as_posix()
             for files in contract.sources.values()
@@ -34,10 +37,11 @@ class Surface:
         return cls(project.settings.mutable_files, forbidden_ids(contract.texts.brief), graders)
 
     def read(self, path: str, data: bytes) -> MarkedFile:
-        return read_markers(path, data, matches(path, self.mutable_files))
+        """Return the markers and points of one file."""
+        return read_markers(path, data, whole=matches(path, self.mutable_files))
 
     def points(self, snapshot: Snapshot) -> dict[str, Point]:
-        """Every marked point. Raises `ConfigError` with every problem of every file."""
+        """Return every point by id, or raise `ConfigError` with the problems of all files."""
         points: dict[str, Point] = {}
         problems: list[str] = []
         for path, data in sorted(snapshot.files.items()):
@@ -56,15 +60,20 @@ class Surface:
         return points
 
     def size(self, snapshot: Snapshot) -> int:
-        """The characters of text in its points."""
-        points = (p for item in snapshot.files.items() for p in self.read(*item).outermost)
-        return sum(len(point.content) for point in points if not point.is_number)
+        """Return how many characters of text the snapshot's points hold."""
+        return sum(
+            len(point.content)
+            for path, data in snapshot.files.items()
+            for point in self.read(path, data).outermost
+            if not point.is_number
+        )
 
     def barred(self, point: Point) -> str | None:
-        """Why a point may not be patched, if it may not."""
+        """Return why a point may not be patched, or None if it may."""
         if point.id in self.forbidden:
             return "forbidden by the brief"
         return "in a file that grades" if point.path in self.grader_files else None
 
     def open_points(self, snapshot: Snapshot) -> dict[str, Point]:
+        """Return the points that may be patched, by id."""
         return {name: p for name, p in self.points(snapshot).items() if not self.barred(p)}

@@ -1,1 +1,1 @@
-"""From a run's record to its loss, and from losses to a generation's scalar. Lower is better."""
+"""Turns a run into a loss, and losses into a generation's scalar. Lower is better."""

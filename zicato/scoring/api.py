@@ -1,4 +1,4 @@
-"""What the `drift_reducer` and `scalar_fn` plugins of `scoring.json` are given."""
+"""Defines what the `drift_reducer` and `scalar_fn` plugins of `scoring.json` are given."""
 
 from __future__ import annotations
 
@@ -12,14 +12,16 @@ __all__ = ["DriftContext", "DriftCount", "ScalarContext"]
 
 
 class DriftCount(NamedTuple):
+    """Counts a run's drift events of one kind and severity."""
+
     kind: str
     severity: str
-    count: int  # type: ignore[assignment]  # shadows tuple.count
+    count: int  # type: ignore[assignment]  # It shadows tuple.count.
 
 
 @dataclass(frozen=True)
 class DriftContext:
-    """One run. The plugin returns the run's `drift:` loss."""
+    """Describes one run to a `drift_reducer`, which returns the run's `drift:` loss."""
 
     drift_counts: tuple[DriftCount, ...]
     plan_revisions: int
@@ -27,11 +29,12 @@ class DriftContext:
     runtime_ms: float
     weights: Scoring
     builtin_loss: float
+    """The loss that the run would have without the plugin."""
 
 
 @dataclass(frozen=True)
 class ScalarContext:
-    """One generation on a set of entries. The plugin returns its scalar."""
+    """Describes one generation on a set of entries to a `scalar_fn`, which returns its scalar."""
 
     pass_rate: float
     mean_score: float
@@ -41,3 +44,4 @@ class ScalarContext:
     per_judge_loss: Mapping[str, float]
     weights: Scoring
     builtin_scalar: float
+    """The scalar that the generation would have without the plugin."""

@@ -1,4 +1,4 @@
-"""One run's loss, channel by channel."""
+"""Computes one run's loss, channel by channel."""
 
 from __future__ import annotations
 
@@ -9,20 +9,20 @@ from typing import Any
 
 from zicato.contract.scoring import Scoring
 from zicato.scoring.api import DriftContext, DriftCount
-from zicato.scoring.transforms import apply_transform, token
+from zicato.scoring.transforms import apply_transform, describe_transform
 
 Event = Mapping[str, Any]
 
-# A loss must stay finite through sums and squares, however wild a harness's numbers are.
 LARGEST = 1e100
+"""The bound on a loss. It must stay finite in sums and squares, whatever a harness reports."""
 
 
 @dataclass(frozen=True, slots=True)
 class Loss:
-    """What deciding code knows of a run. Channels are not yet weighted."""
+    """Holds all that a decision needs to know about a run. The channels are not yet weighted."""
 
     score: float | None
-    """In [0, 1], or None for an entry with no verdict."""
+    """From 0 to 1, or None for an entry that neither passes nor fails."""
     completed: bool = True
     channels: Mapping[str, float] = field(default_factory=dict)
     drift_counts: Mapping[str, float] = field(default_factory=dict)
@@ -38,9 +38,9 @@ class Loss:
 def drift_context(
     events: Sequence[Event], runtime_ms: float, scoring: Scoring, disabled: Collection[str]
 ) -> DriftContext:
-    """A run's events, reduced by the built-in formula."""
+    """Count a run's events and compute the built-in drift loss, ignoring the `disabled` kinds."""
     ignored = {kind.lower() for kind in disabled}
-    tally = Counter(
+    counts = Counter(
         (event["kind"], event["severity"])
         for event in events
         if event["type"] == "drift" and event["kind"] not in ignored
@@ -51,10 +51,10 @@ def drift_context(
         scoring.severity_weights[severity]
         * scoring.per_kind_weights.get(kind, 1.0)
         * min(LARGEST, apply_transform(scoring.drift_kind_aggregation.get(kind), number))
-        for (kind, severity), number in sorted(tally.items())
+        for (kind, severity), number in sorted(counts.items())
     )
     return DriftContext(
-        drift_counts=tuple(DriftCount(*key, number) for key, number in sorted(tally.items())),
+        drift_counts=tuple(DriftCount(*key, number) for key, number in sorted(counts.items())),
         plan_revisions=revisions,
         task_failure_ratio=tasks.count(False) / len(tasks) if tasks else 0.0,
         runtime_ms=runtime_ms,
@@ -72,7 +72,12 @@ def run_loss(
     metrics: Sequence[tuple[str, float]] = (),
     reduced: tuple[float, str] | None = None,
 ) -> Loss:
-    """`violations` are (judge, severity); `reduced` is what `drift_reducer` made of `drift`."""
+    """Return the loss of a run.
+
+    Each violation is a judge's name and a severity. `reduced` is the loss and the provenance that
+    the `drift_reducer` plugin gave, if there is one. A metric named `channel:name` adds to that
+    channel.
+    """
     scoring = drift.weights
     drift_loss, provenance = reduced or (drift.builtin_loss, _drift_provenance(scoring))
 
@@ -120,9 +125,10 @@ def _bounded(value: float) -> float:
 
 
 def _drift_provenance(scoring: Scoring) -> str:
-    shaped = [
-        f"{kind}={token(transform)}"
+    """Return the provenance of a drift loss that no plugin computed."""
+    transforms = [
+        f"{kind}={describe_transform(transform)}"
         for kind, transform in sorted(scoring.drift_kind_aggregation.items())
         if transform.op != "linear"
     ]
-    return f"transform:drift{{{','.join(shaped)}}}" if shaped else "builtin"
+    return f"transform:drift{{{','.join(transforms)}}}" if transforms else "builtin"

@@ -1,4 +1,7 @@
-"""Calling a scoring plugin, which falls back to the built-in value when it breaks."""
+"""Calls a scoring plugin, and falls back to the built-in value if the plugin breaks.
+
+A "provenance" is the stored text that says how a value was computed.
+"""
 
 from __future__ import annotations
 
@@ -10,13 +13,14 @@ from typing import Any
 from zicato._util.text import one_line
 from zicato.errors import describe
 
-FALLBACK = "(fallback: "
+_FALLBACK_TAG = "(fallback: "
+"""Marks a fallback in a provenance. It is part of the stored format, so it must not change."""
 
 
 def call_plugin(
     plugin: Callable[[Any], Any], context: object, builtin: float, token: str
 ) -> tuple[float, str]:
-    """The plugin's value and its provenance token."""
+    """Return the plugin's value with the provenance `token`, or else `builtin` with the cause."""
     try:
         value = plugin(context)
         if isinstance(value, bool) or not isinstance(value, numbers.Real):
@@ -31,4 +35,9 @@ def call_plugin(
 
 
 def fallback_provenance(token: str, cause: str) -> str:
-    return f"{token} {FALLBACK}{one_line(cause)})"
+    """Return the provenance of a built-in value that replaced a broken plugin's."""
+    return f"{token} {_FALLBACK_TAG}{one_line(cause)})"
+
+
+def is_fallback(provenance: str) -> bool:
+    return _FALLBACK_TAG in provenance

@@ -1,4 +1,4 @@
-"""The shapes that `pass_transform` and `drift_kind_aggregation` can take."""
+"""Implements the functions that `pass_transform` and `drift_kind_aggregation` can name."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ __all__ = ["apply_transform"]
 
 
 def _harmonic(value: float) -> float:
-    """1 + 1/2 + ... + 1/n, and a straight line between whole numbers."""
+    """Return 1 + 1/2 + ... + 1/n, interpolated linearly between whole numbers."""
     whole = int(value)
     return math.fsum(1 / k for k in range(1, whole + 1)) + (value - whole) / (whole + 1)
 
@@ -28,7 +28,7 @@ _OPS: dict[str, Callable[..., float]] = {
 
 
 def apply_transform(spec: Transform | Mapping[str, Any] | None, value: float) -> float:
-    """Reshape a value that is not negative by a spec such as `{"op": "pow", "exponent": 2}`."""
+    """Apply a spec such as `{"op": "pow", "exponent": 2}` to a value. Negatives count as 0."""
     if spec is None:
         return value
     transform = spec if isinstance(spec, Transform) else Transform.model_validate(dict(spec))
@@ -38,7 +38,7 @@ def apply_transform(spec: Transform | Mapping[str, Any] | None, value: float) ->
         return math.inf
 
 
-def token(transform: Transform) -> str:
-    """A transform as provenance shows it: `harmonic`, `pow(2.0)`."""
+def describe_transform(transform: Transform) -> str:
+    """Return a transform as a provenance shows it, such as `harmonic` or `pow(2.0)`."""
     values = ",".join(repr(float(value)) for value in transform.params.values())
     return f"{transform.op}({values})" if values else transform.op

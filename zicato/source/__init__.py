@@ -1,1 +1,1 @@
-"""A harness's source code: snapshots of it, their differences, and its versions in git."""
+"""Reads a harness's source code: snapshots of it, their differences, and its versions in git."""

@@ -1,7 +1,8 @@
-"""Running git on the repository that a folder is in. Nothing here writes to that repository."""
+"""Runs git on the repository that a folder is in. Nothing here writes to that repository."""
 
 from __future__ import annotations
 
+import logging
 import os
 import subprocess
 from pathlib import Path
@@ -9,7 +10,10 @@ from pathlib import Path
 from zicato._util.text import one_line
 from zicato.errors import ConfigError
 
+logger = logging.getLogger(__name__)
+
 _PLAIN_INDEX = [f"core.{name}=false" for name in ("splitIndex", "sparseCheckout", "fsmonitor")]
+"""Turns off the features that would tie a temporary index to the state of the repository."""
 
 
 def repository_top(folder: Path) -> Path:
@@ -18,7 +22,10 @@ def repository_top(folder: Path) -> Path:
 
 
 def run_git(folder: Path, *arguments: str, index: str = "", stdin: bytes = b"") -> str:
-    """Return what git prints. `index` replaces the repository's own. Raises `ConfigError`."""
+    """Return what git prints, or raise `ConfigError`.
+
+    `index` replaces the repository's index file.
+    """
     options = ["diff.autoRefreshIndex=true", *(_PLAIN_INDEX if index else ())]
     try:
         done = subprocess.run(
@@ -31,6 +38,7 @@ def run_git(folder: Path, *arguments: str, index: str = "", stdin: bytes = b"") 
         )
     except FileNotFoundError:
         raise ConfigError("comparing with a commit needs git, which is not installed.") from None
+    logger.debug("git %s exited with status %d", arguments[0], done.returncode)
     if done.returncode:
         cause = one_line(os.fsdecode(done.stderr), 600).rstrip(".")
         if "not a git" in cause:
@@ -59,6 +67,7 @@ def require_readable(folder: Path) -> None:
 
 
 def _environment(index: str) -> dict[str, str]:
+    """Return git's environment: it takes no optional locks, and its messages are in English."""
     # A git hook inherits these. Without a work tree, GIT_DIR makes any folder the repository's top.
     inherited = ["GIT_INDEX_FILE", *(() if "GIT_WORK_TREE" in os.environ else ["GIT_DIR"])]
     environment = {name: value for name, value in os.environ.items() if name not in inherited}

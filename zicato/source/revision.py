@@ -1,4 +1,4 @@
-"""The project as a git commit has it. The repository, and its index, are only read."""
+"""Reads the project as a git commit has it, without changing the repository or its index."""
 
 from __future__ import annotations
 
@@ -19,17 +19,22 @@ from zicato.source.git import run_git
 from zicato.source.snapshot import Snapshot, in_scope, mutable_source, read_files, source_paths
 
 _SUBMODULE = "160000"
+"""The file mode by which git marks a submodule."""
+_LINE_END_SAMPLE_BYTES = 2**16
+"""How much of a file is read to find out which line ends it uses."""
 
 
 @dataclass(frozen=True)
 class Revision:
+    """Holds the project at one commit, and how the working tree differs from it."""
+
     commit: str
     snapshot: Snapshot
     """The mutable source, and every other file that differs from the working tree."""
     changed: list[str]
     """The files that the working tree has changed, added or removed since, in the repository."""
     untracked: list[str]
-    """Data in the mutable trees that git does not know, which both sides share."""
+    """Data files in the mutable trees that git does not track. Both versions use the same ones."""
     submodules: list[str]
     unreadable: list[str]
     """The submodules whose own repository lacks the commit that this one names."""
@@ -37,21 +42,27 @@ class Revision:
 
 @dataclass
 class _Difference:
-    """What a commit has in place of the working tree's files, by path relative to the project."""
+    """Collects what a commit has in place of the working tree's files, by path from the project."""
 
     files: dict[str, bytes] = field(default_factory=dict)
     links: dict[str, str] = field(default_factory=dict)
     tracked: set[str] = field(default_factory=set)
     """Every file of the commit in the project's folder, changed or not."""
     added: set[str] = field(default_factory=set)
+    """The files that git's index has and the commit lacks."""
     submodules: list[str] = field(default_factory=list)
     unreadable: list[str] = field(default_factory=list)
 
 
 def read_revision(project: Project, ref: str, outputs: Collection[Path] = ()) -> Revision:
-    """`outputs` are reports that this command writes, and no part of the project."""
-    root, settings = project.root, project.settings
-    commit, found = _resolve(root, ref), _Difference()
+    """Return the project at `ref`, or raise `ConfigError`.
+
+    `outputs` are the reports that this command writes, which are not part of the project.
+    """
+    root = project.root
+    settings = project.settings
+    commit = _resolve_commit(root, ref)
+    found = _Difference()
     top = Path(run_git(root, "rev-parse", "--show-toplevel").rstrip("\n"))
     _compare(top, commit, root.resolve(), found)
     if not found.tracked:
@@ -89,15 +100,21 @@ def read_revision(project: Project, ref: str, outputs: Collection[Path] = ()) ->
 
 
 def _add_linked_names(root: Path, paths: Collection[str], found: _Difference) -> None:
-    """A snapshot holds a linked file under the link's name, and git under its target's."""
+    """Record each difference behind a symbolic link under the link's name too.
+
+    A snapshot holds a linked file under the link's name, and git holds it under the target's.
+    """
     for path in paths:
-        real = os.path.relpath(os.path.realpath(root / path), root.resolve())
-        if real != path and path not in found.links:
-            for name in (n for n in [*found.files, *found.added] if f"{n}/".startswith(f"{real}/")):
+        target = os.path.relpath(os.path.realpath(root / path), root.resolve())
+        if target == path or path in found.links:
+            continue
+        for name in [*found.files, *found.added]:
+            if f"{name}/".startswith(f"{target}/"):
+                linked_name = path + name.removeprefix(target)
                 if name in found.files:
-                    found.files[path + name.removeprefix(real)] = found.files[name]
+                    found.files[linked_name] = found.files[name]
                 else:
-                    found.added.add(path + name.removeprefix(real))
+                    found.added.add(linked_name)
 
 
 def _is_reached_by_link(root: Path, path: str) -> bool:
@@ -107,11 +124,12 @@ def _is_reached_by_link(root: Path, path: str) -> bool:
 
 
 def _compare(top: Path, commit: str, root: Path, found: _Difference) -> None:
-    """Add how the repository or submodule at `top` differs from `commit`."""
+    """Add to `found` how the repository or submodule at `top` differs from `commit`."""
     inside = os.path.relpath(root, top) if root.is_relative_to(top) else None
     prefix = os.path.relpath(top, root)
 
     def from_project(path: str) -> str:
+        """Convert a path relative to `top` to one relative to the project."""
         if inside not in (None, ".") and path.startswith(f"{inside}/"):
             return path.removeprefix(f"{inside}/")
         return path if prefix == "." else posixpath.relpath(f"{top}/{path}", root)
@@ -123,9 +141,10 @@ def _compare(top: Path, commit: str, root: Path, found: _Difference) -> None:
         index = f"{folder}/index"
         run_git(top, "read-tree", commit, index=index)
         rows = (row.split("\t", 1) for row in paths("ls-files", "--stage", index=index))
-        stored = {path: facts.split()[:2] for facts, path in rows}
+        # Each of the commit's paths, with its mode and the hash of its content.
+        stored = {path: fields.split()[:2] for fields, path in rows}
         found.tracked.update(p for p in map(from_project, stored) if not p.startswith("../"))
-        # A copy of the working index, whose file times spare git from reading every file.
+        # The file times in a copy of the real index spare git from reading every file.
         working = f"{folder}/working"
         with contextlib.suppress(FileNotFoundError):
             shutil.copy2(top / run_git(top, "rev-parse", "--git-path", "index").strip(), working)
@@ -135,8 +154,8 @@ def _compare(top: Path, commit: str, root: Path, found: _Difference) -> None:
         diff = ["--name-only", "--no-renames", "--no-ext-diff", "--ignore-submodules=all"]
         differing = set(paths("diff", *diff, commit, "--", index=working))
         # git does not look at a file that is marked assume-unchanged or skip-worktree.
-        if unseen := [path for tag, path in indexed if tag != "H" and (top / path).exists()]:
-            differing.update(paths("diff", *diff, "--", *map(_literal, unseen), index=index))
+        if unchecked := [path for tag, path in indexed if tag != "H" and (top / path).exists()]:
+            differing.update(paths("diff", *diff, "--", *map(_literal, unchecked), index=index))
         differing = {p for p in differing if p in stored and stored[p][0] != _SUBMODULE}
         names = b"".join(os.fsencode(path) + b"\0" for path in differing)
         checkout = ["checkout-index", f"--prefix={folder}/tree/", "-z", "--stdin"]
@@ -157,6 +176,7 @@ def _compare(top: Path, commit: str, root: Path, found: _Difference) -> None:
 
 
 def _literal(path: str) -> str:
+    """Return a pathspec in which git expands no wildcard."""
     return f":(literal){path}"
 
 
@@ -165,15 +185,16 @@ def _with_working_line_ends(top: Path, path: str, data: bytes, blob: str) -> byt
     if not (top / path).is_file():
         return data
     with open(top / path, "rb") as file:
-        has_crlf = b"\r\n" in file.read(2**16)
-    if has_crlf == (b"\r\n" in data[: 2**16]):
+        has_crlf = b"\r\n" in file.read(_LINE_END_SAMPLE_BYTES)
+    if has_crlf == (b"\r\n" in data[:_LINE_END_SAMPLE_BYTES]):
         return data
     other = data.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n" if has_crlf else b"\n")
     name = run_git(top, "hash-object", f"--path={path}", "--stdin", stdin=other)
     return other if name.strip() == blob else data
 
 
-def _resolve(root: Path, ref: str) -> str:
+def _resolve_commit(root: Path, ref: str) -> str:
+    """Return the hash of the commit `ref`, or raise `ConfigError` that says how to fetch it."""
     if not ref or ".." in ref:
         raise ConfigError(
             f'"{ref}" is not one commit. Give a branch, a tag or a hash, such as main.'
@@ -188,7 +209,8 @@ def _resolve(root: Path, ref: str) -> str:
     name = re.split(r"[~^]", ref)[0]
     remote, _, branch = name.partition("/")
     if remote not in run_git(root, "remote").split():
-        remote, branch = "origin", name
+        remote = "origin"
+        branch = name
     fetch = ["git", "fetch", "--unshallow", remote] if shallow else ["git", "fetch", remote]
     if name != "HEAD":
         target = f"refs/remotes/{name}" if branch != name else name

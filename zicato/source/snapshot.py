@@ -1,4 +1,4 @@
-"""A generation's source: the files of the mutable trees, as immutable bytes."""
+"""Takes snapshots of a generation's source, and decides which files count as source."""
 
 from __future__ import annotations
 
@@ -18,38 +18,49 @@ from zicato.errors import ConfigError
 from zicato.source.git import list_files, require_readable
 
 MAX_SOURCE_BYTES = 2**20
-"""A larger file is data, unless it is Python or was named outright."""
+"""A larger file counts as data, unless it is Python or the settings name it."""
 MAX_SNAPSHOT_BYTES = 64 * 2**20
+"""The size of the largest snapshot. Each is held in memory and stored with its generation."""
 
 MARKER = re.compile(rb"""\bmark\.zicato\b|add_marker\(\s*["']zicato["']""")
-_SOURCE = re.compile(
+"""Matches the ways in which a test can be given the `zicato` marker."""
+_SOURCE_NAME = re.compile(
     r".+\.(pyi?|md|markdown|txt|rst|prompt|ya?ml|toml|json|j2|jinja2?|tmpl|html|xml|sql|sh|[cm]?js|ts)",
     re.IGNORECASE,
 )
-_SECRET = re.compile(r"secret|credential|service.account", re.IGNORECASE)
+_SECRET_NAME = re.compile(r"secret|credential|service.account", re.IGNORECASE)
 _NOT_SOURCE_FOLDER = re.compile(r"\..*|__pycache__|node_modules|.*\.egg-info")
 
 
 @dataclass(frozen=True)
 class Snapshot:
+    """Holds the content of the mutable source files. It never changes."""
+
     files: Mapping[str, bytes]
-    """By path relative to the project, with forward slashes. A commit's may begin with `../`."""
+    """The content by path from the project, with forward slashes.
+
+    A commit's may begin with `../`.
+    """
     absent: tuple[str, ...] = ()
+    """For a git commit: the files of the working tree that it lacks."""
     links: Mapping[str, str] = field(default_factory=dict)
-    """For a side of the gate: the files that it lacks, and where its symbolic links point."""
+    """For a git commit: where its symbolic links point."""
 
     @cached_property
     def digest(self) -> str:
+        """Return a hash of the paths and their content."""
         hashes = {path: hashlib.sha256(data).hexdigest() for path, data in self.files.items()}
         return digest([hashes, self.absent, self.links] if self.absent or self.links else hashes)
 
     def write(self, folder: Path) -> None:
+        """Write the files under `folder`."""
         for path, data in self.files.items():
             (folder / path).parent.mkdir(parents=True, exist_ok=True)
             (folder / path).write_bytes(data)
 
     @classmethod
     def read(cls, folder: Path) -> Snapshot:
+        """Read back what `write` wrote, ignoring the files that Python and macOS add."""
         paths = (path for path in sorted(folder.rglob("*")) if path.is_file())
         return cls(
             {
@@ -61,8 +72,8 @@ class Snapshot:
 
 
 def take_snapshot(project: Project) -> Snapshot:
-    """The working tree's mutable source."""
-    require_readable(project.root)  # a file that git ignores may hold a key
+    """Return the working tree's mutable source. Raise `ConfigError` if a named path is missing."""
+    require_readable(project.root)  # git must say which files it ignores: they may hold keys.
     settings = project.settings
     problems = [
         f'{project.where("mutable_trees")}: "{tree}" does not exist. '
@@ -80,6 +91,7 @@ def take_snapshot(project: Project) -> Snapshot:
 
 
 def read_files(project: Project, paths: Collection[str]) -> dict[str, bytes]:
+    """Return the content of these files, or raise `ConfigError` if they exceed the size limit."""
     if sum((project.root / path).stat().st_size for path in paths) > MAX_SNAPSHOT_BYTES:
         raise ConfigError(
             f"{project.root}: more than the limit of {MAX_SNAPSHOT_BYTES // 2**20} MB of source. "
@@ -89,11 +101,15 @@ def read_files(project: Project, paths: Collection[str]) -> dict[str, bytes]:
 
 
 def mutable_source(project: Project) -> list[str]:
+    """Return the paths of the files that a generation holds."""
     return source_paths(project, project.settings.mutable_trees, project.settings.mutable_files)
 
 
 def files_with_marker(project: Project) -> list[str]:
-    """The Python files that may hold marked tests. Without one, pytest need not look."""
+    """Return the Python files that may hold marked tests.
+
+    If there is none, pytest need not look.
+    """
     code = (path for path in source_paths(project, ["."]) if path.endswith(".py"))
     return [path for path in code if _has_marker(f"{project.root}/{path}")]
 
@@ -103,8 +119,12 @@ def _has_marker(path: str) -> bool:
 
 
 def source_paths(project: Project, trees: Sequence[str], patterns: Sequence[str] = ()) -> list[str]:
-    """The source files in `trees` and the matches of `patterns`: no cache, data or secret."""
-    root, settings = project.root, project.settings
+    """Return the source files in `trees` and the files that match `patterns`.
+
+    Contract files, the workspace, `.env` files and whatever git ignores are always left out.
+    """
+    root = project.root
+    settings = project.settings
     contract = (PYPROJECT, settings.board, settings.brief, settings.scoring, settings.workspace)
     excluded = _git_ignored(root) | {os.path.relpath(root / name, root) for name in contract}
 
@@ -121,19 +141,20 @@ def source_paths(project: Project, trees: Sequence[str], patterns: Sequence[str]
 
 
 def matching_files(root: Path, pattern: str) -> list[str]:
+    """Return the files under `root` that match a glob pattern."""
     # Before Python 3.13, a pattern that ends in ** finds only folders.
     found = root.glob(f"{pattern}/*" if pattern.rpartition("/")[2] == "**" else pattern)
     return [path.relative_to(root).as_posix() for path in found if path.is_file()]
 
 
 def in_scope(path: str, trees: Sequence[str], patterns: Sequence[str]) -> bool:
-    return any(PurePosixPath(path).is_relative_to(tree) for tree in trees) or matches(
-        path, patterns
-    )
+    """Return whether `path` is inside one of the trees or matches one of the patterns."""
+    in_a_tree = any(PurePosixPath(path).is_relative_to(tree) for tree in trees)
+    return in_a_tree or matches(path, patterns)
 
 
 def matches(path: str, patterns: Sequence[str]) -> bool:
-    """Whether `matching_files` would find `path` with one of the patterns."""
+    """Return whether `matching_files` would find `path` with one of the patterns."""
 
     def match(parts: Sequence[str], globs: Sequence[str]) -> bool:
         if not parts or not globs:
@@ -159,26 +180,29 @@ def _walk(root: str, prefix: str, excluded: Collection[str]) -> Iterator[str]:
             if not (is_environment or _NOT_SOURCE_FOLDER.fullmatch(item.name)):
                 yield from _walk(root, f"{path}/", excluded)
         elif (
-            is_source(path, 0)
+            is_source(path, 0)  # The name is tested first, because the size costs a system call.
             and item.is_file()
-            and (path[-3:] == ".py" or item.stat().st_size <= MAX_SOURCE_BYTES)
+            and (path.endswith(".py") or item.stat().st_size <= MAX_SOURCE_BYTES)
         ):
             yield path
 
 
 def may_hold_keys(path: str) -> bool:
+    """Return whether a file's name suggests that it holds credentials."""
     name = path.rpartition("/")[2]
-    return name.startswith(".env") or bool(_SECRET.search(name))
+    return name.startswith(".env") or bool(_SECRET_NAME.search(name))
 
 
 def is_source(path: str, size: int) -> bool:
+    """Return whether a file of this name and size is source, and not data or a secret."""
     name = path.rpartition("/")[2]
-    if name.startswith(".") or not _SOURCE.fullmatch(name):
+    if name.startswith(".") or not _SOURCE_NAME.fullmatch(name):
         return False
-    return name.endswith(".py") or (size <= MAX_SOURCE_BYTES and not _SECRET.search(name))
+    return name.endswith(".py") or (size <= MAX_SOURCE_BYTES and not _SECRET_NAME.search(name))
 
 
 def _git_ignored(root: Path) -> set[str]:
+    """Return the files and folders under `root` that git ignores."""
     paths = list_files(root, "--others", "--ignored", "--exclude-standard", "--directory")
     # "." means that an outer repository ignores the whole project, which says nothing of its files.
     return {path.rstrip("/") for path in paths} - {"", "."}
