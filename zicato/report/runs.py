@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import textwrap
 from collections.abc import Iterator, Sequence
 from itertools import groupby, zip_longest
@@ -11,7 +10,7 @@ from zicato._util.text import last_line, one_line, shorten
 from zicato.contract.board import Entry, MarkedTest
 from zicato.report.terminal.text import Line, printable, table
 from zicato.running.record import RunRecord
-from zicato.stats.constants import Z_95
+from zicato.stats.intervals import wilson_interval
 
 _EVENTS_SHOWN = 30
 _CHARACTERS_SHOWN = 4_000
@@ -49,12 +48,10 @@ def describe_run(entry: Entry, record: RunRecord) -> str:
 
 
 def pass_rate(passed: int, runs: int) -> str:
-    """With Wilson's interval, which stays honest at 0 and at 100%."""
-    rate, spread = passed / runs, Z_95**2 / runs
-    centre = (rate + spread / 2) / (1 + spread)
-    half = math.sqrt(spread * rate * (1 - rate) + spread**2 / 4) / (1 + spread)
-    low, high = max(centre - half, 0), min(centre + half, 1)
-    return f"{passed}/{runs} passed, {rate:.0%} (95% interval {low:.0%} to {high:.0%})"
+    """Return a pass rate and its 95% interval as a phrase."""
+    rate = wilson_interval(passed, runs)
+    interval = f"95% interval {rate.low:.0%} to {rate.high:.0%}"
+    return f"{passed}/{runs} passed, {rate.estimate:.0%} ({interval})"
 
 
 def succeeded(record: RunRecord) -> bool:
