@@ -1,4 +1,4 @@
-"""How many runs can be in flight within this machine's limit on open files."""
+"""Fit the number of concurrent runs to this machine's limit on open files."""
 
 from __future__ import annotations
 
@@ -6,20 +6,21 @@ import contextlib
 import resource
 
 PER_RUN = 7
-"""Three for the harness's process, three for its grader's, and one for a view of its own."""
+"""A run needs three descriptors for each of its two processes, and one to lock its checkout."""
 RESERVED = 64
+"""An allowance for everything else that the client has open."""
 ROOM_FOR_SERVERS = 8
-"""The limit is raised by this factor more, if it can be, since each fork server takes one too."""
+"""If possible the limit is set to this multiple of the need, since each lease takes one too."""
 
 
 def most_in_flight(wanted: int) -> int:
-    """Raise the limit as far as is needed and allowed, and return how many runs it has room for."""
+    """Raise the limit as far as needed and allowed, and return how many of `wanted` runs fit."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     needed = RESERVED + PER_RUN * wanted
     if soft == resource.RLIM_INFINITY or soft >= 2 * needed:
         return wanted
-    for limit in (ROOM_FOR_SERVERS * needed, needed):
-        limit = limit if hard == resource.RLIM_INFINITY else min(limit, hard)
+    for target in (ROOM_FOR_SERVERS * needed, needed):
+        limit = target if hard == resource.RLIM_INFINITY else min(target, hard)
         with contextlib.suppress(ValueError, OSError):  # macOS has a lower limit than it reports
             resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, limit), hard))
             soft = max(soft, limit)

@@ -1,4 +1,7 @@
-"""What a fork server runs, and what every such program needs."""
+"""Describe what a fork server runs, and provide the parts that such programs share.
+
+Every server imports this module, so it must stay quick to import.
+"""
 
 from __future__ import annotations
 
@@ -7,6 +10,7 @@ import os
 import sys
 import traceback
 from collections.abc import Sequence
+from types import ModuleType
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from zicato.errors import InfrastructureError, ServiceError, ServiceUnavailable
@@ -20,64 +24,89 @@ _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
 class Program(Protocol):
-    """Made once per server, which is when it imports. `serve` runs in each forked process."""
+    """Runs in a fork server. Its constructor is called once, and imports the user's code."""
 
-    def serve(self, link: Link) -> None: ...
+    def serve(self, link: Link) -> None:
+        """Answer a client's requests. This is called in each forked process."""
 
 
-class Place(NamedTuple):
-    """Where a process runs, and where it finds the project's code."""
+class GuardSpec(NamedTuple):
+    """Holds the arguments of `file_guard.install`. The three lists are relative to `top`."""
 
-    folder: str
-    """The working directory, which stands for the project's."""
     top: str
-    view_top: str
-    """The repository's top, and the folder that stands for it."""
+    checkout_top: str
+    absent: Sequence[str]
+    """Files that the working tree has, and the checkout does not."""
+    hidden: Sequence[str]
+    """Files and directories that a run may not open."""
+    shared: Sequence[str]
+    """Files that a run may open in the working tree, even if the checkout's copy differs."""
+    frozen_at_ns: int
+    """When the working tree was copied."""
+    notes_dir: str
+    """Where the guard records what it has noticed."""
+
+
+class CodeLocation(NamedTuple):
+    """Says where a process runs, and where it finds the project's code."""
+
+    cwd: str
+    """The working directory: the project's directory, or the checkout's copy of it."""
+    top: str
+    """The top directory of the real repository."""
+    checkout_top: str
+    """The checkout's copy of `top`, or `top` itself for a process that runs the working tree."""
     sys_path: Sequence[str]
-    claims: dict[str, str]
-    """Top-level names, each with the only folder that it may be imported from."""
-    guard: tuple[Any, ...] = ()
-    site: str = ""
-    """The folder of a `sitecustomize.py`, which holds the Pythons that a run starts to the view."""
+    pinned_imports: dict[str, str]
+    """Top-level module names, each with the only directory that it may be imported from."""
+    guard: GuardSpec | None = None
+    site_dir: str = ""
+    """Holds a `sitecustomize.py`, which makes the Pythons that a run starts use the checkout."""
 
     def python_path(self, inherited: str) -> str:
-        """Return `PYTHONPATH` for another Python, which would find an installed copy."""
-        ours = [
-            p for p in self.sys_path if p.startswith(self.view_top) and "site-packages" not in p
+        """Return `PYTHONPATH` for a child Python, which would otherwise find an installed copy."""
+        own = [
+            path
+            for path in self.sys_path
+            if path.startswith(self.checkout_top) and "site-packages" not in path
         ]
-        folders = [self.site, *ours, *self.claims.values(), *inherited.split(os.pathsep)]
-        return os.pathsep.join(dict.fromkeys(filter(None, folders)))
+        paths = [self.site_dir, *own, *self.pinned_imports.values(), *inherited.split(os.pathsep)]
+        return os.pathsep.join(dict.fromkeys(filter(None, paths)))
 
 
 class ServerSpec(NamedTuple):
-    """How to start a server. Clients with equal recipes share one."""
+    """Says how to start a server. Clients whose specs differ only in `import_seconds` share one."""
 
     program: str
+    """A `Program` class, as `module:name`."""
     arguments: dict[str, Any]
-    place: Place
+    """The keyword arguments of its constructor."""
+    location: CodeLocation
     import_seconds: float
+    """How long the constructor may take."""
     python: str | None = None
-    """Another interpreter than the client's, whose own import path follows that of `place`."""
+    """An interpreter other than the client's. Its own import path follows that of `location`."""
 
 
 def failure(error: BaseException) -> Message:
-    """An exception as the answer that ends a job."""
+    """Return the answer that reports an exception: an outage, or else the user's traceback."""
     if outage := as_outage(error):
         return outage_message(outage)
     report = traceback.TracebackException.from_exception(error)
-    theirs = [frame for frame in report.stack if not is_ours(frame.filename)]
-    report.stack = traceback.StackSummary.from_list(theirs)
+    user_frames = [frame for frame in report.stack if not is_internal_file(frame.filename)]
+    report.stack = traceback.StackSummary.from_list(user_frames)
     return {"type": "error", "error": "".join(report.format()).rstrip()}
 
 
-def is_ours(filename: str) -> bool:
-    """Whether a frame is part of how users' code is called, and of no interest to them."""
-    library = os.path.dirname(os.__file__)
-    plumbing = ("asyncio", "importlib", "contextlib.py")
-    return filename.startswith((_PACKAGE, "<frozen ", *(f"{library}/{name}" for name in plumbing)))
+def is_internal_file(filename: str) -> bool:
+    """Return whether a file only serves to call the user's code, so that tracebacks omit it."""
+    stdlib = os.path.dirname(os.__file__)
+    callers = [f"{stdlib}/{name}" for name in ("asyncio", "importlib", "contextlib.py")]
+    return filename.startswith((_PACKAGE, "<frozen ", *callers))
 
 
 def outage_message(outage: InfrastructureError) -> Message:
+    """Return the message from which the client can raise the same outage."""
     return {
         "type": "outage",
         "error": str(outage) or "InfrastructureError",
@@ -93,28 +122,29 @@ def usage_message(calls: int, input_tokens: int, output_tokens: int) -> Message:
 
 
 def flush_output() -> None:
+    """Flush standard output and error, even if the user's code has closed or replaced them."""
     for stream in (sys.stdout, sys.stderr):
-        with contextlib.suppress(Exception):  # users' code may have closed or replaced it
+        with contextlib.suppress(Exception):
             stream.flush()
 
 
 class Imports:
-    """The project's files that this process imported."""
+    """Tracks which files under `folder` this process has imported."""
 
     def __init__(self, folder: str) -> None:
         self._folder = os.path.join(folder, "")
-        self._modules = len(sys.modules)
+        self._module_count = len(sys.modules)
 
     def news(self) -> list[str]:
-        """The whole list, or nothing if no module was added since the last call."""
-        if self._modules == len(sys.modules):
+        """Return all those files, or an empty list if nothing was imported since the last call."""
+        if self._module_count == len(sys.modules):
             return []
-        self._modules = len(sys.modules)
+        self._module_count = len(sys.modules)
         files = (
-            # Not getattr(), which would wake lazy modules.
+            # getattr() would make a lazily loaded module load itself.
             object.__getattribute__(module, "__dict__").get("__file__")
             for module in list(sys.modules.values())
-            if issubclass(type(module), type(sys))
+            if issubclass(type(module), ModuleType)
         )
         return sorted(
             file.removeprefix(self._folder)
@@ -127,12 +157,16 @@ class Imports:
 
 
 class Loop:
-    """One event loop for all calls of a process, since pooled connections are bound to theirs."""
+    """Runs all the coroutines of a process on one event loop.
+
+    A client's pooled connections are bound to the loop that opened them.
+    """
 
     def __init__(self) -> None:
         self._loop: asyncio.AbstractEventLoop | None = None
 
     def resolve(self, value: Any) -> Any:
+        """Return the result of `value` if it is awaitable, and otherwise `value` itself."""
         if not hasattr(type(value), "__await__"):
             return value
         import asyncio
@@ -144,7 +178,7 @@ class Loop:
 
 
 class LinkMeter:
-    """Reports model calls as they happen, so that a crash loses none."""
+    """Reports model calls to the client as they happen, so that a crash loses none."""
 
     def __init__(self, link: Link) -> None:
         self._link = link
@@ -153,6 +187,7 @@ class LinkMeter:
         self._link.send(usage_message(1, input_tokens, output_tokens))
 
     def backoff(self, seconds: float, lost: float = 0.0) -> None:
+        """Report that a wait of `seconds` begins, after a failed attempt of `lost` seconds."""
         self._link.send({"type": "backoff", "seconds": seconds, "lost": lost})
 
     def warn(self, text: str) -> None:

@@ -1,16 +1,21 @@
-"""The fork server: a clean interpreter that imports a program once, and forks for each run.
+"""Run a fork server: a clean interpreter that imports a program once, and forks for each run.
 
-Three levels of process:
+There are three levels of process:
 
-- the keeper runs no user code. It puts a deadline on the import and ends whatever outlives it;
-- the server accepts clients, and exits when the last one leaves;
-- a run lives while its client keeps the connection open, so a dead client leaves nothing behind.
+- The supervisor runs no user code. It enforces the deadline of the import, and kills whatever
+  outlives the server.
+- The server accepts clients, and exits when the last one leaves.
+- A run lives while its client keeps the connection open, so a dead client leaves nothing behind.
+
+The supervisor and the server write what they print to the standard error that the client gave
+them. The client discards it, unless debugging is on.
 """
 
 from __future__ import annotations
 
 import contextlib
 import gc
+import importlib
 import os
 import select
 import selectors
@@ -18,191 +23,285 @@ import signal
 import socket
 import sys
 import time
+import traceback
 from collections.abc import Callable
 
 from zicato._util import clock, importing
 from zicato.isolation import file_guard, fork_hazards, import_redirect, reaping, wire
-from zicato.isolation.program import Imports, Place, Program, ServerSpec, failure, flush_output
+from zicato.isolation.program import (
+    CodeLocation,
+    Imports,
+    Program,
+    ServerSpec,
+    failure,
+    flush_output,
+)
 from zicato.isolation.wire import Link, Message
 
+_STDOUT = 1
+_STDERR = 2
+_READ_BYTES = 2**16
+"""The capacity of a pipe on Linux."""
+_IMPORT_POLL_SECONDS = 0.05
+"""How often the supervisor checks for an import that has died or is overdue."""
+_IMPORTED_ON_DEMAND = ("dataclasses", "inspect", "pathlib")
+"""Programs import these only when they need them, since they add a third to a server's start."""
 
-def main() -> None:
-    listener, starter = (socket.socket(fileno=int(fd)) for fd in sys.argv[1:])
+
+def main(*, uses_gc: bool, has_random: bool) -> None:
+    """Run the supervisor. The arguments describe the interpreter before it imported zicato.
+
+    `sys.argv` holds two descriptors: the listening socket, and a link to the starting client.
+    """
+    listener, starter = (socket.socket(fileno=int(argument)) for argument in sys.argv[1:])
     del sys.argv[1:]
     for connection in (listener, starter):
         connection.set_inheritable(False)
-    recipe: ServerSpec = Link(starter).receive()
-    importing.load(recipe.program)  # our own modules, before the project can shadow theirs
-    _enter(recipe.place, keep_path=recipe.python is not None)
-    reaping.adopt_orphans()
+    spec: ServerSpec = Link(starter).receive()
+    _import_own_modules(spec)
+    # Frozen objects are skipped by collections and by the search for fork hazards. That search
+    # must still see a random generator that a `.pth` file or a `sitecustomize.py` made.
+    if not has_random:
+        gc.freeze()
+    if uses_gc:
+        gc.enable()
+    _enter(spec.location, keep_path=spec.python is not None)
+    _supervise(spec, listener, starter)
+    os._exit(0)
 
-    (reports, report), (printed, output) = os.pipe(), os.pipe()
-    pid = _fork(lambda: _import_and_serve(recipe, listener, report, output))
-    os.close(output)
-    status = _await_import(pid, reports, printed, starter, recipe.import_seconds)
-    if status and (status["type"] != "ready" or status["hazard"]):
+
+def _import_own_modules(spec: ServerSpec) -> None:
+    """Import what the program needs, before the project's modules can shadow any of it."""
+    importing.load(spec.program)
+    names: set[str] = set()
+    for path in spec.location.python_path("").split(os.pathsep):
+        with contextlib.suppress(OSError):
+            names.update(name.removesuffix(".py") for name in os.listdir(path))
+    if not names.isdisjoint(sys.stdlib_module_names):
+        for name in _IMPORTED_ON_DEMAND:
+            importlib.import_module(name)
+
+
+def _enter(location: CodeLocation, *, keep_path: bool) -> None:
+    """Make this process, and every process that it starts, use the code at `location`."""
+    os.chdir(location.cwd)
+    sys.path[:] = [*location.sys_path, *(sys.path if keep_path else [])]
+    import_redirect.install(location.pinned_imports, location.top, location.checkout_top)
+    if location.guard:
+        file_guard.install(*location.guard)
+    os.environ["PYTHONPATH"] = location.python_path(os.environ.get("PYTHONPATH", ""))
+
+
+def _supervise(spec: ServerSpec, listener: socket.socket, starter: socket.socket) -> None:
+    """Start the server, wait until it exits, and kill every process that is left."""
+    reaping.adopt_orphans()
+    status_reader, status_writer = os.pipe()
+    output_reader, output_writer = os.pipe()
+    pid = _fork(lambda: _import_and_serve(spec, listener, status_writer, output_writer))
+    os.close(output_writer)
+    status = _await_import(pid, status_reader, output_reader, starter, spec.import_seconds)
+    if status and not _can_fork_after(status):
+        # A server that has imported nothing takes over. It reports the status to its clients,
+        # and each of its runs imports the program for itself.
         reaping.kill_descendants()
-        pid = _fork(lambda: _Server(listener, status, lambda: _load(recipe)).serve())
+        pid = _fork(lambda: _Server(listener, status, lambda: _load(spec)).serve())
     listener.close()
     if status:
         os.waitpid(pid, 0)
     else:
         reaping.kill_group(pid)
     reaping.kill_descendants()
-    os._exit(0)
 
 
-def _enter(place: Place, *, keep_path: bool) -> None:
-    os.chdir(place.folder)
-    sys.path[:] = [*place.sys_path, *(sys.path if keep_path else [])]
-    import_redirect.install(place.claims, place.top, place.view_top)
-    if place.guard:
-        file_guard.install(*place.guard)
-    os.environ["PYTHONPATH"] = place.python_path(os.environ.get("PYTHONPATH", ""))
+def _can_fork_after(status: Message) -> bool:
+    return status["type"] == "ready" and not status["hazard"]
 
 
 def _fork(work: Callable[[], None]) -> int:
+    """Do `work` in a child process with a session of its own, and return the child's id."""
     if pid := os.fork():
         return pid
     try:
         os.setsid()
         reaping.adopt_orphans()
         work()
+    except Exception:
+        traceback.print_exc()
     finally:
         os._exit(0)
 
 
-def _load(recipe: ServerSpec) -> Program:
-    program: Program = importing.load(recipe.program)(**recipe.arguments)
+def _load(spec: ServerSpec) -> Program:
+    program: Program = importing.load(spec.program)(**spec.arguments)
     return program
 
 
 def _redirect_output(descriptor: int) -> None:
+    """Send standard output and error to `descriptor`, and close the original."""
     flush_output()
-    for standard in (1, 2):
+    for standard in (_STDOUT, _STDERR):
         os.dup2(descriptor, standard)
     os.close(descriptor)
 
 
+def _show(output: bytes) -> None:
+    """Write to standard error, unless the client that read it has exited."""
+    with contextlib.suppress(OSError):
+        os.write(_STDERR, output)
+
+
 def _import_and_serve(
-    recipe: ServerSpec, listener: socket.socket, report: int, output: int
+    spec: ServerSpec, listener: socket.socket, status_writer: int, output_writer: int
 ) -> None:
-    _redirect_output(output)
-    descriptors, imports, started = (
-        fork_hazards.open_descriptors(),
-        Imports(recipe.place.folder),
-        time.monotonic(),
-    )
+    """Import the program, tell the supervisor how that went, and serve if it is safe to fork."""
+    stderr = os.dup(_STDERR)
+    _redirect_output(output_writer)
+    descriptors_before = fork_hazards.open_descriptors()
+    imports = Imports(spec.location.cwd)
+    started = time.monotonic()
     try:
-        program = _load(recipe)
-        status: Message = {"type": "ready", "seconds": time.monotonic() - started}
-        status |= {"imported": imports.news(), "hazard": fork_hazards.fork_hazard(descriptors)}
+        program = _load(spec)
+        status: Message = {
+            "type": "ready",
+            "seconds": time.monotonic() - started,
+            "imported": imports.news(),
+            "hazard": fork_hazards.fork_hazard(descriptors_before),
+        }
     except BaseException as error:
         status = failure(error)
-    _redirect_output(os.open(os.devnull, os.O_WRONLY))
-    with open(report, "wb") as file:
+    _redirect_output(stderr)
+    with open(status_writer, "wb") as file:
         file.write(wire.encode_answer(status))
-    if status["type"] == "ready" and not status["hazard"]:
-        gc.freeze()  # or a run's first collection would copy every page
+    if _can_fork_after(status):
+        gc.freeze()  # otherwise a run's first collection would copy every page
         _Server(listener, status, lambda: program).serve()
 
 
 def _await_import(
-    pid: int, reports: int, printed: int, starter: socket.socket, seconds: float
+    pid: int, status_reader: int, output_reader: int, starter: socket.socket, seconds: float
 ) -> Message | None:
-    """The import's outcome, or None if the client that wanted it has gone."""
-    stopwatch, buffer, tail = clock.Stopwatch(), bytearray(), wire.Tail()
-    watched = [reports, printed, starter.fileno()]
+    """Return the outcome of the import, or None if the client that wanted it has gone."""
+    stopwatch = clock.Stopwatch()
+    buffer = bytearray()
+    printed = wire.Tail()
+    watched = [status_reader, output_reader, starter.fileno()]
     while (status := wire.take_answer(buffer)) is None:
-        ready = select.select(watched, [], [], 0.05)[0]
-        if printed in ready:
-            tail.add(chunk := os.read(printed, 2**16))
-            if not chunk:
-                watched.remove(printed)
-        if reports in ready:
-            buffer += os.read(reports, 2**16)
+        ready, _, _ = select.select(watched, [], [], _IMPORT_POLL_SECONDS)
+        if output_reader in ready:
+            if chunk := os.read(output_reader, _READ_BYTES):
+                printed.add(chunk)
+                _show(chunk)
+            else:
+                watched.remove(output_reader)
+        if status_reader in ready:
+            buffer += os.read(status_reader, _READ_BYTES)
             continue
-        if starter.fileno() in ready:  # after the report, since a served starter also hangs up
+        # The status is read first, because a starter also hangs up once it has been served.
+        if starter.fileno() in ready:
             return None
         if stopwatch.read() > seconds:
             reaping.kill_group(pid)
             cause = f"was still importing after {seconds:.0f} s"
-        elif (ended := os.waitpid(pid, os.WNOHANG))[0] and not select.select([reports], [], [], 0)[
-            0
-        ]:
-            cause = f"{reaping.describe_exit(ended[1])} during the import"
         else:
-            continue
-        return {"type": "error", "error": f"{tail}\nThe process {cause}.".lstrip()}
+            exited, wait_status = os.waitpid(pid, os.WNOHANG)
+            if not exited or _is_readable(status_reader):
+                continue
+            cause = f"{reaping.describe_exit(wait_status)} during the import"
+        _show(f"\nThe process {cause}.\n".encode())
+        return {"type": "error", "error": f"{printed}\nThe process {cause}.".lstrip()}
+    if "error" in status:
+        _show(f"{status['error']}\n".encode(errors="replace"))
     return status
 
 
+def _is_readable(descriptor: int) -> bool:
+    ready, _, _ = select.select([descriptor], [], [], 0)
+    return bool(ready)
+
+
 class _Server:
+    """Answers clients and forks their runs, until no client is left.
+
+    `load` is called in each run, and returns the program.
+    """
+
     def __init__(
         self, listener: socket.socket, status: Message, load: Callable[[], Program]
     ) -> None:
-        self._listener, self._status, self._load = listener, status, load
+        self._listener = listener
+        self._status = status
+        self._load = load
         self._selector = selectors.DefaultSelector()
-        self._clients: dict[socket.socket, int | None] = {}  # with the pid of a live run
+        self._clients: dict[socket.socket, int | None] = {}
+        """Each connection, with the process id of its run while that lives."""
         self._runs: dict[int, socket.socket | None] = {}
-        self._woken, self._waker = socket.socketpair()
-        self._their_handler = signal.getsignal(signal.SIGCHLD)
+        """Each run that is not reaped yet, with its connection while that is open."""
+        self._signal_reader, self._signal_writer = socket.socketpair()
+        self._user_sigchld_handler = signal.getsignal(signal.SIGCHLD)
 
     def serve(self) -> None:
-        self._waker.setblocking(False)
-        signal.set_wakeup_fd(self._waker.fileno(), warn_on_full_buffer=False)
+        """Handle connections, requests and the exits of runs."""
+        self._signal_writer.setblocking(False)
+        signal.set_wakeup_fd(self._signal_writer.fileno(), warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
         self._selector.register(self._listener, selectors.EVENT_READ, self._accept)
-        self._selector.register(self._woken, selectors.EVENT_READ, self._reap)
-        self._accept(self._listener)  # the starter, who connected before we began
+        self._selector.register(self._signal_reader, selectors.EVENT_READ, self._reap)
+        self._accept(self._listener)  # the starting client is already waiting
         while self._clients:
             for key, _ in self._selector.select():
                 key.data(key.fileobj)
-        reaping.kill_descendants()  # the keeper would, unless it was killed
+        reaping.kill_descendants()  # the supervisor does this too, unless it was killed
 
     def _accept(self, listener: socket.socket) -> None:
         client, _ = listener.accept()
         self._clients[client] = None
-        self._selector.register(client, selectors.EVENT_READ, self._hear)
+        self._selector.register(client, selectors.EVENT_READ, self._handle_request)
 
-    def _hear(self, client: socket.socket) -> None:
+    def _handle_request(self, client: socket.socket) -> None:
+        """Grant a lease, fork a run, or kill the run of a client that has hung up."""
         request = b""
         with contextlib.suppress(ConnectionError):
-            request, descriptors, _, _ = socket.recv_fds(client, 1, 2)
+            request, descriptors, _, _ = socket.recv_fds(client, bufsize=1, maxfds=2)
         if request == wire.LEASE:
-            self._tell(client, self._status)
+            self._send(client, self._status)
         elif request == wire.RUN:
             pid = _fork(lambda: self._run(*descriptors))
-            self._clients[client], self._runs[pid] = pid, client
+            self._clients[client] = pid
+            self._runs[pid] = client
             for descriptor in descriptors:
                 os.close(descriptor)
         else:
-            if live := self._clients.pop(client):
-                self._runs[live] = None
-                reaping.kill_group(live)
+            if live_pid := self._clients.pop(client):
+                self._runs[live_pid] = None
+                reaping.kill_group(live_pid)
             self._selector.unregister(client)
             client.close()
 
-    def _reap(self, woken: socket.socket) -> None:
-        woken.recv(4096)
+    def _reap(self, signal_reader: socket.socket) -> None:
+        """Tell clients of the runs that have exited, and kill the processes that those left."""
+        signal_reader.recv(_READ_BYTES)
         with contextlib.suppress(ChildProcessError):  # no child is left, so no orphan either
-            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
-                if client := self._runs.pop(ended[0], None):
+            while True:
+                pid, wait_status = os.waitpid(-1, os.WNOHANG)
+                if not pid:
+                    break
+                if client := self._runs.pop(pid, None):
                     self._clients[client] = None
                     with contextlib.suppress(ProcessLookupError, PermissionError):
-                        os.killpg(ended[0], signal.SIGKILL)
-                    self._tell(client, {"type": "exit", "how": reaping.describe_exit(ended[1])})
+                        os.killpg(pid, signal.SIGKILL)
+                    self._send(client, {"type": "exit", "how": reaping.describe_exit(wait_status)})
             reaping.kill_children(spare=self._runs)
 
-    def _tell(self, client: socket.socket, message: Message) -> None:
+    def _send(self, client: socket.socket, message: Message) -> None:
         with contextlib.suppress(ConnectionError):
             client.sendall(wire.encode_answer(message))
 
     def _run(self, connection: int, output: int) -> None:
+        """Drop the server's state in a forked process, and let the program serve its client."""
         signal.set_wakeup_fd(-1)
-        signal.signal(signal.SIGCHLD, self._their_handler)
+        signal.signal(signal.SIGCHLD, self._user_sigchld_handler)
         self._selector.close()
-        for inherited in (self._listener, self._woken, self._waker, *self._clients):
+        for inherited in (self._listener, self._signal_reader, self._signal_writer, *self._clients):
             inherited.close()
         _redirect_output(output)
         os.set_inheritable(connection, False)
@@ -214,6 +313,6 @@ class _Server:
             pass
         except BaseException as error:
             flush_output()
-            if os.getpid() == link_owner:  # not a child of the run's own that called sys.exit()
+            if os.getpid() == link_owner:  # a child of the run also gets here, by sys.exit()
                 with contextlib.suppress(OSError):
                     link.send(failure(error))

@@ -1,6 +1,6 @@
-"""Messages between a client and an isolated process, each behind its length.
+"""Encode the messages between a client and an isolated process. Each starts with its length.
 
-Orders are pickled. Answers are JSON, because the process that gives them runs candidates' code.
+Requests are pickled. Answers are JSON, because the process that sends them runs a candidate's code.
 """
 
 from __future__ import annotations
@@ -14,12 +14,18 @@ from typing import Any
 Message = dict[str, Any]
 
 MAX_ANSWER_BYTES = 64 * 2**20
-LEASE, RUN = b"L", b"R"
-_HEADER = 8
+"""Far more than any real reply. It keeps a garbled length from using up the client's memory."""
+LEASE = b"L"
+"""Asks a server for the outcome of its import."""
+RUN = b"R"
+"""Asks a server to fork a process."""
+
+_HEADER_BYTES = 8
 
 
 def frame(payload: bytes) -> bytes:
-    return len(payload).to_bytes(_HEADER) + payload
+    """Return `payload` with its length in front."""
+    return len(payload).to_bytes(_HEADER_BYTES) + payload
 
 
 def encode_answer(message: Message) -> bytes:
@@ -27,28 +33,32 @@ def encode_answer(message: Message) -> bytes:
 
 
 def take_answer(buffer: bytearray) -> Message | None:
-    """Remove the first whole answer from `buffer`. Raises `ValueError` for a garbled one."""
-    if len(buffer) < _HEADER:
+    """Remove and return the first answer in `buffer`, or return None if it is incomplete.
+
+    Raises `ValueError` if the answer is garbled.
+    """
+    if len(buffer) < _HEADER_BYTES:
         return None
-    if (end := _HEADER + int.from_bytes(buffer[:_HEADER])) > MAX_ANSWER_BYTES:
+    end = _HEADER_BYTES + int.from_bytes(buffer[:_HEADER_BYTES])
+    if end > MAX_ANSWER_BYTES:
         raise ValueError(f"a message passed the limit of {MAX_ANSWER_BYTES // 2**20} MB")
     if len(buffer) < end:
         return None
-    message: Message = json.loads(buffer[_HEADER:end])
+    message: Message = json.loads(buffer[_HEADER_BYTES:end])
     del buffer[:end]
     return message
 
 
 class HungUp(BaseException):
-    """The client has no more to ask."""
+    """The client has closed the connection, so no request will follow."""
 
 
 class Link:
-    """The isolated process's end. Any of its threads may send."""
+    """Connects an isolated process to its client. Any thread of the process may send."""
 
     def __init__(self, connection: socket.socket) -> None:
         self._connection = connection
-        self._lock = threading.RLock()  # a finalizer that ends a span may send, too
+        self._lock = threading.RLock()  # a finalizer that ends a span may send during a send
 
     def send(self, message: Message) -> None:
         data = encode_answer(message)
@@ -56,8 +66,9 @@ class Link:
             self._connection.sendall(data)
 
     def receive(self) -> Any:
-        """Raises `HungUp`."""
-        return pickle.loads(self._read(int.from_bytes(self._read(_HEADER))))
+        """Wait for the next request, and return it. Raises `HungUp`."""
+        size = int.from_bytes(self._read(_HEADER_BYTES))
+        return pickle.loads(self._read(size))
 
     def _read(self, size: int) -> bytes:
         data = b""
@@ -69,9 +80,10 @@ class Link:
 
 
 class Tail:
-    """The last bytes that a process printed, however many it prints."""
+    """Keeps the last bytes that a process printed, however many it prints."""
 
     LIMIT = 2**16
+    """Enough for a long traceback, and little enough to store with every run."""
 
     def __init__(self) -> None:
         self._data = bytearray()

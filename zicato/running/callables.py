@@ -28,7 +28,7 @@ def callable_problems(project: Project) -> Iterator[str]:
                     f'{project.where(key)}: "{spec}" needs the {sdk} package. '
                     f"Install it: {install_advice(sdk)}"
                 )
-        elif problem := _not_found(spec, [*place.claims.values(), *place.sys_path]):
+        elif problem := _not_found(spec, [*place.pinned_imports.values(), *place.sys_path]):
             yield f"{project.where(key)}: {problem} The folder of pyproject.toml is importable."
 
 

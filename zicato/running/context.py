@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from zicato.isolation.wire import Link, Message
 from zicato.llm.chat import Chat
 from zicato.llm.model import Model
 from zicato.running.telemetry.meter import SpanMeter
+
+if TYPE_CHECKING:
+    from pathlib import Path
 
 _SEVERITIES = ("info", "warning", "critical")
 
@@ -47,6 +49,8 @@ class RunContext:
     @property
     def scratch_dir(self) -> Path:
         """A folder for this run alone, empty at first and removed afterwards."""
+        from pathlib import Path  # importing it at the top would slow the start of every server
+
         path = Path(self._scratch)
         path.mkdir(exist_ok=True)
         return path

@@ -11,7 +11,7 @@ from typing import Any
 from zicato._util.hashing import digest
 from zicato.contract.settings import Project
 from zicato.isolation.client import Cancellation, Server
-from zicato.isolation.program import Place, ServerSpec
+from zicato.isolation.program import CodeLocation, ServerSpec
 from zicato.running.checkouts import layout
 from zicato.running.checkouts.checkout import Checkout, working_place
 from zicato.running.checkouts.frozen import FrozenProject, freeze, load_or_freeze
@@ -89,7 +89,7 @@ class ServerPool:
         """Like `server`, but for the caller to keep and close."""
         place = checkout.place if checkout else self._working_place
         if python:  # it brings its own packages
-            top = Path(place.view_top)
+            top = Path(place.checkout_top)
             place = place._replace(
                 sys_path=[p for p in place.sys_path if layout.in_project(Path(p), top)]
             )
@@ -127,7 +127,7 @@ class ServerPool:
         return load_or_freeze(self.project, self.working_source, self.folder)
 
     @cached_property
-    def _working_place(self) -> Place:
+    def _working_place(self) -> CodeLocation:
         return working_place(self.project.root, self.working_source)
 
     def _drop(self, key: _Key) -> None:

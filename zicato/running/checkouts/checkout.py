@@ -11,7 +11,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from zicato.isolation.program import Place
+from zicato.isolation.program import CodeLocation, GuardSpec
 from zicato.running.checkouts import changes, layout
 from zicato.running.checkouts.frozen import FrozenProject, from_top
 from zicato.running.checkouts.shared_values import load, store
@@ -35,12 +35,14 @@ _NOT_THE_PROJECTS = ("HOME", "TMPDIR")
 """These say where the user's own files are, even if the repository happens to be there."""
 
 
-def working_place(root: Path, mutable: frozenset[str]) -> Place:
+def working_place(root: Path, mutable: frozenset[str]) -> CodeLocation:
     """Return the place of a process that runs the working tree itself."""
     top = repository_top(root)
     sys_path = layout.search_path(root, top, top)
     paths = (from_top(os.path.relpath(root, top), path) for path in sorted(mutable))
-    return Place(str(root), str(top), str(top), sys_path, layout.claims(paths, top, sys_path))
+    return CodeLocation(
+        str(root), str(top), str(top), sys_path, layout.claims(paths, top, sys_path)
+    )
 
 
 class Checkout:
@@ -84,7 +86,7 @@ class Checkout:
 
         sys_path = layout.search_path(self._root, self._top, self.top)
         own = sorted({*snapshot.files, *snapshot.absent}, key=lambda p: (p.startswith("../"), p))
-        guard = (
+        guard = GuardSpec(
             str(self._top),
             str(self.top),
             sorted(map(self._from_top, {*snapshot.absent, *frozen.mutable} - files.keys())),
@@ -101,17 +103,17 @@ class Checkout:
             finder=str(_ISOLATION / "import_redirect.py"),
             finder_arguments=(claims, str(self._top), str(self.top)),
             guard=str(_ISOLATION / "file_guard.py"),
-            guard_arguments=guard,
+            guard_arguments=tuple(guard),
         )
         (site / "sitecustomize.py").write_text(text, "utf-8")
-        place = Place(
+        place = CodeLocation(
             str(self.folder), str(self._top), str(self.top), sys_path, claims, guard, str(site)
         )
         store(self.home / "place.pickle", place)
 
     @property
-    def place(self) -> Place:
-        place: Place = load(self.home / "place.pickle")
+    def place(self) -> CodeLocation:
+        place: CodeLocation = load(self.home / "place.pickle")
         return place
 
     def environment(self, given: Mapping[str, str]) -> dict[str, str]:
@@ -187,7 +189,8 @@ class Checkout:
         return os.path.relpath(self._top / os.readlink(note), self._root) if is_there else None
 
     def _note_rewritten(self) -> None:
-        _, _, _, hidden, *_ = self.place.guard
+        guard = self.place.guard
+        hidden = guard.hidden if guard else ()
         for path, data in self._snapshot.files.items():
             file = self.folder / path
             is_intact = file.is_file() and file.read_bytes() == data

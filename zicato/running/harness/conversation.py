@@ -100,7 +100,8 @@ class Conversation(contextlib.ExitStack):
             "setup": harness.setup,
             "model": harness.model,
             "patience": pool.project.settings.outage_patience_seconds,
-            "tools": console and {"coverage": console.coverage, "post_mortem": console.post_mortem},
+            "debug_options": console
+            and {"coverage": console.coverage, "post_mortem": console.post_mortem},
         }
         loan = self.enter_context(pool.checkouts.lend(order.snapshot)) if order.snapshot else None
         self.checkout = loan.checkout if loan else None

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from types import FrameType, TracebackType
 from typing import Any
 
-from zicato.isolation.program import flush_output, is_ours
+from zicato.isolation.program import flush_output, is_internal_file
 from zicato.isolation.wire import Link
 
 
@@ -50,7 +50,7 @@ class Debugger:
             yield
         except BaseException as error:
             self._traceback = error.__traceback__
-            while self._traceback and is_ours(self._traceback.tb_frame.f_code.co_filename):
+            while self._traceback and is_internal_file(self._traceback.tb_frame.f_code.co_filename):
                 self._traceback = self._traceback.tb_next
             raise
         finally:
@@ -77,7 +77,7 @@ class Debugger:
 
 
 @contextlib.contextmanager
-def measuring(options: dict[str, Any] | None) -> Iterator[None]:
+def measuring_coverage(options: dict[str, Any] | None) -> Iterator[None]:
     """Into a file of its own, which pytest-cov combines with the rest."""
     if options is None:
         yield

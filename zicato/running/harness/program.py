@@ -1,9 +1,10 @@
-"""The program of a run's process: it calls the harness once per user turn."""
+"""Call the harness once for each user turn. This is the program of a harness's fork server.
+
+`inspect` and `dataclasses` are slow to import, so they are imported only if they are needed.
+"""
 
 from __future__ import annotations
 
-import dataclasses
-import inspect
 import json
 import os
 import random
@@ -11,6 +12,7 @@ import re
 import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from types import AsyncGeneratorType, CodeType, FunctionType, GeneratorType
 from typing import TYPE_CHECKING, Any
 
 from zicato._util import importing
@@ -19,84 +21,98 @@ from zicato.isolation.wire import Link, Message
 from zicato.llm.model import Model, load_backend
 from zicato.llm.outages import watch_sdk_backoff
 from zicato.running.context import RunContext
-from zicato.running.telemetry.meter import SpanMeter
 from zicato.running.telemetry.watch import SpanWatch
 
 if TYPE_CHECKING:
     from zicato.running.harness.debugging import Debugger
 
+Call = Callable[[Any, Any, Any], Any]
+"""Takes a user's function, its first argument and the context, and calls the function."""
+
+_CO_COROUTINE = 0x80  # the value of `inspect.CO_COROUTINE`
+
 
 class HarnessProgram:
-    """`tools` is given for an entry that runs as an ordinary test."""
+    """Imports the harness in the server, and serves one conversation in each forked process.
+
+    `debug_options` has `coverage` and `post_mortem` for an entry that runs as an ordinary test.
+    """
 
     def __init__(
         self,
+        *,
         entrypoint: str,
         setup: str | None,
         model: str | None,
         patience: float,
-        tools: Message | None,
+        debug_options: Message | None,
     ) -> None:
+        self._entrypoint = entrypoint
+        self._patience = patience
+        self._debug_options = debug_options
         self._imports = Imports(os.getcwd())
-        self._entrypoint, self._patience, self._tools = entrypoint, patience, tools
         self._spans = SpanWatch()
-        with self._measuring():
-            harness = importing.load(entrypoint)
+        self._loop = Loop()
+        self._history: list[dict[str, str]] = []
+        with self._measuring_coverage():
+            self._harness = importing.load(entrypoint)
             self._setup = importing.load(setup) if setup else None
             self._backend = load_backend(model) if model else None
-        self._call = calling_convention(harness)
-        if inspect.iscoroutinefunction(harness):
-            import asyncio  # noqa: F401  # once here, and not in every run
+        self._call = calling_convention(self._harness)
+        # The rest is done once in the server, so that no run spends time or memory on it.
+        if _is_async(self._harness):
+            import asyncio  # noqa: F401
         self._spans.warm_up()
         self._imported = self._imports.news()
-        self._harness = harness
-        # Here, since each page that a run is first to touch must be copied for it.
-        watch_sdk_backoff(lambda seconds: self._meter.backoff(seconds))
+        watch_sdk_backoff(self._spans.report_backoff)
 
     def serve(self, link: Link) -> None:
-        start = link.receive()
+        """Set the run up from the first request, and answer each later one as a user turn."""
+        context = self._set_up(link, link.receive())
+        link.send({"type": "ready", "imported": self._imported})
+        if self._debug_options:
+            from zicato.running.harness.debugging import Debugger
+
+            debugger = Debugger(link)
+            if self._debug_options["post_mortem"]:
+                self._serve_until_post_mortem(link, context, debugger)
+        while True:
+            link.send(self._turn(link.receive(), context))
+
+    def _set_up(self, link: Link, start: Message) -> RunContext:
+        """Seed this process, make the run's context, and call the user's set-up function."""
         os.environ.update(start["environment"])
         random.seed(start["seed"])
         if numpy := sys.modules.get("numpy"):
             numpy.random.seed(start["seed"])
-        self._loop = Loop()
-        self._meter: SpanMeter = self._spans.meter(link, drifts=True)
+        meter = self._spans.meter(link, drifts=True)
         patience = 0.0 if start["is_last_try"] else self._patience
-        model = None
-        if self._backend:
-            model = Model(self._backend, patience, self._meter, self._meter.warn)
-        self._context = RunContext(start, link, self._meter, model)
-        self._history: list[dict[str, str]] = []
+        model = Model(self._backend, patience, meter, warn=meter.warn) if self._backend else None
+        context = RunContext(start, link, meter, model)
         if self._setup:
             self._loop.resolve(self._setup())
             self._harness = importing.load(self._entrypoint)  # the set-up may have replaced it
-        link.send({"type": "ready", "imported": self._imported})
-        if self._tools:
-            from zicato.running.harness.debugging import Debugger
+        return context
 
-            debugger = Debugger(link)
-            if self._tools["post_mortem"]:
-                self._serve_until_post_mortem(link, debugger)
-        while True:
-            link.send(self._turn(link.receive()))
-
-    def _serve_until_post_mortem(self, link: Link, debugger: Debugger) -> None:
+    def _serve_until_post_mortem(self, link: Link, context: RunContext, debugger: Debugger) -> None:
+        """Answer turns, and survive their errors, until the request None asks for a post-mortem."""
         while (message := link.receive()) is not None:
             try:
                 with debugger.watching(self._harness):
-                    answer = self._turn(message)
-            except Exception as error:  # the process stays, for the post-mortem
+                    answer = self._turn(message, context)
+            except Exception as error:
                 answer = failure(error)
             link.send(answer)
         debugger.post_mortem()
         link.send({"type": "done"})
 
-    def _turn(self, message: str) -> Message:
-        self._context.history = [dict(earlier) for earlier in self._history]
+    def _turn(self, message: str, context: RunContext) -> Message:
+        """Call the harness with one user message, and return the answer for the client."""
+        context.history = [dict(earlier) for earlier in self._history]
         pid = os.getpid()
-        with self._spans.turn(), self._measuring():
-            reply = _as_text(self._loop.resolve(self._call(self._harness, message, self._context)))
-        if os.getpid() != pid:  # a child that the harness forked has no say
+        with self._spans.turn(), self._measuring_coverage():
+            reply = _as_text(self._loop.resolve(self._call(self._harness, message, context)))
+        if os.getpid() != pid:  # a child that the harness forked must not answer too
             os._exit(0)
         self._history += [
             {"role": "user", "content": message},
@@ -105,45 +121,82 @@ class HarnessProgram:
         flush_output()
         return {"type": "reply", "text": reply, "imported": self._imports.news()}
 
-    def _measuring(self) -> AbstractContextManager[None]:
-        if self._tools is None:
+    def _measuring_coverage(self) -> AbstractContextManager[None]:
+        if self._debug_options is None:
             return nullcontext()
-        from zicato.running.harness.debugging import measuring
+        from zicato.running.harness.debugging import measuring_coverage
 
-        return measuring(self._tools["coverage"])
+        return measuring_coverage(self._debug_options["coverage"])
 
 
-def calling_convention(function: Callable[..., Any]) -> Callable[[Any, Any, Any], Any]:
+def calling_convention(function: Callable[..., Any]) -> Call:
+    """Return how to call a harness or a proposer: with the context, if its signature wants one."""
+    if code := _plain_code(function):
+        if code.co_argcount >= 2 and not function.__defaults__:
+            return _with_positional_context
+        if code.co_argcount == 1 and "ctx" not in code.co_varnames:
+            return _without_context
+    import inspect
+
     try:
         others = list(inspect.signature(function).parameters.values())[1:]
-    except ValueError:  # a built-in
+    except ValueError:  # a built-in has no signature
         others = []
-    # An optional second argument, such as `temperature=0`, is not a place for the context.
     if others and others[0].kind <= inspect.Parameter.POSITIONAL_OR_KEYWORD:
         second = others[0]
-        named = second.name in ("ctx", "context") or re.search(
-            "(Run|Proposer)Context", str(second.annotation)
-        )
-        if named or second.default is second.empty:
-            return lambda harness, message, context: harness(message, context)
+        is_named = second.name in ("ctx", "context")
+        is_annotated = re.search("(Run|Proposer)Context", str(second.annotation))
+        # Any other optional parameter, such as `temperature=0`, keeps its default.
+        if is_named or is_annotated or second.default is second.empty:
+            return _with_positional_context
     if any(parameter.name == "ctx" for parameter in others):
-        return lambda harness, message, context: harness(message, ctx=context)
-    return lambda harness, message, context: harness(message)
+        return _with_keyword_context
+    return _without_context
+
+
+def _with_positional_context(function: Any, argument: Any, context: Any) -> Any:
+    return function(argument, context)
+
+
+def _with_keyword_context(function: Any, argument: Any, context: Any) -> Any:
+    return function(argument, ctx=context)
+
+
+def _without_context(function: Any, argument: Any, context: Any) -> Any:
+    return function(argument)
+
+
+def _plain_code(function: object) -> CodeType | None:
+    """Return the code of an undecorated function, which can be examined without `inspect`."""
+    if isinstance(function, FunctionType) and not vars(function):
+        return function.__code__
+    return None
+
+
+def _is_async(function: object) -> bool:
+    if code := _plain_code(function):
+        return bool(code.co_flags & _CO_COROUTINE)
+    import inspect
+
+    return inspect.iscoroutinefunction(function)
 
 
 def _as_text(reply: object) -> str:
-    return (
-        reply if isinstance(reply, str) else json.dumps(reply, ensure_ascii=False, default=_plain)
-    )
+    """Return a reply that is text as it is, and any other as JSON."""
+    if isinstance(reply, str):
+        return reply
+    return json.dumps(reply, ensure_ascii=False, default=_as_json_data)
 
 
-def _plain(value: Any) -> Any:
+def _as_json_data(value: Any) -> Any:
+    """Convert a pydantic model, a dataclass or an array for `json`. The rest becomes a string."""
     if hasattr(value, "model_dump"):
         return value.model_dump(mode="json")
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+    dataclasses = sys.modules.get("dataclasses")  # no dataclass exists before it is imported
+    if dataclasses and dataclasses.is_dataclass(value) and not isinstance(value, type):
         return dataclasses.asdict(value)
     if hasattr(value, "tolist"):
         return value.tolist()
-    if inspect.isgenerator(value) or inspect.isasyncgen(value):
+    if isinstance(value, GeneratorType | AsyncGeneratorType):
         raise TypeError("the harness returned a generator. Join the stream, and return its text.")
     return str(value)

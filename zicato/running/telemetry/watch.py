@@ -56,6 +56,11 @@ class SpanWatch:
             self._listener.meter = self._meter
         return self._meter
 
+    def report_backoff(self, seconds: float) -> None:
+        """Tell the client that a model's SDK is about to wait. Outside a run this does nothing."""
+        if self._meter:
+            self._meter.backoff(seconds)
+
     @contextlib.contextmanager
     def turn(self) -> Iterator[None]:
         """Ends with a flush of users' exporters, since the process may be killed after any turn."""
