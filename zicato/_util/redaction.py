@@ -81,6 +81,7 @@ class Redactor:
         return self.holds_secret(text) or SHAPES.search(text) is not None
 
     def _redact_text(self, text: str) -> str:
+        """Return `text` without known secrets, text shaped like one, or this machine's folders."""
         for secret in self._secrets:
             text = text.replace(secret, "[redacted]")
         text = SHAPES.sub("[redacted]", text)

@@ -72,6 +72,7 @@ class Entry(Strict):
 
     @classmethod
     def respell(cls, data: dict[str, Any]) -> dict[str, Any]:
+        """Accept `budget_s` and a single `expectation`, and treat a null value as a missing key."""
         data = {k: v for k, v in data.items() if v is not None or k not in cls.known_keys()}
         for short, full in [
             ("budget_s", "wall_clock_budget_seconds"),
@@ -103,6 +104,7 @@ class Entry(Strict):
     @field_validator("kind", mode="before")
     @classmethod
     def _refuse_unsupported_kind(cls, kind: object) -> object:
+        """Explain the kinds that a board written for pedapudi/zicato may have."""
         if str(kind).lower() in ("synthetic_clean", "synthetic_adversarial"):
             raise ValueError(
                 f'should be a kind that pytest-zicato has, not "{kind}", which only '

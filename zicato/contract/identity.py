@@ -23,7 +23,8 @@ SIGNIFICANT_DIGITS = 12
 
 def components(project: Project, contract: Contract, proposer: ProposerSpec) -> dict[str, str]:
     """Return a hash for each of the five components. Their `digest` is the contract hash."""
-    settings, board = project.settings, contract.board
+    settings = project.settings
+    board = contract.board
 
     def sources(specs: Iterable[str]) -> dict[str, list[str]]:
         return {spec: _source_hashes(contract.sources[spec]) for spec in set(specs)}

@@ -72,6 +72,7 @@ class Transform(Strict):
 
     @model_validator(mode="after")
     def _check_params(self) -> Self:
+        """Require exactly the parameters that the op takes."""
         params = self.params
         needed = _TRANSFORM_PARAMS.get(self.op, set())
         if set(params) != needed:
@@ -184,6 +185,7 @@ class Scoring(Strict):
 
     @classmethod
     def respell(cls, data: dict[str, Any]) -> dict[str, Any]:
+        """Drop ignored keys and empty plugins, and move channel weights to `namespace_weights`."""
         for key in _WITHOUT_EFFECT:
             data.pop(key, None)
         for key in ("drift_reducer", "scalar_fn", "drift_kind_aggregation"):
@@ -218,6 +220,7 @@ class Scoring(Strict):
 
     @model_validator(mode="after")
     def _check_failure(self) -> Self:
+        """Refuse weights under which a crash would add nothing to the loss."""
         if not (self.task_failure_weight or self.not_completed_weight):
             raise ValueError(
                 '"task_failure_weight" or "not_completed_weight" must be above 0, '
@@ -235,6 +238,7 @@ class Scoring(Strict):
     @field_validator("pass_rate_monotonicity_scope")
     @classmethod
     def _only_for_checks(cls, scope: str, info: ValidationInfo) -> str:
+        """Refuse a scope on a sample, where no single entry is guarded."""
         if info.data.get("board_kind") == "sample":
             raise ValueError(
                 'a board whose "board_kind" is "sample" has no scope. Remove one of the two keys. '

@@ -83,7 +83,8 @@ def as_http_outage(error: BaseException) -> InfrastructureError | None:
     """Return the outage that a status, a lost connection or a missing key in the chain shows."""
     for cause in _causes(error):
         text = describe(cause)
-        status, body = _status(cause), _error_body(cause)
+        status = _status(cause)
+        body = _error_body(cause)
         if status or body:
             if _BAD_REQUEST.search(_server_message(body) or text):
                 return None

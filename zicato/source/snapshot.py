@@ -102,7 +102,8 @@ def read_files(project: Project, paths: Collection[str]) -> dict[str, bytes]:
 
 def mutable_source(project: Project) -> list[str]:
     """Return the paths of the files that a generation holds."""
-    return source_paths(project, project.settings.mutable_trees, project.settings.mutable_files)
+    settings = project.settings
+    return source_paths(project, settings.mutable_trees, patterns=settings.mutable_files)
 
 
 def files_with_marker(project: Project) -> list[str]:
@@ -118,7 +119,9 @@ def _has_marker(path: str) -> bool:
     return b"zicato" in (data := read_file(path)) and MARKER.search(data) is not None
 
 
-def source_paths(project: Project, trees: Sequence[str], patterns: Sequence[str] = ()) -> list[str]:
+def source_paths(
+    project: Project, trees: Sequence[str], *, patterns: Sequence[str] = ()
+) -> list[str]:
     """Return the source files in `trees` and the files that match `patterns`.
 
     Contract files, the workspace, `.env` files and whatever git ignores are always left out.

@@ -26,6 +26,7 @@ class OpenAIApi(Api):
         return self.sdk.OpenAI(**options)
 
     def chat(self, chat: Chat, model: str) -> Reply:
+        """Make a request, and repeat it without reasoning if the model refuses that with tools."""
         # OpenAI's reasoning models take only the newer name, which many other servers ignore.
         is_third_party = self.spec.third_party_host(os.environ)
         limit_key = "max_tokens" if is_third_party else "max_completion_tokens"
