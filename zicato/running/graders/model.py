@@ -16,8 +16,7 @@ from zicato.contract.board import Persona
 from zicato.contract.expectations import Judge
 from zicato.llm.model import Model
 from zicato.running.graders.user_code import BadVerdict
-from zicato.running.record import JudgedViolation
-from zicato.running.result import RunResult
+from zicato.running.result import RunResult, Violation
 
 T = TypeVar("T")
 
@@ -53,14 +52,13 @@ def ask_for_verdict(
     return _ask(model, system, work, lambda reply: read(_parse_verdict(reply)))
 
 
-def ask_inline_judge(model: Model, judge: Judge, result: RunResult) -> JudgedViolation | None:
+def ask_inline_judge(model: Model, judge: Judge, result: RunResult) -> Violation | None:
     """Ask the model whether a run violated the judge's rule, and return the violation if so."""
 
-    def read(verdict: dict[str, Any]) -> JudgedViolation | None:
+    def read(verdict: dict[str, Any]) -> Violation | None:
         if not isinstance(verdict.get("violated"), bool):
             raise ValueError('"violated" must be true or false')
-        reason = str(verdict.get("reason", ""))
-        violation = JudgedViolation(judge=judge.name, severity=judge.severity, detail=reason)
+        violation = Violation(str(verdict.get("reason", "")), judge.severity)
         return violation if verdict["violated"] else None
 
     return ask_for_verdict(

@@ -1,11 +1,15 @@
-"""Runs inside the grading process, which imports the working tree and never a challenger."""
+"""Runs inside the grading process, which imports the working tree and never a challenger.
+
+It answers with plain data and imports neither the run's record nor the scoring, whose pydantic
+models would slow its start.
+"""
 
 from __future__ import annotations
 
 import importlib
 import os
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from zicato._util import importing
 from zicato.contract.board import Persona
@@ -17,8 +21,10 @@ from zicato.llm.model import Model, load_backend
 from zicato.running.graders import model, user_code
 from zicato.running.graders.reads import Reads
 from zicato.running.result import RunResult
-from zicato.scoring.api import DriftContext
 from zicato.scoring.plugins import call_plugin
+
+if TYPE_CHECKING:
+    from zicato.scoring.api import DriftContext
 
 T = TypeVar("T")
 
@@ -82,7 +88,9 @@ class _Handler(GraderTools):
         else:
             body = self._callables[judge.body]
             violation = user_code.ask_python_judge(body, judge, result, self._loop)
-        return violation.model_dump() if violation else None
+        if violation is None:
+            return None
+        return {"judge": judge.name, "severity": violation.severity, "detail": violation.detail}
 
     def play_user(self, persona: Persona, transcript: list[dict[str, str]]) -> str | None:
         """Return the emulated user's next message, or None if the conversation is over."""

@@ -15,7 +15,6 @@ from zicato._util.text import one_line
 from zicato.contract.expectation_kind import CompletedRun, Outcome
 from zicato.contract.expectations import Judge
 from zicato.isolation.program import Loop
-from zicato.running.record import JudgedViolation
 from zicato.running.result import RunResult, Violation
 
 
@@ -75,7 +74,7 @@ def _only_asserts(predicate: Callable[..., Any]) -> bool:
 
 def ask_python_judge(
     body: Callable[..., Any], judge: Judge, result: RunResult, loop: Loop
-) -> JudgedViolation | None:
+) -> Violation | None:
     """Return the violation that a judge finds, if any. `body` is a function or a class."""
     evaluate = body().evaluate if isinstance(body, type) else body
     verdict = loop.resolve(evaluate(result))
@@ -90,6 +89,6 @@ def ask_python_judge(
     verdict = Violation(verdict) if isinstance(verdict, str) else verdict
     if verdict.severity not in (None, "info", "warning", "critical"):
         raise BadVerdict(f"{verdict.severity!r} is no severity. Use info, warning or critical.")
-    return JudgedViolation(
-        judge=judge.name, severity=verdict.severity or judge.severity, detail=verdict.detail
-    )
+    if not isinstance(verdict.detail, str):
+        raise BadVerdict(f"a violation's detail must be text, not {type(verdict.detail).__name__}.")
+    return Violation(verdict.detail, verdict.severity or judge.severity)
