@@ -13,12 +13,12 @@ class CommandProgram:
     def serve(self, link: Link) -> None:
         """Receive the arguments, directory and environment, and answer with how the command ended.
 
-        The answer has `status`, which is negative for a signal, or else `not_started`.
+        The answer has `status`, which is negative for a signal, or `error` if it did not start.
         """
         arguments, cwd, environment = link.receive()
         try:
             status = subprocess.call(arguments, cwd=cwd, env=environment)
         except OSError as error:
-            link.send({"type": "done", "not_started": error.strerror})
+            link.send({"type": "done", "error": error.strerror})
         else:
             link.send({"type": "done", "status": status})

@@ -41,7 +41,7 @@ def take_answer(buffer: bytearray) -> Message | None:
         return None
     end = _HEADER_BYTES + int.from_bytes(buffer[:_HEADER_BYTES])
     if end > MAX_ANSWER_BYTES:
-        raise ValueError(f"a message passed the limit of {MAX_ANSWER_BYTES // 2**20} MB")
+        raise ValueError(f"a message exceeded the limit of {MAX_ANSWER_BYTES // 2**20} MB")
     if len(buffer) < end:
         return None
     message: Message = json.loads(buffer[_HEADER_BYTES:end])

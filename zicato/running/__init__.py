@@ -1,1 +1,1 @@
-"""Making one run: the harness in a process of its own, then its graders in another."""
+"""Make one run: call the harness in a process of its own, then its graders in another."""

@@ -1,4 +1,4 @@
-"""Whether the callables that the settings name exist."""
+"""Check that the callables which the settings name exist."""
 
 from __future__ import annotations
 
@@ -12,13 +12,17 @@ from zicato._util.importing import split_spec
 from zicato.contract.models import provider_of
 from zicato.contract.settings import Project
 from zicato.errors import install_advice, suggest
-from zicato.running.checkouts.checkout import working_place
+from zicato.running.checkouts.checkout import working_tree_location
 from zicato.source.snapshot import mutable_source
 
 
 def callable_problems(project: Project) -> Iterator[str]:
-    """Looks without importing: the harness is only ever imported in a run's own process."""
-    place = working_place(project.root, frozenset(mutable_source(project)))
+    """Yield a message for each callable or provider package that cannot be found.
+
+    Nothing is imported, because the harness is only ever imported in a process of its own.
+    """
+    location = working_tree_location(project.root, frozenset(mutable_source(project)))
+    search_path = [*location.pinned_imports.values(), *location.sys_path]
     for key in ("entrypoint", "harness_setup", "harness_call_llm", "auxiliary_call_llm"):
         if (spec := getattr(project.settings, key)) is None:
             continue
@@ -28,11 +32,12 @@ def callable_problems(project: Project) -> Iterator[str]:
                     f'{project.where(key)}: "{spec}" needs the {sdk} package. '
                     f"Install it: {install_advice(sdk)}"
                 )
-        elif problem := _not_found(spec, [*place.pinned_imports.values(), *place.sys_path]):
+        elif problem := _not_found(spec, search_path):
             yield f"{project.where(key)}: {problem} The folder of pyproject.toml is importable."
 
 
 def _not_found(spec: str, search_path: list[str]) -> str:
+    """Return why `spec` cannot exist, or the empty string if its module's source may define it."""
     module, name = split_spec(spec)
     top, *rest = module.split(".")
     found = PathFinder.find_spec(top, search_path) or importlib.util.find_spec(top)

@@ -1,4 +1,4 @@
-"""What a harness can see of its run, and how it reports on it."""
+"""Give a harness the facts of its run, a model to call, and ways to report what it did."""
 
 from __future__ import annotations
 
@@ -20,12 +20,15 @@ _current: RunContext | None = None  # a process has one run, so all of its threa
 
 
 def current_run() -> RunContext | None:
-    """The context of the run that this process is making, or None outside a run."""
+    """Return the context of the run that this process is making, or None outside a run."""
     return _current
 
 
 class RunContext:
-    """Passed to a harness that takes a second argument. It never exposes the expectation."""
+    """Lets a harness read about its run and report on it. It never exposes the expectation.
+
+    A harness receives it as its second argument.
+    """
 
     context: dict[str, Any]
     """The entry's `context`."""
@@ -34,21 +37,26 @@ class RunContext:
     seed: int
     """Depends on `--zicato-seed`, entry and replicate only, so both sides of a duel share it."""
     replicate: int
+    """Tells apart the repeated runs of one entry."""
     judge_only: bool
-    """The board asks the harness to observe itself, and not to steer."""
+    """Whether the board asks the harness only to observe itself, and not to correct its course."""
 
     def __init__(self, start: Message, link: Link, meter: SpanMeter, model: Model | None) -> None:
         global _current
-        self.context, self.history = start["context"], []
-        self.seed, self.replicate = start["seed"], start["replicate"]
+        self.context = start["context"]
+        self.history = []
+        self.seed = start["seed"]
+        self.replicate = start["replicate"]
         self.judge_only = start["judge_only"]
-        self._scratch, self._link, self._model = start["scratch"], link, model
+        self._scratch = start["scratch"]
+        self._link = link
+        self._model = model
         self._meter = meter
         _current = self
 
     @property
     def scratch_dir(self) -> Path:
-        """A folder for this run alone, empty at first and removed afterwards."""
+        """Return a directory for this run alone, which is empty at first and removed afterwards."""
         from pathlib import Path  # importing it at the top would slow the start of every server
 
         path = Path(self._scratch)
@@ -67,6 +75,7 @@ class RunContext:
     async def acall_llm(
         self, system: str, user: str, model: str = "", *, history: Sequence[Mapping[str, str]] = ()
     ) -> str:
+        """Call the harness model as `call_llm` does, without blocking the event loop."""
         return (await self._harness_model().achat(Chat(system, user, history=history), model)).text
 
     def usage(self, input_tokens: int, output_tokens: int) -> None:
@@ -74,25 +83,27 @@ class RunContext:
         self._meter.own_call(input_tokens, output_tokens)
 
     def drift(self, kind: str, severity: str = "warning", detail: str = "") -> None:
+        """Report that the agent went off course. `severity` is info, warning or critical."""
         if severity.lower() not in _SEVERITIES:
             raise ValueError(f"severity must be one of {', '.join(_SEVERITIES)}, not {severity!r}")
         self._event("drift", kind=kind.lower(), severity=severity.lower(), detail=str(detail))
 
     def metric(self, name: str, value: float) -> None:
-        """Add to the channel that `name` starts with, as in `cost:tokens`."""
+        """Add `value` to a metric. The start of `name` is its channel, as in `cost:tokens`."""
         if not math.isfinite(value):
             raise ValueError(f"the metric {name!r} must be a finite number, not {value}")
         self._event("metric", name=str(name), value=float(value))
 
     def plan_revised(self) -> None:
+        """Report that the agent changed its plan."""
         self._event("plan_revised")
 
     def task(self, ok: bool) -> None:
-        """A sub-task has finished."""
+        """Report that a sub-task has finished, and whether it succeeded."""
         self._event("task", ok=bool(ok))
 
     def reasoning(self, text: str) -> None:
-        """Text for judges to read."""
+        """Record text for judges to read."""
         self._event("reasoning", text=str(text))
 
     def _event(self, name: str, /, **fields: object) -> None:

@@ -1,7 +1,8 @@
-"""Asking an isolated process for one answer after another, on a clock that stops for outages."""
+"""Ask an isolated process for answers, within deadlines that do not count time lost to outages."""
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Callable
 from typing import Any, Protocol
 
@@ -10,12 +11,16 @@ from zicato.isolation.client import Ended, Process
 from zicato.isolation.wire import Message
 from zicato.running.record import Usage
 
+logger = logging.getLogger(__name__)
+
 MAX_EVENTS = 100_000
-_FLUSH_PATIENCE = 30.0  # the process bounds its flush far below this
+"""Keeps a harness that reports events in an endless loop from using up this process's memory."""
+_FLUSH_PATIENCE_SECONDS = 30.0
+"""How long to wait while a process exports its spans. Its own limit for that is far lower."""
 
 
 class Failed(Exception):
-    """The process raised, died or passed a limit. The message is what a user should read."""
+    """The process raised, died or exceeded a limit. The message is written for the user."""
 
 
 class Overdue(Failed):
@@ -23,51 +28,73 @@ class Overdue(Failed):
 
 
 def raise_for(answer: Message) -> None:
+    """Raise `InfrastructureError` if the answer reports an outage, and `Failed` for an error."""
     if answer["type"] == "outage":
-        kind = ServiceError if answer["from_service"] else InfrastructureError
-        kind = ServiceUnavailable if answer["is_unavailable"] else kind
+        kind = InfrastructureError
+        if answer["is_unavailable"]:
+            kind = ServiceUnavailable
+        elif answer["from_service"]:
+            kind = ServiceError
         raise kind(answer["error"], retry=answer["retry"], retry_after=answer["retry_after"])
     if answer["type"] == "error":
         raise Failed(answer["error"])
 
 
-class Tally(Protocol):
+class UsageSink(Protocol):
+    """Is told of each model call that a process reports."""
+
     def add(self, other: Usage, /) -> None: ...
 
 
 class Dialogue:
-    def __init__(self, process: Process, usage: Tally, imported: set[str]) -> None:
-        self.process, self._usage, self._imported = process, usage, imported
-        self.events: list[dict[str, Any]] = []
-        self.read_line: Callable[[], str] = lambda: "quit"
-        self.waited = False
-        self.warnings: set[str] = set()
-        self.seconds = 0.0
-        """Spent waiting for answers so far, back-off aside."""
+    """Sends a process one request at a time, and collects what it reports before each answer.
 
-    def ask(self, order: Any, seconds: float) -> Message:
-        """Raises `Failed` or `InfrastructureError`."""
+    Model calls are added to `usage`, and the project's files that it imports to `imported`.
+    """
+
+    def __init__(self, process: Process, usage: UsageSink, imported: set[str]) -> None:
+        self.process = process
+        self._usage = usage
+        self._imported = imported
+        self.events: list[dict[str, Any]] = []
+        self.warnings: set[str] = set()
+        self.read_line: Callable[[], str] = lambda: "quit"
+        """Supplies the input of a debugger in the process."""
+        self.waited = False
+        """Whether the process has waited to retry a model call."""
+        self.seconds = 0.0
+        """The time spent on all answers so far, less the waits for outages and for the user."""
+
+    def ask(self, request: Any, seconds: float) -> Message:
+        """Send a request, and return the answer. Raises `Failed` or `InfrastructureError`."""
         now = self.process.stopwatch.read
-        started = excused_until = now()
-        excused, finished = 0.0, None
-        self.process.send(order)
+        started = now()
+        excused = 0.0  # the seconds that do not count against the deadline
+        excused_until = started
+        finished = None
+        self.process.send(request)
         try:
             while True:
-                deadline = finished + _FLUSH_PATIENCE if finished else started + seconds + excused
+                if finished:
+                    deadline = finished + _FLUSH_PATIENCE_SECONDS
+                else:
+                    deadline = started + seconds + excused
                 answer = self.process.receive(deadline)
                 if answer["type"] == "flushing":  # its work is done, and it is exporting spans
                     finished = finished or now()
                 elif answer["type"] == "backoff":
-                    # Calls may wait side by side, and each moment is excused once.
+                    logger.debug("a model call failed; retrying in %.2f s", answer["seconds"])
                     self.waited = True
+                    # Concurrent calls may wait at the same time, and each moment is excused once.
                     begin = max(now() - answer["lost"], excused_until)
                     end = now() + answer["seconds"]
-                    excused, excused_until = excused + max(end - begin, 0), max(end, excused_until)
+                    excused += max(end - begin, 0)
+                    excused_until = max(end, excused_until)
                 elif answer["type"] == "prompt":
                     asked = now()
                     self.process.send(self.read_line())
                     excused += now() - asked
-                elif not self._note(answer):
+                elif not self._collect_report(answer):
                     raise_for(answer)
                     self._imported.update(answer.get("imported", ()))
                     return answer
@@ -78,21 +105,22 @@ class Dialogue:
         finally:
             self.seconds += max((finished or now()) - started - excused, 0)
 
-    def _note(self, answer: Message) -> bool:
-        if answer["type"] == "usage":
+    def _collect_report(self, message: Message) -> bool:
+        """Record a report of usage, a warning or an event. Return False for any other message."""
+        if message["type"] == "usage":
             self._usage.add(
                 Usage(
-                    calls=answer["calls"],
-                    input_tokens=answer["input"],
-                    output_tokens=answer["output"],
+                    calls=message["calls"],
+                    input_tokens=message["input"],
+                    output_tokens=message["output"],
                 )
             )
-        elif answer["type"] == "warning":
-            self.warnings.add(answer["text"])
-        elif answer["type"] == "event":
+        elif message["type"] == "warning":
+            self.warnings.add(message["text"])
+        elif message["type"] == "event":
             if len(self.events) >= MAX_EVENTS:
-                raise Failed(f"The run passed the limit of {MAX_EVENTS:,} events.")
-            self.events.append(answer["event"])
+                raise Failed(f"The run exceeded the limit of {MAX_EVENTS:,} events.")
+            self.events.append(message["event"])
         else:
             return False
         return True

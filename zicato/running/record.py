@@ -1,4 +1,4 @@
-"""An order for one run, and the record of how it went. Both travel as plain data."""
+"""Define the request for one run, and the record of how it went. Both are sent as plain data."""
 
 from __future__ import annotations
 
@@ -11,15 +11,16 @@ from zicato.contract.settings import Settings
 from zicato.scoring.loss import Loss
 
 BASELINE_IMPORT_SECONDS = 300.0
+"""The time limit of an import whose usual duration is unknown. It is meant only to end a hang."""
 
 
 def run_seed(seed: int, entry: str, replicate: int) -> int:
-    """Not of the generation, so that both sides of a duel share it."""
+    """Return a run's seed. It ignores the generation, so that both sides of a duel share it."""
     return derive_seed(seed, entry, replicate)
 
 
 class Harness(NamedTuple):
-    """How to call a generation. A commit may differ in this from the working tree."""
+    """Says how to call a generation. A commit may differ in this from the working tree."""
 
     entrypoint: str
     setup: str | None
@@ -28,10 +29,13 @@ class Harness(NamedTuple):
 
     @classmethod
     def of(cls, settings: Settings, python: str | None = None) -> Harness:
+        """Return the harness that these settings describe."""
         return cls(settings.entrypoint, settings.harness_setup, settings.harness_call_llm, python)
 
 
 class RunRequest(NamedTuple):
+    """Asks for one run: one replicate of one entry, by one generation."""
+
     generation: str
     entry: str
     replicate: int
@@ -42,7 +46,7 @@ class RunRequest(NamedTuple):
     is_last_try: bool = False
     """Whether a service's error is scored, since other runs have shown that the service works."""
     harness: Harness | None = None
-    """None for that of the settings."""
+    """How to call the generation, or None to use the project's settings."""
 
     @property
     def name(self) -> str:
@@ -50,16 +54,20 @@ class RunRequest(NamedTuple):
 
 
 class Data(BaseModel):
+    """Is the base of stored records. Validators are built on first use, to keep imports quick."""
+
     model_config = ConfigDict(defer_build=True, allow_inf_nan=False)
 
 
-class _Built(Data):
-    """For what the threads of runs make. Under an older pydantic, they would race to build it."""
+class _EagerData(Data):
+    """Builds its validator at import. With an older pydantic, runs' threads would race to do so."""
 
     model_config = ConfigDict(defer_build=False)
 
 
-class Usage(_Built):
+class Usage(_EagerData):
+    """Counts model calls and their tokens."""
+
     calls: int = 0
     input_tokens: int = 0
     output_tokens: int = 0
@@ -74,25 +82,29 @@ class Usage(_Built):
         self.output_tokens += other.output_tokens
 
 
-class Check(_Built):
-    """How one expectation went."""
+class Check(_EagerData):
+    """Records how a run did on one expectation."""
 
     kind: str
     score: float | None
-    """None for a rubric without a threshold."""
+    """The score, or None for a rubric without a threshold."""
     detail: str = ""
     is_source: bool = False
     """Whether `detail` is a line of the grader, which no proposer may see."""
     metrics: dict[str, float] = Field(default_factory=dict)
 
 
-class JudgedViolation(_Built):
+class JudgedViolation(_EagerData):
+    """Records a violation that a judge found."""
+
     judge: str
     severity: str
     detail: str = ""
 
 
-class GradingError(_Built):
+class GradingError(_EagerData):
+    """Records that a grader failed to give a verdict, and why."""
+
     grader: str
     error: str
 
@@ -111,7 +123,9 @@ Status = Literal[
 ]
 
 
-class RunRecord(_Built):
+class RunRecord(_EagerData):
+    """Records all that is known about one run: its status, transcript, grades and loss."""
+
     generation: str
     entry: str
     replicate: int
@@ -122,11 +136,11 @@ class RunRecord(_Built):
     status: Status
     error: str = ""
     remedy: str = ""
-    """For a missing run, if there is a better one than the usual."""
+    """What the user can do about a missing run, if the usual advice does not fit."""
     warnings: list[str] = Field(default_factory=list)
     """What the user should know about this run, whatever its score."""
     retry: bool = False
-    """Whether an outage may pass."""
+    """Whether the outage may be temporary, so that the run is worth retrying."""
     retry_after: float | None = None
     from_service: bool = False
     """Whether `error` is a service's, which this run's own request may have caused."""
@@ -157,20 +171,23 @@ class RunRecord(_Built):
     """The project's files that the harness imported."""
     grader_imported: list[str] = Field(default_factory=list)
     grader_read: list[str] = Field(default_factory=list)
+    """The project's data files that the graders read."""
 
     @classmethod
-    def of(cls, order: RunRequest, status: Status, error: str = "") -> RunRecord:
+    def of(cls, request: RunRequest, status: Status, error: str = "") -> RunRecord:
+        """Return a record for `request` that has only a status and an error."""
         return cls(
-            generation=order.generation,
-            entry=order.entry,
-            replicate=order.replicate,
-            seed=order.seed,
+            generation=request.generation,
+            entry=request.entry,
+            replicate=request.replicate,
+            seed=request.seed,
             status=status,
             error=error,
         )
 
     @property
     def scored(self) -> bool:
+        """Return whether the run counts: it completed, or failed by the harness's own fault."""
         return self.status in ("completed", "crashed", "timeout", "import_failed")
 
     @property
@@ -179,11 +196,13 @@ class RunRecord(_Built):
 
     @property
     def final_output(self) -> str:
+        """Return the reply to the last user message, or the empty string if there was none."""
         last = self.transcript[-1] if self.transcript else {}
         return last["content"] if last.get("role") == "assistant" else ""
 
     @property
     def loss(self) -> Loss:
+        """Return the fields that scoring reads."""
         return Loss(
             self.score,
             self.status == "completed",
@@ -194,8 +213,12 @@ class RunRecord(_Built):
             self.scoring_provenance,
         )
 
-    def take(self, loss: Loss) -> None:
-        self.score, self.passed = loss.score, loss.passed
-        self.channels, self.metrics = dict(loss.channels), dict(loss.metrics)
-        self.drift_counts, self.per_judge_loss = dict(loss.drift_counts), dict(loss.per_judge_loss)
+    def set_loss(self, loss: Loss) -> None:
+        """Copy a loss into this record's fields."""
+        self.score = loss.score
+        self.passed = loss.passed
+        self.channels = dict(loss.channels)
+        self.metrics = dict(loss.metrics)
+        self.drift_counts = dict(loss.drift_counts)
+        self.per_judge_loss = dict(loss.per_judge_loss)
         self.scoring_provenance = loss.scoring_provenance

@@ -1,4 +1,4 @@
-"""What predicates and Python judges are given, and what a judge gives back."""
+"""Define what predicates and Python judges receive, and what a judge returns."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 @dataclass(frozen=True, kw_only=True)
 class RunResult:
-    """A run that completed."""
+    """Describes a run that completed, for a predicate or a judge to grade."""
 
     entry_id: str
     input: str
@@ -24,7 +24,7 @@ class RunResult:
 
 @dataclass(frozen=True)
 class Violation:
-    """A judge's finding. Without a severity it has the one that the board gives the judge."""
+    """Reports what a judge found. Without a `severity`, it has the judge's from the board."""
 
     detail: str = ""
     severity: Literal["info", "warning", "critical"] | None = None

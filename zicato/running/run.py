@@ -1,8 +1,9 @@
-"""One run: the conversation, the grading and the loss."""
+"""Make one run: hold the conversation, grade it, and compute the loss."""
 
 from __future__ import annotations
 
 import contextlib
+import logging
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -19,12 +20,17 @@ from zicato.running.result import RunResult
 from zicato.running.server_pool import ServerPool
 from zicato.scoring.loss import drift_context, run_loss
 
+logger = logging.getLogger(__name__)
+
 MAX_STORED_CHARACTERS = 100_000
 MAX_STORED_EVENTS = 2_000
 MAX_STORED_EVENT_CHARACTERS = 10_000
+"""These three keep a runaway harness from filling the workspace. Graders still see everything."""
 
-_ESCAPED = "it opened {} in the working tree, which is not the version that this side should see."
-_SHARED = (
+_ESCAPE_ERROR = (
+    "it opened {} in the working tree, which is not the version that this side should see."
+)
+_SHARED_FILE_WARNING = (
     "runs read {}, which has changed since this job began. Git does not track it, so both sides "
     "share it. If it is a cache of replies, or affects them, the verdict cannot be trusted."
 )
@@ -35,113 +41,154 @@ _ESCAPE_REMEDY = (
 
 
 class Setting(NamedTuple):
+    """Holds what a run needs besides its entry and its request."""
+
     pool: ServerPool
     meta: BoardMeta
     scoring: Scoring
     environment: dict[str, str]
+    """The variables that the harness is imported under."""
     late_environment: dict[str, str]
-    """Set after the import."""
+    """The variables that are set in the run's process, after the import."""
     grader: Callable[[], Server]
+    """Returns the graders' fork server."""
     redactor: Callable[[Path | None], Redactor]
-    """For a run in this folder, or in the working tree."""
+    """Returns the redactor for a checkout's directory, or for the working tree if given None."""
 
 
 class Run(contextlib.ExitStack):
-    """Whatever goes wrong is said by the status of `record`. Closing ends its processes."""
+    """Makes one run. The caller calls `play` or `say`, then `finish`, and then closes it.
+
+    A failure raises nothing: it sets the status of `record`. Closing kills the run's processes.
+    """
 
     def __init__(
-        self, setting: Setting, entry: Entry, order: RunRequest, console: Console | None
+        self, config: Setting, entry: Entry, request: RunRequest, console: Console | None
     ) -> None:
         super().__init__()
-        self._setting, self._entry, self._order = setting, entry, order
-        self.record = record = RunRecord.of(order, "completed")
-        self._conversation = self.enter_context(Conversation(setting.pool, order, record, console))
-        self._grading = self.enter_context(Grading(setting.grader, entry, record))
+        self._config = config
+        self._entry = entry
+        self._request = request
+        self.record = RunRecord.of(request, "completed")
+        self._conversation = self.enter_context(
+            Conversation(config.pool, request, self.record, console)
+        )
+        self._grading = self.enter_context(Grading(config.grader, entry, self.record))
         self._begun = False
 
     @property
     def goes_on(self) -> bool:
+        """Return whether nothing has gone wrong so far, so that the run can take another turn."""
         return self.record.status == "completed"
 
     def say(self, message: str) -> None:
-        """One turn, while the run `goes_on`."""
+        """Send the harness one user message. Call this only while the run `goes_on`."""
         with self.noting_outages(of_harness=True):
             if self._begin():
                 self._conversation.say(message, self._entry.wall_clock_budget_seconds)
 
     def play(self) -> None:
-        """Every turn that the entry has."""
+        """Play every turn of the entry: its script, and then its emulated user."""
         entry = self._entry
         with self.noting_outages(of_harness=True):
-            self._begin()  # before an emulated user's first message is paid for
+            self._begin()  # a broken import is found before an emulated user costs anything
         with self.noting_outages():
             for message in entry.script:
                 if self.goes_on:
                     self.say(message)
-            for _ in range(entry.max_turns or DEFAULT_EMULATED_TURNS if entry.user_persona else 0):
+            emulated_turns = (
+                (entry.max_turns or DEFAULT_EMULATED_TURNS) if entry.user_persona else 0
+            )
+            for _ in range(emulated_turns):
                 if not self.goes_on or (said := self._grading.next_user_message()) is None:
                     break
                 self.say(said)
 
     def finish(self) -> RunRecord:
-        record, checkout = self.record, self._conversation.checkout
+        """End the conversation, grade and score it, and return the record, ready to be stored."""
+        record = self.record
+        checkout = self._conversation.checkout
         with self.noting_outages():
             self._conversation.end()
             if checkout and (path := checkout.escaped_to()):
-                record.status, record.error = "missing", _ESCAPED.format(path)
+                record.status = "missing"
+                record.error = _ESCAPE_ERROR.format(path)
                 record.remedy = _ESCAPE_REMEDY
             if checkout and (path := checkout.shared_file()):
-                record.warnings.append(_SHARED.format(path))
+                record.warnings.append(_SHARED_FILE_WARNING.format(path))
             if self.goes_on and not record.grading_errors:
                 self._grading.grade(self._result())
         with self.noting_outages():
             if record.scored and record.grading_errors:
                 first = record.grading_errors[0]
-                record.status, record.error = "ungraded", f"{first.grader} broke: {first.error}"
+                record.status = "ungraded"
+                record.error = f"{first.grader} broke: {first.error}"
             if record.scored:
                 self._score()
                 self._conversation.offer_post_mortem()
         record.imported = sorted(self._conversation.imported)
         record.grader_imported = sorted({*record.grader_imported, *self._grading.imported})
-        return _fit_to_store(record, self._setting.redactor(checkout.folder if checkout else None))
+        logger.debug(
+            "run %s: %s in %.0f ms, score %s",
+            self._request.name,
+            record.status,
+            record.runtime_ms,
+            record.score,
+        )
+        return _fit_to_store(record, self._config.redactor(checkout.folder if checkout else None))
 
     @contextlib.contextmanager
     def noting_outages(self, *, of_harness: bool = False) -> Iterator[None]:
-        """On a last try, a service's error is the harness's crash, or else a grading error."""
-        record, pool = self.record, self._setting.pool
+        """Catch an outage or a cancellation in the block, and write it to the record.
+
+        On a last try, a service's error is no longer an outage. It counts as a crash if the block
+        calls the harness (`of_harness`), and otherwise as a grading error.
+        """
         try:
             yield
         except (InfrastructureError, ServerLost) as outage:
-            record.status, record.error = "outage", str(outage)
-            record.from_service = isinstance(outage, ServiceError)
-            record.is_unavailable = isinstance(outage, ServiceUnavailable)
-            if record.from_service and self._order.is_last_try:
-                record.status = "crashed" if of_harness else "completed"
-                record.error = f"It kept failing while other runs succeeded: {outage}"
-                if not of_harness:
-                    record.grading_errors.append(GradingError(grader="a model", error=record.error))
-            record.retry = getattr(outage, "retry", True)
-            record.retry_after = getattr(outage, "retry_after", None)
-            if isinstance(outage, ServerLost) or not record.transcript:  # the import must be redone
-                pool.release(self._order.snapshot)
-                pool.release(None)
+            self._record_outage(outage, of_harness=of_harness)
         except OSError as error:  # such as a full disk, or too many open files
-            record.status, record.error = "outage", f"this machine failed: {describe(error)}"
+            self.record.status = "outage"
+            self.record.error = f"this machine failed: {describe(error)}"
         except Cancelled:
-            record.status = "cancelled"
+            self.record.status = "cancelled"
+
+    def _record_outage(self, outage: InfrastructureError | ServerLost, *, of_harness: bool) -> None:
+        """Write an outage to the record, and release the servers if they may be the cause."""
+        record = self.record
+        record.status = "outage"
+        record.error = str(outage)
+        record.from_service = isinstance(outage, ServiceError)
+        record.is_unavailable = isinstance(outage, ServiceUnavailable)
+        if record.from_service and self._request.is_last_try:
+            record.error = f"It kept failing while other runs succeeded: {outage}"
+            if of_harness:
+                record.status = "crashed"
+            else:
+                record.status = "completed"
+                record.grading_errors.append(GradingError(grader="a model", error=record.error))
+        record.retry = getattr(outage, "retry", True)
+        record.retry_after = getattr(outage, "retry_after", None)
+        if isinstance(outage, ServerLost) or not record.transcript:  # the import must be redone
+            self._config.pool.release(self._request.snapshot)
+            self._config.pool.release(None)
 
     def _begin(self) -> bool:
+        """Start the harness's process unless it has been started, and return `goes_on`."""
         if not self._begun:
-            self._begun, setting = True, self._setting
+            self._begun = True
+            config = self._config
             start = {
                 "context": self._entry.context,
-                "judge_only": setting.meta.judge_only,
-                "environment": setting.late_environment,
+                "judge_only": config.meta.judge_only,
+                "environment": config.late_environment,
             }
-            self._conversation.begin(setting.environment, start)
+            self._conversation.begin(config.environment, start)
         return self.goes_on
 
     def _result(self) -> RunResult:
+        """Return the run as graders see it."""
         record = self.record
         return RunResult(
             entry_id=self._entry.id,
@@ -154,8 +201,10 @@ class Run(contextlib.ExitStack):
         )
 
     def _score(self) -> None:
-        record, disabled = self.record, self._setting.meta.disable_drift
-        drift = drift_context(record.events, record.runtime_ms, self._setting.scoring, disabled)
+        """Compute the loss from the events, checks and violations, and put it on the record."""
+        record = self.record
+        disabled = self._config.meta.disable_drift
+        drift = drift_context(record.events, record.runtime_ms, self._config.scoring, disabled)
         scores = [check.score for check in record.checks if check.score is not None]
         metrics = [
             ("cost:llm_calls", float(record.usage.calls)),
@@ -164,34 +213,34 @@ class Run(contextlib.ExitStack):
             *((e["name"], e["value"]) for e in record.events if e["type"] == "metric"),
             *(pair for check in record.checks for pair in check.metrics.items()),
         ]
-        judged = "custom" not in map(str.lower, disabled)  # the kind of every judge's finding
+        # Every judge's finding is drift of the kind "custom".
+        violations = [] if "custom" in map(str.lower, disabled) else record.violations
         loss = run_loss(
             drift,
             completed=self.goes_on,
             score=min(scores, default=0.0) if self._entry.has_verdict else None,
-            violations=[
-                (violation.judge, violation.severity) for violation in record.violations if judged
-            ],
+            violations=[(violation.judge, violation.severity) for violation in violations],
             metrics=metrics,
             reduced=self._grading.reduce(drift),
         )
-        record.take(loss)
+        record.set_loss(loss)
 
 
 def _fit_to_store(record: RunRecord, redact: Redactor) -> RunRecord:
-    """Redact and bound the text. Graders have already seen all of it."""
+    """Redact and shorten the record's texts, and return it. Graders have seen them whole."""
 
-    def fit(text: str, limit: int = MAX_STORED_CHARACTERS) -> str:
+    def fit(text: str, *, limit: int = MAX_STORED_CHARACTERS) -> str:
         return redact.shortened(text, limit) if text else text
 
-    record.error, record.printed = fit(record.error), fit(record.printed)
+    record.error = fit(record.error)
+    record.printed = fit(record.printed)
     record.scoring_provenance = fit(record.scoring_provenance)
     for message in record.transcript:
         message["content"] = fit(message["content"])
     del record.events[MAX_STORED_EVENTS:]
     for event in record.events:
         for key in event.keys() & {"detail", "text"}:
-            event[key] = fit(event[key], MAX_STORED_EVENT_CHARACTERS)
+            event[key] = fit(event[key], limit=MAX_STORED_EVENT_CHARACTERS)
     for check in record.checks:
         check.detail = fit(check.detail)
     for violation in record.violations:

@@ -1,9 +1,7 @@
-"""The project on another machine: our source, over links to that machine's data and keys."""
+"""Recreate the project on another machine: the controller's source, with local data and keys."""
 
 from __future__ import annotations
 
-import contextlib
-import fcntl
 import hashlib
 import os
 import shutil
@@ -19,6 +17,7 @@ from zicato._util.text import name_some
 from zicato.contract.settings import PYPROJECT, Project, Settings
 from zicato.errors import ConfigError
 from zicato.isolation.client import socket_parent
+from zicato.running.checkouts import shared_lock
 from zicato.running.checkouts.frozen import from_top
 from zicato.running.checkouts.layout import lay_out
 from zicato.source.git import list_files, repository_top
@@ -32,21 +31,29 @@ from zicato.source.snapshot import (
 )
 
 Parcel = dict[str, Any]
+"""The project as plain data, which execnet can send to another machine."""
 
 
-def pack(project: Project, top: Path, more: Collection[Path]) -> Parcel:
-    """As plain data. `more` are other files that must travel, at or below `top`."""
-    root, settings = project.root, project.settings
+def pack(project: Project, top: Path, extra_files: Collection[Path]) -> Parcel:
+    """Return the project's source and contract, and a hash of each tracked data file.
+
+    `extra_files` are other files to send, at or below `top`. In the result, `place` is the
+    project's path from `top`, `depth` is how deep it lies in its repository, and `above` has the
+    files that are outside it.
+    """
+    root = project.root
+    settings = project.settings
     contract = (root / name for name in (PYPROJECT, settings.board, settings.scoring))
-    named = [path for path in (*contract, root / settings.brief, *more) if path.is_file()]
+    named = [path for path in (*contract, root / settings.brief, *extra_files) if path.is_file()]
     inside = [os.path.relpath(path, root) for path in named if path.is_relative_to(root)]
     files = read_files(project, {*source_paths(project, ["."]), *mutable_source(project), *inside})
+    tracked = _tracked_files(root)
     return {
         "settings": settings.model_dump(),
         "place": str(root.relative_to(top)),
         "depth": len(root.relative_to(repository_top(root)).parts),
         "files": files,
-        "in_git": bool(tracked := _tracked_files(root)),
+        "in_git": bool(tracked),
         "tracked": {path: _hash(root / path) for path in tracked if path not in files},
         "above": {
             str(path.relative_to(top)): path.read_bytes()
@@ -56,16 +63,17 @@ def pack(project: Project, top: Path, more: Collection[Path]) -> Parcel:
     }
 
 
-def lacking(parcel: Parcel, home: Path) -> list[str]:
-    """The tracked data that this machine does not have as the controller does."""
+def lacking(payload: Parcel, home: Path) -> list[str]:
+    """Return the tracked data files that `home` lacks, or has in another version."""
     return [
         path
-        for path, wanted in parcel["tracked"].items()
+        for path, wanted in payload["tracked"].items()
         if not (home / path).is_file() or _hash(home / path) != wanted
     ]
 
 
 def pack_data(project: Project, paths: Collection[str]) -> dict[str, bytes]:
+    """Return the contents of the files that a machine lacks. Raises `ConfigError` if too large."""
     if sum((project.root / path).stat().st_size for path in paths) > MAX_SNAPSHOT_BYTES:
         raise ConfigError(
             f"a host of --tx lacks, or has other versions of, {name_some(sorted(paths))}. "
@@ -86,7 +94,7 @@ def _hash(path: Path) -> str:
 
 
 def _move(project: Path, target: Path, levels: int) -> None:
-    """Move a project's folder, and what stands beside it on so many levels above."""
+    """Move a project's directory to `target`, along with its siblings up to `levels` above it."""
     target.parent.mkdir(parents=True, exist_ok=True)
     project.rename(target)
     for old, new in zip(project.parents[:levels], target.parents[:levels], strict=True):
@@ -96,54 +104,69 @@ def _move(project: Path, target: Path, levels: int) -> None:
 
 
 class RemoteCheckout:
-    """Shared by the workers that one invocation has in one folder. The last to leave removes it."""
+    """Holds the copy of the project on another machine.
+
+    The workers that one invocation has in one directory share it, and the last to leave removes it.
+    """
 
     def __init__(self, folder: Path, tenancy: int) -> None:
-        self.folder, self.top, self.tenancy = folder, folder / "project", tenancy
+        self.folder = folder
+        self.top = folder / "project"
+        self.tenancy = tenancy
+        """The descriptor of this worker's shared lock on `folder`."""
 
     @classmethod
     def enter(cls, invocation: str, home: Path) -> RemoteCheckout:
+        """Join this invocation's checkout for the directory `home`, or start a new one."""
         folder = Path(socket_parent(), f"zicato-{digest([invocation, str(home)])[:16]}")
         folder.mkdir(mode=0o700, exist_ok=True)
-        fcntl.flock(tenancy := os.open(folder, os.O_RDONLY), fcntl.LOCK_SH)
-        return cls(folder.resolve(), tenancy)
+        return cls(folder.resolve(), shared_lock.hold(folder))
 
-    def unpack(self, parcel: Parcel, home: Path) -> None:
-        """`home` is this machine's copy of the project, which is only read."""
+    def unpack(self, payload: Parcel, home: Path) -> None:
+        """Write the project, unless another worker has. `home`, the local copy, is only read."""
         with FileLock(self.folder / "project.lock"):
             if self.top.exists():
                 return
-            theirs = Project(home, Settings.model_validate(parcel["settings"]))
-            draft, depth = self.folder / "draft", parcel["depth"]
-            root = draft / parcel["place"]
+            draft = self.folder / "draft"
+            root = draft / payload["place"]
             shutil.rmtree(draft, ignore_errors=True)
-            stale = [path for path in source_paths(theirs, ["."]) if path.endswith(".py")]
-            if parcel["in_git"]:  # what was deleted there must not live on here
-                stale += [path for path in _tracked_files(home) if path not in parcel["tracked"]]
-            levels = min(depth, len(home.parents))
-            original = [home, *home.parents][levels]
-            place = os.path.relpath(home, original)
-            # The host's folders may have other names, so they are laid out under their own.
-            copy = self.folder / "copy"
-            shutil.rmtree(copy, ignore_errors=True)
-            files = {from_top(place, path): data for path, data in parcel["files"].items()}
-            executable = {path for path in files if os.access(original / path, os.X_OK)}
-            missing = {from_top(place, path) for path in (*stale, theirs.settings.workspace)}
-            lay_out(copy, original, files, executable, {}, missing, {})
-            _move(copy / place, root, levels)
-            for path in parcel["above"]:
-                (draft / path).unlink(missing_ok=True)  # it may be a link to the host's own
-            Snapshot(parcel["above"]).write(draft)
-            [root, *root.parents][depth].joinpath(".git").mkdir()  # marks the repository's top
+            self._lay_out_project(payload, home, root)
+            for path in payload["above"]:
+                (draft / path).unlink(missing_ok=True)  # it may be a link to this machine's own
+            Snapshot(payload["above"]).write(draft)
+            top = [root, *root.parents][payload["depth"]]
+            (top / ".git").mkdir()  # `repository_top` looks for this
             draft.rename(self.top)
 
     def leave(self) -> None:
-        # A socket gateway's process lives on, and must not serve these to its next invocation.
+        """Forget the modules that came from the checkout, and remove it if no worker is left."""
+        # A socket gateway's process lives on, and its next invocation must not find these modules.
         for name, module in list(sys.modules.items()):
-            if str(vars(module).get("__file__") if module else "").startswith(str(self.top)):
+            if module and str(vars(module).get("__file__")).startswith(str(self.top)):
                 del sys.modules[name]
-        with contextlib.suppress(BlockingIOError):
-            fcntl.flock(self.tenancy, fcntl.LOCK_UN)
-            fcntl.flock(self.tenancy, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            shutil.rmtree(self.folder, ignore_errors=True)
-        os.close(self.tenancy)
+        shared_lock.release(self.tenancy, remove_if_last=self.folder)
+
+    def _lay_out_project(self, payload: Parcel, home: Path, root: Path) -> None:
+        """Write the controller's files to `root`, with links to everything else around `home`."""
+        local = Project(home, Settings.model_validate(payload["settings"]))
+        stale = [path for path in source_paths(local, ["."]) if path.endswith(".py")]
+        if payload["in_git"]:  # a file that the controller has deleted must be absent here too
+            stale += [path for path in _tracked_files(home) if path not in payload["tracked"]]
+        levels = min(payload["depth"], len(home.parents))
+        original = [home, *home.parents][levels]
+        subdirectory = os.path.relpath(home, original)
+        # This machine's directories may have other names than the controller's. They are laid out
+        # under their own names, and then moved.
+        copy = self.folder / "copy"
+        shutil.rmtree(copy, ignore_errors=True)
+        files = {from_top(subdirectory, path): data for path, data in payload["files"].items()}
+        lay_out(
+            copy,
+            original,
+            files=files,
+            executable={path for path in files if os.access(original / path, os.X_OK)},
+            links={},
+            missing={from_top(subdirectory, path) for path in (*stale, local.settings.workspace)},
+            listings={},
+        )
+        _move(copy / subdirectory, root, levels)

@@ -1,4 +1,4 @@
-"""Which other parts of its repository a project in a subfolder can reach."""
+"""Find the siblings of a project: the other parts of its repository that it may use."""
 
 from __future__ import annotations
 
@@ -25,25 +25,26 @@ def reachable_siblings(
 ) -> set[str]:
     """Return the siblings that are named by `texts`, a variable, the import path or each other.
 
-    Code has to name a sibling to reach it. A name that is there by chance only costs a comparison.
-    `read` gives the source of one sibling.
+    Code has to name a sibling in order to use it. A name that appears by chance does no harm: that
+    sibling is only copied and compared needlessly. `read` yields the source of one sibling.
     """
     top = repository_top(root)
     depth = len(root.relative_to(top).parts)
-    left = {
+    unreached = {
         "../" * (level + 1) + name: os.fsencode(name.removesuffix(".py"))
         for level, folder in enumerate(root.parents[:depth])
         for name in os.listdir(folder)
         if name != ".git" and not root.is_relative_to(folder / name)
     }
-    if not left:
+    if not unreached:
         return set()
     found: set[str] = set()
     values = [*os.environ.values(), *sys.path, *_editable_installs()]
-    text = b"\n".join([*texts, *(os.fsencode(v) for v in values if str(top) in v or "../" in v)])
-    while named := [sibling for sibling, word in left.items() if _has_word(text, word)]:
+    paths = [os.fsencode(value) for value in values if str(top) in value or "../" in value]
+    text = b"\n".join([*texts, *paths])
+    while named := [sibling for sibling, word in unreached.items() if _has_word(text, word)]:
         found.update(named)
-        left = {sibling: word for sibling, word in left.items() if sibling not in found}
+        unreached = {sibling: word for sibling, word in unreached.items() if sibling not in found}
         text = b"\n".join(data for sibling in named for data in read(sibling))
     return found
 
@@ -55,7 +56,7 @@ def _has_word(text: bytes, word: bytes) -> bool:
 
 
 def _editable_installs() -> Iterable[str]:
-    """Yield where each package was installed from, if that was a folder."""
+    """Yield where each package was installed from, if that was a directory."""
     for entry in sys.path:
         for record in Path(entry).glob("*.dist-info/direct_url.json"):
             with contextlib.suppress(OSError, ValueError, KeyError):

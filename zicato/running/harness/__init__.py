@@ -1,1 +1,1 @@
-"""The harness's part of a run: the program that calls it, and the conversation with it."""
+"""Call the harness: `conversation.py` is the client, and `program.py` runs in the fork server."""

@@ -1,4 +1,4 @@
-"""The harness's side of one run: its process, driven turn by turn."""
+"""Start the harness's process for one run, and send it the user's turns."""
 
 from __future__ import annotations
 
@@ -9,13 +9,14 @@ import shutil
 from collections.abc import Mapping
 from typing import Any, Protocol
 
+from zicato.isolation.client import Server
 from zicato.running.checkouts.checkout import Checkout
 from zicato.running.dialogue import Dialogue, Failed, Overdue, raise_for
 from zicato.running.record import Harness, RunRecord, RunRequest
 from zicato.running.server_pool import ServerPool
 
 _PROGRAM = "zicato.running.harness.program:HarnessProgram"
-_WRITES = (
+_WRITE_WARNING = (
     "a run wrote {} in the project's folder. Later runs must not see it, so it is not kept, and "
     "each run in flight now needs an import of its own. To avoid that, write to ctx.scratch_dir, "
     "or to an existing folder that git ignores."
@@ -23,64 +24,83 @@ _WRITES = (
 
 
 class Console(Protocol):
-    """The person who runs an entry as an ordinary test."""
+    """Connects a run to the terminal of someone who runs an entry as an ordinary test."""
 
     coverage: dict[str, Any] | None
+    """The arguments of `coverage.Coverage`, or None if coverage is not being measured."""
     post_mortem: bool
+    """Whether a run that fails opens a debugger."""
 
     def show(self, printed: bytes) -> bool:
-        """Whether it was shown, and so need not be kept for the report."""
+        """Offer the run's output for display. Return True if the report need not repeat it."""
 
     def read_line(self) -> str:
-        """For a debugger in the run's process."""
+        """Return the next line that the user types for a debugger in the run's process."""
 
     def explain(self, record: RunRecord) -> None:
-        """Just before a post-mortem."""
+        """Tell the user how the run failed, just before a post-mortem."""
 
 
 class Conversation(contextlib.ExitStack):
-    """Leaving the block ends the process. What happened is noted on `record`."""
+    """Drives the harness turn by turn, and writes what happens to `record`.
+
+    Closing it kills the harness's process.
+    """
 
     def __init__(
-        self, pool: ServerPool, order: RunRequest, record: RunRecord, console: Console | None
+        self, pool: ServerPool, request: RunRequest, record: RunRecord, console: Console | None
     ) -> None:
         super().__init__()
-        self._pool, self._order, self._record, self._console = pool, order, record, console
+        self._pool = pool
+        self._request = request
+        self._record = record
+        self._console = console
         self._dialogue: Dialogue | None = None
         self.imported: set[str] = set()
+        """The project's files that the harness has imported."""
         self.checkout: Checkout | None = None
+        """Where the run takes place. It is None before `begin`, and for the working tree."""
 
     def begin(self, environment: Mapping[str, str], start: dict[str, Any]) -> None:
-        """`start` is what the run's context is made from, less what the order says."""
+        """Start the process, or record that the import failed.
+
+        `start` is the first request to the process, less the fields that the `RunRequest` has.
+        """
         try:
-            self._dialogue = self._start_process(environment, start)
+            self._dialogue = self._start_process(self._server(environment), start)
         except Failed as error:
-            self._record.status, self._record.error = "import_failed", str(error)
+            self._record.status = "import_failed"
+            self._record.error = str(error)
 
     def say(self, message: str, budget: float) -> None:
-        """`budget` is for all turns together."""
-        record, dialogue = self._record, self._dialogue
-        assert dialogue is not None, "a run that has failed is told no more"
+        """Send one user message, and record the reply. `budget` is the seconds for all turns."""
+        record = self._record
+        dialogue = self._dialogue
+        assert dialogue is not None, "a run that has failed takes no more turns"
         record.transcript.append({"role": "user", "content": message})
         try:
             reply = dialogue.ask(message, budget - dialogue.seconds)["text"]
             record.transcript.append({"role": "assistant", "content": reply})
         except Overdue:
-            record.status, record.error = "timeout", f"The run used up its budget of {budget:g} s."
+            record.status = "timeout"
+            record.error = f"The run used up its budget of {budget:g} s."
         except Failed as error:
-            record.status, record.error = "crashed", str(error)
+            record.status = "crashed"
+            record.error = str(error)
         finally:
-            record.events, record.printed = list(dialogue.events), str(dialogue.process.printed)
+            record.events = list(dialogue.events)
+            record.printed = str(dialogue.process.printed)
             record.runtime_ms = 1000 * dialogue.seconds
             record.waited |= dialogue.waited
             record.warnings = sorted({*record.warnings, *dialogue.warnings})
 
     def end(self) -> None:
-        """The process stays only for a post-mortem."""
+        """Kill the process, unless a post-mortem may need it."""
         if not (self._console and self._console.post_mortem) or self._record.status == "timeout":
             self.close()
 
     def offer_post_mortem(self) -> None:
+        """Open a debugger in the process, if the run failed and the user asked for one."""
         failed = self._record.status == "crashed" or self._record.passed is False
         if failed and self._dialogue and self._console and self._console.post_mortem:
             self._console.explain(self._record)
@@ -91,36 +111,57 @@ class Conversation(contextlib.ExitStack):
         self._dialogue = None
         super().close()
 
-    def _start_process(self, environment: Mapping[str, str], start: dict[str, Any]) -> Dialogue:
-        """Import and set-up are not charged to the entry."""
-        pool, order, console = self._pool, self._order, self._console
-        harness = order.harness or Harness.of(pool.project.settings)
+    def _server(self, environment: Mapping[str, str]) -> Server:
+        """Acquire the run's checkout, and return a server that has imported the harness from it."""
+        pool = self._pool
+        request = self._request
+        harness = request.harness or Harness.of(pool.project.settings)
+        debug_options = None
+        if console := self._console:
+            debug_options = {"coverage": console.coverage, "post_mortem": console.post_mortem}
         arguments = {
             "entrypoint": harness.entrypoint,
             "setup": harness.setup,
             "model": harness.model,
             "patience": pool.project.settings.outage_patience_seconds,
-            "debug_options": console
-            and {"coverage": console.coverage, "post_mortem": console.post_mortem},
+            "debug_options": debug_options,
         }
-        loan = self.enter_context(pool.checkouts.lend(order.snapshot)) if order.snapshot else None
-        self.checkout = loan.checkout if loan else None
+        acquired = None
+        if request.snapshot:
+            acquired = self.enter_context(pool.checkouts.acquire(request.snapshot))
+            self.checkout = acquired.checkout
         server = pool.server(
-            _PROGRAM, arguments, environment, self.checkout, order.import_seconds, harness.python
+            _PROGRAM,
+            arguments,
+            environment,
+            checkout=self.checkout,
+            import_seconds=request.import_seconds,
+            python=harness.python,
         )
         raise_for(server.status)
-        if loan:
-            loan.settle()
-            self._record.warnings += [_WRITES.format(loan.because)] if loan.because else []
+        if acquired:
+            acquired.record_baseline()
+            if acquired.written_file:
+                self._record.warnings.append(_WRITE_WARNING.format(acquired.written_file))
         self._record.import_ms = 1000 * server.status["seconds"]
-        scratch = pool.folder / f"scratch-{os.urandom(8).hex()}"
+        return server
+
+    def _start_process(self, server: Server, start: dict[str, Any]) -> Dialogue:
+        """Fork the run's process, and wait for its set-up, which does not use up the budget."""
+        request = self._request
+        scratch = self._pool.folder / f"scratch-{os.urandom(8).hex()}"
         self.callback(shutil.rmtree, scratch, ignore_errors=True)
         process = self.enter_context(server.fork())
         dialogue = Dialogue(process, self._record.usage, self.imported)
-        if console:
-            process.show_output, dialogue.read_line = console.show, console.read_line
-        start |= {"seed": order.seed, "replicate": order.replicate, "scratch": str(scratch)}
-        start["is_last_try"] = order.is_last_try
-        dialogue.ask(start, order.import_seconds)
+        if self._console:
+            process.show_output = self._console.show
+            dialogue.read_line = self._console.read_line
+        first_request = start | {
+            "seed": request.seed,
+            "replicate": request.replicate,
+            "scratch": str(scratch),
+            "is_last_try": request.is_last_try,
+        }
+        dialogue.ask(first_request, request.import_seconds)
         dialogue.seconds = 0.0
         return dialogue

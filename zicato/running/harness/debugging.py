@@ -1,4 +1,4 @@
-"""A debugger and coverage inside a run's process, for an entry that runs as an ordinary test."""
+"""Run a debugger and coverage in a run's process, for an entry that runs as an ordinary test."""
 
 from __future__ import annotations
 
@@ -15,8 +15,8 @@ from zicato.isolation.program import flush_output, is_internal_file
 from zicato.isolation.wire import Link
 
 
-class _Keyboard:
-    """The run has no terminal, so pytest's process reads each line for it."""
+class _RemoteInput:
+    """Serves as the debugger's input. A run has no terminal, so its client reads each line."""
 
     def __init__(self, link: Link) -> None:
         self._link = link
@@ -28,20 +28,26 @@ class _Keyboard:
 
 
 class Debugger:
+    """Makes `breakpoint()` and `--pdb` work in a run's process. Creating one installs it."""
+
     def __init__(self, link: Link) -> None:
         self._link = link
         self._frame: FrameType | None = None
         self._traceback: TracebackType | None = None
-        pdb.set_trace = self._set_trace  # which breakpoint() calls
+        pdb.set_trace = self._set_trace  # breakpoint() calls this
 
     @contextlib.contextmanager
     def watching(self, harness: Callable[..., Any]) -> Iterator[None]:
-        """Holds on to the harness's frame, whose variables would be gone when a grader objects."""
+        """Keep the harness's frame, or the traceback if it raises, for a later post-mortem.
+
+        The harness's variables would otherwise be gone by the time that a grader fails the run.
+        """
         code = getattr(inspect.unwrap(harness), "__code__", None)
 
         def notice(frame: FrameType, event: str, _: object) -> None:
             in_project = frame.f_code.co_filename.startswith(os.getcwd() + os.sep)
-            if event == "call" and (frame.f_code is code if code else in_project):
+            is_harness = frame.f_code is code if code else in_project
+            if event == "call" and is_harness:
                 self._frame = frame
                 sys.setprofile(None)
 
@@ -57,6 +63,7 @@ class Debugger:
             sys.setprofile(None)
 
     def post_mortem(self) -> None:
+        """Open the debugger where the harness raised, or else where it returned."""
         if self._traceback is None and self._frame:
             self._traceback = TracebackType(
                 None, self._frame, self._frame.f_lasti, self._frame.f_lineno
@@ -70,15 +77,15 @@ class Debugger:
         self._pdb().set_trace(sys._getframe(1))
 
     def _pdb(self) -> pdb.Pdb:
-        keyboard: Any = _Keyboard(self._link)
-        debugger = pdb.Pdb(stdin=keyboard, stdout=sys.stdout, nosigint=True)
-        debugger.prompt = ""
+        stdin: Any = _RemoteInput(self._link)
+        debugger = pdb.Pdb(stdin=stdin, stdout=sys.stdout, nosigint=True)
+        debugger.prompt = ""  # the client shows the prompt
         return debugger
 
 
 @contextlib.contextmanager
 def measuring_coverage(options: dict[str, Any] | None) -> Iterator[None]:
-    """Into a file of its own, which pytest-cov combines with the rest."""
+    """Measure the block's coverage into a file of its own, which pytest-cov then combines."""
     if options is None:
         yield
         return

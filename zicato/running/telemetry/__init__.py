@@ -1,1 +1,4 @@
-"""OpenTelemetry's GenAI spans, as usage and drift. Only `listener` imports OpenTelemetry."""
+"""Turn OpenTelemetry's GenAI spans into usage and drift.
+
+Start with `watch.py`. Only `span_processor.py` imports OpenTelemetry.
+"""

@@ -1,4 +1,4 @@
-"""Drift that tool calls show. Of their arguments only a digest is held, and only in memory."""
+"""Detect drift in tool calls. Only a digest of their arguments is kept, and only in memory."""
 
 from __future__ import annotations
 
@@ -7,41 +7,52 @@ import json
 from collections import Counter
 from collections.abc import Iterator
 
-from zicato.running.telemetry.calls import Node
+from zicato.running.telemetry.calls import SpanNode
 
 LOOP_FROM = 3
-"""The second of equal calls may be an honest retry."""
+"""This many equal calls are a loop. The second may be an ordinary retry."""
 
 
-class Tools:
-    """The tool calls of one turn."""
+class ToolDriftDetector:
+    """Detects the failed and the looping tool calls of one turn."""
 
     def __init__(self) -> None:
-        self._ever: set[str] = set()
-        self._lately: Counter[str] = Counter()  # since the last call that was new
+        self._seen: set[str] = set()
+        self._repeats: Counter[str] = Counter()
+        """How often each call was made since the last call that was new."""
 
     def drift(
-        self, node: Node, name: str, arguments: object, failed: bool
+        self, node: SpanNode, name: str, arguments: object, *, failed: bool
     ) -> Iterator[tuple[str, str]]:
-        """Each kind, with its detail."""
-        for above in node.lineage(past_tools=True)[1:]:
+        """Record a tool call that has ended, and yield the kind and detail of any drift.
+
+        Several nested spans can describe one call, and only the innermost counts.
+        """
+        for above in node.path_to_root(past_tools=True)[1:]:
             above.tool_failed_below |= failed
             if arguments is not None:
                 above.tools_below.add(name)
         if failed and not node.tool_failed_below:
             yield "tool_error", f"the tool {name} failed"
-        if name not in node.tools_below and (times := self._times(name, arguments)) >= LOOP_FROM:
+        if (
+            name not in node.tools_below
+            and (times := self._count_repeats(name, arguments)) >= LOOP_FROM
+        ):
             yield "looping_tool_call", f"the tool {name} got the same arguments {times} times"
 
-    def _times(self, name: str, arguments: object) -> int:
-        if arguments is None:  # not recorded, so they may well differ
+    def _count_repeats(self, name: str, arguments: object) -> int:
+        """Record a call, and return how often it has been made since the last new one."""
+        if arguments is None:  # the span does not record them, so they may well differ
             return 0
         from zicato._util.hashing import digest
 
-        with contextlib.suppress(TypeError, ValueError):  # so that the order of keys is nothing
+        with contextlib.suppress(
+            TypeError, ValueError
+        ):  # parsing makes the order of keys irrelevant
             arguments = json.loads(str(arguments))
-        if (call := digest([name, arguments])) not in self._ever:
-            self._ever.add(call)
-            self._lately.clear()
-        self._lately[call] += 1
-        return self._lately[call]
+        call = digest([name, arguments])
+        if call not in self._seen:
+            self._seen.add(call)
+            self._repeats.clear()
+        self._repeats[call] += 1
+        return self._repeats[call]

@@ -1,4 +1,4 @@
-"""Waiting for users' code to import OpenTelemetry. If it never does, neither do we."""
+"""Start reading spans once the user's code imports OpenTelemetry. Until then, do not import it."""
 
 from __future__ import annotations
 
@@ -14,46 +14,52 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from zicato.isolation.wire import Link
+from zicato.running.telemetry import otel_compat
 from zicato.running.telemetry.meter import SpanMeter
 
 if TYPE_CHECKING:
-    from zicato.running.telemetry.listener import Listener
+    from zicato.running.telemetry.calls import SpanNode
+    from zicato.running.telemetry.span_processor import MeterSpanProcessor
 
 FLUSH_SECONDS = 3.0
+"""The longest wait for the user's exporters. More would slow each turn if a collector is down."""
 
-_API, _SDK = "opentelemetry.trace", "opentelemetry.sdk.trace"
+_API = "opentelemetry.trace"
+_SDK = "opentelemetry.sdk.trace"
 
 
 class SpanWatch:
-    """Made before users' code is imported. It is a finder, so it sees late imports too."""
+    """Connects OpenTelemetry to a process's meter. Create it before importing the user's code.
+
+    It is a finder on `sys.meta_path`, so it also sees an import that happens during a run.
+    """
 
     def __init__(self) -> None:
-        self._listener: Listener | None = None
+        self._processor: MeterSpanProcessor | None = None
         self._meter: SpanMeter | None = None
+        self._link: Link | None = None
         self._hooks: dict[str, Callable[[Any], None]] = {
-            _API: self._serve_proxies,
-            _SDK: self._listen,
+            _API: self._record_proxy_spans,
+            _SDK: self._attach_processor,
         }
         sys.meta_path.insert(sys.meta_path.index(PathFinder), self)
         for name in self._hooks.keys() & sys.modules.keys():  # imported at start-up
-            self._imported(sys.modules[name])
-        if self._listener:
-            self._listener.adopt(sys.modules[_API].get_tracer_provider())
+            self._on_import(sys.modules[name])
+        if self._processor:
+            self._processor.adopt(sys.modules[_API].get_tracer_provider())
 
     def warm_up(self) -> None:
-        """After the import, so that no run has to load the SDK for itself."""
+        """Import the SDK if the user's code imported the API, so that no run has to import it."""
         if _API in sys.modules:
-            with harmless():
+            with printing_errors():
                 _import_sdk()
 
     def meter(self, link: Link, *, drifts: bool) -> SpanMeter:
-        """Spans count from here on."""
+        """Return the meter of this forked process. Spans are counted from now on."""
         self._link = link
-        self._meter = SpanMeter(
-            link, drifts, lambda: self._listener.current() if self._listener else None
-        )
-        if self._listener:
-            self._listener.meter = self._meter
+        self._meter = SpanMeter(link, drifts=drifts, current_span=self._current_span)
+        if self._processor:
+            self._processor.meter = self._meter
         return self._meter
 
     def report_backoff(self, seconds: float) -> None:
@@ -63,61 +69,71 @@ class SpanWatch:
 
     @contextlib.contextmanager
     def turn(self) -> Iterator[None]:
-        """Ends with a flush of users' exporters, since the process may be killed after any turn."""
+        """Count the block as one turn, and then flush the user's exporters.
+
+        The flush cannot wait until exit, because the process may be killed after any turn.
+        """
         assert self._meter is not None
+        assert self._link is not None
         self._meter.begin_turn()
-        pid = os.getpid()  # a child that users' code forks must not stop the clock
+        pid = os.getpid()  # a child that the user's code forks must not stop the run's clock
         try:
             yield
         finally:
-            if self._listener and pid == os.getpid() and (flusher := self._listener.start_flush()):
+            if (
+                self._processor
+                and pid == os.getpid()
+                and (flusher := self._processor.start_flush())
+            ):
                 self._link.send({"type": "flushing"})
                 flusher.join(FLUSH_SECONDS)
 
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
+        """Return a spec for OpenTelemetry's API or SDK that calls our hook once it is imported."""
         if name not in self._hooks or not (spec := PathFinder.find_spec(name, path)):
             return None
         loader: Any = spec.loader
         execute = loader.exec_module
 
-        def execute_and_tell(module: ModuleType) -> None:
+        def execute_and_notify(module: ModuleType) -> None:
             execute(module)
-            self._imported(module)
+            self._on_import(module)
 
-        loader.exec_module = execute_and_tell
+        loader.exec_module = execute_and_notify
         return spec
 
-    def _imported(self, module: ModuleType) -> None:
-        with harmless():
+    def _current_span(self) -> SpanNode | None:
+        return self._processor.current_span() if self._processor else None
+
+    def _on_import(self, module: ModuleType) -> None:
+        with printing_errors():
             if hook := self._hooks.pop(module.__name__, None):
                 hook(module)
 
-    def _listen(self, sdk: ModuleType) -> None:
-        from zicato.running.telemetry.listener import Listener
+    def _attach_processor(self, sdk: ModuleType) -> None:
+        from zicato.running.telemetry.span_processor import MeterSpanProcessor
 
-        self._listener = Listener()
-        self._listener.meter = self._meter
+        self._processor = MeterSpanProcessor()
+        self._processor.meter = self._meter
 
-    def _serve_proxies(self, api: Any) -> None:
-        """Libraries hold proxy tracers, which drop their spans while no provider is set."""
-        find = api.ProxyTracer._tracer.fget
+    def _record_proxy_spans(self, api: Any) -> None:
+        """Record the spans of proxy tracers, which would drop them while no provider is set."""
 
-        def tracer(proxy: Any) -> Any:
-            found = find(proxy)
-            with harmless():
-                unset = isinstance(api.get_tracer_provider(), api.ProxyTracerProvider)
-                if unset and self._meter and _import_sdk() and self._listener:
-                    return self._listener.stand_in(proxy._instrumenting_module_name)
-            return found
+        def choose(proxy: Any, usual_tracer: Any) -> Any:
+            with printing_errors():
+                has_no_provider = isinstance(api.get_tracer_provider(), api.ProxyTracerProvider)
+                if has_no_provider and self._meter and _import_sdk() and self._processor:
+                    return self._processor.fallback_tracer(otel_compat.library_name(proxy))
+            return usual_tracer
 
-        api.ProxyTracer._tracer = property(tracer)
+        otel_compat.intercept_proxy_tracers(api, choose)
 
 
 @contextlib.contextmanager
-def harmless() -> Iterator[None]:
-    """A fault of ours, as with a release that we do not know, is shown and fails no run."""
+def printing_errors() -> Iterator[None]:
+    """Print an error of ours and go on, so that an unknown OpenTelemetry release fails no run."""
     try:
         yield
     except Exception:
@@ -126,8 +142,9 @@ def harmless() -> Iterator[None]:
 
 @functools.cache
 def _import_sdk() -> bool:
+    """Import the SDK, and return whether it is installed."""
     try:
         importlib.import_module(_SDK)
-    except ImportError:  # the extra is absent
+    except ImportError:  # only the API is installed
         return False
     return True

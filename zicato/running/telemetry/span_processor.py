@@ -1,4 +1,4 @@
-"""Listening to OpenTelemetry's SDK, and leaving what it exports as it was."""
+"""Read spans from OpenTelemetry's SDK, without changing which spans the user exports."""
 
 from __future__ import annotations
 
@@ -15,76 +15,95 @@ from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor, TracerPro
 from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
 
 from zicato.llm.model import reported_usage
-from zicato.running.telemetry.calls import Count, Node
+from zicato.running.telemetry.calls import SpanNode, TokenCount
 from zicato.running.telemetry.meter import SpanMeter
-from zicato.running.telemetry.watch import harmless
+from zicato.running.telemetry.watch import printing_errors
 
 _OPERATION = "gen_ai.operation.name"
 _MODEL_OPERATIONS = (
-    *("chat", "generate_content", "text_completion"),
-    *("completion", "acompletion", "atext_completion", "responses", "aresponses"),  # litellm's
+    "chat",
+    "generate_content",
+    "text_completion",
+    # litellm uses these names too:
+    "completion",
+    "acompletion",
+    "atext_completion",
+    "responses",
+    "aresponses",
 )
 _OPENINFERENCE_KIND = "openinference.span.kind"
 
 
-class Listener(SpanProcessor):
-    """Joins every provider that is made from now on, global or not."""
+class MeterSpanProcessor(SpanProcessor):
+    """Passes model and tool spans to the meter. It joins every provider created after it."""
 
     def __init__(self) -> None:
         self.meter: SpanMeter | None = None
-        self._nodes: dict[int, Node] = {}
-        self._theirs: list[TracerProvider] = []
+        self._nodes: dict[int, SpanNode] = {}
+        self._user_providers: list[TracerProvider] = []
         self._unflushed = False
         self._flusher: threading.Thread | None = None
-        self._make = make = TracerProvider.__init__
+        self._init_provider = TracerProvider.__init__
 
-        @functools.wraps(make)
-        def make_and_join(provider: TracerProvider, *arguments: Any, **named: Any) -> None:
-            make(provider, *arguments, **named)
+        @functools.wraps(self._init_provider)
+        def init_and_adopt(provider: TracerProvider, *arguments: Any, **named: Any) -> None:
+            self._init_provider(provider, *arguments, **named)
             self.adopt(provider)
 
-        TracerProvider.__init__ = make_and_join  # type: ignore[method-assign, assignment]
-        self.stand_in = functools.cache(lambda library: _StandIn(self._ours.get_tracer(library)))
+        TracerProvider.__init__ = init_and_adopt  # type: ignore[method-assign, assignment]
+        self.fallback_tracer = functools.cache(
+            lambda library: _FallbackTracer(self._fallback_provider.get_tracer(library))
+        )
+        """Returns the tracer for a library's spans while the user has set no provider."""
 
     @functools.cached_property
-    def _ours(self) -> TracerProvider:
-        """For spans that have no provider. It is never the global one, which can be set once."""
+    def _fallback_provider(self) -> TracerProvider:
+        """Return our own provider. It is never made the global one, which can be set only once."""
         provider = TracerProvider.__new__(TracerProvider)
-        self._make(provider, sampling.ALWAYS_ON, Resource.get_empty(), shutdown_on_exit=False)
-        self._join(provider)
+        self._init_provider(
+            provider, sampling.ALWAYS_ON, Resource.get_empty(), shutdown_on_exit=False
+        )
+        self._attach_to(provider)
         return provider
 
     def adopt(self, provider: trace.TracerProvider) -> None:
-        with harmless():
+        """Read the spans of one of the user's providers, and flush it after each turn."""
+        with printing_errors():
             if isinstance(provider, TracerProvider):
-                self._theirs.append(provider)
-                self._join(provider)
+                self._user_providers.append(provider)
+                self._attach_to(provider)
 
-    def current(self) -> Node | None:
+    def current_span(self) -> SpanNode | None:
+        """Return the node of the span that is open in this context, if any."""
         return self._nodes.get(trace.get_current_span().get_span_context().span_id)
 
     def on_start(self, span: Span, parent_context: Context | None = None) -> None:
-        with harmless():
-            node = Node(self._nodes.get(span.parent.span_id) if span.parent else None)
-            given = span.attributes or {}
+        with printing_errors():
+            node = SpanNode(self._nodes.get(span.parent.span_id) if span.parent else None)
+            attributes = span.attributes or {}
             node.is_tool = (
-                given.get(_OPERATION) == "execute_tool" or given.get(_OPENINFERENCE_KIND) == "TOOL"
+                attributes.get(_OPERATION) == "execute_tool"
+                or attributes.get(_OPENINFERENCE_KIND) == "TOOL"
             )
             node.reported = reported_usage.get()
             self._nodes[span.get_span_context().span_id] = node
 
     def on_end(self, span: ReadableSpan) -> None:
         self._unflushed = True
-        with harmless():
+        with printing_errors():
             if self.meter and span.context and (node := self._nodes.get(span.context.span_id)):
-                _read(span, node, self.meter)
+                _report_span(span, node, self.meter)
 
     def force_flush(self, timeout_millis: int = 0) -> bool:
-        return True  # older SDKs stop at the first processor that does not say so
+        return True  # older SDKs stop flushing at the first processor that returns anything else
 
     def start_flush(self) -> threading.Thread | None:
-        """On a thread, since the batch processor ignores its timeout."""
-        if not (self._theirs and self._unflushed) or (self._flusher and self._flusher.is_alive()):
+        """Start flushing the user's providers and return the thread, or None if there is no need.
+
+        It takes a thread because the SDK's batch processor ignores its timeout.
+        """
+        is_flushing = self._flusher is not None and self._flusher.is_alive()
+        if is_flushing or not (self._user_providers and self._unflushed):
             return None
         self._unflushed = False
         self._flusher = threading.Thread(target=self._flush, daemon=True)
@@ -92,11 +111,12 @@ class Listener(SpanProcessor):
         return self._flusher
 
     def _flush(self) -> None:
-        for provider in self._theirs:
-            with harmless():
+        for provider in self._user_providers:
+            with printing_errors():
                 provider.force_flush()
 
-    def _join(self, provider: TracerProvider) -> None:
+    def _attach_to(self, provider: TracerProvider) -> None:
+        """Make a provider record every span, and pass each one to this processor."""
         provider.sampler = _RecordAll(provider.sampler)
         if type(provider.id_generator) is RandomIdGenerator:
             provider.id_generator = _UnseededIds()
@@ -104,27 +124,32 @@ class Listener(SpanProcessor):
 
 
 def _is_model_call(attributes: Mapping[str, Any]) -> bool:
+    """Return whether a span describes a model call, by any convention that we know."""
     if _OPENINFERENCE_KIND in attributes:
         return bool(attributes[_OPENINFERENCE_KIND] == "LLM")
     # Instrumentations that predate the operation's name have only the request's type.
     return attributes.get(_OPERATION, attributes.get("llm.request.type")) in _MODEL_OPERATIONS
 
 
-def _read(span: ReadableSpan, node: Node, meter: SpanMeter) -> None:
+def _report_span(span: ReadableSpan, node: SpanNode, meter: SpanMeter) -> None:
+    """Tell the meter of a span that has ended, if it is a tool call or a model call."""
     attributes = span.attributes or {}
     failed = span.status.status_code is trace.StatusCode.ERROR or "error.type" in attributes
     if attributes.get(_OPERATION) == "execute_tool":
         name = str(attributes.get("gen_ai.tool.name", "without a name"))
-        meter.tool_span(node, name, attributes.get("gen_ai.tool.call.arguments"), failed)
+        meter.tool_span(node, name, attributes.get("gen_ai.tool.call.arguments"), failed=failed)
     elif _is_model_call(attributes):
-        count = Count.of(attributes)
+        count = TokenCount.of(attributes)
         if count.has_tokens or not failed:  # a refused call is an outage, and costs nothing
             library = span.instrumentation_scope.name if span.instrumentation_scope else ""
             meter.model_span(node, count, str(attributes.get("gen_ai.response.id", "")), library)
 
 
-class _StandIn(trace.NoOpTracer):
-    """Of this class, since libraries look for it before they set a provider of their own."""
+class _FallbackTracer(trace.NoOpTracer):
+    """Records spans, but passes for a `NoOpTracer`.
+
+    Libraries look for that class before they set a provider of their own.
+    """
 
     def __init__(self, tracer: trace.Tracer) -> None:
         self._tracer = tracer
@@ -137,13 +162,13 @@ class _StandIn(trace.NoOpTracer):
 
 
 class _RecordAll(sampling.Sampler):
-    """What their sampler drops is recorded and not sampled, so exporters still pass it over."""
+    """Records the spans that the user's sampler drops. They stay unsampled, so none is exported."""
 
-    def __init__(self, theirs: sampling.Sampler) -> None:
-        self._theirs = theirs
+    def __init__(self, user_sampler: sampling.Sampler) -> None:
+        self._user_sampler = user_sampler
 
     def should_sample(self, *arguments: Any, **named: Any) -> sampling.SamplingResult:
-        result = self._theirs.should_sample(*arguments, **named)
+        result = self._user_sampler.should_sample(*arguments, **named)
         if result.decision is not sampling.Decision.DROP:
             return result
         # Older SDKs give a span only the attributes that its sampler hands back.
@@ -153,11 +178,11 @@ class _RecordAll(sampling.Sampler):
         )
 
     def get_description(self) -> str:
-        return self._theirs.get_description()
+        return self._user_sampler.get_description()
 
 
 class _UnseededIds(RandomIdGenerator):
-    """The default draws on `random`, so both sides of a duel would export the same ids."""
+    """Makes ids without the seeded `random`, or both sides of a duel would export the same ids."""
 
     def generate_span_id(self) -> int:
         return random.SystemRandom().randrange(1, 2**64)
