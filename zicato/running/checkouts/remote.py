@@ -76,8 +76,9 @@ def pack_data(project: Project, paths: Collection[str]) -> dict[str, bytes]:
     """Return the contents of the files that a machine lacks. Raises `ConfigError` if too large."""
     if sum((project.root / path).stat().st_size for path in paths) > MAX_SNAPSHOT_BYTES:
         raise ConfigError(
-            f"a host of --tx lacks, or has other versions of, {name_some(sorted(paths))}. "
-            f"That is over the {MAX_SNAPSHOT_BYTES // 2**20} MB that can be sent. Copy them there."
+            f"a machine given with --tx lacks {name_some(sorted(paths))}, or has other versions. "
+            f"They exceed the {MAX_SNAPSHOT_BYTES // 2**20} MB that zicato can send. "
+            "Copy them to that machine."
         )
     return {path: (project.root / path).read_bytes() for path in paths}
 

@@ -46,9 +46,8 @@ class ToolDriftDetector:
             return 0
         from zicato._util.hashing import digest
 
-        with contextlib.suppress(
-            TypeError, ValueError
-        ):  # parsing makes the order of keys irrelevant
+        # Parsing makes the order of keys irrelevant.
+        with contextlib.suppress(TypeError, ValueError):
             arguments = json.loads(str(arguments))
         call = digest([name, arguments])
         if call not in self._seen:
