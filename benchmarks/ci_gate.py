@@ -31,7 +31,7 @@ def world_after(seed: int, points: float | None) -> tuple[World, Duel]:
 
 def gate(seed: int, points: float | None) -> tuple[bool, int]:
     world, duel = world_after(seed, points)
-    result = comparison.compare(duel, world.split, seed, False, Statistics())
+    result = comparison.compare(duel, world.split, seed, Statistics(), settle_gain=False)
     return result.verdict == "worse", world.runs
 
 

@@ -16,11 +16,10 @@ from zicato.scoring.scalar import Scorer
 from zicato.tournament.cost.simulation import SimulatedChallengers, SimulatedEvaluator
 from zicato.tournament.evaluator import RunKey
 from zicato.tournament.gain import Gain, gain_runs, measure_gain, measure_pass_rate
-from zicato.tournament.holdout import choose_holdout
+from zicato.tournament.holdout import BoardSplit, choose_holdout
 from zicato.tournament.paired.pairs import Duel
 from zicato.tournament.paired.tester import Statistics
 from zicato.tournament.pass_rate import PassRate
-from zicato.tournament.promotion.final import BoardSplit
 from zicato.tournament.regression.comparison import Comparison, compare
 from zicato.tournament.replicates import Draws, ReplicateAllocator
 from zicato.tournament.round import RoundConfig, RoundOutcome, allowance, play_round
@@ -129,7 +128,7 @@ class World:
             self.size, json.dumps(self.scoring), self.variant == "weighted"
         )
         self.evaluator = SimulatedEvaluator(ReplicateAllocator(Draws(), self.seed), self._draw)
-        self._nursery = SimulatedChallengers(1, self._born)
+        self._source = SimulatedChallengers(create=self._create)
         self._chances: dict[str, list[float]] = {}
         self.champion, self.rounds, self._limit, self._queries = "v0", 0, math.inf, 0
         even = np.full(self.size, math.log(0.7 / 0.3))
@@ -150,7 +149,7 @@ class World:
         """Of a world that began with `new_agent`."""
         return rate_on_new_tasks(self.logits[self.champion]) - rate_on_new_tasks(self.logits["v0"])
 
-    def terms(self, runs: int | None = None, reserve: int = 0) -> RoundConfig:
+    def config(self, runs: int | None = None, reserve: int = 0) -> RoundConfig:
         scoring = self.scorer.scoring
         return RoundConfig(
             self.scorer,
@@ -165,10 +164,10 @@ class World:
 
     def play(self, runs: int | None = None, reserve: int = 0) -> RoundOutcome:
         self.add(SimulatedChallengers.PLACEBO, self.logits[self.champion])
-        played = play_round(self.terms(runs, reserve), self.evaluator, self._nursery)
+        played = play_round(self.config(runs, reserve), self.evaluator, self._source)
         promoted = bool(played.verdict and played.verdict.decision == "promoted")
-        self.evaluator.allocator.close_round(promoted)
-        self._queries += bool(played.crowning and played.crowning.queried_holdout)
+        self.evaluator.allocator.close_round(promoted=promoted)
+        self._queries += played.queried_holdout
         self.champion, self.rounds = played.finalist if promoted else self.champion, self.rounds + 1
         return played
 
@@ -195,7 +194,7 @@ class World:
         """Put the CI gate to this head, with the first champion as its base."""
         self.add("v1", head)
         duel = Duel(self.evaluator, self.scorer, "v0", "v1")
-        return compare(duel, BoardSplit(self._board), self.seed, False, Statistics())
+        return compare(duel, BoardSplit(self._board), self.seed, Statistics(), settle_gain=False)
 
     @property
     def _board(self) -> list[str]:
@@ -204,17 +203,17 @@ class World:
     def _from_the_start(self) -> Duel:
         return Duel(self.evaluator, self.scorer, "v0", self.champion)
 
-    def _born(self, name: str, parent: str) -> bool:
+    def _create(self, name: str, parent: str) -> bool:
         if self.proposals < 1:
             return False
         self.proposals -= 1
         self.add(name, self.child(self.logits[parent], self.rng))
         return True
 
-    def _draw(self, unit: RunKey) -> Loss:
+    def _draw(self, key: RunKey) -> Loss:
         if len(self.evaluator.losses) >= self._limit:
             raise OverBudget
-        chance = self._chances[unit.generation][int(unit.entry)]
+        chance = self._chances[key.generation][int(key.entry)]
         if self.variant == "crashes" and self._coin.random() < 0.01:
             return CRASH
         if self.variant == "continuous":
@@ -222,6 +221,6 @@ class World:
         passed = self._coin.random() < chance
         if self.variant == "tokens":
             tokens = 6_000 + round(2_000 * self._coin.lognormvariate(0, 0.5))
-            tokens += self.extra_tokens * (unit.generation != "v0")
+            tokens += self.extra_tokens * (key.generation != "v0")
             return Loss(float(passed), channels={"cost:": tokens})
         return PASS if passed else MISS

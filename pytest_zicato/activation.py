@@ -19,6 +19,7 @@ from zicato.errors import ConfigError, cannot_write, is_disk_full
 
 if TYPE_CHECKING:
     from zicato.engine.job import Job
+    from zicato.engine.results import Result
     from zicato.jobs.evolve.plan import Structures
 
 _EVOLVE, _GATE, _ENTRIES = "--zicato-evolve", "--zicato-gate", "entries run as ordinary tests"
@@ -133,10 +134,10 @@ def _activate_entries(config: pytest.Config) -> None:
             _reach_other_machines(config, project)
 
 
-def _job(config: pytest.Config) -> Job:
-    from zicato.engine.budget import Caps
+def _job(config: pytest.Config) -> Job[Result]:
+    from zicato.engine.options import Caps
     from zicato.jobs.evolve.job import Evolve
-    from zicato.jobs.evolve.plan import EvolveOptions
+    from zicato.jobs.evolve.options import EvolveOptions
 
     option = config.option
     _refuse_other_flags(config, _EVOLVE if option.zicato_gate is None else _GATE)
@@ -144,7 +145,11 @@ def _job(config: pytest.Config) -> Job:
         raise ConfigError(f"file or directory not found: {absent[0]}")
     project, seed = _project_with_tests(config), option.zicato_seed or 0
     require_entries_in_files(config, project)
-    caps = Caps(option.zicato_max_runs, option.zicato_max_tokens, option.zicato_max_seconds)
+    caps = Caps(
+        runs=option.zicato_max_runs,
+        tokens=option.zicato_max_tokens,
+        seconds=option.zicato_max_seconds,
+    )
     if option.zicato_gate is not None:
         from zicato.jobs.gate.job import Gate, GateOptions
 
@@ -157,6 +162,7 @@ def _job(config: pytest.Config) -> Job:
         gate = GateOptions(
             seed=seed,
             caps=caps,
+            spell=_flag,
             ref=option.zicato_gate,
             require_improvement=option.zicato_require == "improvement",
             base_python=option.zicato_base_python,
@@ -166,6 +172,7 @@ def _job(config: pytest.Config) -> Job:
     options = EvolveOptions(
         seed=seed,
         caps=caps,
+        spell=_flag,
         rounds=option.zicato_rounds,
         fast=option.zicato_mode != "full",
         candidates=option.zicato_candidate or (),
@@ -178,7 +185,7 @@ def _job(config: pytest.Config) -> Job:
     )
     if option.zicato_command:
         from zicato.contract.loading import Texts
-        from zicato.jobs.audit import Audit
+        from zicato.jobs.audit.job import Audit
 
         arguments = json.loads(option.zicato_command)[1]
         if draft := arguments.pop("draft", None):  # from the builder
@@ -187,6 +194,10 @@ def _job(config: pytest.Config) -> Job:
     if config.getoption("lf", False):  # even when it would select all, it is meant to select some
         raise ConfigError("evolve runs the whole board. Drop --lf.")
     return Evolve(project, options, _structures(config))
+
+
+def _flag(option: str) -> str:
+    return f"--zicato-{option.replace('_', '-')}"
 
 
 def _structures(config: pytest.Config) -> Structures:

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 import pluggy
 
 if TYPE_CHECKING:
-    from zicato.engine.events import DuelDecided, Promoted, RoundFinished, RunFinished
+    from zicato.engine.events import RunFinished
+    from zicato.jobs.evolve.events import DuelDecided, Promoted, RoundFinished
     from zicato.tournament.field import Structure
 
 hookspec = pluggy.HookspecMarker("pytest")

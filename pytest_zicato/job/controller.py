@@ -18,18 +18,24 @@ from pytest_zicato.job.dispatch import Backend, Dispatch
 from pytest_zicato.job.local import LocalBackend
 from pytest_zicato.job.reports import report_test
 from pytest_zicato.job.terminal import Terminal
-from zicato.engine import events
-from zicato.engine.budget import Stopped
-from zicato.engine.job import NO_VERDICT, Job
+from zicato.engine.events import Event, RunFinished
+from zicato.engine.job import Job
+from zicato.engine.results import ExitStatus, Result
 from zicato.errors import ConfigError, cannot_write, describe
 from zicato.isolation.open_files import most_in_flight
-from zicato.report.gate import GateSummary, gate_markdown
+from zicato.jobs.evolve import events
+from zicato.jobs.gate.result import GateResult
+from zicato.report.gate import GateReport
+from zicato.report.html.writer import ReportWriter
+from zicato.report.markdown import gate_markdown
+from zicato.report.terminal.progress import progress_lines
+from zicato.report.terminal.results import result_lines
 from zicato.report.terminal.text import Line, printable
 from zicato.running.server_pool import ServerPool
 from zicato.workspace import files
 
-_HOOKS = {
-    events.RunFinished: ("pytest_zicato_run_finished", "run"),
+_HOOKS: dict[type[Event], tuple[str, str]] = {
+    RunFinished: ("pytest_zicato_run_finished", "run"),
     events.DuelDecided: ("pytest_zicato_duel_decided", "duel"),
     events.Promoted: ("pytest_zicato_promoted", "generation"),
     events.RoundFinished: ("pytest_zicato_round_finished", "round"),
@@ -55,11 +61,16 @@ def _fresh_report(config: pytest.Config, name: str) -> Path | None:
 
 
 class Controller:
-    def __init__(self, config: pytest.Config, job: Job) -> None:
+    def __init__(self, config: pytest.Config, job: Job[Result]) -> None:
         self._config, self.job, self.folder = config, job, private_folder(config)
         self._terminal = Terminal(config)
         self._thread: threading.Thread | None = None
         self._crash: BaseException | None = None
+        self._result: Result | None = None
+        self._reports = ReportWriter(
+            lambda event: self._dispatch.later(lambda: self._handle(event))
+        )
+        self._write_failure = ""
         self._warned: set[str] = set()
         self.finished = False
         wanted = job.project.settings.concurrency
@@ -67,7 +78,6 @@ class Controller:
         self._json, self._markdown, self._page = (
             _fresh_report(config, name) for name in ("json", "markdown", "report")
         )
-        config.add_cleanup(job.close)
         config.pluginmanager.register(self._terminal)
 
     @pytest.hookimpl(tryfirst=True)
@@ -92,18 +102,12 @@ class Controller:
 
     def begin(self, crew: Backend, workers: int, entries: Sequence[str]) -> None:
         """Once the entries are collected."""
-        with usage_errors():
-            self.job.select(entries)
-            self.job.open(self._handle)
         if self._concurrency != self.job.project.settings.concurrency:
             self.warn(
                 f"the limit on open files has room for only {self._concurrency} runs in flight. "
                 "To have more, raise `ulimit -n`."
             )
-        self._dispatch = dispatch = Dispatch(crew, self._concurrency or workers)
-        self.job.attach(
-            dispatch, self._pool, lambda event: dispatch.later(lambda: self._handle(event))
-        )
+        self._dispatch = Dispatch(crew, self._pool, entries, self._concurrency or workers)
         self._thread = threading.Thread(target=self._work, name="zicato", daemon=True)
         self._thread.start()
 
@@ -132,19 +136,21 @@ class Controller:
         finally:
             if self._thread:
                 if not self.finished:
-                    self.job.stop(Stopped("interrupted"))
+                    self._dispatch.cancel()
                 self._thread.join()
                 self.serve()
                 self._terminal.end_line()
                 if self._crash:
-                    raise self._crash
+                    with usage_errors():
+                        raise self._crash
                 self._report_verdict()
 
     def _report_verdict(self) -> None:
         """As a test of its own, so that a red job shows a failure, and a green one none."""
-        if isinstance(summary := self.job.summary, GateSummary):
-            told = [f"Gate {summary.headline}", *summary.cautions, *summary.facts, summary.stopped]
-            text = printable("\n".join(filter(None, told)))
+        if isinstance(summary := self._result, GateResult):
+            report = GateReport(summary)
+            told = [f"Gate {report.headline}", *report.cautions, *report.facts]
+            text = printable("\n".join(told + ([summary.stop.message] if summary.stop else [])))
             outcome: Literal["passed", "failed"] = "failed" if summary.exit_status else "passed"
             properties = [("verdict", summary.verdict)]
             report_test(
@@ -159,43 +165,50 @@ class Controller:
                 self._write(self._page, gate_report(summary, self.job.contract.board))
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        if self._thread is None:
+        if self._result is None:
             return
-        result = files.stamped(self.job.summary.as_json(), indent=2)
-        if self._json and not self._crash:
-            self._write(self._json, result)
-        if (descriptor := self._config.option.zicato_json_descriptor) and not self._crash:
+        text = files.stamped(self._result.as_json(), indent=2)
+        if self._json:
+            self._write(self._json, text)
+        if descriptor := self._config.option.zicato_json_descriptor:
             with open(descriptor, "wb") as stream:
-                stream.write(result.encode())
-        if session.exitstatus not in range(NO_VERDICT, pytest.ExitCode.NO_TESTS_COLLECTED):
-            session.exitstatus = self.job.summary.exit_status
+                stream.write(text.encode())
+        is_pytests_own = range(ExitStatus.NO_VERDICT, pytest.ExitCode.NO_TESTS_COLLECTED)
+        if session.exitstatus not in is_pytests_own:
+            status = self._result.exit_status
+            session.exitstatus = int(status or (self._write_failure and ExitStatus.NO_VERDICT) or 0)
 
     def _write(self, path: Path, text: str) -> None:
-        summary = self.job.summary
         try:
             path.write_text(text, encoding="utf-8")
         except OSError as error:
             error.filename = str(path)
-            summary.stopped = summary.stopped or cannot_write(error)
-            summary.exit_status = summary.exit_status or NO_VERDICT
+            self._write_failure = self._write_failure or cannot_write(error)
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
-        if self._thread and not self._crash:
+        if self._result:
             terminalreporter.section("zicato")
-            self._terminal.write(
-                self.job.lines(self._terminal.width, self._config.get_verbosity() > 0)
+            lines = result_lines(
+                self._result,
+                width=self._terminal.width,
+                verbose=self._config.get_verbosity() > 0,
+                report=self._reports.path,
             )
+            self._terminal.write(lines)
+            if self._write_failure:
+                self._terminal.write([Line(f"Stopped: {self._write_failure}", "bad")])
 
     def _work(self) -> None:
         try:
-            self.job.run()
+            self._result = self.job.run(self._dispatch, self._reports)
         except BaseException as error:
             self._crash = error
         self._dispatch.later(lambda: setattr(self, "finished", True))
 
-    def _handle(self, event: events.Event) -> None:
-        if isinstance(event, Line):
-            self._terminal.say(event)
+    def _handle(self, event: Event) -> None:
+        for line in progress_lines(event):
+            self._terminal.say(line)
+        if type(event) not in _HOOKS:
             return
         hook, argument = _HOOKS[type(event)]
         try:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import queue
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Protocol
 
 from zicato.running.record import RunRecord, RunRequest
+from zicato.running.server_pool import ServerPool
 from zicato.source.snapshot import Snapshot
 
 
@@ -28,8 +29,11 @@ class Backend(Protocol):
 class Dispatch:
     """The job's `Runner`. It queues calls, since sends and hooks belong on the main thread."""
 
-    def __init__(self, crew: Backend, slots: int) -> None:
-        self._crew, self.slots = crew, slots
+    def __init__(self, crew: Backend, pool: ServerPool, entries: Sequence[str], slots: int) -> None:
+        self.pool = pool
+        self.entries = entries
+        self.slots = slots
+        self._crew = crew
         self._calls: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
         self._records: queue.SimpleQueue[str | None] = queue.SimpleQueue()
 
@@ -37,13 +41,15 @@ class Dispatch:
         self._calls.put(call)
         self._crew.wake()
 
-    def submit(self, order: RunRequest, snapshot: Snapshot) -> None:
+    def submit(self, order: RunRequest, snapshot: Snapshot | None) -> None:
+        assert snapshot is not None, "a job runs snapshots, never the working tree itself"
         self.later(lambda: self._crew.submit(order, snapshot))
 
     def retire(self, digest: str) -> None:
         self.later(lambda: self._crew.retire(digest))
 
     def cancel(self) -> None:
+        self.pool.cancellation.cancel()
         self._records.put(None)
         self._crew.cancel()
 

@@ -1,6 +1,5 @@
 """What a release promises: its public surface stays, and what it stored can be opened."""
 
-import dataclasses
 import importlib
 import inspect
 import json
@@ -19,7 +18,8 @@ from zicato.builder.session import Session
 from zicato.cli import zicato as command
 from zicato.contract import board, expectations, scoring, tournament
 from zicato.contract.settings import Settings, load_project
-from zicato.engine import events
+from zicato.engine.events import RunFinished
+from zicato.jobs.evolve import events
 from zicato.tournament.structures import STRUCTURES
 
 PROMISED = Path(__file__).parent
@@ -59,7 +59,7 @@ def python_names():
     for name, hook in vars(hookspecs).items():
         if name.startswith("pytest_"):
             yield signature(name, hook)
-    for kind in filter(dataclasses.is_dataclass, vars(events).values()):
+    for kind in (RunFinished, events.DuelDecided, events.Promoted, events.RoundFinished):
         yield from members(f"hook argument {kind.__name__}", kind)
 
 

@@ -135,7 +135,7 @@ def test_the_holdout_rotates_by_epoch_and_avoids_what_was_read():
     assert first == choose_holdout(Board(board.entries[::-1]), Overfitting(), "e0")
     assert first != choose_holdout(board, Overfitting(), "e1")
     assert choose_holdout(board, fixed, "e0") == choose_holdout(board, fixed, "e1")
-    assert choose_holdout(board, Overfitting(), "e1", board.by_id.keys() - set(first)) == first
+    assert choose_holdout(board, Overfitting(), "e1", seen=board.by_id.keys() - set(first)) == first
 
 
 @pytest.mark.slow

@@ -15,10 +15,11 @@ from simulator import CRASH, EDITS, World, edited, new_agent, shifted
 
 from zicato.cli.setup import DEFAULT_SCORING
 from zicato.scoring.loss import Loss
+from zicato.tournament.cost.gate import comparison_cost
 from zicato.tournament.cost.simulation import SimulatedChallengers, SimulatedEvaluator
 from zicato.tournament.paired.pairs import Duel
 from zicato.tournament.paired.tester import Statistics
-from zicato.tournament.regression.comparison import compare, comparison_cost
+from zicato.tournament.regression.comparison import compare
 from zicato.tournament.replicates import Draws, ReplicateAllocator
 from zicato.tournament.round import play_round
 
@@ -40,24 +41,26 @@ def numbers(*passing):
 def scripted_arena(draw):
     """`draw(is_challenger, entry, replicate)` is each run's loss or score."""
 
-    def loss(unit):
-        value = draw(unit.generation != "v0", int(unit.entry), unit.replicate)
+    def loss(key):
+        value = draw(key.generation != "v0", int(key.entry), key.replicate)
         return value if isinstance(value, Loss) else Loss(float(value))
 
     return SimulatedEvaluator(ReplicateAllocator(Draws(), 0), loss)
 
 
 def gated(draw, size=50, variant="", **scoring):
-    terms = World(0, SAMPLE | NO_HOLDOUT | scoring, size, variant=variant).terms()
+    config = World(0, SAMPLE | NO_HOLDOUT | scoring, size, variant=variant).config()
     evaluator = scripted_arena(draw)
-    result = compare(Duel(evaluator, terms.scorer, "v0", "v1"), terms.split, 0, False, Statistics())
+    result = compare(
+        Duel(evaluator, config.scorer, "v0", "v1"), config.split, 0, Statistics(), settle_gain=False
+    )
     return result, len(evaluator.losses)
 
 
 def evolved(draw, size=50, **scoring):
     """The verdict, and the runs less the sweep that informs the proposer."""
-    terms, evaluator = World(0, SAMPLE | NO_HOLDOUT | scoring, size).terms(), scripted_arena(draw)
-    return play_round(terms, evaluator, SimulatedChallengers()).verdict, len(
+    config, evaluator = World(0, SAMPLE | NO_HOLDOUT | scoring, size).config(), scripted_arena(draw)
+    return play_round(config, evaluator, SimulatedChallengers()).verdict, len(
         evaluator.losses
     ) - size
 
@@ -108,10 +111,10 @@ def test_one_lucky_run_is_no_win():
 
 
 def test_entries_that_only_tie_run_in_sweeps_1_3_and_9():
-    terms = World(0, SAMPLE | NO_HOLDOUT | {"sequential_gate": {"min_gain": 0.001}}, 50).terms()
+    config = World(0, SAMPLE | NO_HOLDOUT | {"sequential_gate": {"min_gain": 0.001}}, 50).config()
     evaluator = scripted_arena(lambda new, entry, sweep: entry > 3 or (sweep + entry + new) % 2)
-    play_round(terms, evaluator, SimulatedChallengers())
-    runs = Counter(unit.entry for unit in evaluator.losses if unit.generation == "v1")
+    play_round(config, evaluator, SimulatedChallengers())
+    runs = Counter(key.entry for key in evaluator.losses if key.generation == "v1")
     assert runs["1"] > 9
     assert runs["40"] == sum(sweep <= runs["1"] for sweep in (1, 3, 9, 27))
 

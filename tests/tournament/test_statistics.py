@@ -79,13 +79,13 @@ def test_ratings_separate_after_six_straight_wins():
 def scripted(draw, size=50, **scoring):
     """A round in which `draw(is_challenger, entry, replicate)` is each run's loss or score."""
 
-    def loss(unit):
-        value = draw(unit.generation != "v0", int(unit.entry), unit.replicate)
+    def loss(key):
+        value = draw(key.generation != "v0", int(key.entry), key.replicate)
         return value if isinstance(value, Loss) else Loss(float(value))
 
     evaluator = SimulatedEvaluator(ReplicateAllocator(Draws(), 0), loss)
     played = play_round(
-        World(0, SEQUENTIAL | scoring, size).terms(), evaluator, SimulatedChallengers()
+        World(0, SEQUENTIAL | scoring, size).config(), evaluator, SimulatedChallengers()
     )
     return played.verdict, len(evaluator.losses) - size
 
@@ -201,19 +201,19 @@ def test_a_noisy_harness_under_pytest_agrees_with_the_simulator_run_for_run(lab,
     lab.propose(*({"skill": skill} for skill in list(skills.values())[1:]))
     result = lab.evolve(f"--zicato-rounds={len(skills) - 1}")
 
-    def draw(unit):
-        skill, seed = skills[unit.generation], run_seed(0, unit.entry, unit.replicate)
+    def draw(key):
+        skill, seed = skills[key.generation], run_seed(0, key.entry, key.replicate)
         return Loss(float(random.Random(f"{seed} {skill}").random() < skill))
 
-    evaluator, nursery = (
+    evaluator, source = (
         SimulatedEvaluator(ReplicateAllocator(Draws(), 0), draw),
         SimulatedChallengers(),
     )
     for index, real in enumerate(result.challengers):
-        terms = replace(
-            World(0, NO_HOLDOUT | gate, 8).terms(), seed=lab.record(f"rounds/{index}.json")["seed"]
+        config = replace(
+            World(0, NO_HOLDOUT | gate, 8).config(), seed=lab.record(f"rounds/{index}.json")["seed"]
         )
-        verdict = play_round(terms, evaluator, nursery).verdict
+        verdict = play_round(config, evaluator, source).verdict
         evaluator.allocator.close_round(promoted=False)
         assert (verdict.decision, verdict.evidence) == (real["decision"], real["evidence"])
     assert result.decisions[-1] == "promoted"

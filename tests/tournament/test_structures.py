@@ -11,7 +11,7 @@ from lab import AGENT, NO_HOLDOUT, OPEN_AGENT, entry, questions
 from simulator import World, shifted
 
 from zicato.scoring.loss import Loss
-from zicato.tournament.cost.estimate import round_cost
+from zicato.tournament.cost.round import round_cost
 from zicato.tournament.cost.simulation import SimulatedChallengers, SimulatedEvaluator
 from zicato.tournament.replicates import Draws, ReplicateAllocator
 from zicato.tournament.round import play_round
@@ -31,13 +31,13 @@ def contract(structure, size, **params):
 def play(structure, losses, entries=12, **params):
     """Challenger vN has the loss `losses[N - 1]`, or its slot is skipped. The champion has 5."""
     by_name = {"v0": 5} | {f"v{n}": loss for n, loss in enumerate(losses, 1)}
-    terms = World(0, NO_HOLDOUT | contract(structure, len(losses), **params), entries).terms()
+    config = World(0, NO_HOLDOUT | contract(structure, len(losses), **params), entries).config()
     evaluator = SimulatedEvaluator(
         ReplicateAllocator(Draws(), 0),
-        lambda unit: Loss(1.0, channels={"drift:": by_name[unit.generation]}),
+        lambda key: Loss(1.0, channels={"drift:": by_name[key.generation]}),
     )
-    nursery = SimulatedChallengers(1, lambda name, _: by_name.get(name) is not None)
-    return play_round(terms, evaluator, nursery), evaluator
+    source = SimulatedChallengers(create=lambda name, _: by_name.get(name) is not None)
+    return play_round(config, evaluator, source), evaluator
 
 
 @EVERY
@@ -56,8 +56,8 @@ def test_the_best_is_crowned_if_and_only_if_it_beats_the_champion(structure, los
 @FIELDS
 def test_the_final_uses_no_run_that_chose_the_finalist(structure):
     played, _ = play(structure, [4, 3, 6, 2, 7])
-    final = {pair.replicate for pair in played.crowning.train.all}
-    assert final.isdisjoint(unit.replicate for unit in played.field.asked)
+    final = {pair.replicate for pair in played.final.train.all}
+    assert final.isdisjoint(key.replicate for key in played.field.asked)
     assert played.verdict.challenger.entries == 12
 
 
@@ -93,7 +93,7 @@ def test_runs_lie_within_the_estimate(structure, seed, size, entries, gate, poin
     params = gate if "promote_confidence_threshold" in gate else {}
     scoring = ({} if params else gate) | contract(structure, size, **params)
     world = World(seed, scoring, entries, lambda logits, _: shifted(logits, points))
-    cost = round_cost(world.terms(), ReplicateAllocator(Draws(), 0), 1, lambda unit: False)
+    cost = round_cost(world.config(), ReplicateAllocator(Draws(), 0))
     world.play()
     assert cost.min_runs <= world.runs <= cost.max_runs
     assert sum(term.max_runs for term in cost.breakdown) == cost.max_runs
@@ -112,9 +112,7 @@ def test_runs_lie_within_the_estimate(structure, seed, size, entries, gate, poin
     ],
 )
 def test_costs_worked_out_on_paper(scoring, least, most):
-    cost = round_cost(
-        World(0, scoring, 10).terms(), ReplicateAllocator(Draws(), 0), 1, lambda unit: False
-    )
+    cost = round_cost(World(0, scoring, 10).config(), ReplicateAllocator(Draws(), 0))
     assert (cost.min_runs, cost.max_runs) == (least, most)
 
 
@@ -141,14 +139,14 @@ def test_racing_slices_are_nested_and_then_add_replicates():
         (4, 10),
         (2, 10),
     ]
-    runs = Counter(unit.generation for unit in played.field.asked)
+    runs = Counter(key.generation for key in played.field.asked)
     assert [runs[name] for name in ("v16", "v8", "v4", "v2")] == [3, 6, 10, 20]
 
 
 def test_racing_params():
     played, _ = play("racing", list(range(9)), eta=3, rung0_board_size=1, board_ids=["1", "2"])
     assert [(len(m.scalars), m.entries) for m in played.field.matches] == [(9, 1), (3, 2)]
-    assert {unit.entry for unit in played.field.asked if unit.generation != "v0"} == {"1", "2"}
+    assert {key.entry for key in played.field.asked if key.generation != "v0"} == {"1", "2"}
 
 
 def test_climb_builds_on_its_leader_and_crowns_once():
@@ -172,12 +170,12 @@ def test_climb_fits_its_stages_and_final_to_a_cap():
 
 
 def test_a_structure_cannot_reach_the_holdout_or_crown_a_stranger():
-    terms = World(0, {}, 10).terms()
-    for move in (lambda f: f.scalars(["v0"], terms.split.holdout), lambda f: ["v9"]):
+    config = World(0, {}, 10).config()
+    for move in (lambda f: f.scalars(["v0"], config.split.holdout), lambda f: ["v9"]):
         rogue = type("Rogue", (), {"play": lambda self, field, move=move: move(field)})
-        evaluator = SimulatedEvaluator(ReplicateAllocator(Draws(), 0), lambda unit: Loss(1.0))
+        evaluator = SimulatedEvaluator(ReplicateAllocator(Draws(), 0), lambda key: Loss(1.0))
         with pytest.raises(ValueError, match=r"train entries only|did not fork"):
-            play_round(replace(terms, structure=rogue), evaluator, SimulatedChallengers())
+            play_round(replace(config, structure=rogue), evaluator, SimulatedChallengers())
 
 
 @EVERY
@@ -303,9 +301,7 @@ def test_the_estimate_covers_a_capped_climb_and_a_resumed_round(lab):
     scoring = {"overfitting": {"random_baseline_every_n": 1}, **contract("climb", 1)}
     for seed in range(10):
         world = World(seed, scoring, 12, lambda logits, rng: logits + rng.normal())
-        cost = round_cost(
-            world.terms(600, 48), ReplicateAllocator(Draws(), 0), 1, lambda unit: False
-        )
+        cost = round_cost(world.config(600, 48), ReplicateAllocator(Draws(), 0))
         world.play(600, 48)
         assert cost.min_runs <= world.runs <= cost.max_runs
     lab.evolve("--zicato-max-runs=7")

@@ -11,10 +11,11 @@ from zicato._util.hashing import digest
 from zicato.builder.draft import Draft, Json
 from zicato.contract.settings import Project
 from zicato.errors import ConfigError
-from zicato.jobs.audit import PROBE_SWEEPS
-from zicato.jobs.evolve.plan import EvolveOptions, Plan, Structures
+from zicato.jobs.audit.job import PROBE_SWEEPS
+from zicato.jobs.evolve.options import EvolveOptions
+from zicato.jobs.evolve.plan import Plan, Structures
 from zicato.jobs.evolve.project_checks import check_pools, require_points
-from zicato.report.terminal.text import cost_warnings
+from zicato.report.terminal.cost import cost_warnings
 from zicato.workspace.health import margin_findings
 from zicato.workspace.records import NoiseFloor
 
@@ -51,7 +52,7 @@ def assess(
     except ConfigError as error:
         return Assessment([problem.replace("command line: ", "") for problem in error.problems])
     current, going_on = plan.workspace.current(), plan.find_epoch()
-    cost, terms = plan.cost(going_on), plan.terms(going_on, None)
+    cost, terms = plan.cost(going_on), plan.round_config(going_on)
     sweeps = PREFLIGHT_SWEEPS + PROBE_SWEEPS * PREFLIGHT_POINTS
     more: dict[str, Any] = {
         "gain_runs": plan.gain_runs(going_on),

@@ -19,6 +19,8 @@ from zicato.cli.common import (
 from zicato.cli.jobs import PASS_THROUGH, run_options, start_job
 from zicato.contract.settings import Project
 from zicato.report.terminal import text
+from zicato.report.terminal.common import finding_lines
+from zicato.report.terminal.cost import cost_warnings
 from zicato.report.terminal.text import Line
 from zicato.report.view import EpochView
 
@@ -60,7 +62,7 @@ def health(workspace: str | None, output: Output) -> None:
     """Signs that the loop is not measuring what you think, each with a remedy."""
     view = EpochView.of(open_workspace(workspace))
     none = Line(f"No findings in {view.config.id}.", "good")
-    output.show(view.health_json(), list(text.finding_lines(view.findings)) or [none])
+    output.show(view.health_json(), list(finding_lines(view.findings)) or [none])
 
 
 @click.command()
@@ -88,26 +90,29 @@ def _cost(
     seed: int,
 ) -> None:
     from zicato.contract.loading import load_contract, read_texts
-    from zicato.engine.budget import Caps
     from zicato.engine.job import make_scorer
-    from zicato.jobs.evolve.plan import EvolveOptions, Plan
-    from zicato.jobs.gate.job import whole_board
-    from zicato.tournament.regression.comparison import comparison_cost
+    from zicato.engine.options import Caps
+    from zicato.jobs.evolve.options import EvolveOptions
+    from zicato.jobs.evolve.plan import Plan
+    from zicato.tournament.cost.gate import comparison_cost
+    from zicato.tournament.holdout import split_board
 
     calls: tuple[int, int] | None = (0, 0)
     if gate:
         contract = load_contract(project, read_texts(project), None)
-        split, gain_runs = whole_board(contract, list(contract.board.by_id)), 0
-        estimate = comparison_cost(make_scorer(contract), split, require == "improvement")
+        split, gain_runs = split_board(contract.board, contract.board.by_id, holdout=()), 0
+        estimate = comparison_cost(
+            make_scorer(contract), split, settle_gain=require == "improvement"
+        )
         notes = ["Least: the answer is plain at once. An unchanged project costs nothing."]
     else:
-        options = EvolveOptions(fast=mode == "fast", seed=seed, caps=Caps(max_runs))
+        options = EvolveOptions(fast=mode == "fast", seed=seed, caps=Caps(runs=max_runs))
         plan = Plan(project, options, structures)
         epoch = plan.find_epoch()
         estimate, gain_runs = plan.cost(epoch), plan.gain_runs(epoch)
         notes = [
             f"After a promotion, measuring the gain takes up to {gain_runs:,} more runs, once.",
-            *(line.text for line in text.cost_warnings(estimate, max_runs)),
+            *(line.text for line in cost_warnings(estimate, max_runs)),
             "Least: no challenger is any good.",
         ]
         calls = plan.proposer_calls(estimate.slots)

@@ -24,6 +24,7 @@ from zicato.cli.common import (
     workspace_option,
 )
 from zicato.contract.settings import Project
+from zicato.engine.events import Event, Listener
 from zicato.workspace.epoch import Epoch
 from zicato.workspace.files import rewrite_text
 from zicato.workspace.store import Workspace
@@ -116,7 +117,7 @@ def _new(
     load_contract(given, texts, structures)
     live, store = check_project(project, texts, structures).live, Workspace(project.workspace)
     with store.writing():
-        opened = epochs.start_epoch(store, live, epoch_name, goal, output.say)
+        opened = epochs.start_epoch(store, live, _listener(output), name=epoch_name, goal=goal)
         for key in supplied:
             path: Path = project.root / getattr(project.settings, key)
             if path.exists() and path.resolve() != Path(supplied[key]).resolve():
@@ -139,7 +140,7 @@ def close(epoch_id: str | None, workspace: str | None, output: Output) -> None:
 
     store = open_workspace(workspace)
     with _editing(store, epoch_id) as chosen:
-        close_epoch(store, chosen)
+        close_epoch(store, chosen, _listener(output))
     analysis = os.path.relpath(chosen.folder / "analysis.md")
     output.show(_as_json(store)[chosen.id], [f"Epoch {chosen.id} is closed. See {analysis}."])
 
@@ -172,3 +173,15 @@ def set_goal(epoch_id: str | None, goal: str, workspace: str | None, output: Out
         chosen.save()
         store.index(chosen)
     output.show(_as_json(store)[chosen.id], [f"The goal of {chosen.id} is set."])
+
+
+def _listener(output: Output) -> Listener:
+    """Return a listener that prints progress, and updates the reports of epochs that close."""
+    from zicato.report.html.writer import ReportWriter
+    from zicato.report.terminal.progress import progress_lines
+
+    def say(event: Event) -> None:
+        for line in progress_lines(event):
+            output.say(line)
+
+    return ReportWriter(say)

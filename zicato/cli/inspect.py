@@ -27,6 +27,7 @@ from zicato.mutation.point import Point
 from zicato.mutation.surface import Surface
 from zicato.report.runs import side_by_side
 from zicato.report.terminal import text
+from zicato.report.terminal.rounds import challenger_table, improvement_lines
 from zicato.report.terminal.text import Line
 from zicato.report.view import NO_EPOCH, EpochView
 from zicato.source.snapshot import take_snapshot
@@ -52,13 +53,13 @@ def status(workspace: str | None, output: Output) -> None:
         champion += f", train pass rate {train.mean_score:.0%}, loss {train.scalar:.3f}"
     lines.append(Line(champion))
     if view.improvement:
-        lines += text.improvement_lines(view.improvement)
+        lines += improvement_lines(view.improvement)
     if config.holdout:
         entries = count(len(config.holdout), "entry", "entries")
         lines.append(Line(f"Holdout: {entries}, asked {count(config.holdout_queries, 'time')}"))
     if view.open_round is not None:
         lines.append(Line(f"Round {config.rounds} is open. The next evolve resumes it.", "warning"))
-    if rows := text.challenger_table(view.latest_rounds, output.width):
+    if rows := challenger_table(view.latest_rounds, output.width):
         lines += [Line(), *rows]
     return output.show(view.status_json(), lines)
 
@@ -145,7 +146,8 @@ def validate(workspace: str | None, output: Output) -> None:
 
 @inside_pytest("validate")
 def _validate(project: Project, structures: Structures, output: Output) -> None:
-    from zicato.jobs.evolve.plan import EvolveOptions, Plan
+    from zicato.jobs.evolve.options import EvolveOptions
+    from zicato.jobs.evolve.plan import Plan
     from zicato.jobs.evolve.project_checks import check_pools, require_points
 
     try:

@@ -1,232 +1,319 @@
-"""The real `Evaluator`: a unit comes from the store if it is there, and from the runner if not."""
+"""The `Evaluator` of real jobs: it takes a run from the store if it can, and makes it if not."""
 
 from __future__ import annotations
 
+import copy
 import functools
+import logging
+import math
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from zicato._util.text import last_line
-from zicato.engine.budget import Stopped
-from zicato.engine.scheduler import CONTROL_TRIES, Scheduler, Work
+from zicato.engine.events import RunFinished
+from zicato.engine.job import Execution
+from zicato.engine.scheduler import CONTROL_TRIES, Accept, Work
+from zicato.engine.stops import StopCode, Stopped
 from zicato.running.record import BASELINE_IMPORT_SECONDS, Harness, RunRecord, RunRequest, run_seed
 from zicato.scoring.loss import Loss
 from zicato.source.snapshot import Snapshot
-from zicato.tournament.evaluator import Purpose, RunKey
-from zicato.tournament.replicates import Draw, ReplicateAllocator
+from zicato.tournament.evaluator import RunKey
+from zicato.tournament.replicates import Draw, ReplicateKey
+
+logger = logging.getLogger(__name__)
 
 SHORTEST_IMPORT_SECONDS = 10.0
 IMPORT_FACTOR = 10
+"""A challenger may take this many times as long to import as the baseline, and at least 10 s.
+
+That is generous to a busy machine, and still ends an import that hangs.
+"""
+_USUAL_REMEDY = "Fix that, or take the entry off the board."
 
 
-class Stored(Protocol):
-    def read(self, unit: RunKey, kind: str = "loss") -> RunRecord | None: ...
+@dataclass(frozen=True)
+class Version:
+    """A version of the harness that can be run: its source, and how to call it."""
 
-    def has(self, unit: RunKey) -> bool: ...
+    snapshot: Snapshot
+    harness: Harness | None = None
+    """None if it is called as the project's settings say."""
 
 
-class Store(Protocol):
-    allocator: ReplicateAllocator
+class RunStore(Protocol):
+    """Where an evaluator keeps its runs and its replicate numbers."""
 
-    @property
-    def runs(self) -> Stored: ...
+    def read(self, key: RunKey, *, or_ungraded: bool = False) -> RunRecord | None:
+        """Return a stored run. With `or_ungraded`, that may be one on which a grader failed."""
 
-    def number(self, purpose: Purpose, key: str, reuse: bool) -> int: ...
+    def write(self, record: RunRecord, snapshot: Snapshot) -> None:
+        """Keep a run of this snapshot."""
 
-    def save(self) -> None: ...
+    def number(self, key: ReplicateKey, *, reuse: bool) -> int:
+        """Return the replicate number for a key, as `ReplicateAllocator.number` does."""
 
-    def drop_kept(self) -> None: ...
+    def draw(self, number: int) -> Draw:
+        """Return the purpose and the seed of a replicate number."""
 
-    def store(self, record: RunRecord, snapshot: Snapshot) -> None: ...
+    def save_numbers(self) -> None:
+        """Make the numbers that were handed out last. This comes before any run under them."""
+
+    def stop_reusing(self) -> None:
+        """Give later rounds new numbers, so that they find none of the runs stored so far."""
+
+
+@dataclass
+class _Round:
+    """What an evaluator knows about the runs of one round."""
+
+    baseline: str
+    batch: str = field(default_factory=lambda: os.urandom(4).hex())
+    """A random name that is stored with each run, to tell later which were made together."""
+    baseline_completed: bool = False
+    losses: dict[RunKey, Loss] = field(default_factory=dict)
+    batches: dict[RunKey, str] = field(default_factory=dict)
+    grading_errors: dict[RunKey, str] = field(default_factory=dict)
 
 
 class CachingEvaluator:
+    """Runs named versions for the gate, the audit and evolve, and pays for no run twice.
+
+    The `baseline` is the version that the others are compared with. If it cannot run, the job
+    stops, and `import_advice` is added to the message if it cannot even be imported. With
+    `same_provider`, its runs can also show whether another version's errors are an outage.
+    """
+
     def __init__(
         self,
-        launcher: Scheduler,
-        store: Store,
-        snapshot: Callable[[str], Snapshot],
-        champion: str,
-        harnesses: Mapping[str, Harness] | None = None,
+        execution: Execution,
+        store: RunStore,
+        versions: Callable[[str], Version],
         *,
-        is_gate: bool = False,
+        baseline: str,
+        same_provider: bool = True,
+        import_advice: str = "",
     ) -> None:
-        self._is_gate = is_gate
-        self._harnesses = harnesses or {}
-        self._launcher, self._store, self._snapshot = launcher, store, snapshot
-        self._made: set[RunKey] = set()
-        self._losses: dict[RunKey, Loss] = {}
-        self._warm: set[str] = set()
-        self._import_seconds = BASELINE_IMPORT_SECONDS
-        self.begin(champion)
-
-    def begin(self, champion: str) -> None:
-        """Start on a round, forgetting the last one's losses."""
-        # As old runs, crashes and timeouts are not paired with a later challenger's runs.
-        self._made -= {unit for unit, loss in self._losses.items() if not loss.completed}
-        self._champion, self._champion_works = champion, False
-        self._losses = {}
-        self._ungraded: dict[RunKey, str] = {}
-        self._batch = os.urandom(4).hex()
-        self._batches: dict[RunKey, str] = {}
-        self.champion_ran = False
+        self.baseline_ran = False
+        """Whether a run of the baseline was made in this round, and not taken from the store."""
         self.selection_runs: dict[str, dict[str, RunKey]] = {}
-        """For each generation, a run of each entry, which proposers may learn from."""
+        """For each version, one `select` run of each entry, which proposers may learn from."""
+        self._execution = execution
+        self._store = store
+        self._versions = versions
+        self._same_provider = same_provider
+        self._import_advice = import_advice
+        self._round = _Round(baseline)
+        self._made: set[RunKey] = set()
+        self._imported_snapshots: set[str] = set()
+        self._import_seconds = BASELINE_IMPORT_SECONDS
 
-    def replicate(self, purpose: Purpose, key: str, reuse: bool = False) -> int:
-        return self._store.number(purpose, key, reuse)
+    def for_next_round(self, baseline: str) -> CachingEvaluator:
+        """Return an evaluator that knows what this one has made, but holds none of its losses."""
+        following = copy.copy(self)
+        following.baseline_ran = False
+        following.selection_runs = {}
+        following._round = _Round(baseline)
+        # Crashes and timeouts count as old, so that they are not paired with later runs.
+        failed = {key for key, loss in self._round.losses.items() if not loss.completed}
+        following._made = self._made - failed
+        return following
 
-    def is_old(self, unit: RunKey) -> bool:
-        return unit not in self._made and self._store.runs.has(unit)
+    def replicate(self, key: ReplicateKey, *, reuse: bool = False) -> int:
+        return self._store.number(key, reuse=reuse)
+
+    def is_old(self, key: RunKey) -> bool:
+        return key not in self._made and self._store.read(key) is not None
 
     def made_together(self, first: RunKey, second: RunKey) -> bool:
-        return self._batches[first] == self._batches[second] != ""
+        return self._round.batches[first] == self._round.batches[second] != ""
 
-    def run_again(self, units: Sequence[RunKey]) -> Mapping[RunKey, Loss]:
+    def drop_stored(self) -> None:
+        self._store.stop_reusing()
+
+    def grading_error(self, key: RunKey) -> str:
+        if key not in self._round.grading_errors:
+            return ""
+        return f"grading error on {key.entry}: {self._round.grading_errors[key]}"
+
+    def run(self, keys: Sequence[RunKey], *, seconds: float | None = None) -> Mapping[RunKey, Loss]:
+        self._execution.scheduler.raise_if_stopped()
+        losses = self._round.losses
+        keys = list(dict.fromkeys(keys))
+        missing = [key for key in keys if not self._load(key)]
+        logger.debug("asked for %d runs, of which %d must be made", len(keys), len(missing))
+        spent = sum(losses[key].channels.get("runtime:", 0) for key in keys if key in losses)
+        seconds_left = (math.inf if seconds is None else seconds) - spent
+        if missing and seconds_left > 0:
+            self._store.save_numbers()
+            self._retire_all_but({key.generation for key in keys})
+            self._make(sorted(missing, key=_fixture_scope), seconds_left)
+        for key in keys:
+            if key in losses and self._store.draw(key.replicate).purpose == "select":
+                self.selection_runs.setdefault(key.generation, {}).setdefault(key.entry, key)
+        return {key: losses[key] for key in keys if key in losses}
+
+    def run_again(self, keys: Sequence[RunKey]) -> Mapping[RunKey, Loss]:
         fresh: dict[RunKey, Loss] = {}
 
         def accept(record: RunRecord) -> bool:
-            self.champion_ran |= record.generation == self._champion
             if record.scored:
-                fresh[RunKey(record.generation, record.entry, record.replicate)] = record.loss
+                fresh[_key_of(record)] = record.loss
             return True
 
-        self._launcher.launch(
-            map(self._order, units), accept, functools.partial(self._controls, units)
-        )
+        self._schedule(keys, accept)
         return fresh
 
-    def drop_stored(self) -> None:
-        self._store.drop_kept()
-
-    def grading_error(self, unit: RunKey) -> str:
-        if unit not in self._ungraded:
-            return ""
-        return f"grading error on {unit.entry}: {self._ungraded[unit]}"
-
-    def run(self, units: Sequence[RunKey], seconds: float | None = None) -> Mapping[RunKey, Loss]:
-        self._launcher.check()
-        units = list(dict.fromkeys(units))
-        todo = [unit for unit in units if not self._recall(unit)]
-        # Marked tests go by module and class, whose fixtures are then set up once for all.
-        todo.sort(key=lambda unit: unit.entry.partition("[")[0].rpartition("::")[0])
-        spent = sum(self._losses[u].channels.get("runtime:", 0) for u in units if u in self._losses)
-        # A champion that cannot run at all is a broken set-up, and nothing of it may be cached.
+    def _make(self, keys: Sequence[RunKey], seconds: float) -> None:
+        """Make and store these runs, until their run times add up to `seconds`."""
+        current = self._round
+        # A baseline that cannot run at all is a broken set-up, and none of that may be cached.
         failures: list[RunRecord] = []
 
         def accept(record: RunRecord) -> bool:
-            nonlocal spent
-            spent += record.runtime_ms / 1000
-            record.purpose = self._draw(record.replicate).purpose
-            record.batch = self._batch
-            is_champion = record.generation == self._champion
-            self.champion_ran |= is_champion
-            if is_champion and record.scored and record.status != "completed":
+            nonlocal seconds
+            seconds -= record.runtime_ms / 1000
+            record.purpose = self._store.draw(record.replicate).purpose
+            record.batch = current.batch
+            is_baseline = record.generation == current.baseline
+            if is_baseline and record.scored and record.status != "completed":
                 failures.append(record)
-                if record.status == "import_failed" and not self._champion_works:
+                if record.status == "import_failed" and not current.baseline_completed:
                     return False  # every other run would be paid for in vain
             else:
                 self._keep(record)
-            while failures and self._champion_works:
+            while failures and current.baseline_completed:
                 self._keep(failures.pop())
-            if is_champion and record.status == "ungraded":
+            if is_baseline and record.status == "ungraded":
                 raise Stopped(
-                    f"grading error on {record.entry}: {record.error}\nFix the grader, "
-                    "and run again."
+                    StopCode.GRADER_FAILED,
+                    f"grading error on {record.entry}: {record.error}\n"
+                    "Fix the grader, and run again.",
                 )
-            return seconds is None or spent < seconds
+            return seconds > 0
 
-        if todo and (seconds is None or spent < seconds):
-            self._store.save()
-            self._retire_all_but({unit.generation for unit in units})
-            controls = functools.partial(self._controls, todo)
-            self._launcher.launch(map(self._order, todo), accept, controls)
+        self._schedule(keys, accept)
         if failures:
-            first = min(
-                failures, key=lambda r: todo.index(RunKey(r.generation, r.entry, r.replicate))
-            )
+            first = min(failures, key=lambda record: keys.index(_key_of(record)))
+            advice = self._import_advice if first.status == "import_failed" else ""
             raise Stopped(
+                StopCode.BASELINE_FAILED,
                 f"no run of {first.generation} completed, so there is nothing to compare with. "
-                f"The first, on {first.entry}:\n{first.error}{self._advice(first)}"
+                f"The first, on {first.entry}:\n{first.error}" + (advice and f"\n{advice}"),
             )
-        for unit in units:
-            if unit in self._losses and self._draw(unit.replicate).purpose == "select":
-                self.selection_runs.setdefault(unit.generation, {}).setdefault(unit.entry, unit)
-        return {unit: self._losses[unit] for unit in units if unit in self._losses}
 
-    def _advice(self, failed: RunRecord) -> str:
-        if not (self._is_gate and failed.status == "import_failed"):
-            return ""
-        return (
-            "\nIf this change adds the harness, merge it without the gate, which works from the "
-            "next change on. If the base needs other packages, give --zicato-base-python."
-        )
+    def _schedule(self, keys: Sequence[RunKey], accept: Accept) -> None:
+        """Have the scheduler make these runs, and check and announce each before `accept`."""
+        execution = self._execution
 
-    def _controls(self, todo: Sequence[RunKey], failed: RunRecord) -> list[Work]:
+        def check_and_accept(record: RunRecord) -> bool:
+            if record.status == "missing":
+                name = self._work(_key_of(record)).request.name
+                raise Stopped(
+                    StopCode.RUN_MISSING,
+                    f"{name} has no result, so there can be no verdict: "
+                    f"{record.error}\n{record.remedy or _USUAL_REMEDY}",
+                )
+            execution.live_files.check(record.grader_read)
+            execution.listener(_finished(record))
+            self.baseline_ran |= record.generation == self._round.baseline
+            return accept(record)
+
+        execution.live_files.check(at_once=True)
+        controls = functools.partial(self._controls, keys)
+        execution.scheduler.run(map(self._work, keys), check_and_accept, controls=controls)
+
+    def _controls(self, wanted: Sequence[RunKey], failed: RunRecord) -> list[Work]:
         """Return runs that would succeed if the service that `failed` uses were working.
 
-        A head may use another provider than its base, so in the gate only its own runs can tell.
+        The best is one that has already completed. Otherwise, they are runs of other entries.
         """
-        if self._is_gate and failed.is_unavailable:
+        if failed.is_unavailable and not self._same_provider:
             return []
-        sides = [failed.generation, *([] if self._is_gate else [self._champion])]
-        completed = [unit for unit, loss in self._losses.items() if loss.completed]
+        sides = [failed.generation, *([self._round.baseline] if self._same_provider else [])]
+        completed = [key for key, loss in reversed(self._round.losses.items()) if loss.completed]
         for side in sides:
-            known = (u for u in reversed(completed) if u.generation == side)
-            if unit := next((u for u in known if u[:2] != (failed.generation, failed.entry)), None):
-                return [self._order(unit)]
-        others = {unit.entry: unit.replicate for unit in todo if unit.entry != failed.entry}
+            for key in completed:
+                if key.generation == side and key[:2] != (failed.generation, failed.entry):
+                    return [self._work(key)]
+        others = {key.entry: key.replicate for key in wanted if key.entry != failed.entry}
         untried = [RunKey(sides[-1], entry, number) for entry, number in others.items()]
-        return [self._order(unit) for unit in untried[:: 1 + len(untried) // CONTROL_TRIES]]
+        return [self._work(key) for key in untried[:: 1 + len(untried) // CONTROL_TRIES]]
 
-    def _draw(self, replicate: int) -> Draw:
-        return self._store.allocator.by_number[replicate]
-
-    def _recall(self, unit: RunKey) -> bool:
-        if unit in self._losses or unit in self._ungraded:
+    def _load(self, key: RunKey) -> bool:
+        """Return whether the run's result is known, after looking for it in the store."""
+        if key in self._round.losses or key in self._round.grading_errors:
             return True
-        record = self._store.runs.read(unit)
-        if record is None and unit.generation != self._champion:
-            # A grader may break on just the bad outputs, and a second try would hide them.
-            record = self._store.runs.read(unit, "ungraded")
+        # A grader may fail on just a challenger's bad replies, and a second try would hide them.
+        record = self._store.read(key, or_ungraded=key.generation != self._round.baseline)
         if record:
-            self._note(record)
-            self._launcher.ledger.spending.cached += 1
+            self._remember(record)
+            self._execution.budget.cached += 1
         return record is not None
 
     def _keep(self, record: RunRecord) -> None:
-        self._store.store(record, self._snapshot(record.generation))
-        self._made.add(self._note(record))
+        self._store.write(record, self._versions(record.generation).snapshot)
+        self._made.add(_key_of(record))
+        self._remember(record)
 
-    def _note(self, record: RunRecord) -> RunKey:
-        unit = RunKey(record.generation, record.entry, record.replicate)
+    def _remember(self, record: RunRecord) -> None:
+        current = self._round
+        key = _key_of(record)
         if record.scored:
-            self._losses[unit] = record.loss
-            self._batches[unit] = record.batch
+            current.losses[key] = record.loss
+            current.batches[key] = record.batch
         else:
-            self._ungraded[unit] = last_line(record.error)
-        if record.generation == self._champion and record.status == "completed":
-            self._champion_works = True
+            current.grading_errors[key] = last_line(record.error)
+        if record.generation == current.baseline and record.status == "completed":
+            current.baseline_completed = True
             self._import_seconds = max(
                 SHORTEST_IMPORT_SECONDS, IMPORT_FACTOR * record.import_ms / 1000
             )
-        return unit
 
-    def _order(self, unit: RunKey) -> Work:
-        snapshot = self._snapshot(unit.generation)
-        seed = run_seed(self._draw(unit.replicate).seed, unit.entry, unit.replicate)
-        seconds = (
-            BASELINE_IMPORT_SECONDS if unit.generation == self._champion else self._import_seconds
+    def _work(self, key: RunKey) -> Work:
+        version = self._versions(key.generation)
+        is_baseline = key.generation == self._round.baseline
+        request = RunRequest(
+            *key,
+            seed=run_seed(self._store.draw(key.replicate).seed, key.entry, key.replicate),
+            snapshot=version.snapshot.digest,
+            import_seconds=BASELINE_IMPORT_SECONDS if is_baseline else self._import_seconds,
+            harness=version.harness,
         )
-        harness = self._harnesses.get(unit.generation)
-        return RunRequest(*unit, seed, snapshot.digest, seconds, harness=harness), snapshot
+        return Work(request, version.snapshot)
 
-    def _retire_all_but(self, generations: set[str]) -> None:
-        """Stop the servers of eliminated generations."""
-        wanted = {self._snapshot(name).digest for name in generations | {self._champion}}
-        if generations != {self._champion}:
-            for digest in self._warm - wanted:
-                self._launcher.runner.retire(digest)
-            self._warm &= wanted
-        self._warm |= wanted
+    def _retire_all_but(self, names: set[str]) -> None:
+        """Stop the fork servers of challengers that have been eliminated."""
+        baseline = self._round.baseline
+        wanted = self._digests({*names, baseline})
+        if names != {baseline}:
+            for digest in self._imported_snapshots - wanted:
+                self._execution.runner.retire(digest)
+            self._imported_snapshots &= wanted
+        self._imported_snapshots |= wanted
+
+    def _digests(self, names: Iterable[str]) -> set[str]:
+        return {self._versions(name).snapshot.digest for name in names}
+
+
+def _key_of(record: RunRecord) -> RunKey:
+    return RunKey(record.generation, record.entry, record.replicate)
+
+
+def _fixture_scope(key: RunKey) -> str:
+    """Return a marked test's module and class. Running those together sets fixtures up once."""
+    return key.entry.partition("[")[0].rpartition("::")[0]
+
+
+def _finished(record: RunRecord) -> RunFinished:
+    return RunFinished(
+        generation=record.generation,
+        entry_id=record.entry,
+        replicate=record.replicate,
+        status=record.status,
+        passed=record.passed,
+        score=record.score,
+        final_output=record.final_output,
+        runtime_ms=record.runtime_ms,
+    )

@@ -1,110 +1,89 @@
-"""What every job that spends runs has in common."""
+"""What a job is, and what it has while it runs."""
 
 from __future__ import annotations
 
 import contextlib
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from typing import Generic, TypeVar
 
 from zicato._util import importing
 from zicato.contract.loading import Contract
 from zicato.contract.settings import Project
-from zicato.engine.budget import Budget, CapReached, Caps, Stopped
+from zicato.engine.budget import Budget
 from zicato.engine.events import Listener
 from zicato.engine.live_files import LiveFiles
-from zicato.engine.scheduler import Runner, Scheduler
+from zicato.engine.options import Options
+from zicato.engine.results import Result
+from zicato.engine.runner import Runner
+from zicato.engine.scheduler import Scheduler
+from zicato.engine.stops import CAPS, Stop, StopCode, Stopped
 from zicato.errors import ConfigError, cannot_write
 from zicato.isolation.client import Cancelled
-from zicato.report.summary import Summary
-from zicato.report.terminal.text import Line
-from zicato.running.server_pool import ServerPool
 from zicato.scoring.scalar import Scorer
 
-NO_VERDICT = 2
-BAD_INPUT = 4
+R_co = TypeVar("R_co", bound=Result, covariant=True)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Options:
-    seed: int = 0
-    caps: Caps = field(default_factory=Caps)
+class Job(ABC, Generic[R_co]):
+    """A mode that spends runs. Constructing one checks its input, and writes nothing."""
 
-
-class Job(ABC):
-    """Made from checked input, without writing anything. Then `open`, `run`, and `close`."""
-
-    project: Project
-    contract: Contract
-    summary: Summary
-    status_at_cap = 0
-
-    def __init__(self, options: Options) -> None:
-        self.seed, self.ledger = options.seed, Budget(options.caps)
-        self._held = contextlib.ExitStack()
-
-    def select(self, entries: Sequence[str]) -> None:
-        """The entries that pytest collected. Raises `ConfigError`."""
-        if set(entries) != self.contract.board.by_id.keys():
-            raise ConfigError(
-                "evolve runs the whole board, since a selection would change the board under an "
-                "unchanged contract. Drop paths, ::ID, -k, -m, --lf and --deselect, "
-                "or edit the board."
-            )
+    def __init__(self, project: Project, contract: Contract, options: Options) -> None:
+        self.project = project
+        self.contract = contract
+        self.seed = options.seed
 
     @abstractmethod
-    def open(self, listener: Listener) -> None:
-        """Take what the job needs. Raises `ConfigError`."""
+    def run(self, runner: Runner, listener: Listener) -> R_co:
+        """Do the work, and return its result. To end it early, call `runner.cancel()`.
 
-    @abstractmethod
-    def work(self) -> None: ...
+        Raises `ConfigError` if the work cannot begin. Once it has begun, whatever ends it is in
+        the result's `stop`.
+        """
 
-    @abstractmethod
-    def lines(self, width: int, verbose: bool) -> Iterator[Line]:
-        """The summary, for a terminal."""
 
-    def attach(self, runner: Runner, pool: ServerPool, listener: Listener) -> None:
-        self.pool, self.listener = pool, listener
-        patience = self.project.settings.outage_patience_seconds
-        self.launcher = Scheduler(runner, self.ledger, patience, listener, LiveFiles(pool))
+class Execution:
+    """One execution of a job: its budget, its scheduler, and the reason for which it stopped."""
 
-    def run(self) -> None:
-        """Blocks until `summary` is complete."""
-        with contextlib.ExitStack() as stack, self.halting():
-            if (seconds := self.ledger.caps.seconds) is not None:
-                timer = threading.Timer(seconds, self.stop, [self.ledger.out_of_time()])
-                timer.start()
-                stack.callback(timer.cancel)
-            self.work()
-
-    def stop(self, reason: Stopped) -> None:
-        """From any thread."""
-        self.launcher.stop(reason)
-        self.pool.cancellation.cancel()
-
-    def close(self) -> None:
-        self._held.close()
+    def __init__(self, runner: Runner, listener: Listener, options: Options) -> None:
+        self.runner = runner
+        self.listener = listener
+        self.budget = Budget(options)
+        self.scheduler = Scheduler(runner, self.budget, listener)
+        self.live_files = LiveFiles(runner.pool)
+        self.stop: Stop | None = None
 
     @contextlib.contextmanager
-    def halting(self) -> Iterator[None]:
-        """Turn whatever ends the work early into the summary's reason and status."""
+    def running(self) -> Iterator[None]:
+        """Enclose a job's work: enforce the cap on time, and record what stops it."""
+        with contextlib.ExitStack() as stack, self.recording_stops():
+            if (seconds := self.budget.caps.seconds) is not None:
+                timer = threading.Timer(seconds, self.scheduler.stop, [self.budget.out_of_time()])
+                timer.start()
+                stack.callback(timer.cancel)
+            yield
+
+    @contextlib.contextmanager
+    def recording_stops(self) -> Iterator[None]:
+        """Catch whatever ends the enclosed work early, and keep it as `stop`."""
         try:
             try:
                 yield
             except Cancelled:
-                self.launcher.check()
+                self.scheduler.raise_if_stopped()
                 raise
-        except (Stopped, ConfigError, OSError) as reason:
-            text = cannot_write(reason) if isinstance(reason, OSError) else str(reason)
-            if isinstance(reason, ConfigError):
-                status = BAD_INPUT
-            else:
-                status = self.status_at_cap if isinstance(reason, CapReached) else NO_VERDICT
-            if status or not self.summary.stopped:
-                self.summary.stopped, self.summary.exit_status = text, status
+        except Stopped as stopped:
+            # A cap that is met after another reason would only hide that reason.
+            if self.stop is None or stopped.stop.code not in CAPS:
+                self.stop = stopped.stop
+        except ConfigError as error:
+            self.stop = Stop(StopCode.BAD_INPUT, str(error))
+        except OSError as error:
+            self.stop = Stop(StopCode.WRITE_FAILED, cannot_write(error))
 
 
 def make_scorer(contract: Contract) -> Scorer:
+    """Return the contract's scorer, with its `scalar_fn` imported if it names one."""
     spec = contract.scoring.scalar_fn
     return Scorer(contract.scoring, contract.board, importing.load(spec) if spec else None)

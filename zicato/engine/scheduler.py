@@ -1,270 +1,280 @@
-"""Keeping a runner's slots full, within the caps, and trying again after an outage."""
+"""Keeps a runner's slots full, stays within the caps, and tries runs again after an outage."""
 
 from __future__ import annotations
 
 import itertools
-import threading
+import logging
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple, Protocol
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from zicato._util import clock
-from zicato._util.text import count, one_line
-from zicato.engine.budget import Budget, CapReached, Stopped
-from zicato.engine.events import Listener, RunFinished
-from zicato.engine.live_files import LiveFiles
+from zicato._util.text import one_line
+from zicato.engine.budget import Budget
+from zicato.engine.events import ConcurrencyLowered, Listener, Notice, NoticeCode, OutageWait
 from zicato.engine.persistent_errors import PersistentErrors
+from zicato.engine.runner import Runner
+from zicato.engine.stops import CapReached, StopCode, Stopped, interrupted
 from zicato.engine.throttle import Throttle
+from zicato.isolation.client import Cancelled
 from zicato.llm.outages import Backoff
-from zicato.report.terminal.text import Line
 from zicato.running.record import RunRecord, RunRequest
 from zicato.source.snapshot import Snapshot
+from zicato.tournament.evaluator import RunKey
+
+logger = logging.getLogger(__name__)
 
 CONTROL_TRIES = 3
-_USUAL_REMEDY = "Fix that, or take the entry off the board."
+"""So many control runs must fail before it counts as an outage. One can fail by chance."""
+_SAME_WAIT_SECONDS = 1
+"""A Retry-After that ends at most this long after the current pause does not start a new one."""
 
-Work = tuple[RunRequest, Snapshot]
+
+class Work(NamedTuple):
+    """A run to make, with the source that it runs. None is the working tree."""
+
+    request: RunRequest
+    snapshot: Snapshot | None
 
 
-class Runner(Protocol):
-    """Whatever makes the runs: pytest, with or without xdist."""
-
-    slots: int
-
-    def submit(self, order: RunRequest, snapshot: Snapshot) -> None: ...
-
-    def next_record(self, seconds: float | None) -> RunRecord | None:
-        """None after `seconds`, or after `cancel`."""
-
-    def retire(self, digest: str) -> None:
-        """The snapshot will not be needed soon."""
-
-    def cancel(self) -> None:
-        """End the runs in flight, for good. Any thread may call this."""
+Accept = Callable[[RunRecord], bool]
+"""Takes a finished run, and returns whether to start more. It may raise `Stopped`."""
+Controls = Callable[[RunRecord], Sequence[Work]]
+"""Given a run that keeps failing, returns runs that would succeed if its service were working."""
 
 
 class _PendingRun(NamedTuple):
-    order: RunRequest
-    snapshot: Snapshot
+    """A run in flight, with how many cuts and pauses there had been when it started."""
+
+    work: Work
     cuts: int
     pauses: int
-    """How many of each there had been when it was launched."""
 
 
+@dataclass
 class _Batch:
-    """The state of one call of `launch`."""
+    """The state of one call of `Scheduler.run`."""
 
-    def __init__(self, work: Iterable[Work], accept: Callable[[RunRecord], bool]) -> None:
-        self.queue = deque(work)
-        self.accept = accept
-        self.halt: Stopped | None = None
-        self.lasting: RunRecord | None = None
-        """A run whose outage has outlasted our patience."""
-        self.held: list[tuple[Work, RunRecord]] = []
-        """Last tries that failed. They count only once another run has succeeded after them."""
+    queue: deque[Work]
+    accept: Accept
+    controls: Controls | None
+    pending: dict[RunKey, _PendingRun] = field(default_factory=dict)
+    stopped: Stopped | None = None
+    """What to raise once the runs in flight have finished."""
+    gave_up_on: RunRecord | None = None
+    """A run whose outage has outlasted the patience."""
+    held: list[tuple[Work, RunRecord]] = field(default_factory=list)
+    """Last tries that failed. They count only once another run has succeeded after them."""
+
+    @property
+    def may_start(self) -> bool:
+        return bool(self.queue) and not (self.stopped or self.gave_up_on)
 
 
 class Scheduler:
-    def __init__(
-        self, runner: Runner, ledger: Budget, patience: float, listener: Listener, live: LiveFiles
-    ) -> None:
-        self.runner, self.ledger, self._listener = runner, ledger, listener
-        self._live = live
-        self._backoff = Backoff(patience)
+    """Decides when runs start. After an outage, it also holds back the calls of proposers."""
+
+    def __init__(self, runner: Runner, budget: Budget, listener: Listener) -> None:
+        self._runner = runner
+        self._budget = budget
+        self._listener = listener
+        self._backoff = Backoff(runner.pool.project.settings.outage_patience_seconds)
         self._throttle = Throttle(runner.slots)
-        self._suspects = PersistentErrors()
-        self._paused_until, self._pauses = 0.0, 0
-        self._stopped = threading.Event()
-        self._stop_reason = Stopped()
+        self._persistent = PersistentErrors()
+        self._paused_until = 0.0
+        self._pauses = 0
+        self._stop_reason: Stopped | None = None
 
-    def stop(self, reason: Stopped) -> None:
-        """From any thread: abandon what is in flight, and refuse all further work."""
-        if not self._stopped.is_set():
-            self._stop_reason = reason
-            self._stopped.set()
-            self.runner.cancel()
+    def run(self, work: Iterable[Work], accept: Accept, *, controls: Controls | None) -> None:
+        """Make these runs, and pass each record to `accept`. Raises `Stopped`.
 
-    def freeze(self) -> None:
-        """Freeze the project now, and not only when the first run is launched."""
-        self._live.check()
-
-    def check(self) -> None:
-        if self._stopped.is_set():
-            raise self._stop_reason
-
-    def wait_out(self, error: str, retry: bool, retry_after: float | None) -> None:
-        """Hold back all launches, or stop if the outage will not pass."""
-        if not self._pause(error, retry, retry_after):
-            self.stop(_outage(error))
-
-    def recovered(self) -> None:
-        self._backoff.reset()
-
-    def rest(self) -> None:
-        self._stopped.wait(max(self._paused_until - clock.now(), 0))
-        self.check()
-
-    def launch(
-        self,
-        work: Iterable[Work],
-        accept: Callable[[RunRecord], bool],
-        controls: Callable[[RunRecord], Sequence[Work]],
-    ) -> None:
-        """Pass each graded run to `accept`, which returns whether to go on, or raises `Stopped`.
-
-        For a run that keeps failing, `controls` gives runs that would succeed if its service works.
+        If a service's error outlasts the patience, control runs decide whether that is an outage,
+        which stops the job, or the run's own fault, which is scored. Without `controls`, the
+        record of the outage goes to `accept` like any other.
         """
-        self._live.check(at_once=True)
-        batch = _Batch(work, accept)
+        batch = _Batch(deque(work), accept, controls)
         while batch.queue:
             self._drain(batch)
-            if failed := batch.lasting:
+            if controls and (failed := batch.gave_up_on):
                 self._require_success(controls(failed), failed)
-                self._suspects.add(failed)
-                batch.lasting = None
-            elif batch.held:
+                self._persistent.add(failed)
+                batch.gave_up_on = None
+            elif controls and batch.held:
                 failed = batch.held[-1][1]
                 tries = itertools.islice(itertools.cycle(controls(failed)), CONTROL_TRIES)
                 self._require_success(list(tries), failed)
                 self._release_held(batch)
 
+    def stop(self, reason: Stopped) -> None:
+        """Abandon the runs in flight, and refuse all further work. Any thread may call this."""
+        if not self._wait(0):
+            logger.debug("stopping: %s", reason.stop.code.name)
+            self._stop_reason = reason
+            self._runner.cancel()
+
+    def raise_if_stopped(self, *, after: float = 0) -> None:
+        """Wait for `after` seconds, and raise the reason as soon as the job is stopped."""
+        if self._wait(after):
+            raise self._stop_reason or interrupted()
+
+    def wait_for_pause(self) -> None:
+        """Return once the pause after an outage is over. Raises `Stopped`."""
+        self.raise_if_stopped()
+        while (left := self._paused_until - clock.now()) > 0:
+            self.raise_if_stopped(after=left)
+
+    def note_outage(self, error: str, *, retry: bool, retry_after: float | None) -> None:
+        """Pause after a call that met an outage, or stop the job if the outage will not pass."""
+        if not self._pause(error, retry=retry, retry_after=retry_after):
+            self.stop(_lasting_outage(error))
+
+    def note_success(self) -> None:
+        """Record that the service works, so that the next outage gets the whole patience."""
+        self._backoff.reset()
+
+    def _wait(self, seconds: float) -> bool:
+        """Wait, and return whether the runner has been cancelled."""
+        try:
+            self._runner.pool.cancellation.wait([], seconds)
+        except Cancelled:
+            return True
+        return False
+
     def _drain(self, batch: _Batch) -> None:
-        """Make the batch's runs, until none is left or an outage has lasted."""
-        flying: dict[tuple[str, str, int], _PendingRun] = {}
-        while flying or (batch.queue and not (batch.halt or batch.lasting)):
-            if not flying:
-                self.rest()
+        """Make the batch's runs, until none is left or an outage has outlasted the patience."""
+        while batch.pending or batch.may_start:
+            if not batch.pending:
+                self.wait_for_pause()
             pause = self._paused_until - clock.now()
             if pause <= 0:
-                self._fill(batch, flying)
-            record = self.runner.next_record(pause if pause > 0 else None) if flying else None
+                self._start_runs(batch)
+            timeout = pause if pause > 0 else None
+            record = self._runner.next_record(timeout) if batch.pending else None
             if record is None or record.status == "cancelled":
                 self._note_cancellation(record)
-                if batch.halt and not isinstance(batch.halt, CapReached) and self._stopped.is_set():
+                if batch.stopped and not isinstance(batch.stopped, CapReached) and self._wait(0):
                     break  # the first cause says more than the interruption that followed it
-                self.check()
+                self.raise_if_stopped()
                 continue
-            flight = flying.pop((record.generation, record.entry, record.replicate))
+            run = batch.pending.pop(RunKey(record.generation, record.entry, record.replicate))
             try:
-                self._receive(batch, flight, record)
-            except Stopped as reason:  # the others in flight are paid for, so they may finish
-                batch.halt = batch.halt or reason
-        if batch.halt:
-            raise batch.halt
+                self._receive(batch, run, record)
+            except Stopped as reason:  # the other runs in flight are paid for, so they may finish
+                batch.stopped = batch.stopped or reason
+        if batch.stopped:
+            raise batch.stopped
 
-    def _fill(self, batch: _Batch, flying: dict[tuple[str, str, int], _PendingRun]) -> None:
-        while (
-            batch.queue and not (batch.halt or batch.lasting) and len(flying) < self._throttle.limit
-        ):
-            if cap := self.ledger.limit_exceeded_by(len(flying) + 1):
-                batch.halt = None if flying else cap  # those in flight may cost less than foreseen
+    def _start_runs(self, batch: _Batch) -> None:
+        """Start as many runs as the throttle and the caps allow."""
+        while batch.may_start and len(batch.pending) < self._throttle.limit:
+            if cap := self._budget.limit_exceeded_by(now=len(batch.pending) + 1):
+                # The runs in flight may use less than was assumed, which would make room.
+                batch.stopped = None if batch.pending else cap
                 return
-            order, snapshot = batch.queue.popleft()
-            flying[order.generation, order.entry, order.replicate] = _PendingRun(
-                order, snapshot, self._throttle.cuts, self._pauses
-            )
-            is_last_try = self._suspects.holds(order.generation, order.entry)
-            self.runner.submit(order._replace(is_last_try=is_last_try), snapshot)
+            request, snapshot = work = batch.queue.popleft()
+            key = RunKey(request.generation, request.entry, request.replicate)
+            batch.pending[key] = _PendingRun(work, self._throttle.cuts, self._pauses)
+            is_last_try = self._persistent.is_own_fault(request.generation, request.entry)
+            logger.debug("starting %s", request.name)
+            self._runner.submit(request._replace(is_last_try=is_last_try), snapshot)
 
-    def _receive(self, batch: _Batch, flight: _PendingRun, record: RunRecord) -> None:
+    def _receive(self, batch: _Batch, run: _PendingRun, record: RunRecord) -> None:
+        """Charge a finished run, and then queue it again, hold it back or deliver it."""
+        logger.debug("%s ended: %s", run.work.request.name, record.status)
         is_outage = record.status == "outage"
         self._charge(record, counts=not record.from_service)
-        if self._throttle.note(is_outage or record.waited, flight.cuts):
-            runs = count(self._throttle.limit, "run")
-            self._listener(Line(f"calls keep being refused: {runs} in flight for now", "warning"))
-        if is_outage:
-            batch.queue.appendleft((flight.order, flight.snapshot))
-            self._meet_outage(batch, flight, record)
-        elif record.from_service:
-            batch.held.append(((flight.order, flight.snapshot), record))
-        elif record.status == "missing":
-            raise Stopped(
-                f"{flight.order.name} has no result, so there can be no verdict: "
-                f"{record.error}\n{record.remedy or _USUAL_REMEDY}"
-            )
-        else:
+        if self._throttle.note(is_outage or record.waited, run.cuts):
+            self._listener(ConcurrencyLowered(limit=self._throttle.limit))
+        if not is_outage:
+            if record.from_service and batch.controls:
+                batch.held.append((run.work, record))
+            else:
+                self._deliver(batch, record)
+        elif self._pause_for_retry(batch, run, record):
+            batch.queue.appendleft(run.work)
+        elif batch.controls is None:
             self._deliver(batch, record)
-
-    def _meet_outage(self, batch: _Batch, flight: _PendingRun, record: RunRecord) -> None:
-        # Runs that met one outage together must not double the wait once each.
-        waited_for = flight.pauses < self._pauses and record.retry
-        outlasts = clock.now() + (record.retry_after or 0) > self._paused_until + 1
-        if batch.lasting or (waited_for and not (record.retry_after and outlasts)):
-            return
-        is_known = self._suspects.has_waited_enough(record)
-        if not is_known and self._pause(record.error, record.retry, record.retry_after):
-            return
-        if record.from_service:
-            batch.lasting = record
         else:
-            self.stop(_outage(record.error))
+            batch.queue.appendleft(run.work)
+            if record.from_service:
+                batch.gave_up_on = record
+            else:
+                self.stop(_lasting_outage(record.error))
 
-    def _pause(self, error: str, retry: bool, retry_after: float | None) -> bool:
-        """Hold back all launches, since what refused one run would refuse the next."""
+    def _pause_for_retry(self, batch: _Batch, run: _PendingRun, record: RunRecord) -> bool:
+        """Pause after a run that met an outage, and return whether it gets another try."""
+        # Runs that met the same outage together must not each double the wait.
+        is_waited_for = run.pauses < self._pauses and record.retry
+        asks_for_longer = (
+            record.retry_after
+            and clock.now() + record.retry_after > self._paused_until + _SAME_WAIT_SECONDS
+        )
+        if batch.gave_up_on or (is_waited_for and not asks_for_longer):
+            return True
+        if self._persistent.has_waited_enough(record):
+            return False
+        return self._pause(record.error, retry=record.retry, retry_after=record.retry_after)
+
+    def _pause(self, error: str, *, retry: bool, retry_after: float | None) -> bool:
+        """Hold back everything, since what refused one run would refuse the next.
+
+        Return False if there is no point in waiting, or no patience left.
+        """
         delay = self._backoff.next_delay(retry_after) if retry else None
-        if delay is not None:
-            self._pauses += 1
-            self._paused_until = max(self._paused_until, clock.now() + delay)
-            self._listener(
-                Line(f"outage, next try in {delay:.1f} s: {one_line(error, 120)}", "warning")
-            )
-        return delay is not None
+        if delay is None:
+            return False
+        self._pauses += 1
+        self._paused_until = max(self._paused_until, clock.now() + delay)
+        self._listener(OutageWait(seconds=delay, error=error))
+        return True
 
     def _require_success(self, controls: Sequence[Work], failed: RunRecord) -> None:
-        """Make control runs until one completes. If none does, it is an outage after all."""
-        for order, snapshot in controls:
-            if cap := self.ledger.limit_exceeded_by(1):
+        """Make control runs until one completes. If none does, stop the job for an outage."""
+        for request, snapshot in controls:
+            if cap := self._budget.limit_exceeded_by(now=1):
                 raise cap
-            self.runner.submit(order._replace(is_last_try=True), snapshot)
-            record = self.runner.next_record(None)
+            logger.debug("starting %s as a control run", request.name)
+            self._runner.submit(request._replace(is_last_try=True), snapshot)
+            record = self._runner.next_record(None)
             if record is None or record.status == "cancelled":
                 self._note_cancellation(record)
-                raise self._stop_reason
+                raise self._stop_reason or interrupted()
             self._charge(record, counts=False)
             if record.status == "completed":
-                self.recovered()
+                self.note_success()
                 return
-        self.stop(_outage(failed.error))
-        self.check()
+        self.stop(_lasting_outage(failed.error))
+        self.raise_if_stopped()
 
     def _release_held(self, batch: _Batch) -> None:
-        held, batch.held = batch.held, []
+        """Deliver the held runs that are at fault themselves, and queue the others again."""
+        held = batch.held
+        batch.held = []
         for work, record in held:
-            if self._suspects.holds(record.generation, record.entry):
-                self.ledger.count_after_all(record)
+            if self._persistent.is_own_fault(record.generation, record.entry):
+                self._budget.count_after_all(record)
                 self._deliver(batch, record)
             else:
                 batch.queue.append(work)
 
     def _note_cancellation(self, record: RunRecord | None) -> None:
         if record:
-            self.ledger.charge(record)
-            self.stop(Stopped("interrupted"))
+            self._budget.charge(record)
+            self.stop(interrupted())
 
     def _charge(self, record: RunRecord, *, counts: bool) -> None:
-        for warning in self.ledger.charge(record, counts=counts):
-            self._listener(Line(f"warning: {warning}", "warning"))
+        for warning in self._budget.charge(record, counts=counts):
+            self._listener(Notice(NoticeCode.RUN, warning))
 
     def _deliver(self, batch: _Batch, record: RunRecord) -> None:
-        self._live.check(record.grader_read)
-        self.recovered()
+        if record.status != "outage":
+            self.note_success()
         if record.status == "completed":
-            self._suspects.clear(record)
-        self._listener(
-            RunFinished(
-                generation=record.generation,
-                entry_id=record.entry,
-                replicate=record.replicate,
-                status=record.status,
-                passed=record.passed,
-                score=record.score,
-                final_output=record.final_output,
-                runtime_ms=record.runtime_ms,
-            )
-        )
+            self._persistent.clear(record)
         if not batch.accept(record):
             batch.queue.clear()
 
 
-def _outage(error: str) -> Stopped:
-    return Stopped(f"an outage did not pass: {one_line(error, 400)}")
+def _lasting_outage(error: str) -> Stopped:
+    return Stopped(StopCode.OUTAGE, f"an outage did not pass: {one_line(error, 400)}")

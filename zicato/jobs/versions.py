@@ -1,4 +1,4 @@
-"""The code that `--zicato-generation` names."""
+"""Finds a version of the harness by the name that a user gives it."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from zicato.workspace.store import Workspace
 
 
 def find_generation(project: Project, name: str) -> tuple[Snapshot, Harness]:
-    """A stored generation goes before a tag of the same name."""
+    """Return the stored generation with this name or, if there is none, the git ref."""
     problems: list[str] = []
     if re.fullmatch(r"(.+:)?v\d+", name):
         try:

@@ -1,1 +1,4 @@
-"""What people read. Nothing here can change a score or a decision."""
+"""Turns events, results and stored records into text and pages.
+
+Nothing here can change a score or a decision.
+"""

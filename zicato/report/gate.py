@@ -1,93 +1,75 @@
-"""The CI gate's result, for the terminal, for JSON and for a pull request."""
+"""The CI gate's result in sentences, which the terminal, Markdown and the page all use."""
 
 from __future__ import annotations
 
-import shlex
-from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field
-from typing import Any
+from dataclasses import dataclass
+from typing import Literal
 
-from zicato._util import markdown
-from zicato._util.markdown import escape
-from zicato._util.text import count, name_some, one_line
-from zicato.contract.board import Entry, is_node_id
+from zicato._util.text import count, name_some
+from zicato.engine.results import ExitStatus
+from zicato.jobs.gate.result import GateResult
 from zicato.report import pass_rates
-from zicato.report.runs import headline
-from zicato.report.summary import Summary
-from zicato.report.terminal import text
-from zicato.report.terminal.text import Line
-from zicato.running.record import RunRecord
 from zicato.stats.constants import FLOAT_TOLERANCE
+from zicato.tournament.reasons import ReasonCode
 from zicato.tournament.regression.comparison import Comparison, Move
-from zicato.tournament.verdict import ENTRIES_RULE
+from zicato.tournament.regression.findings import ENTRIES_RULE
 
 EXAMPLES_SHOWN = 20
 ENTRIES_NAMED = 10
-
-_WORDS = {
+"""These keep a comment on a pull request short. The HTML report has all the entries."""
+_WITHOUT_A_DIFFERENCE = {
     "no_regression_shown": "no regression shown against {}",
     "unchanged": "unchanged since {}",
     "undecided": "no verdict against {}",
 }
+_OUTCOMES = {ExitStatus.OK: "passed", ExitStatus.BLOCKED: "blocked"}
 
 
-@dataclass(kw_only=True)
-class GateSummary(Summary):
-    ref: str
-    commit: str
-    contract_changes: list[str]
-    not_compared: list[str]
-    is_sample: bool
-    shared_settings: list[str] = field(default_factory=list)
-    """A sentence for each setting that both sides had, though a reader may expect otherwise."""
-    compared_elsewhere: list[str] = field(default_factory=list)
-    """The changed files of submodules, and of the project's siblings in its repository."""
-    selection: str = ""
-    verdict: str = "undecided"
-    comparison: Comparison | None = None
-    examples: list[tuple[Entry, RunRecord]] = field(default_factory=list)
-    """A failing run of the head for each broken entry or, if a block has none, each that missed."""
-    samples: dict[tuple[str, ...], list[RunRecord]] = field(default_factory=dict)
-    """By side and entry: the first run that failed, and the first that passed."""
+@dataclass(frozen=True)
+class GateReport:
+    """The sentences that describe a result of the CI gate."""
 
-    @property
-    def base(self) -> str:
-        return self.ref if self.commit.startswith(self.ref) else f"{self.ref} ({self.commit[:8]})"
+    result: GateResult
 
     @property
     def headline(self) -> str:
-        outcome = {0: "passed", 1: "blocked"}.get(self.exit_status, "stopped")
-        if self.comparison and self.verdict not in _WORDS:
-            found = _difference(self.comparison, self.base)
+        """Whether the gate passed or blocked, and for what."""
+        result = self.result
+        if result.comparison and result.verdict not in _WITHOUT_A_DIFFERENCE:
+            found = _difference(result.comparison, result.base)
         else:
-            found = _WORDS[self.verdict].format(self.base)
-        if outcome == "blocked" and self.verdict != "worse":
+            found = _WITHOUT_A_DIFFERENCE[result.verdict].format(result.base)
+        if result.exit_status is ExitStatus.BLOCKED and result.verdict != "worse":
             found += ", and an improvement is required"
-        return f"{outcome}: {found}"
+        return f"{_OUTCOMES.get(result.exit_status, 'stopped')}: {found}"
 
     @property
     def cautions(self) -> list[str]:
-        cautions = [*self.contract_changes, *self.shared_settings]
-        cautions += self.comparison.cautions if self.comparison else []
-        if self.selection:
-            cautions.append(self.selection)
-        if self.not_compared:
+        """What a reviewer should check before trusting the verdict."""
+        result = self.result
+        cautions = [*result.contract_changes, *result.shared_settings]
+        if result.comparison:
+            cautions += result.comparison.cautions
+        if result.selection:
+            cautions.append(result.selection)
+        if result.not_compared:
             why = "untracked, or outside the project and not named by it"
-            cautions.append(f"Not compared ({why}): {name_some(self.not_compared)}")
+            cautions.append(f"Not compared ({why}): {name_some(list(result.not_compared))}")
         return cautions
 
     @property
     def conclusions(self) -> list[str]:
         """The sentences that follow the pass rate: what it shows, and what decided."""
-        if (result := self.comparison) is None:
+        if (found := self.result.comparison) is None:
             return []
-        rate, is_worse = result.pass_rate, result.verdict == "worse"
-        lines = [pass_rates.conclusion(rate, "the working tree", self.ref)] if rate else []
-        if result.decided_by:
-            lines.append(pass_rates.channel_line(result.decided_by, decided=True))
-        lines += [f"Why: {reason}" for reason in result.reasons]
-        if rate and is_worse and rate.change > FLOAT_TOLERANCE and not self.is_sample:
-            by_entries = any(r.name == ENTRIES_RULE and not r.passed for r in result.rules)
+        rate = found.pass_rate
+        is_worse = found.verdict == "worse"
+        lines = [pass_rates.conclusion(rate, "the working tree", self.result.ref)] if rate else []
+        if found.decided_by:
+            lines.append(pass_rates.channel_line(found.decided_by, decided=True))
+        lines += [f"Why: {reason}" for reason in found.reasons]
+        if rate and is_worse and rate.change > FLOAT_TOLERANCE and not self.result.is_sample:
+            by_entries = any(r.name == ENTRIES_RULE and not r.passed for r in found.rules)
             advice = f" {pass_rates.SAMPLE_ADVICE}" if by_entries else ""
             lines.append(f"It is blocked although its pass rate rose.{advice}")
         if rate and not is_worse and rate.shown == "worse":
@@ -99,7 +81,7 @@ class GateSummary(Summary):
     @property
     def moved_entries(self) -> list[str]:
         """A line for the entries that fell, and one for those that rose."""
-        if (result := self.comparison) is None:
+        if (found := self.result.comparison) is None:
             return []
 
         def named(move: Move) -> str:
@@ -109,94 +91,46 @@ class GateSummary(Summary):
         return [
             f"{count(len(entries), 'entry', 'entries')} {verb}: "
             + name_some(list(map(named, entries)), ENTRIES_NAMED)
-            for verb, entries in {"fell": result.fell, "rose": result.rose}.items()
+            for verb, entries in {"fell": found.fell, "rose": found.rose}.items()
             if entries
         ]
 
     @property
-    def example_label(self) -> str:
-        return "Broken" if self.comparison and self.comparison.broken_entries else "Missed"
+    def example_kind(self) -> Literal["broken", "missed"]:
+        """Whether the result's examples are entries shown to have broken, or only missed ones."""
+        found = self.result.comparison
+        return "broken" if found and found.broken_entries else "missed"
 
     @property
     def facts(self) -> list[str]:
-        if (result := self.comparison) is None:
+        """All that the runs showed, the most important first."""
+        if (found := self.result.comparison) is None:
             return []
-        elsewhere = f"The comparison includes changes in {name_some(self.compared_elsewhere)}"
-        return [
-            *([pass_rates.change_line(result.pass_rate)] if result.pass_rate else []),
+        gain = pass_rates.gain_with_interval(found.gain)
+        facts = [
+            *([pass_rates.change_line(found.pass_rate)] if found.pass_rate else []),
             *self.conclusions,
             *self.moved_entries,
-            f"Gain (fall in loss), for these entries only: {text.interval(result.gain)}",
-            f"Seen: loss {result.base.scalar:.3f} -> {result.head.scalar:.3f} "
-            f"over {result.evidence}",
-            *([elsewhere] if self.compared_elsewhere else []),
+            f"Gain (fall in loss), for these entries only: {gain}",
+            f"Seen: loss {found.base.scalar:.3f} -> {found.head.scalar:.3f} over {found.evidence}",
         ]
-
-    def as_json(self) -> dict[str, Any]:
-        result = self.comparison
-        return {
-            "mode": "gate",
-            "pass_rate": result and result.pass_rate and result.pass_rate.as_json(),
-            "verdict": self.verdict,
-            "base": self.commit,
-            "reasons": result.reasons if result else [],
-            "broken_entries": result.broken_entries if result else [],
-            "entries_fell": [move.entry for move in result.fell] if result else [],
-            "entries_rose": [move.entry for move in result.rose] if result else [],
-            "gain": result and asdict(result.gain),
-            "contract_changes": self.contract_changes,
-            "not_compared": self.not_compared,
-            "selection": self.selection or None,
-            **super().as_json(),
-        }
+        if elsewhere := self.result.compared_elsewhere:
+            facts.append(f"The comparison includes changes in {name_some(list(elsewhere))}")
+        return facts
 
 
-def _difference(result: Comparison, base: str) -> str:
+def _difference(found: Comparison, base: str) -> str:
     """Say `better` or `worse` no more firmly than the interval for new tasks allows."""
-    failed = [rule.name for rule in result.rules if not rule.passed]
-    entries = name_some(result.broken_entries, 3)
-    if result.pass_rate and result.pass_rate.shown == result.verdict:
-        return f"{result.verdict} than {base}"
-    if result.decided_by:
-        return f"{result.verdict} than {base}, because of {pass_rates.cause(result.decided_by)}"
-    if result.verdict == "better":
+    failed = [rule for rule in found.rules if not rule.passed]
+    entries = name_some(found.broken_entries, 3)
+    if found.pass_rate and found.pass_rate.shown == found.verdict:
+        return f"{found.verdict} than {base}"
+    if found.decided_by:
+        return f"{found.verdict} than {base}, because of {pass_rates.cause(found.decided_by)}"
+    if found.verdict == "better":
         return f"better than {base} on these entries"
-    if failed == ["floors"]:
+    if [rule.code for rule in failed] == [ReasonCode.BELOW_MIN_PASS_RATE]:
         return f"{entries} below min_pass_rate, in a comparison with {base}"
-    if failed == [ENTRIES_RULE] and entries:
+    if [rule.name for rule in failed] == [ENTRIES_RULE] and entries:
         return f"worse than {base} on {entries}, which broke"
     return f"probably worse than {base}" + (f", and {entries} broke" if entries else "")
-
-
-def gate_lines(summary: GateSummary) -> Iterator[Line]:
-    yield Line(f"Gate {summary.headline}", "bad" if summary.exit_status else "good")
-    yield from (Line(f"CHECK: {caution}", "warning") for caution in summary.cautions)
-    yield from map(Line, summary.facts)
-    for entry, record in summary.examples[:EXAMPLES_SHOWN]:
-        yield Line(f"{summary.example_label}: {entry.id}: {headline(entry, record)}")
-    yield from text.closing_lines(summary)
-
-
-def gate_markdown(summary: GateSummary, board: str) -> str:
-    parts = [f"### zicato gate {escape(summary.headline)}"]
-    if summary.cautions:
-        quoted = "\n".join(f"> - {escape(caution, 2000)}" for caution in summary.cautions)
-        parts.append(
-            "> **Check what was measured.** Both sides ran the head's board, "
-            f"scoring and graders.\n{quoted}"
-        )
-    facts = [*summary.facts, *(line.text for line in text.closing_lines(summary))]
-    parts.append("\n".join(f"- {escape(fact, 2000)}" for fact in facts))
-    if examples := summary.examples[:EXAMPLES_SHOWN]:
-        rows = [
-            (e.id, one_line(" / ".join(run.user_messages), 100), headline(e, run))
-            for e, run in examples
-        ]
-        kind = "broken entry" if summary.example_label == "Broken" else "missed entry"
-        parts.append(markdown.table([kind, "input", "on the head"], rows))
-        if more := len(summary.examples) - len(examples):
-            parts.append(f"And {more} more.")
-        first = examples[0][0].id
-        test = first if is_node_id(first) else f"{board}::{first}"
-        parts.append(markdown.code_block(shlex.join(["pytest", test]), "sh"))
-    return "\n\n".join(parts) + "\n"

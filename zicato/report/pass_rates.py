@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from zicato._util.text import count
+from zicato.stats.intervals import Interval
 from zicato.tournament.channels import ChannelChange
 from zicato.tournament.gain import Improvement
 from zicato.tournament.pass_rate import NOTABLE_CHANGE, PassRate
@@ -40,6 +41,7 @@ def points(change: float) -> str:
 
 
 def change_line(rate: PassRate) -> str:
+    """Return the line that every result leads with: both pass rates, and the change."""
     line = f"Pass rate: {percent(rate.before)} -> {percent(rate.after)}, {in_points(rate.change)}"
     return f"{line} ({bounds})" if (bounds := interval(rate)) else line
 
@@ -50,9 +52,14 @@ def in_points(change: float) -> str:
 
 
 def interval(rate: PassRate) -> str:
+    """Return the interval for new tasks in words, or the empty string if there is none."""
     if rate.low is None or rate.high is None:
         return ""
     return f"95% interval for new tasks: {points(rate.low)} to {points(rate.high)}"
+
+
+def gain_with_interval(gain: Interval) -> str:
+    return f"{gain.estimate:+.3f} (95% interval {gain.low:+.3f} to {gain.high:+.3f})"
 
 
 def conclusion(rate: PassRate, subject: str, other: str) -> str:
@@ -92,6 +99,7 @@ def cause(change: ChannelChange) -> str:
 
 
 def channel_line(change: ChannelChange, *, decided: bool) -> str:
+    """Return the sentences that say how a channel changed, and whether that `decided`."""
     meaning = f" ({_MEANINGS[change.channel]})" if change.channel in _MEANINGS else ""
     before, after = (
         f"{x:,.0f}" if abs(x) >= 100 else f"{x:.3g}" for x in (change.before, change.after)
@@ -121,6 +129,7 @@ def improvement_lines(found: Improvement) -> list[str]:
 
 
 def measured_on(rate: PassRate) -> str:
+    """Return the sentence that says which entries a pass rate was measured on."""
     entries = count(rate.entries, "entry", "entries")
     trained = "never trained on" if rate.on == "holdout" else "trained on"
     verb = "was" if rate.entries == 1 else "were"

@@ -9,7 +9,6 @@ from functools import cache, cached_property, lru_cache
 from typing import Any
 
 from zicato.errors import ConfigError, suggest
-from zicato.report.summary import round_as_json
 from zicato.running.record import RunRecord
 from zicato.source.diff import unified_diff
 from zicato.tournament.evaluator import RunKey
@@ -21,6 +20,7 @@ from zicato.workspace.runs import UNSTORED
 from zicato.workspace.store import Workspace
 
 LATEST_ROUNDS = 10
+"""How many rounds `zicato status` shows. They fit on a screen."""
 NO_EPOCH: dict[str, Any] = {"epoch": None, "champion": None, "rounds": []}
 
 
@@ -28,12 +28,16 @@ class EpochView:
     """Reads each record when it is first asked for, and then keeps it."""
 
     def __init__(self, workspace: Workspace, epoch: Epoch) -> None:
-        self.workspace, self.epoch, self.config = workspace, epoch, epoch.config
-        self.scores, self.experiment = cache(epoch.scores), cache(epoch.experiment)
+        self.workspace = workspace
+        self.epoch = epoch
+        self.config = epoch.config
+        self.scores = cache(epoch.scores)
+        self.experiment = cache(epoch.experiment)
         self._snapshot = lru_cache(8)(epoch.snapshot)
 
     @classmethod
     def of(cls, workspace: Workspace, name: str | None = None) -> EpochView:
+        """Return the view of the named epoch, or of the current one."""
         return cls(workspace, workspace.epoch(name) if name else workspace.require_current())
 
     @cached_property
@@ -42,7 +46,7 @@ class EpochView:
 
     @cached_property
     def champions(self) -> list[str]:
-        return [BASELINE, *(kin.id for kin in self.generations if kin.decision == "promoted")]
+        return [BASELINE, *(known.id for known in self.generations if known.decision == "promoted")]
 
     @cached_property
     def latest_rounds(self) -> list[Round]:
@@ -63,7 +67,7 @@ class EpochView:
 
     @property
     def gains(self) -> list[Invocation]:
-        """The invocations that measured one, the latest first."""
+        """The invocations that measured a gain, the latest first."""
         return [invocation for invocation in reversed(self.invocations) if invocation.gain]
 
     @property
@@ -74,24 +78,19 @@ class EpochView:
 
     @property
     def overall_gain(self) -> tuple[str, str, Gain] | None:
-        """From which champion to which: the latest gain, and those that lead up to it."""
+        """The first champion, the last, and the total of the unbroken chain of gains between."""
         steps = self.gains[:1]
         for earlier in self.gains[1:]:
             if earlier.champion == steps[-1].first_champion:
                 steps.append(earlier)
-        gains = [step.gain for step in steps if step.gain]
-        return (
-            (
-                steps[-1].first_champion,
-                steps[0].champion,
-                chained(gains, self.epoch.scoring.pass_weight),
-            )
-            if steps
-            else None
-        )
+        if not steps:
+            return None
+        total = chained([step.gain for step in steps if step.gain], self.epoch.scoring.pass_weight)
+        return steps[-1].first_champion, steps[0].champion, total
 
     @property
     def spent(self) -> Counter[str]:
+        """The runs, calls and tokens of all the epoch's invocations."""
         total: Counter[str] = Counter()
         for invocation in self.invocations:
             total.update(invocation.model_dump(include={"runs", "cached", "calls", "tokens"}))
@@ -101,17 +100,17 @@ class EpochView:
         return unified_diff(self._snapshot(before), self._snapshot(after)).decode(errors="replace")
 
     def entry_scores(self, generation: str) -> dict[str, float]:
-        """On train and holdout. A champion's own record lacks what its challengers' duels saw."""
+        """Return a generation's score on each entry, from its own duel and its successor's."""
         sides = []
         if generation in self.champions[:-1]:
-            heir = self.scores(self.champions[self.champions.index(generation) + 1])
-            sides += [heir.holdout_champion, heir.champion] if heir else []
+            successor = self.scores(self.champions[self.champions.index(generation) + 1])
+            sides += [successor.holdout_champion, successor.champion] if successor else []
         if own := self.scores(generation):
             sides += [own.holdout, own.train]
         return {e: score for side in sides if side for e, score in side.entry_scores.items()}
 
     def runs(self, entry: str, generations: Sequence[str] = ()) -> list[RunRecord]:
-        """With their events. Of every generation, unless some are named."""
+        """Return an entry's stored runs with their events, of all generations or of the named."""
         if entry not in (known := self.epoch.board.by_id):
             raise ConfigError(
                 f'epoch "{self.config.id}" has no entry "{entry}". {suggest(entry, known)}'
@@ -119,7 +118,7 @@ class EpochView:
         names = [self.experiment(name).generation_id for name in generations]
         records = [
             record
-            for name in names or [kin.id for kin in self.generations]
+            for name in names or [known.id for known in self.generations]
             for record in self.epoch.runs.of(name, entry)
         ]
         for record in records:
@@ -129,7 +128,9 @@ class EpochView:
         return records
 
     def status_json(self) -> dict[str, Any]:
-        config, scores = self.config, self.scores(self.config.champion)
+        """Return the JSON of `zicato status`."""
+        config = self.config
+        scores = self.scores(config.champion)
         return {
             "epoch": config.id,
             "closed": config.closed_at is not None,
@@ -141,20 +142,23 @@ class EpochView:
             "open_round": self.open_round,
             "holdout": config.holdout,
             "holdout_queries": config.holdout_queries,
-            "rounds": [round_as_json(record) for record in self.latest_rounds],
+            "rounds": [record.as_json() for record in self.latest_rounds],
         }
 
     def health_json(self) -> dict[str, Any]:
         return {"epoch": self.config.id, "findings": [asdict(found) for found in self.findings]}
 
     def runs_json(self, entry: str, records: Sequence[RunRecord]) -> dict[str, Any]:
+        """Return the JSON of `zicato show`, without the fields that are not public."""
         private: Any = dict.fromkeys([*UNSTORED, "entry", "purpose", "batch", "import_ms"], True)
         private["checks"] = {"__all__": {"is_source"}}
         runs = [record.model_dump(exclude=private) for record in records]
         return {"epoch": self.config.id, "entry_id": entry, "runs": runs}
 
     def generation_json(self, generation: str) -> dict[str, Any]:
-        experiment, scores = self.experiment(generation), self.scores(generation)
+        """Return a generation's experiment, its scores, and its diff against its parent."""
+        experiment = self.experiment(generation)
+        scores = self.scores(generation)
         return {
             **experiment.model_dump(mode="json"),
             "scores": scores and scores.model_dump(mode="json"),

@@ -8,8 +8,14 @@ from typing import NamedTuple
 
 from zicato.stats.constants import Z_95
 
+_MOST_STEPS = 50
+_PRECISION = 1e-12
+"""Newton's method reaches this within about ten steps."""
+
 
 class Ratings(NamedTuple):
+    """How much stronger the challenger is, with the standard error of that."""
+
     lead: float
     """The challenger's rating minus the champion's."""
     error: float
@@ -26,13 +32,13 @@ class Ratings(NamedTuple):
 
 
 def fit(wins: float, games: int) -> Ratings:
-    """The posterior mode by Newton's method, and its curvature. A tie is half a win."""
+    """Return the ratings at the posterior mode, found by Newton's method. A tie is half a win."""
     lead = curvature = 0.0
-    for _ in range(50):
+    for _ in range(_MOST_STEPS):
         chance = 1 / (1 + math.exp(-lead))
         curvature = games * chance * (1 - chance) + 0.5  # the lead's prior has variance 2
         step = (wins - games * chance - lead / 2) / curvature
         lead += step
-        if abs(step) < 1e-12:
+        if abs(step) < _PRECISION:
             break
     return Ratings(lead, curvature**-0.5)

@@ -1,4 +1,8 @@
-"""Whether one entry has really broken, from its paired scores."""
+"""Tests whether one entry has really broken, from its paired scores.
+
+An e-value is a likelihood ratio whose mean is at most 1 if nothing has changed. So luck takes it to
+a threshold `t` at most once in `t` entries, however often one looks.
+"""
 
 from __future__ import annotations
 
@@ -11,13 +15,19 @@ from zicato.stats.constants import ENTRY_TOLERANCE
 State = Literal["clear", "suspect", "broken"]
 
 MOST_RERUNS = 16
+"""Enough to show an entry that went from always to never passing, even on a large board."""
 
 _BREAKAGES = ((0.95, 0.05), (0.95, 0.5), (0.5, 0.05))
-"""Pass rates before and after."""
+"""The changes that the test looks for, as pass rates before and after."""
+_LARGEST_EXPONENT = 700
+"""`math.exp` overflows a little above this."""
 
 
 def entry_state(scores: Sequence[tuple[float, float]], threshold: float) -> State:
-    """`scores` are (champion, challenger). Luck reaches `threshold` once in that many entries."""
+    """Return whether an entry is broken, needs more runs, or is clear.
+
+    `scores` has the champion's score and the challenger's for each pair.
+    """
     if all(before <= after for before, after in scores):
         return "clear"
     if all(score in (0.0, 1.0) for pair in scores for score in pair):
@@ -37,6 +47,7 @@ def entry_state(scores: Sequence[tuple[float, float]], threshold: float) -> Stat
 
 
 def _e_value(passes: Sequence[tuple[bool, bool]]) -> float:
+    """Return how much likelier these passes are under a breakage than under no change."""
     pairs = len(passes)
     before, after = (sum(side) for side in zip(*passes, strict=True))
 
@@ -49,4 +60,4 @@ def _e_value(passes: Sequence[tuple[bool, bool]]) -> float:
         - log_likelihood(before + after, 2 * pairs, (high + low) / 2)
         for high, low in _BREAKAGES
     ]
-    return sum(math.exp(min(ratio, 700)) for ratio in ratios) / len(ratios)
+    return sum(math.exp(min(ratio, _LARGEST_EXPONENT)) for ratio in ratios) / len(ratios)

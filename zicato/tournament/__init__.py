@@ -1,1 +1,1 @@
-"""Deciding who is better. Everything here asks an `Evaluator` for runs, and does no I/O itself."""
+"""Decides which version is better. This code asks an `Evaluator` for runs, and does no I/O."""

@@ -1,4 +1,4 @@
-"""Which channel, if any, moved the loss more than the pass rate did."""
+"""Finds the channel, if any, that moved the loss more than the pass rate did."""
 
 from __future__ import annotations
 
@@ -10,6 +10,8 @@ from zicato.stats.constants import FLOAT_TOLERANCE
 
 @dataclass(frozen=True)
 class ChannelChange:
+    """How one channel differs between two versions."""
+
     channel: str
     before: float
     after: float
@@ -23,6 +25,7 @@ class ChannelChange:
 
 
 def channel_change(before: Score, after: Score, channel: str) -> ChannelChange:
+    """Return how a channel differs between two scores."""
     return ChannelChange(
         channel,
         before.channel_means.get(channel, 0.0),

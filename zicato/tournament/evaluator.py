@@ -1,56 +1,90 @@
-"""The one interface through which deciding code gets runs and challengers."""
+"""The interface through which deciding code gets runs, and the one way to run versions together."""
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import Literal, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 from zicato.scoring.loss import Loss
+from zicato.tournament.replicates import ReplicateKey
 
-Purpose = Literal["screen", "select", "crown", "guard", "gain", "audit"]
+Cell = tuple[str, int]
+"""An entry and a replicate. All versions get the same seed in one cell, which pairs their runs."""
 
 
 class RunKey(NamedTuple):
+    """Identifies one run."""
+
     generation: str
     entry: str
     replicate: int
 
 
 class Evaluator(Protocol):
-    def run(self, units: Sequence[RunKey], seconds: float | None = None) -> Mapping[RunKey, Loss]:
-        """The units' losses, measured once and then remembered.
+    """Gives the losses of runs, whether it makes them, loads them or simulates them."""
 
-        A unit is absent if a grader broke on it, or if the units before it took `seconds`.
+    def run(self, keys: Sequence[RunKey], *, seconds: float | None = None) -> Mapping[RunKey, Loss]:
+        """Return the losses of these runs. Each is measured once, and then remembered.
+
+        A run is left out if a grader failed on it, or if the runs before it used up `seconds`.
         """
 
-    def grading_error(self, unit: RunKey) -> str:
-        """Of an absent unit. Empty if it was never launched."""
+    def grading_error(self, key: RunKey) -> str:
+        """Return why a run was left out, or the empty string if it was never started."""
 
-    def replicate(self, purpose: Purpose, key: str, reuse: bool = False) -> int:
-        """See `ReplicateAllocator.number`."""
+    def replicate(self, key: ReplicateKey, *, reuse: bool = False) -> int:
+        """Return the replicate number for a key, as `ReplicateAllocator.number` does."""
 
-    def is_old(self, unit: RunKey) -> bool:
-        """Whether an earlier invocation measured the unit, or it failed in an earlier round."""
+    def is_old(self, key: RunKey) -> bool:
+        """Return whether an earlier invocation made the run, or it failed in an earlier round."""
 
     def made_together(self, first: RunKey, second: RunKey) -> bool:
-        """Whether one round of one invocation made both of these measured units."""
+        """Return whether one round of one invocation made both of these runs."""
 
-    def run_again(self, units: Sequence[RunKey]) -> Mapping[RunKey, Loss]:
-        """Make these runs anew, with the same seeds. The results replace nothing."""
+    def run_again(self, keys: Sequence[RunKey]) -> Mapping[RunKey, Loss]:
+        """Repeat these runs with the same seeds, and return their losses without keeping them."""
 
     def drop_stored(self) -> None:
-        """Have later rounds make selection's runs anew, since the stored ones no longer hold."""
+        """Make later rounds stop reusing stored runs, which no longer describe the harness."""
 
 
-class ChallengerSource(Protocol):
-    def fork(self, parent: str, count: int) -> list[str]:
-        """Up to `count` new challengers, oldest first, each fit to run."""
+class SideBySide:
+    """The runs of several versions on the same cells. Constructing it makes the runs.
 
-    def screen_runs(self) -> int:
-        """What trying candidates out has cost in this round so far."""
+    The versions take turns on each cell, so a provider that drifts affects them all alike.
+    """
 
-    def placebo(self) -> str:
-        """A new generation that is the champion in all but name."""
+    def __init__(
+        self,
+        evaluator: Evaluator,
+        versions: Sequence[str],
+        cells: Sequence[Cell],
+        *,
+        seconds: float | None = None,
+    ) -> None:
+        self._evaluator = evaluator
+        self.keys = [RunKey(version, *cell) for cell in cells for version in versions]
+        self.losses = evaluator.run(self.keys, seconds=seconds) if self.keys else {}
+        self.missing = [key for key in self.keys if key not in self.losses]
+        """The runs that have no loss, because a grader failed or the time ran out."""
 
-    def complexity(self, generation: str) -> int:
-        """The size of its change against the champion."""
+    def grading_errors(self) -> dict[str, str]:
+        """Return the first error of a grader for each version that met one."""
+        errors: dict[str, str] = {}
+        for key in self.missing:
+            if error := self._evaluator.grading_error(key):
+                errors.setdefault(key.generation, error)
+        return errors
+
+    def why_incomplete(self) -> str:
+        """Return why runs are missing."""
+        return next(iter(self.grading_errors().values()), "the time budget was spent")
+
+    def by_entry(self, version: str) -> dict[str, list[Loss]]:
+        """Return one version's losses on each entry, in the order of the cells."""
+        found = defaultdict(list)
+        for key in self.keys:
+            if key.generation == version and key in self.losses:
+                found[key.entry].append(self.losses[key])
+        return dict(found)

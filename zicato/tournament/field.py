@@ -1,28 +1,40 @@
-"""What a structure works with: it forks challengers, compares them and names their order."""
+"""What a tournament structure works with: it creates challengers, compares them and ranks them."""
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Protocol
 
 from zicato.scoring.loss import Loss
 from zicato.scoring.scalar import Score, Scorer
-from zicato.tournament.evaluator import ChallengerSource, Evaluator, RunKey
+from zicato.tournament.challengers import ChallengerSource
+from zicato.tournament.evaluator import Cell, Evaluator, RunKey, SideBySide
+from zicato.tournament.replicates import ReplicateKey
 
-Cell = tuple[str, int]
-"""An entry, and which of selection's replicates to run it at."""
+
+@dataclass(frozen=True)
+class Standings:
+    """What a structure has decided, if that includes limits for the final."""
+
+    order: Sequence[str]
+    """The challengers, best first."""
+    _: KW_ONLY
+    final_sweeps: int | None = None
+    final_seconds: float | None = None
 
 
 class Structure(Protocol):
-    def play(self, field: Field) -> Sequence[str]:
-        """Challengers, best first. The first meets the champion at the gate; none means no duel."""
+    """A way to choose one finalist. It cannot promote: only the gate can."""
+
+    def play(self, field: Field) -> Sequence[str] | Standings:
+        """Return the challengers, best first. The first, if there is one, meets the champion."""
 
 
 @dataclass(frozen=True)
 class Match:
-    """One comparison: two challengers in a bracket, or many on a rung."""
+    """One comparison inside a structure, of two challengers or of many."""
 
     stage: str
     scalars: dict[str, float]
@@ -32,50 +44,61 @@ class Match:
 
 @dataclass(frozen=True)
 class Allowance:
-    """What a run cap leaves for one round."""
+    """The runs that a run cap leaves for one round."""
 
     runs: int
     reserved: int
-    """Of those, for what follows the final's sweeps: guards, holdout and reported gain."""
+    """How many of those are kept for after the final's sweeps: guards, holdout and gain."""
 
 
 class Field:
-    """`champion`, `entries`, `params`, `fork`, `scalars`, `rank` and `duel` are public."""
+    """The challengers of one round, and the runs on the train entries that rank them.
+
+    `champion`, `entries`, `params`, `fork`, `scalars`, `rank` and `duel` are public. In a cell,
+    the second item counts this field's replicates from 0.
+    """
 
     def __init__(
         self,
         evaluator: Evaluator,
-        nursery: ChallengerSource,
+        source: ChallengerSource,
         scorer: Scorer,
+        *,
         champion: str,
         entries: Sequence[str],
         allowance: Allowance | None = None,
     ) -> None:
-        self._evaluator, self._nursery, self._scorer = evaluator, nursery, scorer
-        self.champion, self.entries, self.allowance = champion, list(entries), allowance
+        self._evaluator = evaluator
+        self._source = source
+        self._scorer = scorer
+        self.champion = champion
+        self.entries = list(entries)
+        self.allowance = allowance
         tournament = scorer.scoring.tournament
         self.params: Mapping[str, Any] = {**tournament.params, **tournament.resolved.model_dump()}
         self.challengers: list[str] = []
         self.matches: list[Match] = []
         self.scores: dict[str, Score] = {}
-        """Each generation's latest, on whatever entries it last ran."""
+        """Each generation's latest score, on whatever entries it last ran."""
         self.ungraded: dict[str, str] = {}
-        """Generations on which a grader broke. They rank last, or bad outputs would vanish."""
+        """Generations on which a grader failed. They rank last: it may fail on bad replies."""
         self.asked: set[RunKey] = set()
-        self.final_seconds: float | None = None
-        self.final_sweeps: int | None = None
+        """The runs that the structure has asked for."""
 
     @property
     def spent(self) -> int:
-        """Runs so far, stored ones too."""
-        return len(self.asked) + self._nursery.screen_runs()
+        """The number of runs so far, including those that came from the cache."""
+        return len(self.asked) + self._source.screen_runs()
 
     def fork(self, count: int | None = None, parent: str | None = None) -> list[str]:
-        """New challengers, `field_size` of the champion's unless told otherwise. Some may fail."""
+        """Return new challengers: by default, `field_size` children of the champion.
+
+        There may be fewer than were asked for, since a proposal can be refused.
+        """
         wanted = self.params["field_size"] if count is None else count
-        born = self._nursery.fork(parent or self.champion, wanted)
-        self.challengers += born
-        return born
+        created = self._source.fork(parent or self.champion, wanted)
+        self.challengers += created
+        return created
 
     def scalars(
         self,
@@ -84,50 +107,54 @@ class Field:
         replicates: int | None = None,
         seconds: float | None = None,
     ) -> dict[str, float]:
-        """Lower is better. By default on the whole train slice, `replicates` times."""
+        """Run the generations, and return the loss of each. Lower is better.
+
+        By default, each runs every train entry as often as the param `replicates` says.
+        """
         indexes = range(replicates or self.params["replicates"])
         cells = [(entry, index) for index in indexes for entry in entries or self.entries]
-        return self.scalars_on(generations, cells, seconds)
+        return self.scalars_on(generations, cells, seconds=seconds)
 
     def scalars_on(
-        self, generations: Sequence[str], cells: Sequence[Cell], seconds: float | None = None
+        self, generations: Sequence[str], cells: Sequence[Cell], *, seconds: float | None = None
     ) -> dict[str, float]:
-        losses = self.losses(generations, cells, seconds)
-        return {
-            generation: self.score(generation, losses[generation]) for generation in generations
-        }
+        """Run the generations on exactly these cells, and return the loss of each."""
+        losses = self.losses(generations, cells, seconds=seconds)
+        return {name: self.score(name, losses[name]) for name in generations}
 
     def losses(
-        self, generations: Sequence[str], cells: Sequence[Cell], seconds: float | None = None
+        self, generations: Sequence[str], cells: Sequence[Cell], *, seconds: float | None = None
     ) -> dict[str, dict[str, list[Loss]]]:
-        """On the cells that every generation finished, so that they can be compared."""
+        """Return each generation's losses by entry, on the cells that all of them finished."""
         if stray := {entry for entry, _ in cells}.difference(self.entries):
             raise ValueError(f"a structure may run train entries only, not {min(stray)!r}")
         numbers = {
-            i: self._evaluator.replicate("select", str(i)) for i in sorted({i for _, i in cells})
+            index: self._evaluator.replicate(ReplicateKey("select", index))
+            for index in sorted({index for _, index in cells})
         }
-        rows = [[RunKey(g, entry, numbers[index]) for g in generations] for entry, index in cells]
-        units = [unit for row in rows for unit in row]
-        self.asked.update(units)
-        if seconds is not None:  # however short the budget, there is something to rank on
-            self._evaluator.run(rows[0])
-        measured = self._evaluator.run(units, seconds)
-        for unit in units if len(measured) < len(units) else ():
-            if unit not in measured and (error := self._evaluator.grading_error(unit)):
-                self.ungraded.setdefault(unit.generation, error)
-        losses: dict[str, dict[str, list[Loss]]] = {g: defaultdict(list) for g in generations}
-        for row in rows:
-            if all(unit in measured or unit.generation in self.ungraded for unit in row):
-                for unit in filter(measured.__contains__, row):
-                    losses[unit.generation][unit.entry].append(measured[unit])
+        numbered = [(entry, numbers[index]) for entry, index in cells]
+        if seconds is not None:  # however short the time, there must be something to rank on
+            SideBySide(self._evaluator, generations, numbered[:1])
+        runs = SideBySide(self._evaluator, generations, numbered, seconds=seconds)
+        self.asked.update(runs.keys)
+        self.ungraded = runs.grading_errors() | self.ungraded
+        unfinished = {key[1:] for key in runs.missing if key.generation not in self.ungraded}
+        losses: dict[str, dict[str, list[Loss]]] = {name: defaultdict(list) for name in generations}
+        for key in runs.keys:
+            if key in runs.losses and key[1:] not in unfinished:
+                losses[key.generation][key.entry].append(runs.losses[key])
         return losses
 
     def score(self, generation: str, losses: Mapping[str, Sequence[Loss]]) -> float:
-        self.scores[generation] = self._scorer.score(losses, self._nursery.complexity(generation))
+        """Score these runs as a generation's latest, and return its loss."""
+        self.scores[generation] = self._scorer.score(losses, self._source.complexity(generation))
         return self.scores[generation].scalar
 
     def rank(self, scalars: Mapping[str, float], stage: str = "", keep: int = 1) -> list[str]:
-        """Best first, ties to the earlier generation. With `stage`, this is recorded as a match."""
+        """Return the generations, best first. A tie goes to the older one.
+
+        With `stage`, the ranking is recorded as a match that the best `keep` won.
+        """
         age = {name: index for index, name in enumerate([self.champion, *self.challengers])}
         order = sorted(scalars, key=lambda n: (n in self.ungraded, round(scalars[n], 9), age[n]))
         if stage:
@@ -137,7 +164,7 @@ class Field:
         return order
 
     def duel(self, pairs: Sequence[tuple[str, str]], stage: str) -> list[tuple[str, str]]:
-        """(winner, loser) for each pair. All the pairs of a stage run side by side."""
+        """Run all the pairs at once, and return the winner and the loser of each."""
         scalars = self.scalars([generation for pair in pairs for generation in pair])
         orders = [self.rank({name: scalars[name] for name in pair}, stage) for pair in pairs]
         return [(winner, loser) for winner, loser in orders]

@@ -1,4 +1,4 @@
-"""The gate's rules, on scores that are taken at face value."""
+"""The gate's rules. They compare two scores as they are, without asking how noisy those are."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from zicato._util.text import name_some
 from zicato.contract.scoring import Scoring
 from zicato.scoring.scalar import Score
 from zicato.stats.constants import ENTRY_TOLERANCE, FLOAT_TOLERANCE
+from zicato.tournament.reasons import ReasonCode
 from zicato.tournament.verdict import Rule, Verdict
 
 __all__ = ["Score", "evaluate_gate"]
@@ -22,15 +23,21 @@ def evaluate_gate(
     *,
     diff_complexity: int = 0,
 ) -> Verdict:
-    """Rules 0 to 3, under the keys of a `scoring.json`. The result has `decision` and `reason`."""
+    """Apply the rules for complexity, the margin, the pass rate and guarded channels.
+
+    `weights` has the keys of a `scoring.json`. The result has `decision` and `reason`.
+    """
     scoring = (
         weights if isinstance(weights, Scoring) else Scoring.model_validate({**(weights or {})})
     )
     ceiling = [complexity_rule(diff_complexity, scoring)] if scoring.diff_complexity_ceiling else []
-    return Verdict([*ceiling, *score_rules(parent, child, scoring)], "", parent, child)
+    return Verdict(
+        (*ceiling, *score_rules(parent, child, scoring)), champion=parent, challenger=child
+    )
 
 
 def score_rules(parent: Score, child: Score, scoring: Scoring) -> list[Rule]:
+    """Return the rules for the margin, the pass rate and each guarded channel."""
     rules = [margin_rule(parent, child, scoring)]
     if scoring.pass_rate_monotonicity:
         rules.append(pass_rate_rule(parent, child, scoring))
@@ -38,31 +45,36 @@ def score_rules(parent: Score, child: Score, scoring: Scoring) -> list[Rule]:
 
 
 def complexity_rule(complexity: int, scoring: Scoring) -> Rule:
+    """Return the rule that a change must not exceed `diff_complexity_ceiling`."""
     ceiling = scoring.diff_complexity_ceiling
     reason = f"diff_complexity_ceiling: diff complexity {complexity} exceeds ceiling {ceiling:g}"
     numbers = {"complexity": complexity, "ceiling": ceiling}
     return rule("complexity", complexity <= ceiling + FLOAT_TOLERANCE, reason, **numbers)
 
 
-def margin_rule(parent: Score, child: Score, scoring: Scoring, discount: float = 0.0) -> Rule:
-    """`discount` is a part of the child's loss that is put down to chance."""
+def margin_rule(parent: Score, child: Score, scoring: Scoring, *, discount: float = 0.0) -> Rule:
+    """Return the rule that the loss must fall by at least `promote_margin`.
+
+    `discount` is a part of the child's loss that is put down to chance, and is not counted.
+    """
     values = [v for side in (parent, child) for v in (side.scalar, side.mean_score)]
     values += [v for side in (parent, child) for v in side.namespace_aggregates.values()]
     if not all(map(math.isfinite, values)):
         return Rule("margin", False, "insufficient improvement: a score is not a finite number")
-    gain, margin = parent.scalar - child.scalar + discount, scoring.promote_margin
+    gain = parent.scalar - child.scalar + discount
+    margin = scoring.promote_margin
+    numbers = {"champion": parent.scalar, "challenger": child.scalar, "margin": margin}
+    if gain > FLOAT_TOLERANCE and gain >= margin - FLOAT_TOLERANCE:
+        return Rule("margin", True, "", numbers)
     if gain < -FLOAT_TOLERANCE:
         reason = f"challenger regressed: loss rose by {-gain:.3g}"
-    else:
-        reason = f"insufficient improvement: loss fell by {max(gain, 0):.3g}, margin is {margin:g}"
-    numbers = {"champion": parent.scalar, "challenger": child.scalar, "margin": margin}
-    return rule(
-        "margin", gain > FLOAT_TOLERANCE and gain >= margin - FLOAT_TOLERANCE, reason, **numbers
-    )
+        return Rule("margin", False, reason, numbers, ReasonCode.REGRESSED)
+    reason = f"insufficient improvement: loss fell by {max(gain, 0):.3g}, margin is {margin:g}"
+    return Rule("margin", False, reason, numbers, ReasonCode.INSUFFICIENT_GAIN)
 
 
 def fallen_entries(parent: Score, child: Score) -> list[str]:
-    """An entry that the child has no score for counts, since it cannot be checked."""
+    """Return the entries on which the child scores lower, or has no score to check."""
     return [
         entry
         for entry, before in parent.entry_scores.items()
@@ -72,11 +84,13 @@ def fallen_entries(parent: Score, child: Score) -> list[str]:
 
 
 def pass_rate_rule(parent: Score, child: Score, scoring: Scoring) -> Rule:
+    """Return the rule that no entry may score lower or, if so configured, not their mean."""
     if scoring.pass_rate_monotonicity_scope == "per_entry":
         fallen = fallen_entries(parent, child)
         reason = f"pass-rate regression on {name_some(fallen)}"
         return rule("pass_rate", not fallen, reason, fallen_entries=fallen)
-    before, after = parent.mean_score, child.mean_score
+    before = parent.mean_score
+    after = child.mean_score
     reason = f"pass-rate regression: mean score fell from {before:.3f} to {after:.3f}"
     return rule(
         "pass_rate", after >= before - FLOAT_TOLERANCE, reason, champion=before, challenger=after
@@ -84,11 +98,13 @@ def pass_rate_rule(parent: Score, child: Score, scoring: Scoring) -> Rule:
 
 
 def guarded_channels(scoring: Scoring) -> list[str]:
+    """Return the channels that have a weight, and that `namespace_monotonicity` forbids to rise."""
     guards = sorted(scoring.namespace_monotonicity.items())
     return [name for name, on in guards if on and scoring.namespace_weights.get(name)]
 
 
 def channel_rule(parent: Score, child: Score, channel: str) -> Rule:
+    """Return the rule that a guarded channel must not rise."""
     before, after = (side.namespace_aggregates.get(channel, 0.0) for side in (parent, child))
     reason = f"monotonicity_regression on namespace={channel} rose from {before:.3g} to {after:.3g}"
     return rule(
@@ -101,12 +117,13 @@ def holdout_margin(scoring: Scoring) -> float:
 
 
 def holdout_rule(parent: Score, child: Score, scoring: Scoring) -> Rule:
-    """The holdout only has to hold: a flat result confirms."""
-    rise, margin = child.scalar - parent.scalar, holdout_margin(scoring)
+    """Return the rule that the child must not be worse on the holdout. It need not be better."""
+    rise = child.scalar - parent.scalar
+    margin = holdout_margin(scoring)
     budget = scoring.holdout_entry_regression_budget
     regressed = scoring.pass_rate_monotonicity and not pass_rate_rule(parent, child, scoring).passed
     fallen = fallen_entries(parent, child) if regressed else []
-    # Under the aggregate scope even falls too small to name an entry break rule 2.
+    # Under the aggregate scope the mean can fall although no single entry falls by much.
     too_many = len(fallen) > budget or (regressed and budget == 0)
     held = rise <= margin + FLOAT_TOLERANCE
     cause = f"loss rose by {rise:.3g}, margin is {margin:g}"
@@ -125,4 +142,5 @@ def holdout_rule(parent: Score, child: Score, scoring: Scoring) -> Rule:
 
 
 def rule(name: str, passed: bool, reason: str, **numbers: object) -> Rule:
+    """Return a rule that has its reason only if it failed."""
     return Rule(name, passed, "" if passed else reason, numbers)

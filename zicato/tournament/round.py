@@ -1,49 +1,93 @@
-"""One round: a structure picks a finalist, and the gate alone can crown it."""
+"""Plays one round: a structure chooses a finalist, and the gate decides whether to promote it."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
 
 from zicato.contract.scoring import Scoring
 from zicato.scoring.scalar import Score, Scorer
-from zicato.tournament.evaluator import ChallengerSource, Evaluator
-from zicato.tournament.field import Allowance, Field, Structure
+from zicato.tournament.challengers import ChallengerSource
+from zicato.tournament.evaluator import Evaluator
+from zicato.tournament.field import Allowance, Field, Standings, Structure
+from zicato.tournament.holdout import BoardSplit
 from zicato.tournament.paired.pairs import Duel
 from zicato.tournament.paired.tester import Statistics
-from zicato.tournament.promotion.final import FLOOR_RUNS, BoardSplit, PromotionTest
+from zicato.tournament.promotion.final import (
+    FINAL,
+    PLACEBO_DUEL,
+    REPEATED_FINAL,
+    PromotionTest,
+    unfinished_rule,
+)
+from zicato.tournament.promotion.floors import FLOOR_RUNS
 from zicato.tournament.promotion.gates import MarginGate, RatingsGate, SequentialGate
 from zicato.tournament.promotion.sample_gate import SampleGate
 from zicato.tournament.verdict import Rule, Verdict
 
 MOST_FOR_GAIN = 0.25
-"""Of a round's runs. A smaller cap is better spent on finding a gain than on measuring it."""
+"""The largest share of a round's runs to reserve for measuring a gain, in place of finding one."""
+USUAL_HOLDOUT_SWEEPS = 3
+USUAL_PLACEBO_SWEEPS = 5
+"""How many sweeps to reserve for these two sequential tests. Most end within that many."""
+_PLACEBO_WON = "placebo crowned: the gate would have promoted a copy of the champion"
 
 
 @dataclass(frozen=True)
 class RoundConfig:
-    """Everything but runs and challengers that a round's decisions depend on."""
+    """Everything that a round's decisions depend on, except its runs and its challengers."""
 
     scorer: Scorer
     split: BoardSplit
     structure: Callable[[], Structure]
     champion: str
+    _: KW_ONLY
     index: int = 0
     seed: int = 0
     holdout_queries: int = 0
+    """How often earlier rounds have asked the holdout."""
     noise_floor: float | None = None
     allowance: Allowance | None = None
     statistics: Statistics = field(default_factory=Statistics)
     candidates_per_slot: int = 1
-    """The most that the screen can be given. Only the cost depends on it."""
+    """The most proposals that one slot can send to the screen. Only the cost depends on it."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class RoundOutcome:
+    """What a round decided."""
+
+    field: Field
+    opening: Score
+    """The champion's score on one sweep of the train entries."""
+    standings: Sequence[str]
+    """The challengers that ran, best first."""
+    finalist: str | None
+    final: PromotionTest | None
+    verdicts: Mapping[str, Verdict]
+    """The verdict on each challenger, whether or not it ran."""
+    placebo: Verdict | None
+
+    @property
+    def verdict(self) -> Verdict | None:
+        """The verdict on the finalist."""
+        return self.verdicts[self.finalist] if self.finalist else None
+
+    @property
+    def queried_holdout(self) -> bool:
+        return self.verdict is not None and self.verdict.holdout_challenger is not None
 
 
 def allowance(scoring: Scoring, split: BoardSplit, runs: int, gain_runs: int) -> Allowance:
-    """The reserve is for a usual duel. An unusual one is cut off by the cap, and resumed."""
-    sequential, replicates = scoring.is_sequential, scoring.tournament.resolved.replicates
-    holdout_sweeps, placebo_sweeps = (3, 5) if sequential else (replicates, replicates)
+    """Return a round's allowance of `runs`, with a reserve for what follows the final's sweeps.
+
+    The reserve is enough for a usual duel. The cap cuts off an unusual one, which can be resumed.
+    """
+    replicates = scoring.tournament.resolved.replicates
+    holdout_sweeps = USUAL_HOLDOUT_SWEEPS if scoring.is_sequential else replicates
+    placebo_sweeps = USUAL_PLACEBO_SWEEPS if scoring.is_sequential else replicates
     reserved = 2 * holdout_sweeps * len(split.holdout) + FLOOR_RUNS * len(split.floors)
-    if sequential and scoring.guards_each_entry:
+    if scoring.is_sequential and scoring.guards_each_entry:
         reserved += len(split.train)
     if scoring.overfitting.random_baseline_every_n:
         reserved += 2 * placebo_sweeps * len(split.train)
@@ -52,73 +96,121 @@ def allowance(scoring: Scoring, split: BoardSplit, runs: int, gain_runs: int) ->
     return Allowance(runs, reserved)
 
 
-@dataclass
-class RoundOutcome:
-    field: Field
-    opening: Score
-    """The champion's, on one sweep of the train slice."""
-    standings: list[str]
-    finalist: str | None = None
-    verdict: Verdict | None = None
-    crowning: PromotionTest | None = None
-    placebo: tuple[str, Verdict] | None = None
-
-
-def play_round(terms: RoundConfig, evaluator: Evaluator, nursery: ChallengerSource) -> RoundOutcome:
-    scoring, champion = terms.scorer.scoring, terms.champion
-    contest = Field(evaluator, nursery, terms.scorer, champion, terms.split.train, terms.allowance)
+def play_round(config: RoundConfig, evaluator: Evaluator, source: ChallengerSource) -> RoundOutcome:
+    """Play a round, and return its verdicts. The same config, runs and challengers repeat them."""
+    champion = config.champion
+    contest = Field(
+        evaluator,
+        source,
+        config.scorer,
+        champion=champion,
+        entries=config.split.train,
+        allowance=config.allowance,
+    )
     # Proposers learn from these runs, and a champion that cannot run is found before any proposal.
     contest.scalars([champion], replicates=1)
     opening = contest.scores[champion]
-    order = list(dict.fromkeys(terms.structure().play(contest)))
-    if stray := [name for name in order if name not in contest.challengers]:
-        raise ValueError(f"the structure ranked {stray[0]!r}, which it did not fork")
-    played = RoundOutcome(
-        contest, opening, order + [name for name in contest.challengers if name not in order]
+    standings = _play_structure(config, contest)
+    order = standings.order
+    criterion = _choose_gate(config, most_sweeps=standings.final_sweeps)
+    # Runs that chose a challenger must never test it.
+    may_use_cache = all(key.generation == champion for key in contest.asked)
+
+    placebo = None
+    every = config.scorer.scoring.overfitting.random_baseline_every_n
+    if every and (config.index + 1) % every == 0 and contest.challengers:
+        duel = Duel(evaluator, config.scorer, champion, source.placebo())
+        placebo = PromotionTest(
+            duel, config.split, criterion, name=PLACEBO_DUEL, may_use_cache=may_use_cache
+        ).on_train()
+        if placebo.objection is None:
+            placebo = placebo.then(Rule("placebo", False, _PLACEBO_WON))
+
+    finalist = order[0] if order and order[0] not in contest.ungraded else None
+    final = None
+    verdicts = {}
+    if finalist:
+        duel = Duel(
+            evaluator,
+            config.scorer,
+            champion,
+            finalist,
+            complexity=source.complexity(finalist),
+            seconds=standings.final_seconds,
+        )
+        final, verdict = _play_final(duel, config, criterion, may_use_cache=may_use_cache)
+        if verdict.objection is None:
+            verdict = verdict.then(*source.integrity_rules(final.train, verdict))
+        verdicts[finalist] = verdict
+    admissions = source.admission_rules()
+    for name in dict.fromkeys([*contest.challengers, *admissions]):
+        verdict = verdicts.get(name) or _eliminated(name, contest, finalist)
+        verdicts[name] = replace(verdict, rules=(*admissions.get(name, ()), *verdict.rules))
+    return RoundOutcome(
+        field=contest,
+        opening=opening,
+        standings=[*order, *(name for name in contest.challengers if name not in order)],
+        finalist=finalist,
+        final=final,
+        verdicts=verdicts,
+        placebo=placebo,
     )
 
-    reading = _choose_gate(terms)
-    if contest.final_sweeps and not scoring.by_margin_alone:
-        reading = replace(reading, sweeps=min(reading.sweeps, contest.final_sweeps))
-    # Runs that chose a challenger never test it.
-    cached = all(unit.generation == champion for unit in contest.asked)
 
-    every = scoring.overfitting.random_baseline_every_n
-    if every and (terms.index + 1) % every == 0 and contest.challengers:
-        duel = Duel(evaluator, terms.scorer, champion, nursery.placebo())
-        verdict = PromotionTest(duel, terms.split, reading, cached, "placebo").on_train()
-        played.placebo = duel.challenger, verdict
-    if order and order[0] not in contest.ungraded:
-        played.finalist = order[0]
-        complexity = nursery.complexity(order[0])
-        duel = Duel(evaluator, terms.scorer, champion, order[0], complexity, contest.final_seconds)
-        played.crowning, played.verdict = _crown(duel, terms, reading, cached)
-    return played
+def _play_structure(config: RoundConfig, contest: Field) -> Standings:
+    """Let the structure rank its challengers, and check what it returns."""
+    decided = config.structure().play(contest)
+    standings = decided if isinstance(decided, Standings) else Standings(decided)
+    order = list(dict.fromkeys(standings.order))
+    if stray := [name for name in order if name not in contest.challengers]:
+        raise ValueError(f"the structure ranked {stray[0]!r}, which it did not fork")
+    return replace(standings, order=order)
 
 
-def _crown(
-    duel: Duel, terms: RoundConfig, reading: MarginGate, cached: bool
+def _play_final(
+    duel: Duel, config: RoundConfig, criterion: MarginGate, *, may_use_cache: bool
 ) -> tuple[PromotionTest, Verdict]:
-    """Decide the final. If a promotion's runs do not hold when they are checked, do so afresh."""
-    for name in ("final", "again"):
-        crowning = PromotionTest(duel, terms.split, reading, cached and name == "final", name)
-        verdict = crowning.decide(terms.holdout_queries)
-        if name == "again":
-            verdict.evidence += "; both sides ran again, since earlier runs no longer held"
-        if verdict.objection or crowning.stands_on_fresh_runs():
-            return crowning, verdict
+    """Decide the final. If a promotion rests on runs that no longer repeat, play it once more."""
+    for name in (FINAL, REPEATED_FINAL):
+        final = PromotionTest(
+            duel, config.split, criterion, name=name, may_use_cache=may_use_cache and name == FINAL
+        )
+        verdict = final.decide(config.holdout_queries)
+        if name == REPEATED_FINAL:
+            note = "both sides ran again, since earlier runs no longer held"
+            verdict = replace(verdict, evidence=f"{verdict.evidence}; {note}")
+        if verdict.objection or final.stands_on_fresh_runs():
+            return final, verdict
         duel.evaluator.drop_stored()
     reason = "unfinished duel: the champion's runs changed each time that they were checked"
-    verdict.rules.append(Rule("recheck", None, reason))
-    return crowning, verdict
+    return final, verdict.then(Rule("recheck", None, reason))
 
 
-def _choose_gate(terms: RoundConfig) -> MarginGate:
-    scoring, seed, statistics = terms.scorer.scoring, terms.seed, terms.statistics
+def _eliminated(name: str, contest: Field, finalist: str | None) -> Verdict:
+    """Return the verdict on a challenger that did not reach the final."""
+    if error := contest.ungraded.get(name):
+        return Verdict((unfinished_rule(error),))
+    lost = [m.stage for m in contest.matches if name in m.scalars and name not in m.winners]
+    where = f"lost at {lost[-1]}" if lost else "was not put forward"
+    rival = f"; {finalist} met the champion" if finalist else ""
+    rule = Rule("tournament", False, f"not the finalist: {where}{rival}")
+    return Verdict((rule,), challenger=contest.scores.get(name))
+
+
+def _choose_gate(config: RoundConfig, *, most_sweeps: int | None) -> MarginGate:
+    """Return the gate that the scoring asks for. `most_sweeps` limits one that can stop early."""
+    scoring = config.scorer.scoring
     params = scoring.tournament.resolved
+    kind: type[MarginGate]
     if scoring.is_sequential:
         kind = SampleGate if scoring.is_sample else SequentialGate
-        return kind(scoring, seed, statistics, scoring.sequential_gate.max_sweeps)
-    if params.promote_confidence_threshold is not None:
-        return RatingsGate(scoring, seed, statistics, params.promote_confidence_replicates)
-    return MarginGate(scoring, seed, statistics, params.replicates, terms.noise_floor)
+        sweeps = scoring.sequential_gate.max_sweeps
+    elif params.promote_confidence_threshold is not None:
+        kind = RatingsGate
+        sweeps = params.promote_confidence_replicates
+    else:
+        kind = MarginGate
+        sweeps = params.replicates
+    if most_sweeps and not scoring.by_margin_alone:
+        sweeps = min(sweeps, most_sweeps)
+    return kind(scoring, config.seed, config.statistics, sweeps, noise_floor=config.noise_floor)

@@ -1,72 +1,74 @@
-"""What the gate found, rule by rule."""
+"""A verdict on a challenger, and the rules that it is made of."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, Literal
 
 from zicato.scoring.scalar import Score
+from zicato.stats.constants import FLOAT_TOLERANCE
+from zicato.tournament.reasons import ReasonCode
 
 Decision = Literal["promoted", "rejected", "deferred", "pending"]
 
-ENTRIES_RULE = "entries"
-"""The CI gate's rule that single entries can fail."""
-PROMISING_Z = 1.5
-"""Below this z, the CI gate pays for no more runs to show a gain that nobody requires."""
+_CODES = {
+    "complete": ReasonCode.UNFINISHED,
+    "complexity": ReasonCode.TOO_COMPLEX,
+    "containment": ReasonCode.OUTSIDE_POINTS,
+    "contradiction": ReasonCode.CONTRADICTED,
+    "entries": ReasonCode.PASS_RATE_FELL,
+    "floors": ReasonCode.BELOW_MIN_PASS_RATE,
+    "holdout": ReasonCode.HOLDOUT_FAILED,
+    "ladder": ReasonCode.NO_HOLDOUT_QUERY,
+    "loss": ReasonCode.LOSS_ROSE,
+    "pass_rate": ReasonCode.PASS_RATE_FELL,
+    "placebo": ReasonCode.PLACEBO_WON,
+    "recheck": ReasonCode.UNFINISHED,
+    "suite": ReasonCode.SUITE_FAILED,
+    "tournament": ReasonCode.NOT_FINALIST,
+}
+"""The code of each rule that can fail in only one way, by the rule's name."""
 
 
 @dataclass(frozen=True)
 class Rule:
+    """The result of one of the gate's rules. A rule that guards a channel has that one's name."""
+
     name: str
     passed: bool | None
-    """None if the evidence ran out before the rule could say."""
+    """None if the evidence ran out before the rule could decide."""
     reason: str = ""
+    """Why it did not pass, for people to read."""
     numbers: dict[str, Any] = field(default_factory=dict)
+    code: ReasonCode | None = None
+    """Why it did not pass, for programs. If none is given, as in old records, it is derived."""
+
+    def __post_init__(self) -> None:
+        code = None if self.passed else self.code or self._usual_code()
+        object.__setattr__(self, "code", code)
+
+    def _usual_code(self) -> ReasonCode:
+        if self.name not in ("margin", "ratings"):
+            return _CODES.get(self.name, ReasonCode.CHANNEL_ROSE)
+        if self.passed is None:
+            return ReasonCode.NOT_SETTLED
+        rise = self.numbers.get("challenger", 0) - self.numbers.get("champion", 0)
+        if self.name == "ratings" or rise > FLOAT_TOLERANCE:
+            return ReasonCode.REGRESSED
+        return ReasonCode.INSUFFICIENT_GAIN
 
 
 @dataclass(frozen=True)
-class Conclusion:
-    """What one sequential test found."""
-
-    state: Literal["win", "futile", "undecided"]
-    sweeps: int
-    shift: float
-    """The mean difference in the direction that was tested, unclipped."""
-    z: float
-    clipped: int
-    steady: bool
-    seed: int
-
-
-@dataclass
-class Findings:
-    """What the CI gate's tests found, on either kind of board."""
-
-    rules: list[Rule]
-    broken: list[str] = field(default_factory=list)
-    """The entries that are shown to have broken, where that is a reason to block."""
-    won: bool = False
-    """Whether the head won the test for a gain."""
-    clipped: int = 0
-    discount: float = 0.0
-    """As for a `Verdict`."""
-    decided_by: str = ""
-    """On a sample, the channel whose test made the head better or worse."""
-
-    @property
-    def passed(self) -> bool:
-        return all(rule.passed for rule in self.rules)
-
-
-@dataclass
 class Verdict:
-    rules: list[Rule] = field(default_factory=list)
-    """In the order of the gate."""
+    """The rules that a challenger met, in order. The first that did not pass decides."""
+
+    rules: tuple[Rule, ...]
+    _: KW_ONLY
     evidence: str = ""
-    """What was seen and how sure it is, in a line."""
+    """One line that says what was seen, and how sure it is."""
     champion: Score | None = None
     challenger: Score | None = None
-    """Both on the train slice."""
+    """Both are scores on the train entries."""
     holdout_champion: Score | None = None
     holdout_challenger: Score | None = None
     discount: float = 0.0
@@ -76,6 +78,7 @@ class Verdict:
 
     @property
     def objection(self) -> Rule | None:
+        """The first rule that did not pass."""
         return next((rule for rule in self.rules if not rule.passed), None)
 
     @property
@@ -88,7 +91,10 @@ class Verdict:
     def reason(self) -> str:
         return self.objection.reason if self.objection else ""
 
+    @property
+    def code(self) -> ReasonCode | None:
+        return self.objection.code if self.objection else None
 
-def gist(reason: str) -> str:
-    """A reason's first words, without the figures and entries that follow."""
-    return reason.partition(":")[0].partition(" on ")[0]
+    def then(self, *rules: Rule) -> Verdict:
+        """Return this verdict with more rules at its end."""
+        return replace(self, rules=(*self.rules, *rules))

@@ -1,4 +1,4 @@
-"""Signs that a loop is not measuring what its owner thinks, each with a remedy."""
+"""Finds signs in an epoch's records that evolve does not measure what the user thinks it does."""
 
 from __future__ import annotations
 
@@ -13,18 +13,25 @@ from zicato._util.text import count, last_line, name_some
 from zicato.contract.scoring import Scoring
 from zicato.stats.constants import FLOAT_TOLERANCE
 from zicato.tournament.noise import recommended_margin
-from zicato.tournament.verdict import gist
+from zicato.tournament.reasons import ReasonCode
 from zicato.workspace.epoch import Epoch
-from zicato.workspace.records import BASELINE, PLACEBO_CROWNED, GenerationSummary, NoiseFloor
+from zicato.workspace.records import BASELINE, GenerationSummary, NoiseFloor, Round
 
 RECENT_ROUNDS = 20
 RECENT_GENERATIONS = 40
+"""Only so many are read, which keeps the checks quick in a long epoch."""
 ENOUGH = 3
 """Generations or rounds that must agree before a pattern is reported."""
+SMALLEST_GAP = 0.1
+"""A gap between the gains on train and holdout is reported from ten points of pass rate up."""
+_ROUNDED = 0.995
+"""A recommended margin is printed with three digits, and that figure must satisfy the check."""
 
 
 @dataclass(frozen=True)
 class Finding:
+    """A sign of trouble, and what to do about it."""
+
     code: str
     severity: Literal["info", "warning", "critical"]
     summary: str
@@ -32,7 +39,7 @@ class Finding:
 
 
 def findings(epoch: Epoch, generations: Sequence[GenerationSummary]) -> list[Finding]:
-    """The gravest first."""
+    """Return all findings about an epoch, the most severe first."""
     check = _Checks(epoch, generations)
     found = [
         *check.placebo(),
@@ -42,8 +49,8 @@ def findings(epoch: Epoch, generations: Sequence[GenerationSummary]) -> list[Fin
         *check.generalization_gap(),
         *margin_findings(epoch.scoring, epoch.config.noise_floor),
         *check.stalled(),
-        *check.worn_contract(),
-        *check.idle_entries(),
+        *check.too_many_generations(),
+        *check.constant_entries(),
         *check.silent_judges(),
     ]
     return sorted(
@@ -52,8 +59,9 @@ def findings(epoch: Epoch, generations: Sequence[GenerationSummary]) -> list[Fin
 
 
 def margin_findings(scoring: Scoring, floor: NoiseFloor | None) -> Iterator[Finding]:
+    """Yield a finding if a margin alone decides, and the measured noise could exceed it."""
     needed = recommended_margin(floor.delta_std) if floor else 0.0
-    if scoring.by_margin_alone and scoring.promote_margin < 0.995 * needed:  # as it is printed
+    if scoring.by_margin_alone and scoring.promote_margin < _ROUNDED * needed:
         yield Finding(
             "margin_below_floor",
             "warning",
@@ -63,18 +71,24 @@ def margin_findings(scoring: Scoring, floor: NoiseFloor | None) -> Iterator[Find
 
 
 class _Checks:
+    """Each method yields the findings of one kind."""
+
     def __init__(self, epoch: Epoch, generations: Sequence[GenerationSummary]) -> None:
-        self._epoch, self._generations = epoch, generations
-        self._recent = [kin.id for kin in generations if not kin.placebo][-RECENT_GENERATIONS:]
+        self._epoch = epoch
+        self._generations = generations
+        self._recent = [known.id for known in generations if not known.placebo][
+            -RECENT_GENERATIONS:
+        ]
         self._scores = [scores for name in self._recent if (scores := epoch.scores(name))]
         self._rounds = [
             r for r in epoch.rounds(RECENT_ROUNDS) if r.round_index < epoch.config.rounds
         ]
 
     def placebo(self) -> Iterator[Finding]:
-        placebos = [kin.id for kin in self._generations if kin.placebo][-RECENT_GENERATIONS:]
+        """Report copies of the champion that the gate would have promoted."""
+        placebos = [known.id for known in self._generations if known.placebo][-RECENT_GENERATIONS:]
         outcomes = {name: self._epoch.experiment(name).outcome for name in placebos}
-        if crowned := [n for n, o in outcomes.items() if o and o.reason == PLACEBO_CROWNED]:
+        if crowned := [n for n, o in outcomes.items() if o and o.code is ReasonCode.PLACEBO_WON]:
             yield Finding(
                 "placebo_crowned",
                 "critical",
@@ -86,6 +100,8 @@ class _Checks:
             )
 
     def unimported_trees(self) -> Iterator[Finding]:
+        """Report mutable trees from which no run imported any code."""
+
         def under(tree: str, paths: Iterable[str]) -> list[str]:
             return [path for path in paths if PurePosixPath(path).is_relative_to(tree)]
 
@@ -102,6 +118,7 @@ class _Checks:
                 )
 
     def flat_scoring(self) -> Iterator[Finding]:
+        """Report a streak of challengers that scored exactly what the champion did."""
         gaps = [s.train.scalar - s.champion.scalar for s in self._scores if s.champion]
         flat = len(list(takewhile(lambda gap: abs(gap) <= FLOAT_TOLERANCE, reversed(gaps))))
         if flat >= ENOUGH:
@@ -113,6 +130,7 @@ class _Checks:
             )
 
     def broken_graders(self) -> Iterator[Finding]:
+        """Report each grader that has raised an error."""
         runs = [run for name in self._recent for run in self._epoch.runs.of(name, kind="ungraded")]
         errors = [error for run in runs for error in run.grading_errors]
         for grader, times in Counter(error.grader for error in errors).items():
@@ -126,12 +144,15 @@ class _Checks:
             )
 
     def generalization_gap(self) -> Iterator[Finding]:
-        promoted = [kin.id for kin in self._generations if kin.decision == "promoted"]
+        """Report a champion that gained much more on the train entries than on the holdout."""
+        promoted = [known.id for known in self._generations if known.decision == "promoted"]
         first, last = (self._epoch.scores(promoted[i]) if promoted else None for i in (0, -1))
         if first and last and first.champion and first.holdout_champion and last.holdout:
             train = first.champion.scalar - last.train.scalar
             holdout = first.holdout_champion.scalar - last.holdout.scalar
-            step = max(0.1, 1 / last.holdout.entries) * (self._epoch.scoring.pass_weight or 1)
+            step = max(SMALLEST_GAP, 1 / last.holdout.entries) * (
+                self._epoch.scoring.pass_weight or 1
+            )
             if train - holdout >= step - FLOAT_TOLERANCE and holdout < train / 2:
                 yield Finding(
                     "generalization_gap",
@@ -141,14 +162,12 @@ class _Checks:
                 )
 
     def stalled(self) -> Iterator[Finding]:
+        """Report a streak of rounds without a promotion."""
         idle = list(
             takewhile(lambda r: r.champion_after == r.champion_before, reversed(self._rounds))
         )
         if len(idle) >= ENOUGH:
-            reasons = [
-                r.challengers[0].reason if r.challengers else "no valid proposal" for r in idle
-            ]
-            commonest = Counter(map(gist, reasons))
+            commonest = Counter(map(self._why_not_promoted, idle))
             yield Finding(
                 "stalled_loop",
                 "warning",
@@ -157,7 +176,15 @@ class _Checks:
                 "Mark more points, or add entries on which the champion fails.",
             )
 
-    def worn_contract(self) -> Iterator[Finding]:
+    def _why_not_promoted(self, record: Round) -> str:
+        """Return the code for a round's best challenger."""
+        if not record.challengers:
+            return "no valid proposal"
+        outcome = self._epoch.experiment(record.challengers[0].id).outcome
+        return str(outcome and outcome.code)
+
+    def too_many_generations(self) -> Iterator[Finding]:
+        """Report that the epoch has reached `max_generations_per_contract`."""
         most = self._epoch.scoring.overfitting.max_generations_per_contract
         tried = len(self._generations) - 1
         if most and tried >= most:
@@ -168,7 +195,8 @@ class _Checks:
                 "Refresh the board, or rotate the holdout with `zicato epoch new NAME`.",
             )
 
-    def idle_entries(self) -> Iterator[Finding]:
+    def constant_entries(self) -> Iterator[Finding]:
+        """Report entries on which all generations score the same."""
         seen: dict[str, list[float]] = defaultdict(list)
         for scores in self._scores:
             for entry, score in scores.train.entry_scores.items():
@@ -187,6 +215,7 @@ class _Checks:
             )
 
     def silent_judges(self) -> Iterator[Finding]:
+        """Report judges that have never found a violation."""
         train = (e for e in self._epoch.board.entries if e.id not in self._epoch.config.holdout)
         fired = {judge for scores in self._scores for judge in scores.train.per_judge_loss}
         silent = sorted({judge.name for entry in train for judge in entry.judges} - fired)

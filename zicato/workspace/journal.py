@@ -1,4 +1,4 @@
-"""`journal.md`, a section per round, and `analysis.md`, written when an epoch closes."""
+"""Writes the text of `journal.md`, with a section per round, and of an epoch's `analysis.md`."""
 
 from __future__ import annotations
 
@@ -12,16 +12,22 @@ from zicato.source.diff import unified_diff
 from zicato.workspace.epoch import Epoch
 from zicato.workspace.records import BASELINE, Experiment, Round
 
+_MOST_DIFF_CHARACTERS = 100_000
+"""More would make the file hard to open. `zicato diff` gives the whole of it."""
+
 
 def journal_section(record: Round, experiments: Sequence[Experiment]) -> str:
-    before, after = record.champion_before, record.champion_after
+    """Return a closed round's section of the journal."""
+    before = record.champion_before
+    after = record.champion_after
     result = f"{after} replaces {before}" if after != before else f"{before} stays champion"
     parts = [
         f"## Round {record.round_index}",
         f"{result} (champion's runs: {record.champion_eval_mode}).",
     ]
     for experiment in experiments:
-        hypothesis, outcome = experiment.hypothesis, experiment.outcome
+        hypothesis = experiment.hypothesis
+        outcome = experiment.outcome
         assert hypothesis is not None
         assert outcome is not None
         facts = {
@@ -45,6 +51,7 @@ def journal_section(record: Round, experiments: Sequence[Experiment]) -> str:
 
 
 def analysis(epoch: Epoch) -> str:
+    """Return the summary of an epoch that has been closed, with its champion's diff."""
     config = epoch.config
     rows = []
     for record in epoch.rounds():
@@ -89,7 +96,7 @@ def analysis(epoch: Epoch) -> str:
         parts += ["## Hypotheses and outcomes", markdown.table(headers, rows)]
     if config.champion != BASELINE:
         patch = unified_diff(epoch.snapshot(BASELINE), epoch.snapshot(config.champion))
-        text = shorten(patch.decode(errors="replace"), 100_000)
+        text = shorten(patch.decode(errors="replace"), _MOST_DIFF_CHARACTERS)
         parts += ["## The champion's change", markdown.code_block(text, "diff")]
     return "\n\n".join(parts) + "\n"
 

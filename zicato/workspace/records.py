@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Any, Literal
 
@@ -14,22 +15,30 @@ from zicato.running.record import Data
 from zicato.scoring.scalar import Score
 from zicato.tournament.field import Allowance, Match
 from zicato.tournament.gain import Gain, Improvement
+from zicato.tournament.reasons import ReasonCode
 from zicato.tournament.replicates import Draw, Draws
 from zicato.tournament.verdict import Decision, Rule
 
 BASELINE = "v0"
+"""The generation that an epoch begins with."""
 ORIGIN = "origin"
 """Names the working tree that a line began from, in an epoch whose baseline was carried forward."""
-PLACEBO_CROWNED = "placebo crowned: the gate would have promoted a copy of the champion"
+_SILENCE_SECONDS = 10
+"""A running evolve rewrites its record every second, so after this long it must have died."""
+_PUBLIC_CHALLENGER_KEYS = {"id", "decision", "reason", "scalar", "champion_scalar", "evidence"}
 
 EvalMode = Literal["full", "fast", "fast-degraded"]
+"""Whether the champion's stored runs were reused: never, always, or only where there were some."""
 
 
 def now() -> str:
+    """Return the time in UTC, as records store it."""
     return datetime.now(UTC).isoformat(timespec="seconds")
 
 
 class NoiseFloor(Data):
+    """How much the loss of identical versions differs, as an audit measured it."""
+
     generation: str
     sweeps: int
     delta_std: float
@@ -54,7 +63,7 @@ class EpochConfig(Data):
     v0_parent: str | None = None
     """The champion that was carried forward, as `epoch:generation`."""
     rebased_from: str | None = None
-    """Or the champion that was left behind, to enter as a challenger."""
+    """After a rebase, the former champion, which enters as a challenger."""
     origin: str
     """The hash of the working tree that this line of generations began from."""
     holdout: list[str]
@@ -65,7 +74,7 @@ class EpochConfig(Data):
     holdout_queries: int = 0
     noise_floor: NoiseFloor | None = None
     vetoed: list[str] = Field(default_factory=list)
-    """The digests of the candidates that the screen turned away."""
+    """The digests of the proposals that the screen vetoed."""
 
 
 class MarkedTests(Data):
@@ -75,6 +84,8 @@ class MarkedTests(Data):
 
 
 class Movement(Data):
+    """A change that a hypothesis predicted, beside what was measured."""
+
     name: str
     expected: str
     champion: float
@@ -84,6 +95,8 @@ class Movement(Data):
 
 
 class Outcome(Data):
+    """The verdict on a generation, as its `experiment.json` stores it."""
+
     tournament_decision: Decision
     reason: str = ""
     evidence: str = ""
@@ -102,6 +115,11 @@ class Outcome(Data):
     final_rank: int | None = None
     match_record: list[Match] = Field(default_factory=list)
     champion_eval_mode: EvalMode
+
+    @property
+    def code(self) -> ReasonCode | None:
+        """Why the generation was not promoted."""
+        return next((rule.code for rule in self.rules if not rule.passed), None)
 
 
 class Experiment(Data):
@@ -123,7 +141,7 @@ class Experiment(Data):
 
 
 class Scores(Data):
-    """With the fields of `train` beside these, `gen_score.json`."""
+    """`gen_score.json`: the scores of both sides of a duel. `train` is stored at the top level."""
 
     train: Score
     champion: Score | None = None
@@ -132,6 +150,8 @@ class Scores(Data):
 
 
 class Attempt(Data):
+    """One request for a proposal: what was said, and whether it was refused."""
+
     exchange: list[Message] = Field(default_factory=list)
     proposal: Proposal | None = None
     """None unless it was valid."""
@@ -141,6 +161,8 @@ class Attempt(Data):
 
 
 class ScreenResult(Data):
+    """How a proposal did on the few entries that it was screened on."""
+
     name: str
     """What its runs are stored under."""
     entries: list[str]
@@ -164,39 +186,46 @@ class SlotSamples(Data):
         return [attempt for sample in self.samples for attempt in sample]
 
     @property
-    def tells(self) -> bool:
-        """Whether it says more than the experiment does."""
+    def is_worth_storing(self) -> bool:
+        """Whether it holds anything that the generation's `experiment.json` does not."""
         return bool(self.screen or len(self.attempts) > 1 or self.attempts[0].exchange)
 
 
 class Slot(Data):
+    """One place for a challenger in a round, and how it was filled."""
+
     parent: str
     fork: int = 0
     """Which of the structure's requests for challengers it answers."""
     generation: str | None = None
     """None if the slot was skipped."""
     proposals: int = 0
-    """With those that were refused."""
+    """How many proposals were made, including those that were refused."""
     refusals: list[str] = Field(default_factory=list)
     vetoed: list[str] = Field(default_factory=list)
     screen_runs: int = 0
 
     @classmethod
-    def of(cls, slate: SlotSamples, parent: str, fork: int) -> Slot:
+    def of(cls, samples: SlotSamples, parent: str, fork: int) -> Slot:
+        """Return the summary of these samples, without a generation yet."""
         return cls(
             parent=parent,
             fork=fork,
-            proposals=len(slate.attempts),
-            refusals=[attempt.refusal for attempt in slate.attempts if attempt.refusal],
-            vetoed=[digest for digest, tryout in slate.screen.items() if tryout.failed_twice],
-            screen_runs=sum(tryout.runs for tryout in slate.screen.values()),
+            proposals=len(samples.attempts),
+            refusals=[attempt.refusal for attempt in samples.attempts if attempt.refusal],
+            vetoed=[digest for digest, tryout in samples.screen.items() if tryout.failed_twice],
+            screen_runs=sum(tryout.runs for tryout in samples.screen.values()),
         )
 
 
 class Challenger(Data):
+    """A challenger and the verdict on it, as its round stores them."""
+
     id: str
     decision: Decision
     reason: str = ""
+    code: ReasonCode | None = None
+    """Old records have none. For those, the `Outcome` of the generation derives it."""
     scalar: float | None = None
     champion_scalar: float | None = None
     pass_rate: float | None = None
@@ -225,6 +254,26 @@ class Round(Data):
     placebo: Challenger | None = None
     matches: list[Match] = Field(default_factory=list)
     replicates: dict[str, Draw] = Field(default_factory=dict)
+
+    def as_json(self) -> dict[str, Any]:
+        """Return the round as the public JSON has it."""
+        keys = _PUBLIC_CHALLENGER_KEYS
+        return {
+            "round_index": self.round_index,
+            "champion_before": self.champion_before,
+            "champion_after": self.champion_after,
+            "champion_eval_mode": self.champion_eval_mode,
+            "challengers": [challenger.model_dump(include=keys) for challenger in self.challengers],
+            "proposals": sum(slot.proposals for slot in self.slots),
+            "refusals": [refusal for slot in self.slots for refusal in slot.refusals],
+            "skipped_slots": [
+                {"slot": number, "reason": slot.refusals[-1]}
+                for number, slot in enumerate(self.slots)
+                if slot.generation is None
+            ],
+            "placebo": self.placebo and self.placebo.model_dump(include=keys),
+            "matches": [asdict(match) for match in self.matches],
+        }
 
 
 class Replicates(Data):
@@ -266,12 +315,14 @@ class Invocation(Data):
 
     @property
     def is_running(self) -> bool:
-        """One that was killed never says that it has ended."""
+        """Whether it is still going on. One that was killed never records that it has ended."""
         silence = datetime.now(UTC) - datetime.fromisoformat(self.updated_at)
-        return not self.ended and silence.total_seconds() < 10
+        return not self.ended and silence.total_seconds() < _SILENCE_SECONDS
 
 
 class GenerationSummary(Data):
+    """A generation, as `lineage.json` lists it."""
+
     id: str
     parent_id: str | None = None
     round_index: int = 0
@@ -282,7 +333,8 @@ class GenerationSummary(Data):
 
     @classmethod
     def of(cls, experiment: Experiment) -> GenerationSummary:
-        outcome, parent = experiment.outcome, experiment.parent_generation_id
+        outcome = experiment.outcome
+        parent = experiment.parent_generation_id
         undecided: Decision | None = "pending" if parent else None
         return cls(
             id=experiment.generation_id,
@@ -295,6 +347,8 @@ class GenerationSummary(Data):
 
 
 class EpochSummary(Data):
+    """An epoch, as `lineage.json` lists it."""
+
     id: str
     parent: str | None = None
     v0_parent: str | None = None

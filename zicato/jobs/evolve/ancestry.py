@@ -1,4 +1,4 @@
-"""Where a champion's line began, and which entries it has been trained on along the way."""
+"""Finds where a champion's line of ancestors began, and which entries it was trained on."""
 
 from __future__ import annotations
 
@@ -17,12 +17,16 @@ def users_source(workspace: Workspace, epoch: Epoch, checked: CheckedProject) ->
         return {name: point.content for name, point in checked.surface.points(snapshot).items()}
 
     newest_first = reversed(workspace.generations(epoch))
-    champions = [kin for kin in newest_first if kin.decision in (None, "promoted")]
-    found = next((kin for kin in champions if kin.snapshot == tree.digest), None)
+    champions = [known for known in newest_first if known.decision in (None, "promoted")]
+    found = next((known for known in champions if known.snapshot == tree.digest), None)
     if found is None and tree.digest != epoch.config.origin:  # it may be edited around its points
         theirs = contents(tree)
-        found = next((kin for kin in champions if contents(epoch.snapshot(kin.id)) == theirs), None)
-    found = found or next((kin for kin in champions if kin.snapshot == epoch.config.origin), None)
+        found = next(
+            (known for known in champions if contents(epoch.snapshot(known.id)) == theirs), None
+        )
+    found = found or next(
+        (known for known in champions if known.snapshot == epoch.config.origin), None
+    )
     return found.id if found else ORIGIN
 
 

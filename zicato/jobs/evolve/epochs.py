@@ -1,4 +1,4 @@
-"""Opening, continuing, rolling and closing epochs."""
+"""Finds, starts and closes epochs. An epoch lasts for as long as the contract stays the same."""
 
 from __future__ import annotations
 
@@ -13,10 +13,10 @@ from zicato.contract.board import Entry
 from zicato.contract.loading import Contract
 from zicato.contract.proposer import ProposerSpec
 from zicato.contract.settings import Project
-from zicato.engine.events import Listener
+from zicato.engine.events import Listener, Notice, NoticeCode
 from zicato.errors import ConfigError
-from zicato.report.terminal.text import Line
-from zicato.report.view import EpochView
+from zicato.jobs.evolve import events
+from zicato.jobs.evolve.options import EvolveOptions
 from zicato.source.snapshot import Snapshot, in_scope
 from zicato.tournament.holdout import choose_holdout
 from zicato.workspace import files
@@ -34,9 +34,12 @@ class LiveProject:
     contract: Contract
     proposer: ProposerSpec
     components: dict[str, str]
+    """The hash of each part of the contract."""
     tree: Snapshot
+    """The mutable source in the working tree."""
 
     def changed_since(self, epoch: Epoch) -> list[str]:
+        """Return the parts of the contract that differ from the epoch's."""
         stored = epoch.config
         changed = [name for name, new in self.components.items() if stored.components[name] != new]
         # Under "auto" the auxiliary model decides who proposes, and a model is no contract.
@@ -46,7 +49,7 @@ class LiveProject:
 
 
 def find_epoch(workspace: Workspace, live: LiveProject) -> Epoch | None:
-    """The open epoch that has the live contract, if there is one."""
+    """Return the open epoch that has the project's contract, if there is one."""
     current = workspace.current()
     # Another can be open after a switch to a closed one, or after a crash in the midst of a roll.
     candidates = [current] if current and not current.config.closed_at else workspace.epochs()
@@ -56,8 +59,9 @@ def find_epoch(workspace: Workspace, live: LiveProject) -> Epoch | None:
 
 
 def resolve_epoch(
-    workspace: Workspace, live: LiveProject, name: str | None, auto: bool, listener: Listener
+    workspace: Workspace, live: LiveProject, options: EvolveOptions, listener: Listener
 ) -> Epoch:
+    """Return the epoch that has the project's contract, and start one if there is none."""
     if epoch := find_epoch(workspace, live):
         _retake_unused_baseline(epoch, live.tree)
         workspace.index(epoch, [epoch.experiment(BASELINE)])
@@ -68,51 +72,56 @@ def resolve_epoch(
     if current:
         changed = ", ".join(live.changed_since(current))
         cause = f"contract changed ({changed})" if changed else f"epoch {current.id} is closed"
-    if not auto:
-        raise ConfigError(
-            f"{cause}, and --zicato-no-auto-epoch was given. Run `zicato epoch new NAME`."
-        )
-    epoch = start_epoch(workspace, live, name, "", listener)
+    if not options.auto_epoch:
+        option = options.spell("no_auto_epoch")
+        raise ConfigError(f"{cause}, and {option} was given. Run `zicato epoch new NAME`.")
+    epoch = start_epoch(workspace, live, listener, name=options.epoch_name)
     if current:
-        listener(Line(f"{cause} - rolled {current.id} -> {epoch.id}", "warning"))
-        listener(Line(f'{epoch.id} has no goal. Give it one: zicato epoch set-goal --goal "..."'))
+        listener(events.EpochRolled(before=current.id, after=epoch.id, cause=cause))
     return epoch
 
 
 def rebase_epoch(
-    workspace: Workspace, live: LiveProject, name: str | None, listener: Listener
+    workspace: Workspace, live: LiveProject, listener: Listener, *, name: str | None
 ) -> Epoch:
-    """Asked again, as when resuming, it finds nothing to do."""
-    epoch, previous = find_epoch(workspace, live), workspace.current()
+    """Return an epoch that begins from the working tree. When resuming, there already is one."""
+    epoch = find_epoch(workspace, live)
+    previous = workspace.current()
     if epoch and epoch.config.origin == live.tree.digest and not epoch.config.v0_parent:
-        listener(Line(f"{epoch.id} already begins from this working tree, so it goes on."))
+        listener(events.Rebased(before=epoch.id, after=epoch.id))
         workspace.switch(epoch)
         return epoch
     goal = previous.config.goal if previous else ""
-    epoch = start_epoch(workspace, live, name, goal, listener, afresh=True)
+    epoch = start_epoch(workspace, live, listener, name=name, goal=goal, rebase=True)
     if previous:
-        text = f"rebased {previous.id} -> {epoch.id}, which begins from the working tree"
-        listener(Line(text, "warning"))
+        listener(events.Rebased(before=previous.id, after=epoch.id))
     return epoch
 
 
 def start_epoch(
     workspace: Workspace,
     live: LiveProject,
-    name: str | None,
-    goal: str,
     listener: Listener,
-    afresh: bool = False,
+    *,
+    name: str | None,
+    goal: str = "",
+    rebase: bool = False,
 ) -> Epoch:
-    """`afresh` takes the working tree even where a champion could be carried forward."""
-    epochs, previous = workspace.epochs(), workspace.current()
+    """Close the open epochs, and start a new one.
+
+    Its baseline is the current champion, if evolve has ever promoted one. Otherwise, and with
+    `rebase`, it is the working tree.
+    """
+    epochs = workspace.epochs()
+    previous = workspace.current()
     name = new_epoch_name(workspace, name)
-    settings, contract = live.project.settings, live.contract
+    settings = live.project.settings
+    contract = live.contract
     baseline = origin = live.tree
     carried = None
     if (
         previous
-        and not afresh
+        and not rebase
         and (previous.config.champion != BASELINE or previous.config.v0_parent)
     ):
         carried = f"{previous.id}:{previous.config.champion}"
@@ -122,14 +131,16 @@ def start_epoch(
 
     read = {tuple(entry.said) for entry in _entries_shown(epochs)}
     seen = {entry.id for entry in contract.board.entries if tuple(entry.said) in read}
-    holdout = choose_holdout(contract.board, contract.scoring.overfitting, name, seen)
+    holdout = choose_holdout(contract.board, contract.scoring.overfitting, name, seen=seen)
     if stale := seen.intersection(holdout):
         entries = count(len(stale), "holdout entry", "holdout entries")
-        text = f"a proposer has already read {entries}"
-        listener(Line(f"{text}. Add new entries for a holdout that can be trusted.", "warning"))
-
+        text = (
+            f"a proposer has already read {entries}. "
+            "Add new entries for a holdout that can be trusted."
+        )
+        listener(Notice(NoticeCode.SECRET_VISIBLE, text))
     for epoch in epochs:
-        close_epoch(workspace, epoch)
+        close_epoch(workspace, epoch, listener)
     config = EpochConfig(
         id=name,
         goal=goal,
@@ -141,7 +152,7 @@ def start_epoch(
         proposer=live.proposer.name,
         parent=previous.id if previous else None,
         v0_parent=carried,
-        rebased_from=f"{previous.id}:{previous.config.champion}" if previous and afresh else None,
+        rebased_from=f"{previous.id}:{previous.config.champion}" if previous and rebase else None,
         origin=origin.digest,
         holdout=holdout,
     )
@@ -152,6 +163,7 @@ def start_epoch(
 
 
 def new_epoch_name(workspace: Workspace, name: str | None) -> str:
+    """Return the name after checking it, or the next of e0, e1, ... if none is given."""
     taken = {known.casefold() for known in workspace.epoch_ids()}
     if name is None:
         return next(f"e{n}" for n in itertools.count(len(taken)) if f"e{n}" not in taken)
@@ -164,20 +176,18 @@ def new_epoch_name(workspace: Workspace, name: str | None) -> str:
     return name
 
 
-def close_epoch(workspace: Workspace, epoch: Epoch) -> None:
+def close_epoch(workspace: Workspace, epoch: Epoch, listener: Listener) -> None:
+    """Make an epoch read-only and write its `analysis.md`, unless it is closed already."""
     if not epoch.config.closed_at:
         epoch.config.closed_at = now()
         files.write_text(epoch.folder / "analysis.md", analysis(epoch))
         workspace.index(epoch)
         epoch.save()
-        if epoch.report.exists():
-            from zicato.report.html.pages import epoch_report
-
-            files.write_text(epoch.report, epoch_report(EpochView(workspace, epoch)))
+        listener(events.EpochClosed(workspace=workspace.folder, epoch=epoch.id))
 
 
 def _retake_unused_baseline(epoch: Epoch, tree: Snapshot) -> None:
-    """So that mending a harness that never ran is enough, and no new epoch is needed."""
+    """Replace a baseline that has never run, so that fixing a broken harness needs no new epoch."""
     config = epoch.config
     unused = not config.v0_parent and not epoch.rounds() and not any(epoch.runs.of(BASELINE))
     if unused and config.origin != tree.digest:
@@ -188,7 +198,8 @@ def _retake_unused_baseline(epoch: Epoch, tree: Snapshot) -> None:
 
 def _rescope(snapshot: Snapshot, previous: Epoch, live: LiveProject) -> Snapshot:
     """Drop the trees that are no longer mutable, and take new ones from the working tree."""
-    was, settings = previous.config, live.project.settings
+    was = previous.config
+    settings = live.project.settings
     new = {
         p: d
         for p, d in live.tree.files.items()
@@ -203,6 +214,7 @@ def _rescope(snapshot: Snapshot, previous: Epoch, live: LiveProject) -> Snapshot
 
 
 def _entries_shown(epochs: list[Epoch]) -> Iterator[Entry]:
+    """Yield the entries whose text a proposer may have read in these epochs."""
     for epoch in epochs:
         if epoch.config.train_text_shown:
             yield from (e for e in epoch.board.entries if e.id not in epoch.config.holdout)

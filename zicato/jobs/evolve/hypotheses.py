@@ -1,4 +1,4 @@
-"""Setting what was measured beside what a hypothesis expected."""
+"""Compares what a proposer predicted with what was measured."""
 
 from __future__ import annotations
 
@@ -10,7 +10,14 @@ from zicato.stats.constants import FLOAT_TOLERANCE
 from zicato.workspace.records import Movement, Outcome
 
 
+def unexplained(idea: str) -> Hypothesis:
+    """Return a hypothesis that predicts nothing, for a challenger that no proposer made."""
+    return Hypothesis(core_idea=idea, modulating=[], why="", expected_pass_rate_delta="")
+
+
 def check_hypothesis(outcome: Outcome, hypothesis: Hypothesis, before: Score, after: Score) -> None:
+    """Add to the outcome each predicted movement, and whether all of them came true."""
+
     def measured(score: Score) -> dict[str, float]:
         drift = {f"drift:{kind}": number for kind, number in score.drift_counts.items()}
         judges = {f"judge:{judge}": loss for judge, loss in score.per_judge_loss.items()}
@@ -51,7 +58,7 @@ def check_hypothesis(outcome: Outcome, hypothesis: Hypothesis, before: Score, af
 
 
 def _direction(delta: str) -> str:
-    """Of a forecast such as "+0.1", "0 to +5%" or a bare sign. Empty if it names none."""
+    """Return the direction of a forecast such as "+0.1" or "0 to +5%", or "" if it has none."""
     text = re.sub(r"(?<=[\d%])\s*-\s*(?=\d)", " ", delta.replace("\u2212", "-"))  # a range's dash
     numbers = [float(found) for found in re.findall(r"[-+]?\d*\.?\d+", text)]
     numbers = numbers or {"+": [1.0], "-": [-1.0]}.get(text.strip(), [])

@@ -1,231 +1,257 @@
-"""Evolve: round after round of propose, duel, gate and promote."""
+"""Evolve: opens the epoch, plays rounds until it must stop, and measures the gain."""
 
 from __future__ import annotations
 
+import contextlib
 import os
-from collections.abc import Iterator
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from zicato._util.redaction import Redactor
-from zicato._util.text import count, one_line
 from zicato.contract.settings import Project
-from zicato.engine import events
 from zicato.engine.cache import RunCache
 from zicato.engine.evaluator import CachingEvaluator
-from zicato.engine.job import Job
+from zicato.engine.events import Listener, Notice, NoticeCode
+from zicato.engine.job import Execution, Job
+from zicato.engine.runner import Runner
+from zicato.engine.stops import StopCode, Stopped
+from zicato.jobs.evolve import events
 from zicato.jobs.evolve.challengers import candidates
-from zicato.jobs.evolve.challengers.factory import ChallengerFactory, Snapshots
+from zicato.jobs.evolve.challengers.candidates import UserCandidate
+from zicato.jobs.evolve.challengers.factory import ChallengerSetup, EpochVersions, already_tried
 from zicato.jobs.evolve.challengers.proposers import create_proposer
 from zicato.jobs.evolve.challengers.requests import RequestBuilder
-from zicato.jobs.evolve.checks import integrity
 from zicato.jobs.evolve.checks.admission import Admission
-from zicato.jobs.evolve.measurement import Measuring
-from zicato.jobs.evolve.plan import EvolveOptions, Plan, Structures
-from zicato.jobs.evolve.progress import Logbook
+from zicato.jobs.evolve.measurement import FinalMeasurement
+from zicato.jobs.evolve.options import WORKTREE, EvolveOptions
+from zicato.jobs.evolve.plan import Plan, Structures
+from zicato.jobs.evolve.progress import InvocationLog
 from zicato.jobs.evolve.project_checks import check_pools, require_points
-from zicato.jobs.evolve.record import settle
-from zicato.report.summary import EvolveSummary
-from zicato.report.terminal import text
-from zicato.report.terminal.progress import round_news
-from zicato.report.terminal.text import Line
+from zicato.jobs.evolve.result import EvolveResult
+from zicato.jobs.evolve.round import EvolveRound
+from zicato.mutation.pools import Pool
 from zicato.source.diff import unified_diff
-from zicato.tournament import gate, holdout
-from zicato.tournament.round import RoundOutcome, play_round
+from zicato.tournament import holdout
+from zicato.workspace.epoch import Epoch
 from zicato.workspace.health import findings
-from zicato.workspace.records import Round
 
 IDLE_ROUNDS = 5
-"""With only a cap to end it, the loop stops after this many rounds in a row that ran nothing."""
+"""After this many rounds in a row without a run, evolve stops, since no run cap would end it."""
 
 
-class Evolve(Job):
-    summary: EvolveSummary
+@dataclass(frozen=True)
+class _Opened:
+    """What evolve has once it holds the workspace's lock."""
+
+    epoch: Epoch
+    candidates: Sequence[UserCandidate]
+    pools: Mapping[str, Pool]
+    cache: RunCache
+
+
+class Evolve(Job[EvolveResult]):
+    """Improves the harness in rounds of proposing, comparing and promoting."""
 
     def __init__(self, project: Project, options: EvolveOptions, structures: Structures) -> None:
-        super().__init__(options)
-        self.plan = Plan(project, options, structures)
-        self.project, self.contract = self.plan.project, self.plan.contract
-        self._rounds = options.rounds or (None if options.caps else 1)
-        self._entrants = candidates.candidates(self.plan.checked, options.candidates)
+        self._plan = plan = Plan(project, options, structures)
+        super().__init__(plan.project, plan.contract, options)
+        self._candidates = candidates.load(plan.checked, options.candidates)
         if not options.epoch and not options.candidates:
-            require_points(self.plan.checked, self.plan.checked.live.tree)
-        check_pools(self.plan.checked, self.plan.checked.live.tree)
+            require_points(plan.checked, plan.checked.live.tree)
+        check_pools(plan.checked, plan.checked.live.tree)
 
-    def open(self, listener: events.Listener) -> None:
-        self._held.enter_context(self.plan.workspace.writing())
-        if "worktree" in self.plan.options.candidates:
-            candidates.require_baseline(self.plan.workspace)
-        self._epoch = epoch = self.plan.open_epoch(listener)
-        champion, options = epoch.config.champion, self.plan.options
-        checked, workspace = self.plan.checked, self.plan.workspace
-        self._entrants = candidates.undecided(
-            self._entrants, epoch, workspace.generations(epoch), listener
-        )
-        self._entrants += candidates.former_champion(workspace, epoch, checked, listener)
-        if not self._entrants:
-            require_points(checked, epoch.snapshot(champion))
-        self._pools, warnings = check_pools(checked, epoch.snapshot(champion))
-        warnings += [entrant.warning for entrant in self._entrants if entrant.warning]
-        self._cache = RunCache(self.project, epoch, self.contract.board, self.seed, options.fast)
-        if changed := self._cache.changed:
-            warnings.append(
-                f"stored runs are not reused, since these changed: {', '.join(changed[:5])}"
-            )
+    def run(self, runner: Runner, listener: Listener) -> EvolveResult:
+        plan = self._plan
+        plan.require_whole_board(runner.entries)
+        with plan.workspace.writing():
+            return _Invocation(plan, self._open(listener), runner, listener).run()
+
+    def _open(self, listener: Listener) -> _Opened:
+        """Open the epoch, and check what could not be checked without it. Raises `ConfigError`."""
+        plan = self._plan
+        options = plan.options
+        if WORKTREE in options.candidates:
+            candidates.require_baseline(plan.workspace, options.spell)
+        epoch = plan.open_epoch(listener)
+        known = plan.workspace.generations(epoch)
+        waiting = candidates.undecided(self._candidates, epoch, known, listener, options.spell)
+        waiting += candidates.former_champion(plan.workspace, epoch, plan.checked, listener)
+        champion = epoch.snapshot(epoch.config.champion)
+        if not waiting:
+            require_points(plan.checked, champion)
+        pools, warnings = check_pools(plan.checked, champion)
+        cache = plan.cache(epoch)
         for warning in warnings:
-            listener(Line(warning, "warning"))
-        self.summary = EvolveSummary(
-            self.ledger.spending,
+            listener(Notice(NoticeCode.INPUT, warning))
+        for candidate in waiting:
+            if candidate.warning:
+                listener(Notice(NoticeCode.CANDIDATE, candidate.warning))
+        if cache.changed:
+            text = (
+                f"stored runs are not reused, since these changed: {', '.join(cache.changed[:5])}"
+            )
+            listener(Notice(NoticeCode.STALE_CACHE, text))
+        return _Opened(epoch, waiting, pools, cache)
+
+
+class _Invocation:
+    """One invocation of evolve in an open epoch."""
+
+    def __init__(self, plan: Plan, opened: _Opened, runner: Runner, listener: Listener) -> None:
+        epoch = opened.epoch
+        champion = epoch.config.champion
+        self._plan = plan
+        self._opened = opened
+        self._epoch = epoch
+        self._most_rounds = plan.options.rounds or (None if plan.options.caps else 1)
+        redact = Redactor(os.environ, plan.project.root)
+        self._log = InvocationLog(epoch, self._result_so_far, listener, redact, plan.options.caps)
+        self._execution = Execution(runner, self._log.listen, plan.options)
+        self._versions = EpochVersions(epoch)
+        self._evaluator = CachingEvaluator(
+            self._execution, opened.cache, self._versions, baseline=champion
+        )
+        self._result = EvolveResult(
+            spending=self._execution.budget.spending(),
             epoch=epoch.id,
             first_champion=champion,
             champion=champion,
-            is_sample=self.contract.scoring.is_sample,
+            source=champion,
+            is_sample=plan.contract.scoring.is_sample,
         )
 
-    def lines(self, width: int, verbose: bool) -> Iterator[Line]:
-        return text.evolve_lines(self.summary, width, verbose)
-
-    def run(self) -> None:
-        redact, workspace = Redactor(os.environ, self.project.root), self.plan.workspace
-        self._log = Logbook(
-            workspace, self._epoch, self.summary, self.ledger, self.listener, redact
-        )
-        with self._log.keeping():
-            super().run()
-
-    def work(self) -> None:
-        plan, epoch, summary = self.plan, self._epoch, self.summary
-        snapshots, pool, listener = Snapshots(epoch), self.pool, self.listener
-        self.launcher.freeze()
-        self._bench = CachingEvaluator(self.launcher, self._cache, snapshots, summary.champion)
-        self._admission = Admission(
-            epoch, snapshots, plan.checked.surface, self.contract.scoring, pool, listener
-        )
-        earlier = plan.workspace.remembered(epoch)
-        briefer = RequestBuilder(plan.checked, epoch, earlier, plan.scorer, self._cache)
-        self._measuring = Measuring(
-            plan, epoch, summary, self.ledger, reuse=not self._cache.changed
-        )
-        self._measuring.reserve()
-        self._introduce()
-        for warning in briefer.warnings(snapshots(summary.champion)):
-            listener(Line(warning, "warning"))
-        with (
-            create_proposer(plan.checked, self._pools, pool, self.launcher) as staff,
-            self.halting(),
-        ):
-            known = plan.workspace.generations(epoch)
-            self._nursery = ChallengerFactory(
-                epoch, known, snapshots, staff, briefer, self._admission, plan.scorer, listener
-            )
-            self._nursery.entrants = self._entrants
-            self._play_rounds()
-        summary.findings = findings(epoch, plan.workspace.generations(epoch))
-        if summary.champion != summary.first_champion:
-            first, last = snapshots(summary.first_champion), snapshots(summary.champion)
-            summary.change = unified_diff(first, last).decode(errors="replace")
-            summary.growth = plan.checked.surface.size(first), plan.checked.surface.size(last)
-        self._measuring.finish(self._bench, self._announce)
-
-    def _introduce(self) -> None:
-        config, scoring = self._epoch.config, self.contract.scoring
-        entries = count(len(self.contract.board.entries), "entry", "entries")
-        entries = f"a sample of {entries}" if scoring.is_sample else entries
-        entries += f" ({len(config.holdout)} held out)" if config.holdout else ""
-        reading = "sequential" if scoring.is_sequential else "margin"
-        reading = "evidence" if scoring.tournament.confidence_threshold else reading
-        proposer = one_line(self.plan.checked.live.proposer.name, 40)
-        how = f"{scoring.tournament.structure}, {reading} gate, proposer {proposer}"
-        self.listener(
-            Line(f"zicato: epoch {config.id}, champion {config.champion}, {entries}, {how}")
-        )
-        cost = self.plan.cost(self._epoch, has_entrants=bool(self._entrants))
-        for line in text.cost_lines(cost, self.plan.gain_runs(self._epoch), self.ledger.caps.runs):
-            self.listener(line)
-
-    def _play_rounds(self) -> None:
-        summary, idle = self.summary, 0
-        while self._wants_a_round():
-            runs, summary.stopped = self.ledger.runs, self._reason_to_stop(idle)
-            if not summary.stopped and not self._play_round():
-                summary.stopped = self._nursery.exhausted or "there is no room for another round"
-            if summary.stopped:
-                return
-            idle = 0 if self.ledger.runs > runs else idle + 1
-        if self._nursery.has_entrants:
-            self.listener(
-                Line("a candidate is still waiting. Run the same command again.", "warning")
-            )
-
-    def _wants_a_round(self) -> bool:
-        """Unless the user has set the number of rounds, each of their candidates gets its duel."""
-        is_due = self._rounds is None or len(self.summary.rounds) < self._rounds
-        return is_due or (self._nursery.has_entrants and not self.plan.options.rounds)
-
-    def _reason_to_stop(self, idle_rounds: int) -> str:
-        config, ledger, scoring = self._epoch.config, self.ledger, self.contract.scoring
-        if config.holdout and holdout.ladder_is_spent(scoring, config.holdout_queries):
-            return f"nothing more can be promoted: {holdout.LADDER_SPENT}"
-        if self._rounds is None and idle_rounds >= IDLE_ROUNDS:
-            return f"{IDLE_ROUNDS} rounds in a row gave no challenger that could run"
-        only_tokens = not (self._rounds or ledger.caps.runs or ledger.caps.seconds)
-        if only_tokens and ledger.runs and not ledger.spending.tokens:
-            return "no run reported a token, so --zicato-max-tokens would never end the loop"
-        return ""
-
-    def _play_round(self) -> bool:
-        """Whether there was a round to play."""
-        epoch, cap = self._epoch, self.ledger.caps.runs
-        rounds_left = max((self._rounds or 0) - len(self.summary.rounds), 1)
-        runs = None if cap is None else cap - self.ledger.runs
-        terms = self.plan.terms(epoch, runs, rounds_left, has_entrants=self._nursery.has_entrants)
-        resumed = epoch.round(terms.index)
-        record = resumed or Round(
-            round_index=terms.index,
-            champion_before=terms.champion,
-            champion_after=terms.champion,
-            champion_eval_mode="fast" if self.plan.options.fast else "full",
-            seed=terms.seed,
-            allowance=terms.allowance,
-        )
-        self._announce(f"round {terms.index}{', resumed' if resumed else ''}")
-        self._bench.begin(terms.champion)
-        self._nursery.begin(record, self._bench)
+    def run(self) -> EvolveResult:
+        """Do the work while its progress is being stored, and return the result."""
+        execution = self._execution
         try:
-            played = play_round(terms, self._bench, self._nursery)
-            self._check_integrity(played)
+            with self._log.updating(), execution.running():
+                self._work()
         finally:
-            if self._bench.champion_ran and record.champion_eval_mode == "fast":
-                record.champion_eval_mode = "fast-degraded"
-            if record.slots:
-                self.summary.rounds.append(record)
-                epoch.save_round(record)
-                self.plan.workspace.index(
-                    epoch, [epoch.experiment(c.id) for c in record.challengers]
-                )
-        if record.slots:
-            record.replicates = dict(self._cache.allocator.draws.open)
-            settle(self.plan.workspace, epoch, record, played, self._nursery.admissions)
-            promoted = record.champion_after != record.champion_before
-            self._cache.close_round(promoted=promoted)
-            if promoted:
-                self.summary.champion = record.champion_after
-                self._measuring.reserve()
-            for event in round_news(epoch, record, played.finalist):
-                self.listener(event)
-        return bool(record.slots)
-
-    def _check_integrity(self, played: RoundOutcome) -> None:
-        verdict = played.verdict
-        if verdict and verdict.objection is None and played.crowning and played.finalist:
-            problem = integrity.contradiction(self._epoch, played.crowning, verdict)
-            blocks = self.contract.scoring.block_on_gate_contradiction
-            if problem and not blocks:
-                self.listener(Line(f"{played.finalist}: gate contradiction: {problem}", "warning"))
-            reason = f"gate_contradiction: {problem}"
-            verdict.rules.append(self._admission.containment(played.finalist))
-            verdict.rules.append(
-                gate.rule("contradiction", not (problem and blocks), reason, problem=problem)
+            workspace = self._plan.workspace.folder
+            ended = events.EvolveEnded(
+                workspace=workspace, epoch=self._epoch.id, stop=execution.stop
             )
+            execution.listener(ended)
+        return self._result_so_far()
 
-    def _announce(self, activity: str) -> None:
-        self._log.activity = activity
-        self.listener(Line(activity))
+    def _result_so_far(self) -> EvolveResult:
+        execution = self._execution
+        return replace(self._result, spending=execution.budget.spending(), stop=execution.stop)
+
+    def _work(self) -> None:
+        plan = self._plan
+        epoch = self._epoch
+        execution = self._execution
+        cache = self._opened.cache
+        execution.live_files.check()  # this freezes the project now, and not only at the first run
+        measurement = FinalMeasurement(plan, epoch, execution, may_reuse=not cache.changed)
+        self._result = replace(self._result, source=measurement.source)
+        measurement.reserve_runs()
+        self._announce()
+        requests = RequestBuilder(
+            plan.checked, epoch, plan.workspace.remembered(epoch), plan.scorer, cache
+        )
+        for warning in requests.warnings(self._versions.snapshot(epoch.config.champion)):
+            execution.listener(Notice(NoticeCode.SECRET_VISIBLE, warning))
+        with contextlib.ExitStack() as stack, execution.recording_stops():
+            setup = ChallengerSetup(
+                epoch=epoch,
+                versions=self._versions,
+                proposer=stack.enter_context(
+                    create_proposer(plan.checked, self._opened.pools, execution)
+                ),
+                requests=requests,
+                admission=Admission(epoch, self._versions.snapshot, plan.checked, execution),
+                scorer=plan.scorer,
+                listener=execution.listener,
+                candidates=self._opened.candidates,
+                tried=already_tried(epoch, plan.workspace.generations(epoch)),
+            )
+            self._play_rounds(setup, measurement)
+        self._describe_change()
+        self._result = replace(self._result, measurement=measurement.measure(self._evaluator))
+
+    def _announce(self) -> None:
+        plan = self._plan
+        config = self._epoch.config
+        started = events.EvolveStarted(
+            epoch=config.id,
+            champion=config.champion,
+            entries=len(plan.contract.board.entries),
+            holdout_entries=len(config.holdout),
+            scoring=plan.contract.scoring,
+            proposer=plan.checked.live.proposer.name,
+            cost=plan.cost(self._epoch, has_candidates=bool(self._opened.candidates)),
+            gain_runs=plan.gain_runs(self._epoch),
+            max_runs=plan.options.caps.runs,
+        )
+        self._execution.listener(started)
+
+    def _play_rounds(self, setup: ChallengerSetup, measurement: FinalMeasurement) -> None:
+        """Play the rounds that are due. Raises `Stopped` if they end before that."""
+        budget = self._execution.budget
+        idle_rounds = 0
+        while self._is_round_due(setup):
+            self._check_worth_going_on(idle_rounds)
+            runs_before = budget.runs
+            self._play_round(setup, measurement)
+            idle_rounds = 0 if budget.runs > runs_before else idle_rounds + 1
+        if setup.has_waiting_candidate:
+            text = "a candidate is still waiting. Run the same command again."
+            self._execution.listener(Notice(NoticeCode.CANDIDATE, text))
+
+    def _is_round_due(self, setup: ChallengerSetup) -> bool:
+        if self._most_rounds is None or len(self._result.rounds) < self._most_rounds:
+            return True
+        # Unless the user has set the number of rounds, each of their candidates gets its duel.
+        return setup.has_waiting_candidate and not self._plan.options.rounds
+
+    def _check_worth_going_on(self, idle_rounds: int) -> None:
+        """Raise `Stopped` if no round could promote, or if the rounds would never end."""
+        config = self._epoch.config
+        budget = self._execution.budget
+        scoring = self._plan.contract.scoring
+        if config.holdout and holdout.ladder_is_spent(scoring, config.holdout_queries):
+            text = f"nothing more can be promoted: {holdout.LADDER_SPENT}"
+            raise Stopped(StopCode.HOLDOUT_SPENT, text)
+        if self._most_rounds is None and idle_rounds >= IDLE_ROUNDS:
+            text = f"{IDLE_ROUNDS} rounds in a row gave no challenger that could run"
+            raise Stopped(StopCode.NO_CHALLENGER, text)
+        only_tokens_are_capped = not (self._most_rounds or budget.caps.runs or budget.caps.seconds)
+        if only_tokens_are_capped and budget.runs and not budget.tokens:
+            option = self._plan.options.spell("max_tokens")
+            text = f"no run reported a token, so {option} would never end the loop"
+            raise Stopped(StopCode.NO_TOKENS, text)
+
+    def _play_round(self, setup: ChallengerSetup, measurement: FinalMeasurement) -> None:
+        budget = self._execution.budget
+        config = self._plan.round_config(
+            self._epoch,
+            runs=None if budget.caps.runs is None else budget.caps.runs - budget.runs,
+            rounds=max((self._most_rounds or 0) - len(self._result.rounds), 1),
+            has_candidates=setup.has_waiting_candidate,
+        )
+        self._evaluator = self._evaluator.for_next_round(config.champion)
+        current = EvolveRound(self._plan, config, setup, self._evaluator, self._opened.cache)
+        try:
+            current.play()
+        finally:
+            if current.record.slots:  # also if it is unfinished, to show what is pending
+                self._result = replace(self._result, rounds=[*self._result.rounds, current.record])
+        if current.record.champion_after != self._result.champion:
+            self._result = replace(self._result, champion=current.record.champion_after)
+            measurement.reserve_runs()
+
+    def _describe_change(self) -> None:
+        """Add the health findings to the result and, if the champion has changed, its diff."""
+        generations = self._plan.workspace.generations(self._epoch)
+        self._result = result = replace(self._result, findings=findings(self._epoch, generations))
+        if result.champion != result.first_champion:
+            first = self._versions.snapshot(result.first_champion)
+            last = self._versions.snapshot(result.champion)
+            surface = self._plan.checked.surface
+            self._result = replace(
+                result,
+                change=unified_diff(first, last).decode(errors="replace"),
+                growth=(surface.size(first), surface.size(last)),
+            )

@@ -1,108 +1,112 @@
-"""The fresh runs with which an evolve ends. The runs that crowned a champion overstate it."""
+"""Measures, on fresh runs, how much better evolve has made the harness."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import replace
 
-from zicato.engine.budget import Budget
 from zicato.engine.evaluator import CachingEvaluator
+from zicato.engine.job import Execution
 from zicato.jobs.evolve.ancestry import never_trained_on, users_source
+from zicato.jobs.evolve.events import MeasuringGain
 from zicato.jobs.evolve.plan import Plan
-from zicato.report.summary import EvolveSummary
-from zicato.tournament.gain import gain_sweeps, measure_gain, measure_pass_rate
+from zicato.jobs.evolve.result import NORMAL_ENDS, Measurement
+from zicato.tournament.evaluator import Evaluator
+from zicato.tournament.gain import Improvement, gain_sweeps, measure_gain, measure_pass_rate
 from zicato.tournament.paired.pairs import Duel, Unfinished
 from zicato.workspace.epoch import Epoch
 from zicato.workspace.records import ORIGIN
 
 
-class Measuring:
-    """Fills in a summary's two results, and holds back the runs that they need.
+class FinalMeasurement:
+    """Reserves runs under the caps while the rounds are played, and spends them at the end.
 
-    The pass rate is from the user's source to the champion, however many invocations that took.
-    The gain in loss is that of this invocation alone.
+    With `may_reuse`, an earlier invocation's result stands if the champion is still the same.
     """
 
-    def __init__(
-        self, plan: Plan, epoch: Epoch, summary: EvolveSummary, ledger: Budget, *, reuse: bool
-    ) -> None:
-        """`reuse` allows an earlier invocation's result to stand, if the champion is the same."""
-        self._plan = plan
+    def __init__(self, plan: Plan, epoch: Epoch, execution: Execution, *, may_reuse: bool) -> None:
+        self.source = users_source(plan.workspace, epoch, plan.checked)
+        self._scorer = plan.scorer
         self._epoch = epoch
-        self._summary = summary
-        self._ledger = ledger
-        self._source = summary.source = users_source(plan.workspace, epoch, plan.checked)
+        self._execution = execution
+        self._first_champion = epoch.config.champion
         split = plan.split(epoch.config.holdout)
         self._entries = [*split.train, *split.holdout]
         self._holdout = split.holdout
         unseen = plan.scorer.with_verdict.intersection(never_trained_on(plan.workspace, epoch))
         self._unseen = [entry for entry in split.holdout if entry in unseen]
-        self._sweeps = gain_sweeps(plan.contract.scoring, ledger.caps.runs)
-        self._gain_runs = plan.gain_runs(epoch)
-        sides = self._source, summary.champion
-        stored = (past.improvement for past in reversed(epoch.invocations()) if reuse)
+        self._sweeps = gain_sweeps(plan.contract.scoring, plan.options.caps.runs)
+        self._runs_for_both = plan.gain_runs(epoch)
+        self._runs_for_pass_rate = 2 * len(self._unseen or self._entries)
+        sides = self.source, self._first_champion
+        stored = (past.improvement for past in reversed(epoch.invocations()) if may_reuse)
         self._earlier = next((x for x in stored if x and (x.source, x.champion) == sides), None)
 
-    def reserve(self) -> None:
-        """Hold back the runs for both results or, if the caps do not allow that, for the first."""
-        ledger = self._ledger
-        if not self._is_due():
+    def reserve_runs(self) -> None:
+        """Reserve runs for the gain and the pass rate, or for as much as the caps allow."""
+        budget = self._execution.budget
+        if not self._is_due:
             return
-        ledger.reserve = 0
-        wanted = [self._gain_runs] if self._has_promoted() else []
-        affordable = (
-            n for n in [*wanted, self._pass_rate_runs()] if not ledger.limit_exceeded_by(0, n)
-        )
-        ledger.reserve = next(affordable, 0)
+        budget.reserved_runs = 0
+        choices = [*([self._runs_for_both] if self._has_promoted else []), self._runs_for_pass_rate]
+        affordable = (runs for runs in choices if not budget.limit_exceeded_by(later=runs))
+        budget.reserved_runs = next(affordable, 0)
 
-    def finish(self, bench: CachingEvaluator, announce: Callable[[str], None]) -> None:
-        summary, ledger = self._summary, self._ledger
-        reserved, ledger.reserve = ledger.reserve, 0
-        if not self._is_due():
-            summary.improvement = self._earlier
-            summary.is_measured_earlier = self._earlier is not None
-            return
-        summary.no_gain_because = "the work stopped first"
-        if summary.exit_status:
-            return
-        wanted = self._gain_runs if self._has_promoted() else self._pass_rate_runs()
-        cap = reserved < wanted and ledger.limit_exceeded_by(0, wanted)
+    def measure(self, evaluator: CachingEvaluator) -> Measurement:
+        """Return as much of the measurement as is due, and as the caps allow."""
+        execution = self._execution
+        budget = execution.budget
+        reserved = budget.reserved_runs
+        budget.reserved_runs = 0
+        if not self._is_due:
+            return Measurement(improvement=self._earlier, is_earlier=self._earlier is not None)
+        found = Measurement(missing_because="the work stopped first")
+        if execution.stop and execution.stop.code not in NORMAL_ENDS:
+            return found
+        wanted = self._runs_for_both if self._has_promoted else self._runs_for_pass_rate
+        cap = budget.limit_exceeded_by(later=wanted) if reserved < wanted else None
         if cap:
-            summary.no_gain_because = f"its {wanted:,} runs would have {cap}"
-            if not reserved and ledger.limit_exceeded_by(0, self._pass_rate_runs()):
-                return
-        announce(f"measuring the gain of {summary.champion} over {self._source} on fresh runs")
-        bench.begin(summary.champion)
-        executed = ledger.spending.executed
-        try:
-            self._measure(bench, with_gain=self._has_promoted() and not cap)
-        except Unfinished as gap:
-            summary.no_gain_because = str(gap)
-        finally:
-            ledger.spending.for_gain = ledger.spending.executed - executed
+            found = Measurement(missing_because=f"its {wanted:,} runs would have {cap}")
+            if not reserved and budget.limit_exceeded_by(later=self._runs_for_pass_rate):
+                return found
+        execution.listener(MeasuringGain(champion=self._champion, source=self.source))
+        evaluator = evaluator.for_next_round(self._champion)
+        executed_before = budget.executed
+        with execution.recording_stops():
+            try:
+                if self._has_promoted and not cap:
+                    duel = Duel(evaluator, self._scorer, self._first_champion, self._champion)
+                    gain = measure_gain(duel, self._entries, self._holdout, self._sweeps)
+                    found = replace(found, gain=gain)
+                # If the gain's runs are of the same two versions, the pass rate can use them all.
+                is_paid_for = found.gain and self.source == self._first_champion
+                improvement = self._improvement(evaluator, self._sweeps if is_paid_for else 1)
+                found = replace(found, improvement=improvement)
+            except Unfinished as problem:
+                found = replace(found, missing_because=str(problem))
+        budget.for_gain = budget.executed - executed_before
+        return found
 
-    def _measure(self, bench: CachingEvaluator, *, with_gain: bool) -> None:
-        summary, scorer = self._summary, self._plan.scorer
-        if with_gain:
-            duel = Duel(bench, scorer, summary.first_champion, summary.champion)
-            summary.gain = measure_gain(duel, self._entries, self._holdout, self._sweeps)
-        is_paid = with_gain and self._source == summary.first_champion
-        duel = Duel(bench, scorer, self._source, summary.champion)
-        found = measure_pass_rate(duel, self._entries, self._unseen, self._sweeps if is_paid else 1)
-        if self._source == ORIGIN and not found.source_ran:
+    def _improvement(self, evaluator: Evaluator, sweeps: int) -> Improvement:
+        """Compare the champion with the user's source. Raises `Unfinished`."""
+        duel = Duel(evaluator, self._scorer, self.source, self._champion)
+        found = measure_pass_rate(duel, self._entries, self._unseen, sweeps)
+        if self.source == ORIGIN and not found.source_ran:
             raise Unfinished("the source that this line began from does not run in this epoch")
-        rounds = self._epoch.rounds() if found.leading_channel else []
-        causes = {c.decided_by for r in rounds for c in r.challengers if c.decision == "promoted"}
-        is_cause = found.leading_channel is not None and found.leading_channel.channel in causes
-        summary.improvement = replace(found, is_decided_by_channel=is_cause)
+        if found.leading_channel is None:
+            return found
+        challengers = (c for record in self._epoch.rounds() for c in record.challengers)
+        causes = {c.decided_by for c in challengers if c.decision == "promoted"}
+        return replace(found, is_decided_by_channel=found.leading_channel.channel in causes)
 
+    @property
+    def _champion(self) -> str:
+        return self._epoch.config.champion
+
+    @property
     def _has_promoted(self) -> bool:
-        return self._summary.champion != self._summary.first_champion
+        return self._champion != self._first_champion
 
+    @property
     def _is_due(self) -> bool:
-        """Return whether there is a promotion that no result of this epoch covers yet."""
-        is_new = self._summary.champion != self._source
-        return self._has_promoted() or (is_new and self._earlier is None)
-
-    def _pass_rate_runs(self) -> int:
-        return 2 * len(self._unseen or self._entries)
+        """Whether there is a promotion that no measurement of this epoch covers yet."""
+        return self._has_promoted or (self._champion != self.source and self._earlier is None)

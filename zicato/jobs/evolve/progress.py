@@ -1,99 +1,93 @@
-"""The stored account of one invocation, kept fresh for the dashboard, and then its report."""
+"""Stores the progress of a running evolve, which the dashboard shows."""
 
 from __future__ import annotations
 
 import contextlib
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from zicato._util.redaction import Redactor
-from zicato.engine.budget import Budget
-from zicato.engine.events import Listener
+from zicato.engine.events import Event, Listener, Notice, NoticeCode
+from zicato.engine.options import Caps
 from zicato.errors import describe
-from zicato.report.summary import EvolveSummary
-from zicato.report.terminal.text import Line
-from zicato.report.view import EpochView
+from zicato.jobs.evolve.events import MeasuringGain, RoundStarted
+from zicato.jobs.evolve.result import EvolveResult
 from zicato.workspace import files
 from zicato.workspace.epoch import Epoch
 from zicato.workspace.records import Invocation, now
-from zicato.workspace.store import Workspace
 
-SECONDS_BETWEEN = 1.0
+SECONDS_BETWEEN_SAVES = 1.0
+"""The dashboard asks about as often."""
 
 
-class Logbook:
-    """Reporting must not change a result, so what cannot be written is only warned of."""
+class InvocationLog:
+    """Keeps `invocations/N.json` up to date. No result depends on it, so it never stops a job."""
 
     def __init__(
         self,
-        workspace: Workspace,
         epoch: Epoch,
-        summary: EvolveSummary,
-        ledger: Budget,
+        result_so_far: Callable[[], EvolveResult],
         listener: Listener,
         redact: Redactor,
+        caps: Caps,
     ) -> None:
-        self._workspace, self._epoch, self._summary = workspace, epoch, summary
-        self._ledger, self._listener, self._ended = ledger, listener, threading.Event()
-        self._path, self._started = epoch.new_invocation(), now()
-        self._redact, self.activity = redact, "starting"
+        self._path = epoch.new_invocation()
+        self._result_so_far = result_so_far
+        self._listener = listener
+        self._redact = redact
+        self._caps = caps
+        self._started = now()
+        self._activity = "starting"
+        self._ended = threading.Event()
+
+    def listen(self, event: Event) -> None:
+        """Note what evolve is doing now, and pass the event on."""
+        if isinstance(event, RoundStarted | MeasuringGain):
+            self._activity = event.activity
+        self._listener(event)
 
     @contextlib.contextmanager
-    def keeping(self) -> Iterator[None]:
-        thread = threading.Thread(target=self._keep, name="zicato-logbook", daemon=True)
+    def updating(self) -> Iterator[None]:
+        """Save the record every second while the block runs, and once more when it ends."""
+        thread = threading.Thread(target=self._keep_saving, name="zicato-progress", daemon=True)
         thread.start()
         try:
             yield
         finally:
             self._ended.set()
             thread.join()
-            with self._warning("the record of this invocation"):
+            try:
                 self._save()
-            with self._warning("the report"):
-                self._report()
+            except Exception as error:
+                text = f"the record of this invocation could not be written: {describe(error)}"
+                self._listener(Notice(NoticeCode.NOT_WRITTEN, text))
 
-    def _keep(self) -> None:
+    def _keep_saving(self) -> None:
         while not self._ended.is_set():
             with contextlib.suppress(OSError):
                 self._save()
-            if not self._ended.wait(SECONDS_BETWEEN):
-                from zicato.report.html import templating
-
-                templating.compile_report()  # while runs are waited for, and not after them
+            self._ended.wait(SECONDS_BETWEEN_SAVES)
 
     def _save(self) -> None:
-        summary, spending = self._summary, self._ledger.spending
+        result = self._result_so_far()
+        spending = result.spending
+        measured = result.measurement
         record = Invocation(
             started_at=self._started,
             ended=self._ended.is_set(),
-            activity=self.activity,
-            first_champion=summary.first_champion,
-            champion=summary.champion,
-            rounds=len(summary.rounds),
-            runs=self._ledger.runs,
-            max_runs=self._ledger.caps.runs,
+            activity=self._activity,
+            first_champion=result.first_champion,
+            champion=result.champion,
+            rounds=len(result.rounds),
+            runs=spending.executed + spending.retried,
+            max_runs=self._caps.runs,
             cached=spending.cached,
             calls=spending.calls,
             tokens=spending.tokens,
-            gain=summary.gain,
-            no_gain_because="" if summary.improvement else summary.no_gain_because,
-            improvement=summary.improvement,
-            stopped=self._redact(summary.stopped),
+            gain=measured.gain,
+            no_gain_because="" if measured.improvement else measured.missing_because,
+            improvement=measured.improvement,
+            stopped=self._redact(result.stop.message) if result.stop else "",
         )
         self._path.parent.mkdir(exist_ok=True)
         files.write_record(self._path, record, durable=record.ended)
-
-    def _report(self) -> None:
-        from zicato.report.html import pages
-
-        share = pages.BRIEF if self._summary.stopped == "interrupted" else 1
-        page = pages.epoch_report(EpochView(self._workspace, self._epoch), share)
-        files.write_text(self._epoch.report, page, durable=False)
-        self._summary.report = self._epoch.report
-
-    @contextlib.contextmanager
-    def _warning(self, what: str) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:
-            self._listener(Line(f"{what} could not be written: {describe(error)}", "warning"))

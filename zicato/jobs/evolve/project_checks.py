@@ -1,4 +1,4 @@
-"""Everything that can be found wrong with a project before a run is spent."""
+"""Finds everything that can be found wrong with a project before a run is spent."""
 
 from __future__ import annotations
 
@@ -26,14 +26,17 @@ from zicato.tournament.holdout import choose_holdout
 
 @dataclass(frozen=True)
 class CheckedProject:
+    """A project that has no errors, with its mutation points and its warnings."""
+
     live: LiveProject
     surface: Surface
     warnings: list[str]
 
 
 def check_project(project: Project, texts: Texts, structures: Collection[str]) -> CheckedProject:
-    """Raises `ConfigError` with the problems of every file at once."""
-    settings, problems = project.settings, list(callable_problems(project))
+    """Load and check a project. Raises one `ConfigError` with the problems of all its files."""
+    settings = project.settings
+    problems = list(callable_problems(project))
     if not settings.mutable_trees and not settings.mutable_files:
         problems.append(
             f"{project.where('mutable_trees')}: missing, so nothing may change. "
@@ -88,7 +91,7 @@ def check_project(project: Project, texts: Texts, structures: Collection[str]) -
 
 
 def require_points(checked: CheckedProject, snapshot: Snapshot) -> None:
-    """The proposer must have something to change."""
+    """Raise `ConfigError` unless the snapshot has a point that the proposer can change."""
     project = checked.live.project
     points = checked.surface.open_points(snapshot)
     if not points:
@@ -96,7 +99,8 @@ def require_points(checked: CheckedProject, snapshot: Snapshot) -> None:
             f"{project.where('mutable_trees')}: no mutation point may be patched. Put "
             '# zicato:mutable id="prompt" above a string, and check with `zicato mutations`.'
         )
-    if checked.live.proposer.kind == "search" and not any(map(can_search, points.values())):
+    writes_text = checked.live.proposer.capabilities.writes_text
+    if not writes_text and not any(map(can_search, points.values())):
         raise ConfigError(
             f"{next(iter(points.values())).where}: the search proposer cannot change this or any "
             "other point. Give one min and max, enum or examples, "
@@ -105,11 +109,13 @@ def require_points(checked: CheckedProject, snapshot: Snapshot) -> None:
 
 
 def check_pools(checked: CheckedProject, snapshot: Snapshot) -> tuple[dict[str, Pool], list[str]]:
-    """The few-shot pools by point, and warnings about them."""
-    live, points = checked.live, checked.surface.open_points(snapshot)
+    """Return the few-shot pool of each point, without the board's own inputs, and warnings."""
+    live = checked.live
+    points = checked.surface.open_points(snapshot)
 
     inputs = {fold(text) or text for e in live.contract.board.entries for text in e.said}
-    pools, warnings = {}, []
+    pools = {}
+    warnings = []
     for point in points.values():
         if "examples" in point.attributes:
             pool = load_pool(live.project.root, point)
@@ -126,8 +132,9 @@ def check_pools(checked: CheckedProject, snapshot: Snapshot) -> tuple[dict[str, 
 
 
 def _keys_in_files(project: Project, texts: Texts, tree: Snapshot) -> Iterator[str]:
-    """These files are copied into the workspace as they are, so they cannot be redacted."""
-    settings, redactor = project.settings, Redactor(os.environ, project.root)
+    """Yield a problem for each key in a file that the workspace must store without redaction."""
+    settings = project.settings
+    redactor = Redactor(os.environ, project.root)
     if redactor.looks_secret(settings.proposer):
         yield f"{project.where('proposer')}: holds a key. Pass it in the environment."
     copied = {

@@ -1,7 +1,8 @@
-"""How a change altered the yardstick that it is measured by. The gate says so before all else."""
+"""Finds how a change altered the board, the scoring or the graders that it is measured with."""
 
 from __future__ import annotations
 
+import os
 import tomllib
 from collections.abc import Iterator, Mapping
 from pathlib import PurePosixPath
@@ -19,10 +20,11 @@ from zicato.source.revision import Revision
 from zicato.source.snapshot import MARKER, mutable_source
 
 _MOST_NAMED = 50
+"""A reviewer should see each removed or edited entry, so these lists are longer than others."""
 
 
 def settings_at(project: Project, revision: Revision) -> Settings:
-    """The commit's own, under the same flags. If it has none, the working tree's."""
+    """Return a commit's settings, with the same overrides. If it has none, the working tree's."""
     text = text_at(project, revision, PYPROJECT)
     try:
         table = tomllib.loads(text).get("tool", {}).get("zicato")
@@ -32,8 +34,10 @@ def settings_at(project: Project, revision: Revision) -> Settings:
 
 
 def contract_changes(project: Project, contract: Contract, revision: Revision) -> Iterator[str]:
+    """Yield a sentence for each change to the board, the marked tests or the scoring."""
     was = settings_at(project, revision)
-    board, tests = text_at(project, revision, was.board), test_files(project, revision)
+    board = text_at(project, revision, was.board)
+    tests = test_files(project, revision)
     if changed := sorted(touched(project, revision, tests)):
         yield f"Marked tests changed: {name_some(changed, _MOST_NAMED)}"
     if not board.strip() and not tests:
@@ -53,8 +57,22 @@ def contract_changes(project: Project, contract: Contract, revision: Revision) -
         yield "Graders changed: auxiliary_call_llm"
 
 
+def changed_graders(
+    project: Project, contract: Contract, revision: Revision, helpers: set[str]
+) -> Iterator[str]:
+    """Yield a sentence if a grader's file changed, or one of the `helpers` that graders used."""
+    files = (file for group in contract.sources.values() for file in group)
+    graders = {os.path.relpath(file, project.root) for file in files}
+    already_named = touched(project, revision, test_files(project, revision))
+    if changed := sorted(touched(project, revision, graders | helpers) - already_named):
+        yield f"Graders changed: {', '.join(changed)}"
+
+
 def touched(project: Project, revision: Revision, files: set[str]) -> set[str]:
-    """Those that changed. Nothing reads a deleted case, so it is known by its neighbours."""
+    """Return those of the files that changed, and deleted files of the same folder and type.
+
+    Nothing reads a data file that was deleted, so it can only be recognised by its neighbours.
+    """
 
     def kind(name: str) -> tuple[PurePosixPath, str]:
         return PurePosixPath(name).parent, PurePosixPath(name).suffix
@@ -68,7 +86,7 @@ def touched(project: Project, revision: Revision, files: set[str]) -> set[str]:
 
 
 def test_files(project: Project, revision: Revision) -> set[str]:
-    """On either side. The base's tests cannot be collected, so only files can be named."""
+    """Return the files of both sides' marked tests. The base's tests cannot be collected."""
     then = {
         p for p, data in revision.snapshot.files.items() if p[-3:] == ".py" and MARKER.search(data)
     }
@@ -79,6 +97,7 @@ def test_files(project: Project, revision: Revision) -> set[str]:
 
 
 def _board_changes(contract: Contract, text: str) -> Iterator[str]:
+    """Yield a sentence each for the entries that were removed, edited and added."""
     board = parse_board(text, "")
     before, after = (
         {name: canonical_entry(side.by_id[name]) for name in side.lines}
@@ -100,8 +119,9 @@ def _differing(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[str]
 
 
 def text_at(project: Project, revision: Revision, name: str) -> str:
-    """A file as the commit has it. One that is not in its snapshot is unchanged, or absent."""
-    snapshot, path = revision.snapshot, project.root / name
+    """Return a file as the commit has it, or the empty string if the commit lacks it."""
+    snapshot = revision.snapshot  # it holds only the files that differ from the working tree
+    path = project.root / name
     if name in snapshot.absent or not (name in snapshot.files or path.is_file()):
         return ""
     data = snapshot.files[name] if name in snapshot.files else path.read_bytes()

@@ -1,4 +1,4 @@
-"""Changes to what pytest sets up for every run. The CI gate's two sides cannot differ in those."""
+"""Finds changes to what pytest sets up for every run. The gate's sides cannot differ in those."""
 
 from __future__ import annotations
 
@@ -20,6 +20,7 @@ _SETS_VARIABLES = re.compile(
 
 
 def changed_conftests(project: Project, revision: Revision) -> list[str]:
+    """Return the changed `conftest.py` files that apply to the board."""
     return sorted(_beside_the_board(project, "conftest.py").intersection(revision.changed))
 
 
@@ -38,6 +39,7 @@ def changed_variable_sources(project: Project, revision: Revision) -> list[str]:
 
 
 def _beside_the_board(project: Project, *names: str) -> set[str]:
+    """Return the paths of files with these names, in all folders at or above the entries."""
     homes = [project.board, *(project.root / test.path for test in project.tests)]
     folders = {os.path.relpath(folder, project.root) for home in homes for folder in home.parents}
     return {os.path.normpath(f"{folder}/{name}") for folder in folders for name in names}
@@ -54,7 +56,8 @@ def _variable_sources(
         source = read(conftest)
         own = _statements(source, (), with_setters=True)
         yield from ((conftest, statement) for statement in own)
-        code, mentioned = "\n".join(own), _words(source)
+        code = "\n".join(own)
+        mentioned = _words(source)
         for path in changed if source else ():
             file = PurePosixPath(path)
             if file.suffix == ".py" and file.stem in mentioned:
@@ -76,7 +79,7 @@ def _statements(source: str, names: Collection[str], *, with_setters: bool) -> l
         for text, node in nodes.items()
         if (with_setters and _SETS_VARIABLES.search(text)) or _defined_by(node).intersection(names)
     ]
-    for text in chosen:  # which grows
+    for text in chosen:  # the list grows while it is read
         used = _words(text)
         chosen += [t for t, node in nodes.items() if t not in chosen and used & _defined_by(node)]
     return chosen
@@ -87,6 +90,7 @@ def _words(text: str) -> set[str]:
 
 
 def _defined_by(node: ast.stmt) -> set[str]:
+    """Return the names that a statement binds."""
     if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
         return {node.name}
     names = (part for part in ast.walk(node) if isinstance(part, ast.Name))
@@ -94,6 +98,7 @@ def _defined_by(node: ast.stmt) -> set[str]:
 
 
 def _pytest_env_settings(text: str) -> object:
+    """Return the settings of the pytest-env plugin in a TOML or INI file."""
     try:
         tool = tomllib.loads(text).get("tool", {})
     except tomllib.TOMLDecodeError:

@@ -1,220 +1,200 @@
-"""`--zicato-gate`: the working tree against a commit. It stores nothing."""
+"""The CI gate: compares the working tree with a commit, and stores nothing."""
 
 from __future__ import annotations
 
 import os
 import shutil
 import subprocess
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from zicato._util.hashing import derive_seed
-from zicato._util.text import count, last_line
-from zicato.contract.loading import Contract, load_contract, read_texts
+from zicato._util.text import last_line
+from zicato.contract.loading import load_contract, read_texts
 from zicato.contract.settings import PYPROJECT, Project
-from zicato.engine.budget import Stopped
-from zicato.engine.evaluator import CachingEvaluator
-from zicato.engine.events import Listener
-from zicato.engine.job import NO_VERDICT, Job, Options, make_scorer
+from zicato.engine.evaluator import CachingEvaluator, Version
+from zicato.engine.events import Event, Listener, Notice, NoticeCode
+from zicato.engine.job import Execution, Job, make_scorer
+from zicato.engine.options import Options, Spell
+from zicato.engine.runner import Runner
+from zicato.engine.stops import StopCode, Stopped
 from zicato.errors import ConfigError
-from zicato.jobs.gate.contract_changes import contract_changes, settings_at, test_files, touched
+from zicato.jobs.gate.contract_changes import changed_graders, contract_changes, settings_at
+from zicato.jobs.gate.examples import ExampleStore
 from zicato.jobs.gate.fixture_changes import changed_conftests
+from zicato.jobs.gate.result import GateResult
 from zicato.jobs.gate.sides import Sides, make_sides, obstacles
-from zicato.report import gate
-from zicato.report.gate import GateSummary
-from zicato.report.runs import succeeded
-from zicato.report.terminal.text import Line, run_range
 from zicato.running.callables import callable_problems
 from zicato.running.checkouts.frozen import from_top
-from zicato.running.record import Harness, RunRecord
+from zicato.running.record import Harness
 from zicato.source.git import repository_top
 from zicato.source.revision import read_revision
-from zicato.source.snapshot import Snapshot
-from zicato.tournament.evaluator import Purpose, RunKey
-from zicato.tournament.holdout import hash_order
+from zicato.tournament.cost.estimate import Cost
+from zicato.tournament.cost.gate import comparison_cost
+from zicato.tournament.holdout import split_board
 from zicato.tournament.paired.pairs import Duel, Unfinished
 from zicato.tournament.paired.tester import Statistics
-from zicato.tournament.promotion.final import BoardSplit
-from zicato.tournament.regression.comparison import BASE, HEAD, compare, comparison_cost
-from zicato.tournament.replicates import Draws, ReplicateAllocator
-
-BLOCKED = 1
+from zicato.tournament.regression.comparison import BASE, HEAD, Comparison, compare
 
 
 @dataclass(frozen=True, kw_only=True)
 class GateOptions(Options):
+    """What the CI gate can be told."""
+
     ref: str
     require_improvement: bool = False
     base_python: str | None = None
     outputs: Sequence[Path] = ()
+    """Files that the caller will write, which are therefore no part of the change."""
 
 
-class _Unstored:
-    """No earlier run is evidence, so only what explains the verdict is kept, and in memory."""
+@dataclass(frozen=True, kw_only=True)
+class GateStarted(Event):
+    """The two sides differ, and their runs are about to begin."""
 
-    def __init__(self, seed: int) -> None:
-        self.allocator, self.runs = ReplicateAllocator(Draws(), seed), self
-        self.misses: dict[str, RunRecord] = {}
-        self.samples: dict[tuple[str, ...], list[RunRecord]] = {}
-        self.grader_files: set[str] = set()
-
-    def read(self, unit: RunKey, kind: str = "loss") -> RunRecord | None:
-        return None
-
-    def has(self, unit: RunKey) -> bool:
-        return False
-
-    def number(self, purpose: Purpose, key: str, reuse: bool) -> int:
-        return self.allocator.number(purpose, key)
-
-    def save(self) -> None:
-        pass
-
-    def drop_kept(self) -> None:
-        pass
-
-    def store(self, record: RunRecord, snapshot: Snapshot) -> None:
-        self.grader_files.update(record.grader_imported, record.grader_read)
-        kept = self.samples.setdefault((record.generation, record.entry), [])
-        if succeeded(record) not in map(succeeded, kept):
-            kept.append(record)
-        if record.generation == HEAD and record.passed is False:
-            self.misses.setdefault(record.entry, record)
+    base: str
+    entries: int
+    cost: Cost
 
 
-def whole_board(contract: Contract, entries: Sequence[str]) -> BoardSplit:
-    """The gate has no proposer to hide a holdout from."""
-    floors = {
-        name: rate for name in sorted(entries) if (rate := contract.board.by_id[name].min_pass_rate)
-    }
-    return BoardSplit(hash_order(entries), floors=floors)
-
-
-class Gate(Job):
-    summary: GateSummary
-    status_at_cap = NO_VERDICT
+class Gate(Job[GateResult]):
+    """Decides whether the working tree (the head) is worse than a commit (the base)."""
 
     def __init__(self, project: Project, options: GateOptions) -> None:
-        super().__init__(options)
-        self.project, self._options = project, options
-        self.contract = load_contract(project, read_texts(project), None)
+        super().__init__(project, load_contract(project, read_texts(project), None), options)
         if problems := list(callable_problems(project)):
             raise ConfigError(*problems)
-        self._revision = revision = read_revision(project, options.ref, options.outputs)
-        python = options.base_python and _interpreter(options.base_python)
-        self._base = Harness.of(settings_at(project, revision), python)
-        self.summary = GateSummary(
-            self.ledger.spending,
-            ref=options.ref,
-            commit=revision.commit,
-            not_compared=list(revision.untracked),
-            is_sample=self.contract.scoring.is_sample,
-            contract_changes=list(contract_changes(project, self.contract, revision)),
-        )
+        self._options = options
+        self._revision = read_revision(project, options.ref, outputs=options.outputs)
+        python = options.base_python and _interpreter(options.base_python, options.spell)
+        self._base_harness = Harness.of(settings_at(project, self._revision), python=python)
+        self._contract_changes = list(contract_changes(project, self.contract, self._revision))
 
-    def select(self, entries: Sequence[str]) -> None:
-        if not entries:
+    def run(self, runner: Runner, listener: Listener) -> GateResult:
+        if not runner.entries:
             raise ConfigError("the selection leaves no entry, so the gate has nothing to compare.")
-        self._slices, size = whole_board(self.contract, entries), len(self.contract.board.entries)
-        if len(entries) < size:
-            self.summary.selection = (
-                f"Only {len(entries)} of the board's {size} entries were selected"
-            )
-
-    def open(self, listener: Listener) -> None:
         for warning in self.contract.warnings:
-            listener(Line(warning, "warning"))
+            listener(Notice(NoticeCode.INPUT, warning))
+        project = self.project
+        revision = self._revision
+        execution = Execution(runner, listener, self._options)
+        store = ExampleStore(self.seed)
+        result = GateResult(
+            spending=execution.budget.spending(),
+            ref=self._options.ref,
+            commit=revision.commit,
+            is_sample=self.contract.scoring.is_sample,
+            require_improvement=self._options.require_improvement,
+            selected_entries=len(runner.entries),
+            board_entries=len(self.contract.board.entries),
+            contract_changes=self._contract_changes,
+            not_compared=revision.untracked,
+        )
+        with execution.running():
+            sides = make_sides(project, revision, lambda: runner.pool.frozen.siblings)
+            folder = os.path.relpath(project.root, repository_top(project.root))
+            out_of_reach = [from_top(folder, path) for path in sides.out_of_reach]
+            result = replace(result, not_compared=[*revision.untracked, *out_of_reach])
+            result = replace(result, shared_settings=self._check_comparable(sides))
+            if not sides.changed and not self._options.base_python:
+                result = replace(result, verdict="unchanged")
+            else:
+                elsewhere = ("../", *(f"{path}/" for path in revision.submodules))
+                changed = [path for path in sides.changed if path.startswith(elsewhere)]
+                result = replace(result, compared_elsewhere=changed)
+                with execution.recording_stops():
+                    comparison = self._compare(execution, store, sides, result.base)
+                    result = self._with_comparison(result, comparison, store)
+                # What a grader imports or reads counts too, unless it is the harness under test.
+                helpers = store.grader_files - runner.pool.working_source
+                graders = changed_graders(project, self.contract, revision, helpers)
+                result = replace(result, contract_changes=[*self._contract_changes, *graders])
+        return replace(result, spending=execution.budget.spending(), stop=execution.stop)
 
-    def lines(self, width: int, verbose: bool) -> Iterator[Line]:
-        return gate.gate_lines(self.summary)
+    def _check_comparable(self, sides: Sides) -> list[str]:
+        """Return a sentence for each setting that both sides share.
 
-    def work(self) -> None:
-        summary, options, store = self.summary, self._options, _Unstored(self.seed)
-        sides = make_sides(self.project, self._revision, lambda: self.pool.frozen.siblings)
-        place = os.path.relpath(self.project.root, repository_top(self.project.root))
-        summary.not_compared += [from_top(place, path) for path in sides.out_of_reach]
-        self._check_that_the_sides_can_differ(sides)
-        if not sides.changed and not options.base_python:
-            summary.verdict = "unchanged"
-        else:
-            try:
-                self._compare(store, sides)
-            except Unfinished as gap:
-                crashed = (run for run in store.misses.values() if run.status != "completed")
-                example = next((f"\nOn {r.entry}: {last_line(r.error)}" for r in crashed), "")
-                raise Stopped(f"{gap}{example}") from None
-            finally:
-                self._name_changed_graders(store.grader_files)
-        passes = ["better"]
-        if not options.require_improvement:
-            passes += ["unchanged", "no_regression_shown"]
-        summary.exit_status = 0 if summary.verdict in passes else BLOCKED
-
-    def _check_that_the_sides_can_differ(self, sides: Sides) -> None:
-        project, revision = self.project, self._revision
+        Raises `Stopped` if such a setting is the very thing that changed.
+        """
+        project = self.project
+        revision = self._revision
         if obstacle := next(obstacles(project, revision, sides), None):
-            raise Stopped(obstacle)
-        self.summary.shared_settings += [
+            raise Stopped(StopCode.NOT_COMPARABLE, obstacle)
+        shared = [
             f"{path} changed, and both sides ran under the working tree's fixtures"
             for path in changed_conftests(project, revision)
         ]
         if "harness_call_llm" in project.flags:
+            option = self._options.spell("harness_call_llm")
             written = project.reloaded(harness_call_llm=None)
             if settings_at(written, revision).harness_call_llm != written.settings.harness_call_llm:
                 raise Stopped(
-                    f"{PYPROJECT} changes harness_call_llm, but --zicato-harness-call-llm would "
-                    "give both sides the same model. Drop the flag."
+                    StopCode.NOT_COMPARABLE,
+                    f"{PYPROJECT} changes harness_call_llm, but {option} would "
+                    "give both sides the same model. Drop the flag.",
                 )
-            self.summary.shared_settings.append(
-                "--zicato-harness-call-llm applies to both sides, so this does not compare models"
+            shared.append(f"{option} applies to both sides, so this does not compare models")
+        return shared
+
+    def _compare(
+        self, execution: Execution, store: ExampleStore, sides: Sides, base: str
+    ) -> Comparison:
+        """Run both sides until there is a verdict. Raises `Stopped`."""
+        options = self._options
+        scorer = make_scorer(self.contract)
+        # There is no proposer to hide a holdout from, so every entry counts.
+        split = split_board(self.contract.board, execution.runner.entries, holdout=())
+        cost = comparison_cost(scorer, split, settle_gain=options.require_improvement)
+        execution.listener(GateStarted(base=base, entries=len(split.train), cost=cost))
+        if options.caps.runs is not None and options.caps.runs < cost.min_runs:
+            raise Stopped(
+                StopCode.CAP_TOO_LOW,
+                f"{options.spell('max_runs')}={options.caps.runs} cannot buy a verdict, "
+                "so nothing was spent",
             )
-
-    def _compare(self, store: _Unstored, sides: Sides) -> None:
-        summary, scorer = self.summary, make_scorer(self.contract)
-        settle_gain = self._options.require_improvement
-        cost = comparison_cost(scorer, self._slices, settle_gain)
-        entries = count(len(self._slices.train), "entry", "entries")
-        self.listener(Line(f"zicato: the working tree against {summary.base}, on {entries}"))
-        elsewhere = ("../", *(f"{path}/" for path in self._revision.submodules))
-        summary.compared_elsewhere = [path for path in sides.changed if path.startswith(elsewhere)]
-        self.listener(Line(f"zicato: a verdict costs {run_range(cost)}"))
-        if (cap := self.ledger.caps.runs) is not None and cap < cost.min_runs:
-            raise Stopped(f"--zicato-max-runs={cap} cannot buy a verdict, so nothing was spent")
-
-        snapshots = {BASE: sides.base, HEAD: sides.head}
-        bench = CachingEvaluator(
-            self.launcher, store, snapshots.__getitem__, BASE, {BASE: self._base}, is_gate=True
+        versions = {BASE: Version(sides.base, self._base_harness), HEAD: Version(sides.head)}
+        evaluator = CachingEvaluator(
+            execution,
+            store,
+            versions.__getitem__,
+            baseline=BASE,
+            same_provider=False,
+            import_advice="If this change adds the harness, merge it without the gate, which works "
+            "from the next change on. If the base needs other packages, give "
+            f"{options.spell('base_python')}.",
         )
+        duel = Duel(evaluator, scorer, BASE, HEAD)
         seed = derive_seed(self.seed, "gate")
-        result = compare(
-            Duel(bench, scorer, BASE, HEAD), self._slices, seed, settle_gain, Statistics()
+        try:
+            return compare(duel, split, seed, Statistics(), settle_gain=options.require_improvement)
+        except Unfinished as problem:
+            example = "".join(f"\nOn {r.entry}: {last_line(r.error)}" for r in store.crashes()[:1])
+            raise Stopped(StopCode.UNFINISHED, f"{problem}{example}") from None
+
+    def _with_comparison(
+        self, result: GateResult, comparison: Comparison, store: ExampleStore
+    ) -> GateResult:
+        """Return the result with the verdict, and with failing runs that explain it."""
+        shown = comparison.broken_entries
+        if comparison.verdict == "worse" and not shown:
+            crashed = sorted(run.entry for run in store.crashes())
+            shown = list(dict.fromkeys([*(move.entry for move in comparison.fell), *crashed]))
+        entries = self.contract.board.by_id
+        return replace(
+            result,
+            verdict=comparison.verdict,
+            comparison=comparison,
+            samples=store.samples,
+            examples=[
+                (entries[name], store.misses[name]) for name in shown if name in store.misses
+            ],
         )
-        summary.verdict, summary.comparison, summary.samples = result.verdict, result, store.samples
-        board = self.contract.board
-        shown = result.broken_entries
-        if result.verdict == "worse" and not shown:
-            crashed = [entry for entry, run in store.misses.items() if run.status != "completed"]
-            shown = list(dict.fromkeys([*(move.entry for move in result.fell), *sorted(crashed)]))
-        summary.examples = [(board.by_id[e], store.misses[e]) for e in shown if e in store.misses]
-
-    def _name_changed_graders(self, imported: set[str]) -> None:
-        root = self.project.root
-        named = {
-            os.path.relpath(file, root)
-            for files in self.contract.sources.values()
-            for file in files
-        }
-        # What a grader imports or reads counts too, unless it is the harness under test.
-        helpers = imported - self.pool.working_source
-        tests = test_files(self.project, self._revision)  # already named
-        tests = touched(self.project, self._revision, tests)
-        if changed := sorted(touched(self.project, self._revision, named | helpers) - tests):
-            self.summary.contract_changes.append(f"Graders changed: {', '.join(changed)}")
 
 
-def _interpreter(name: str) -> str:
-    # Not resolved, since a virtual environment's python is a link that must be called as such.
+def _interpreter(name: str, spell: Spell) -> str:
+    """Return the absolute path of a Python that can run the base. Raises `ConfigError`."""
+    # Links are not resolved, since a virtual environment's python must be called by its link.
     path = shutil.which(name)
     check = "import sys; sys.exit(sys.version_info < (3, 11))"
     if (
@@ -222,7 +202,7 @@ def _interpreter(name: str) -> str:
         or subprocess.run([path, "-c", check], capture_output=True, check=False).returncode
     ):
         raise ConfigError(
-            f"--zicato-base-python={name}: not a Python 3.11 or later. "
+            f"{spell('base_python')}={name}: not a Python 3.11 or later. "
             "Give a path such as venv/bin/python."
         )
     return os.path.abspath(path)

@@ -1,4 +1,4 @@
-"""The two sides of the CI gate, and what keeps a change from being compared."""
+"""Builds the two sides of the CI gate, and finds what keeps them from being compared."""
 
 from __future__ import annotations
 
@@ -15,6 +15,8 @@ from zicato.source.snapshot import Snapshot, is_source, mutable_source, read_fil
 
 @dataclass(frozen=True)
 class Sides:
+    """The source of the base and of the head, and the files in which they differ."""
+
     base: Snapshot
     head: Snapshot
     changed: list[str]

@@ -9,7 +9,8 @@ from typing import Any
 
 from zicato._util.text import count
 from zicato.contract.board import Board
-from zicato.report.gate import GateSummary
+from zicato.jobs.gate.result import GateResult
+from zicato.report.gate import GateReport
 from zicato.report.html import charts, templating
 from zicato.report.html.grid import Grid
 from zicato.report.view import EpochView
@@ -114,14 +115,14 @@ def epoch_report(view: EpochView, share: float = 1) -> str:
     )
 
 
-def gate_report(summary: GateSummary, board: Board) -> str:
+def gate_report(summary: GateResult, board: Board) -> str:
     def render(limits: Limits) -> str:
         result = summary.comparison
         sides = {"base": result.base, "head": result.head} if result else {}
         grid = Grid(board, {k: side.entry_scores for k, side in sides.items()}, (), limits.rows)
         shown = grid.transcripts(
             list(sides),
-            lambda *cell: summary.samples.get(cell, []),
+            lambda side, entry: summary.samples.get((side, entry), []),
             limits.transcripts,
             limits.transcript_bytes,
         )
@@ -131,7 +132,12 @@ def gate_report(summary: GateSummary, board: Board) -> str:
         if grid.size > len(shown):
             cuts.append(f"the transcripts behind {grid.size - len(shown):,} cells")
         return templating.page(
-            "gate.html", summary=summary, grid=grid, transcripts=shown, left_out=cuts
+            "gate.html",
+            summary=summary,
+            report=GateReport(summary),
+            grid=grid,
+            transcripts=shown,
+            left_out=cuts,
         )
 
     return _within_size(render, 1)

@@ -18,6 +18,7 @@ from zicato._util.text import count, figure, one_line, shorten
 from zicato.contract.board import is_node_id
 from zicato.report import pass_rates
 from zicato.report.terminal import text
+from zicato.report.terminal.rounds import duel_rates
 
 
 @functools.cache
@@ -38,7 +39,7 @@ def environment() -> jinja2.Environment:
         "measured_on": pass_rates.measured_on,
         "source_name": pass_rates.source_name,
         "improvement_lines": pass_rates.improvement_lines,
-        "duel_rates": text.duel_rates,
+        "duel_rates": duel_rates,
         "signed": "{:+.3f}".format,
         "grouped": "{:,}".format,
         "counted": count,

@@ -1,37 +1,115 @@
-"""What the terminal and the hooks are told of a round that has closed."""
+"""Puts the events of a running job into lines for a terminal."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
-from zicato.engine.events import DuelDecided, Event, Promoted, RoundFinished
-from zicato.report.terminal.text import Line, match_lines
-from zicato.workspace.epoch import Epoch
-from zicato.workspace.records import PLACEBO_CROWNED, Round
+from zicato._util.text import count, last_line, one_line
+from zicato.engine.events import ConcurrencyLowered, Event, Notice, NoticeCode, OutageWait
+from zicato.jobs.audit.job import PROBE_SWEEPS, AuditStarted
+from zicato.jobs.evolve import events
+from zicato.jobs.gate.job import GateStarted
+from zicato.report.terminal.cost import cost_warnings, run_range
+from zicato.report.terminal.text import Line
+from zicato.tournament.reasons import ReasonCode
 
 
-def round_news(epoch: Epoch, record: Round, finalist: str | None) -> Iterator[Event]:
-    index, before, after = record.round_index, record.champion_before, record.champion_after
-    yield from map(Line, match_lines(record))
-    if record.placebo and record.placebo.reason == PLACEBO_CROWNED:
-        yield Line(f"ALARM: {PLACEBO_CROWNED}. Recent promotions may be luck.", "bad")
-    if duel := next((c for c in record.challengers if c.id == finalist), None):
-        yield Line(
-            f"{duel.id} {duel.decision}: {duel.evidence}", "plain" if duel.reason else "good"
+def progress_lines(event: Event) -> Iterator[Line]:
+    """Yield the lines for an event. Some events, such as a finished run, have none."""
+    match event:
+        case Notice():
+            prefix = "warning: " if event.code is NoticeCode.RUN else ""
+            yield Line(prefix + event.message, "warning")
+        case OutageWait():
+            error = one_line(event.error, 120)
+            yield Line(f"outage, next try in {event.seconds:.1f} s: {error}", "warning")
+        case ConcurrencyLowered():
+            runs = count(event.limit, "run")
+            yield Line(f"calls keep being refused: {runs} in flight for now", "warning")
+        case GateStarted():
+            entries = count(event.entries, "entry", "entries")
+            yield Line(f"zicato: the working tree against {event.base}, on {entries}")
+            yield Line(f"zicato: a verdict costs {run_range(event.cost)}")
+        case AuditStarted():
+            yield _audit_started(event)
+        case events.EpochRolled():
+            yield Line(f"{event.cause} - rolled {event.before} -> {event.after}", "warning")
+            yield Line(
+                f'{event.after} has no goal. Give it one: zicato epoch set-goal --goal "..."'
+            )
+        case events.Rebased() if event.before == event.after:
+            yield Line(f"{event.after} already begins from this working tree, so it goes on.")
+        case events.Rebased():
+            text = f"rebased {event.before} -> {event.after}, which begins from the working tree"
+            yield Line(text, "warning")
+        case events.EvolveStarted():
+            yield from _evolve_started(event)
+        case events.RoundStarted() | events.MeasuringGain():
+            yield Line(event.activity)
+        case events.ProposalsRequested():
+            yield Line(
+                f"asking {one_line(event.proposer, 60)} for {count(event.slots, 'proposal')}"
+            )
+        case events.SlotAnswered():
+            yield from _slot_answered(event)
+        case events.ChallengerEntered():
+            yield Line(f"{event.id} from {event.parent}: {one_line(event.idea, 120)}")
+        case events.RoundClosed():
+            yield from _round_closed(event)
+
+
+def _audit_started(event: AuditStarted) -> Line:
+    plan = f"{event.sweeps} sweeps of {event.champion}"
+    if event.probes:
+        copies = count(event.probes, "degraded copy", "degraded copies")
+        plan += f" and {PROBE_SWEEPS} of each of {copies}"
+    entries = count(event.entries, "train entry", "train entries")
+    return Line(f"zicato: this {event.mode} spends {event.runs:,} runs: {plan}, on {entries}")
+
+
+def _evolve_started(event: events.EvolveStarted) -> Iterator[Line]:
+    scoring = event.scoring
+    entries = count(event.entries, "entry", "entries")
+    if scoring.is_sample:
+        entries = f"a sample of {entries}"
+    if event.holdout_entries:
+        entries += f" ({event.holdout_entries} held out)"
+    gate = "sequential" if scoring.is_sequential else "margin"
+    if scoring.tournament.confidence_threshold:
+        gate = "evidence"
+    how = f"{scoring.tournament.structure}, {gate} gate, proposer {one_line(event.proposer, 40)}"
+    yield Line(f"zicato: epoch {event.epoch}, champion {event.champion}, {entries}, {how}")
+    gain = f"measuring a gain, {event.gain_runs:,} more"
+    yield Line(f"zicato: the next round costs {run_range(event.cost)}; {gain}")
+    yield from cost_warnings(event.cost, event.max_runs)
+
+
+def _slot_answered(event: events.SlotAnswered) -> Iterator[Line]:
+    slot = event.slot
+    if slot.vetoed:
+        note = f"the screen vetoed {count(len(slot.vetoed), 'candidate')}"
+        yield Line(f"slot {event.index}: {note}", "warning")
+    if event.critic_problem:
+        note = f"the critic failed, so the first was taken: {last_line(event.critic_problem)}"
+        yield Line(f"slot {event.index}: {note}", "warning")
+    if slot.generation is None:
+        yield Line(f"slot {event.index} is skipped: {slot.refusals[-1]}", "warning")
+
+
+def _round_closed(event: events.RoundClosed) -> Iterator[Line]:
+    record = event.record
+    for match in record.matches:
+        sides = ", ".join(
+            f"{name}{'*' if name in match.winners else ''} {scalar:.3f}"
+            for name, scalar in match.scalars.items()
         )
-        if duel.reason:
-            yield Line(f"  {duel.reason}")
-        fields = duel.model_dump(include={"decision", "reason", "scalar", "champion_scalar"})
-        yield DuelDecided(
-            epoch=epoch.id, round_index=index, champion=before, challenger=duel.id, **fields
-        )
-    if after != before:
-        parent = epoch.experiment(after).parent_generation_id or before
-        yield Promoted(id=after, epoch=epoch.id, parent=parent, round_index=index)
-    yield RoundFinished(
-        epoch=epoch.id,
-        round_index=index,
-        champion_before=before,
-        champion_after=after,
-        challengers=tuple(challenger.id for challenger in record.challengers),
-    )
+        yield Line(f"  {match.stage} ({count(match.entries, 'entry', 'entries')}): {sides}")
+    if len(record.challengers) > 1:
+        yield Line(f"  standings: {', '.join(challenger.id for challenger in record.challengers)}")
+    if record.placebo and record.placebo.code is ReasonCode.PLACEBO_WON:
+        yield Line(f"ALARM: {record.placebo.reason}. Recent promotions may be luck.", "bad")
+    if finalist := next((c for c in record.challengers if c.id == event.finalist), None):
+        text = f"{finalist.id} {finalist.decision}: {finalist.evidence}"
+        yield Line(text, "good" if finalist.decision == "promoted" else "plain")
+        if finalist.reason:
+            yield Line(f"  {finalist.reason}")

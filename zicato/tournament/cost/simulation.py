@@ -1,72 +1,92 @@
-"""An arena and a nursery that run and store nothing, for cost estimates and simulations."""
+"""An evaluator and a source of challengers that run and store nothing.
+
+Cost estimates and the benchmarks use them to play the same deciding code that real jobs do.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 
 from zicato.scoring.loss import Loss
-from zicato.tournament.evaluator import Purpose, RunKey
-from zicato.tournament.replicates import ReplicateAllocator
+from zicato.tournament.evaluator import RunKey
+from zicato.tournament.paired.pairs import Pairs
+from zicato.tournament.replicates import ReplicateAllocator, ReplicateKey
+from zicato.tournament.verdict import Rule, Verdict
+
+DrawLoss = Callable[[RunKey], Loss]
+"""Makes up the result of a run."""
 
 
 class SimulatedEvaluator:
-    """`draw` stands for making a run. It is called once per unit."""
+    """An `Evaluator` that calls `draw` once for each run, in place of making it.
+
+    `stored` says which runs an earlier invocation made. `repeats` says whether a run that is made
+    again gives the same result.
+    """
 
     def __init__(
         self,
         allocator: ReplicateAllocator,
-        draw: Callable[[RunKey], Loss],
-        stored: Callable[[RunKey], bool] = lambda unit: False,
+        draw: DrawLoss,
         *,
+        stored: Callable[[RunKey], bool] = lambda key: False,
         repeats: bool = True,
     ) -> None:
-        """`repeats` is whether a run that is made again gives the same result."""
-        self._repeats = repeats
-        self.repeated: list[RunKey] = []
-        self.allocator, self._draw, self._stored = allocator, draw, stored
+        self.allocator = allocator
         self.losses: dict[RunKey, Loss] = {}
-        self.keys: dict[int, str] = {}
+        self.repeated: list[RunKey] = []
+        self.replicate_keys: dict[int, ReplicateKey] = {}
+        """What each replicate number was asked for."""
+        self._draw = draw
+        self._stored = stored
+        self._repeats = repeats
 
-    def run(self, units: Sequence[RunKey], seconds: float | None = None) -> Mapping[RunKey, Loss]:
-        for unit in units:
-            if unit not in self.losses:
-                self.losses[unit] = self._draw(unit)
-        return {unit: self.losses[unit] for unit in units}
+    def run(self, keys: Sequence[RunKey], *, seconds: float | None = None) -> Mapping[RunKey, Loss]:
+        for key in keys:
+            if key not in self.losses:
+                self.losses[key] = self._draw(key)
+        return {key: self.losses[key] for key in keys}
 
-    def grading_error(self, unit: RunKey) -> str:
-        raise AssertionError("every unit is drawn")
+    def grading_error(self, key: RunKey) -> str:
+        raise AssertionError("no simulated run is ever left out")
 
-    def replicate(self, purpose: Purpose, key: str, reuse: bool = False) -> int:
-        number = self.allocator.number(purpose, key, reuse)
-        self.keys[number] = f"{purpose}/{key}"
+    def replicate(self, key: ReplicateKey, *, reuse: bool = False) -> int:
+        number = self.allocator.number(key, reuse=reuse)
+        self.replicate_keys[number] = key
         return number
 
-    def is_old(self, unit: RunKey) -> bool:
-        return self._stored(unit)
+    def is_old(self, key: RunKey) -> bool:
+        return self._stored(key)
 
     def made_together(self, first: RunKey, second: RunKey) -> bool:
         return not (self._stored(first) or self._stored(second))
 
-    def run_again(self, units: Sequence[RunKey]) -> Mapping[RunKey, Loss]:
-        self.repeated += units
-        return {unit: self.losses[unit] for unit in units if self._repeats}
+    def run_again(self, keys: Sequence[RunKey]) -> Mapping[RunKey, Loss]:
+        self.repeated += keys
+        return {key: self.losses[key] for key in keys if self._repeats}
 
     def drop_stored(self) -> None:
         self.allocator.draws.kept.clear()
 
 
 class SimulatedChallengers:
-    """Fills every slot. `born` is told of each child and its parent, and may decline."""
+    """A `ChallengerSource` that only makes up names, from `v{first}` on.
+
+    `create` is told of each child and its parent, and returns whether the child exists.
+    """
 
     PLACEBO = "placebo"
 
-    def __init__(self, first: int = 1, born: Callable[[str, str], bool] = lambda *_: True) -> None:
-        self.next, self._born = first, born
+    def __init__(
+        self, *, first: int = 1, create: Callable[[str, str], bool] = lambda *_: True
+    ) -> None:
+        self._next = first
+        self._create = create
 
     def fork(self, parent: str, count: int) -> list[str]:
-        names = [f"v{number}" for number in range(self.next, self.next + count)]
-        self.next += count
-        return [name for name in names if self._born(name, parent)]
+        names = [f"v{number}" for number in range(self._next, self._next + count)]
+        self._next += count
+        return [name for name in names if self._create(name, parent)]
 
     def screen_runs(self) -> int:
         return 0
@@ -76,3 +96,9 @@ class SimulatedChallengers:
 
     def complexity(self, generation: str) -> int:
         return 0
+
+    def admission_rules(self) -> Mapping[str, Sequence[Rule]]:
+        return {}
+
+    def integrity_rules(self, train: Pairs, verdict: Verdict) -> Sequence[Rule]:
+        return ()

@@ -1,4 +1,4 @@
-"""What a job typically costs: its mean runs on made-up agents that are as noisy as real ones."""
+"""Estimates what a job typically costs: its mean runs on agents as noisy as real ones."""
 
 from __future__ import annotations
 
@@ -7,10 +7,10 @@ from collections.abc import Callable
 from statistics import fmean
 
 from zicato.scoring.loss import Loss
-from zicato.tournament.evaluator import RunKey
+from zicato.tournament.cost.simulation import DrawLoss
 
 FLAKY_SHARE = 0.25
-"""Of entries. The others always pass, or always fail."""
+"""The share of entries that sometimes pass. The others always pass, or always fail."""
 CHANGED_SHARE = 0.15
 """The share of entries on which a challenger's chance has nothing to do with the champion's.
 
@@ -18,14 +18,12 @@ Both shares are set so that the result matches the replays of `benchmarks/record
 """
 MOST_PLAYS = 10
 MOST_RUNS = 10_000
-"""Over all plays, so that a large board, whose cost varies less, does not delay the start."""
-
-_PASS, _MISS = Loss(1.0), Loss(0.0)
-
-Draw = Callable[[RunKey], Loss]
+"""The simulation stops at either limit, so that it does not delay a job on a large board."""
+_PASS = Loss(1.0)
+_MISS = Loss(0.0)
 
 
-def typical_runs(champion: str, play: Callable[[Draw], int], least: int, most: int) -> int:
+def typical_runs(champion: str, play: Callable[[DrawLoss], int], least: int, most: int) -> int:
     """Return the mean of `play`, which counts a job's runs, to two significant digits."""
     counts: list[int] = []
     while least < most and len(counts) < MOST_PLAYS and sum(counts) < MOST_RUNS:
@@ -33,7 +31,8 @@ def typical_runs(champion: str, play: Callable[[Draw], int], least: int, most: i
     return min(max(int(float(f"{fmean(counts or [least]):.2g}")), least), most)
 
 
-def _noisy_agents(champion: str, rng: random.Random) -> Draw:
+def _noisy_agents(champion: str, rng: random.Random) -> DrawLoss:
+    """Return results for a made-up champion, and for challengers that are no better or worse."""
     chances: dict[tuple[str, str], float] = {}
 
     def chance(generation: str, entry: str) -> float:
@@ -45,4 +44,4 @@ def _noisy_agents(champion: str, rng: random.Random) -> Draw:
             chances[generation, entry] = found
         return chances[generation, entry]
 
-    return lambda unit: _PASS if rng.random() < chance(unit.generation, unit.entry) else _MISS
+    return lambda key: _PASS if rng.random() < chance(key.generation, key.entry) else _MISS

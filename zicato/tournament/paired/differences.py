@@ -10,7 +10,10 @@ from zicato.tournament.paired.pairs import Pair
 
 
 class Differences:
-    """`sign` is 1 where a fall in the challenger's loss counts as positive, and -1 for a rise."""
+    """Keeps the differences in loss of each entry's pairs.
+
+    `sign` is 1 if a fall in the challenger's loss counts as positive, and -1 if a rise does.
+    """
 
     def __init__(self, measure: Measure, sign: int) -> None:
         self._measure = measure
@@ -21,7 +24,8 @@ class Differences:
 
     def add(self, pairs: Iterable[Pair]) -> tuple[list[float], list[float]]:
         """Record these pairs. Return the losses of both sides, the side under test second."""
-        others, tested = [], []
+        others = []
+        tested = []
         for entry, _, champion, challenger in pairs:
             losses = self._measure(entry, champion), self._measure(entry, challenger)
             other, own = losses if self._sign > 0 else losses[::-1]
@@ -45,10 +49,12 @@ class Differences:
 
     @property
     def have_varied(self) -> bool:
+        """Whether any entry has given different losses in different pairs."""
         return bool(self._varied)
 
     @property
     def mean(self) -> float:
+        """The mean over the entries of their mean differences."""
         return math.fsum(self._means()) / len(self._by_entry)
 
     @property

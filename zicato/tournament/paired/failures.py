@@ -1,4 +1,4 @@
-"""Runs that fail on both sides of a duel, which says more about the world than about the change."""
+"""Notices runs that fail on both sides of a duel, which is a sign of an outage."""
 
 from __future__ import annotations
 
@@ -10,10 +10,14 @@ from zicato.scoring.loss import Loss
 MOST_FAILING = 1 / 3
 """If more of the runs fail on each side, an outage may be hiding a difference."""
 FEWEST_LOST_RERUNS = 3
+"""One or two reruns can fail on both sides by chance."""
 FEWEST_TRAILING_ZEROS = 4
+"""Fewer pairs in a row that score 0 on both sides are common on a hard board."""
 
 
 class Failures:
+    """Counts a duel's failed runs. A pair is lost if neither of its runs completed."""
+
     def __init__(self) -> None:
         self._pairs = 0
         self._failed = [0, 0]
@@ -24,6 +28,7 @@ class Failures:
         self._trailing_zeros = 0
 
     def add(self, entry: str, *sides: Loss) -> None:
+        """Count one pair."""
         is_lost = not any(run.completed for run in sides)
         self._pairs += 1
         self._trailing_zeros = (
@@ -54,6 +59,7 @@ class Failures:
         )
 
     def cautions(self) -> Iterator[str]:
+        """Yield what the reader of a verdict should know, though it does not prevent one."""
         if never := sorted(self._lost - self._completed):
             entries = count(len(never), "entry", "entries")
             yield f"{entries} never completed on either side: {name_some(never, 20)}"

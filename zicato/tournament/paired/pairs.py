@@ -1,18 +1,19 @@
-"""The paired runs of two generations on a slice of the board."""
+"""The paired runs of two versions on some entries of the board."""
 
 from __future__ import annotations
 
 import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import KW_ONLY, dataclass
+from typing import Literal, NamedTuple
 
 from zicato._util.text import count
 from zicato.scoring.loss import Loss
 from zicato.scoring.scalar import Score, Scorer
-from zicato.tournament.evaluator import Evaluator, Purpose, RunKey
+from zicato.tournament.evaluator import Cell, Evaluator, RunKey, SideBySide
 from zicato.tournament.paired.failures import Failures
+from zicato.tournament.replicates import Purpose, ReplicateKey
 
 
 class Unfinished(Exception):
@@ -20,7 +21,7 @@ class Unfinished(Exception):
 
 
 class Unreliable(Unfinished):
-    """Too many runs failed on both sides. `scores` are what they came to all the same."""
+    """Too many runs failed on both sides. `scores` are the scores that they gave."""
 
     def __init__(self, problem: str, scores: tuple[Score, Score]) -> None:
         super().__init__(problem)
@@ -28,6 +29,8 @@ class Unreliable(Unfinished):
 
 
 class Pair(NamedTuple):
+    """One run of each side, on the same entry and with the same seed."""
+
     entry: str
     replicate: int
     champion: Loss
@@ -36,22 +39,26 @@ class Pair(NamedTuple):
 
 @dataclass
 class Duel:
+    """Two versions that are being compared. In the CI gate, the base is the champion."""
+
     evaluator: Evaluator
     scorer: Scorer
     champion: str
     challenger: str
+    _: KW_ONLY
     complexity: int = 0
+    """The size of the challenger's change."""
     seconds: float | None = None
     """What is left of the duel's time budget."""
 
 
 class Pairs:
-    """Sweeps are numbered and remembered, so several tests can read the same ones.
+    """Runs pairs on request, and remembers them by sweep, so that several tests can share them.
 
-    `name` keeps the replicate numbers of different slices and duels apart. `evidence` is for the
-    sequential test: both halves of a pair are equally recent. On a board of checks it also lets
-    the champion's runs serve several duels. That is unsafe if the provider changes between them,
-    so on a sample both runs are fresh.
+    A sweep is one pair for each entry. `name` and `part` keep the replicate numbers of different
+    duels apart. `sequential` is for a sequential test, which needs both runs of a pair to be
+    equally recent. On a board of checks it also lets the champion's runs serve several duels. That
+    is unsafe if the provider changes between them, so on a sample both runs are fresh.
     """
 
     def __init__(
@@ -60,15 +67,25 @@ class Pairs:
         entries: Sequence[str],
         purpose: Purpose,
         name: str,
-        evidence: bool = False,
+        *,
+        part: Literal["", "train", "holdout"] = "",
+        sequential: bool = False,
     ) -> None:
-        self.duel, self.entries, self._name = duel, entries, name
-        self._purpose, self._evidence = purpose, evidence
-        self._shares_runs = evidence and not duel.scorer.scoring.is_sample
-        self._by_sweep: dict[tuple[int, str], Pair] = {}
+        self.duel = duel
+        self.entries = entries
         self.failures = Failures()
         self.sweeps = 0
-        """How many have been begun."""
+        """How many sweeps have been begun."""
+        self._rerun_key = ReplicateKey("guard", 0, name, part)
+        # The keys of `select` runs are the same in every duel, so the cache can answer them.
+        self._sweep_key = (
+            ReplicateKey(purpose, 0)
+            if purpose == "select"
+            else ReplicateKey(purpose, 0, name, part)
+        )
+        self._sequential = sequential
+        self._shares_runs = sequential and not duel.scorer.scoring.is_sample
+        self._by_sweep: dict[tuple[int, str], Pair] = {}
 
     @property
     def all(self) -> list[Pair]:
@@ -86,73 +103,79 @@ class Pairs:
         return [pair for (i, _), pair in self._by_sweep.items() if sizes[i] == len(self.entries)]
 
     def has(self, index: int, entry: str) -> bool:
+        """Return whether this sweep already has a pair for the entry."""
         return (index, entry) in self._by_sweep
 
-    def report(self, channel: str) -> bool:
+    def has_channel(self, channel: str) -> bool:
         """Return whether any run so far has a value in this channel."""
         runs = (run for pair in self.all for run in (pair.champion, pair.challenger))
         return any(channel in run.channels for run in runs)
 
-    def sweep(self, index: int, entries: Sequence[str] | None = None) -> list[Pair]:
-        """Return a sweep's pairs, of all entries or of some. Runs those that are missing."""
+    def sweep(self, index: int, *, entries: Sequence[str] | None = None) -> list[Pair]:
+        """Return a sweep's pairs, of all entries or of some, and run those that are missing."""
         entries = self.entries if entries is None else entries
-        self.fill([index], entries)
+        self._fill([index], entries)
         return [self._by_sweep[index, entry] for entry in entries]
 
     def extend_to(self, sweeps: int) -> None:
-        self.fill(range(sweeps), self.entries)
+        """Run whatever the first `sweeps` sweeps lack."""
+        self._fill(range(sweeps), self.entries)
 
-    def fill(self, indexes: Sequence[int], entries: Sequence[str]) -> None:
-        """Run, side by side, whatever these sweeps lack of these entries."""
-        # Selection's keys are the same for everyone, which is what lets the cache answer.
-        prefix = "" if self._purpose == "select" else f"{self._name}/"
-        missing = [(i, entry) for i in indexes for entry in entries if not self.has(i, entry)]
-        pairs = self._run(self._purpose, [(f"{prefix}{i}", entry) for i, entry in missing])
-        self._by_sweep.update(zip(missing, pairs, strict=True))
-        self.sweeps = max([self.sweeps, *(index + 1 for index, _ in missing)])
+    def rerun_to_check_determinism(self, entries: Sequence[str], times: int) -> list[Pair]:
+        """Return fresh pairs for these entries. They stay out of the sweeps and the scores."""
+        keys = [self._rerun_key._replace(check="steady", position=n) for n in range(times)]
+        return self._run([(key, entry) for key in keys for entry in entries])
 
-    def again(self, entries: Sequence[str], *keys: str) -> list[Pair]:
-        """Fresh pairs for some entries, which stay out of the sweeps and scores."""
-        return self._run("guard", [(f"{self._name}/{k}", entry) for k in keys for entry in entries])
+    def rerun_suspects(self, reruns: Mapping[str, int]) -> list[Pair]:
+        """Return one fresh pair for each entry, given how many such reruns it has had.
 
-    def once_more(self, keys: Mapping[str, str]) -> list[Pair]:
-        """Like `again`, with one pair for each entry, under that entry's own key."""
-        return self._run("guard", [(f"{self._name}/{key}", entry) for entry, key in keys.items()])
+        They stay out of the sweeps and the scores.
+        """
+        key = self._rerun_key._replace(check="entry")
+        return self._run([(key._replace(position=n), entry) for entry, n in reruns.items()])
 
     def scores(self) -> tuple[Score, Score]:
+        """Return the scores of the champion and the challenger, over all sweeps."""
         return score_pairs(self.duel, self.all)
 
     def describe(self) -> str:
+        """Return how much was run, such as "3 sweeps of 50 entries"."""
         ran = len({entry for _, entry in self._by_sweep})
         entries = count(ran, "entry", "entries")
         if len(self._by_sweep) == self.sweeps * len(self.entries):
             return f"{count(self.sweeps, 'sweep')} of {entries}"
         return f"{count(len(self._by_sweep), 'pair')} of runs on {entries}"
 
-    def _run(self, purpose: Purpose, wanted: Sequence[tuple[str, str]]) -> list[Pair]:
-        """Return a pair for each key and entry."""
-        duel, units = self.duel, []
-        reuse = self._shares_runs and purpose == "crown"
+    def _fill(self, indexes: Sequence[int], entries: Sequence[str]) -> None:
+        """Run, all at once, whatever these sweeps lack of these entries."""
+        missing = [(i, entry) for i in indexes for entry in entries if not self.has(i, entry)]
+        keys = {index: self._sweep_key._replace(position=index) for index in indexes}
+        pairs = self._run([(keys[index], entry) for index, entry in missing])
+        self._by_sweep.update(zip(missing, pairs, strict=True))
+        self.sweeps = max([self.sweeps, *(index + 1 for index, _ in missing)])
+
+    def _run(self, wanted: Sequence[tuple[ReplicateKey, str]]) -> list[Pair]:
+        """Return a pair for each key and entry. Raises `Unfinished`."""
+        duel = self.duel
+        cells: list[Cell] = []
         for key, group in itertools.groupby(wanted, key=lambda item: item[0]):
-            usual = duel.evaluator.replicate(purpose, key, reuse=reuse)
+            reuse = self._shares_runs and key.purpose == "crown"
+            usual = duel.evaluator.replicate(key, reuse=reuse)
             for _, entry in group:
-                number = self._unbroken(purpose, key, entry, usual) if self._evidence else usual
-                units += [
-                    RunKey(duel.champion, entry, number),
-                    RunKey(duel.challenger, entry, number),
-                ]
-        losses = duel.evaluator.run(units, duel.seconds) if units else {}
-        if len(losses) < len(units):
-            errors = (duel.evaluator.grading_error(unit) for unit in units if unit not in losses)
-            cause = next(filter(None, errors), "the time budget was spent")
+                number = self._whole_pair_number(key, entry, usual) if self._sequential else usual
+                cells.append((entry, number))
+        sides = duel.champion, duel.challenger
+        runs = SideBySide(duel.evaluator, sides, cells, seconds=duel.seconds)
+        if runs.missing:
             raise Unfinished(
-                f"{len(units) - len(losses)} of {len(units)} runs have no score: {cause}"
+                f"{len(runs.missing)} of {len(runs.keys)} runs have no score: "
+                f"{runs.why_incomplete()}"
             )
         if duel.seconds is not None:
-            duel.seconds -= sum(loss.channels.get("runtime:", 0.0) for loss in losses.values())
+            duel.seconds -= sum(loss.channels.get("runtime:", 0.0) for loss in runs.losses.values())
         pairs = [
-            Pair(ours.entry, ours.replicate, losses[ours], losses[theirs])
-            for ours, theirs in zip(units[::2], units[1::2], strict=True)
+            Pair(first.entry, first.replicate, runs.losses[first], runs.losses[second])
+            for first, second in zip(runs.keys[::2], runs.keys[1::2], strict=True)
         ]
         for entry, _, champion, challenger in pairs:
             self.failures.add(entry, champion, challenger)
@@ -160,24 +183,25 @@ class Pairs:
             raise Unreliable(problem, score_pairs(duel, [*self.all, *pairs]))
         return pairs
 
-    def _unbroken(self, purpose: Purpose, key: str, entry: str, number: int) -> int:
-        """A pair that an interruption cut in half is run anew: the provider may have changed."""
-        duel, is_old = self.duel, self.duel.evaluator.is_old
+    def _whole_pair_number(self, key: ReplicateKey, entry: str, number: int) -> int:
+        """Return `number`, or a new one if an interruption left only one run of its pair.
 
-        def is_cut(number: int) -> bool:
-            ours, theirs = (
-                RunKey(duel.champion, entry, number),
-                RunKey(duel.challenger, entry, number),
-            )
-            return is_old(ours) != is_old(theirs)
+        The provider may have changed since that run was made.
+        """
+        duel = self.duel
 
-        while is_cut(number):
-            key += "+"
-            number = duel.evaluator.replicate(purpose, key)
+        def is_half(number: int) -> bool:
+            champion = duel.evaluator.is_old(RunKey(duel.champion, entry, number))
+            return champion != duel.evaluator.is_old(RunKey(duel.challenger, entry, number))
+
+        while is_half(number):
+            key = key._replace(restarts=key.restarts + 1)
+            number = duel.evaluator.replicate(key)
         return number
 
 
 def score_pairs(duel: Duel, pairs: Iterable[Pair]) -> tuple[Score, Score]:
+    """Return the scores of the champion and the challenger on these pairs."""
     champion: dict[str, list[Loss]] = defaultdict(list)
     challenger: dict[str, list[Loss]] = defaultdict(list)
     for pair in pairs:

@@ -8,15 +8,15 @@ from dataclasses import dataclass
 from typing import Literal
 
 from zicato.stats.constants import FLOAT_TOLERANCE, STEADY_SWEEPS
+from zicato.tournament.paired.conclusion import PROMISING_Z, Conclusion
 from zicato.tournament.paired.differences import Differences
 from zicato.tournament.paired.measures import Measure
 from zicato.tournament.paired.pairs import Pairs
-from zicato.tournament.verdict import PROMISING_Z, Conclusion
 
 WHOLE_SWEEPS = frozenset(3**power for power in range(7))
-"""The sweeps that run every entry. In the others, an entry that has only ever tied rests."""
-PATIENCE = 0.6
-"""Scales `min_gain`. Resting entries count as ties, so a gain looks smaller than it is."""
+"""The sweeps that run every entry. In the others, an entry that has always tied is skipped."""
+MIN_GAIN_FACTOR = 0.6
+"""Scales `min_gain`. Skipped entries count as ties, so a gain looks smaller than it is."""
 EXACT_REPEATS = 5
 """Pairs that must repeat for a harness to count as deterministic. Coins do so once in 1,024."""
 CONCLUSIVE_TIES = 20
@@ -24,6 +24,11 @@ CONCLUSIVE_TIES = 20
 LARGE_BOARD = 200
 LOOKS_PER_SWEEP = 5
 LARGEST_LOOK = 100
+"""From `LARGE_BOARD` entries up, the test also looks within a sweep, and so can stop there.
+
+On 1,000 entries that cuts the runs for an identical challenger from 2,990 to 827, and the power
+against a change of 3 to 7 points from 98% to 93%.
+"""
 
 State = Literal["win", "futile", "undecided"]
 
@@ -47,7 +52,10 @@ class Question:
 
 @dataclass(frozen=True)
 class Answer(Conclusion):
+    """The conclusion of a test on a sample."""
+
     task_z: float
+    """How far the entries agree on the direction. See `Differences.task_z`."""
 
 
 def ask(pairs: Pairs, question: Question) -> Answer:
@@ -61,8 +69,10 @@ def look_size(entries: int) -> int:
 
 
 class _Sweeps:
+    """The state of one test while it runs."""
+
     def __init__(self, pairs: Pairs, question: Question) -> None:
-        # Late, since numpy takes a tenth of a second, and many commands have no use for it.
+        # numpy takes a tenth of a second to import, and many commands do not need it.
         from zicato.stats.sign_flip import SignFlipTest
 
         self._pairs = pairs
@@ -70,7 +80,7 @@ class _Sweeps:
         self._seen = Differences(question.measure, question.sign)
         self._test = SignFlipTest(
             alpha=question.alpha,
-            min_gain=PATIENCE * question.min_gain,
+            min_gain=MIN_GAIN_FACTOR * question.min_gain,
             unit=question.unit,
             seed=question.seed,
         )
@@ -78,6 +88,7 @@ class _Sweeps:
         self._is_deterministic = False
 
     def answer(self) -> Answer:
+        """Read sweeps until the test decides, or no further sweep is allowed or worth its cost."""
         state: State = "undecided"
         while state == "undecided" and self._sweep < self._question.sweeps:
             self._sweep += 1
@@ -105,15 +116,18 @@ class _Sweeps:
         return [entry for entry in self._pairs.entries if not self._seen.is_tied(entry)]
 
     def _is_worth_running(self, entries: Sequence[str]) -> bool:
+        """Return whether to read this sweep. One that another test has paid for always is."""
         if not self._question.only_if_promising or self._sweep == 1:
             return True
         is_paid = all(self._pairs.has(self._sweep - 1, entry) for entry in entries)
         return is_paid or self._test.z >= PROMISING_Z
 
     def _read_sweep(self, entries: Sequence[str]) -> State:
-        size, index = len(self._pairs.entries), self._sweep - 1
+        """Run and read the current sweep, and return what the test then says."""
+        size = len(self._pairs.entries)
+        index = self._sweep - 1
         for group, covered in self._looks(entries):
-            losses = self._seen.add(self._pairs.sweep(index, group))
+            losses = self._seen.add(self._pairs.sweep(index, entries=group))
             read = index * size + covered
             state = self._test.look(*losses, read, read / (size * self._question.sweeps))
             if state != "open":
@@ -136,7 +150,8 @@ class _Sweeps:
 
         Pairs that another test has paid for join the next group, since waiting for them is free.
         """
-        board, wanted = self._pairs.entries, set(entries)
+        board = self._pairs.entries
+        wanted = set(entries)
         most = look_size(len(board))
         group: list[str] = []
         unpaid = 0
@@ -145,7 +160,8 @@ class _Sweeps:
                 if not self._pairs.has(self._sweep - 1, entry):
                     if unpaid == most:
                         yield group, covered
-                        group, unpaid = [], 0
+                        group = []
+                        unpaid = 0
                     unpaid += 1
                 group.append(entry)
         yield group, len(board)
@@ -153,11 +169,14 @@ class _Sweeps:
     def _repeat_exactly(self, entries: Sequence[str]) -> bool:
         """Rerun the entries on which the sides differ, and return whether every pair repeats.
 
-        These entries do not rest, so if the test goes on, its next sweeps use the same pairs.
+        These entries are never skipped, so if the test goes on, its next sweeps use the same pairs.
         """
         reruns = range(1, 1 + math.ceil(EXACT_REPEATS / len(entries)))
-        return all(self._seen.repeats(self._pairs.sweep(index, entries)) for index in reruns)
+        return all(
+            self._seen.repeats(self._pairs.sweep(index, entries=entries)) for index in reruns
+        )
 
     def _is_hopeless(self) -> bool:
+        """Return whether more reruns can no longer change the answer."""
         needed = self._question.task_z
         return not self._seen.have_varied or not (needed is None or self._seen.could_reach(needed))

@@ -1,7 +1,8 @@
-"""The questions that evolve and the CI gate ask of a duel on a sample.
+"""The statistical tests on a board that is a sample, for evolve and for the CI gate.
 
 The score and the other channels are tested apart. Tokens and time differ in every pair, so in a
-test of the whole loss no entry would rest, and a prompt three tokens shorter would break every tie.
+test of the whole loss every entry would be rerun, and a prompt three tokens shorter would break
+every tie.
 """
 
 from __future__ import annotations
@@ -11,14 +12,16 @@ from dataclasses import asdict, dataclass
 from zicato._util.hashing import derive_seed
 from zicato.stats.constants import FLOAT_TOLERANCE
 from zicato.tournament import gate
+from zicato.tournament.paired.conclusion import is_worse, no_regression
 from zicato.tournament.paired.measures import Measure, Measures
 from zicato.tournament.paired.pairs import Pairs
 from zicato.tournament.paired.sample_sweeps import Answer, Question
 from zicato.tournament.paired.tester import REGRESSION_ALPHA, Statistics
-from zicato.tournament.promotion.gates import is_worse, no_regression
 from zicato.tournament.verdict import Rule
 
-BETTER, WORSE = 1, -1
+BETTER = 1
+WORSE = -1
+"""The directions in which a challenger can be tested."""
 TASK_Z = 1.28
 """The task z that a change with no effect on new tasks exceeds one time in ten."""
 FALL_REASON = "pass-rate regression: these entries score lower, by more than luck explains"
@@ -33,7 +36,7 @@ class ChannelEffect:
 
 
 class SampleTester:
-    """Every test reads the same `pairs`. A test for a gain takes up to `sweeps` of them."""
+    """Tests a duel on a sample. A test for a gain takes at most `sweeps` sweeps of the `pairs`."""
 
     def __init__(
         self,
@@ -53,10 +56,12 @@ class SampleTester:
         self._scoring = pairs.duel.scorer.scoring
         self._measures = Measures(pairs.duel.scorer, pairs.entries)
 
-    def score(self, sign: int, task_z: float | None = None) -> Answer:
+    def score(self, sign: int, *, task_z: float | None = None) -> Answer:
         """Test whether the challenger scores better, or worse, on these entries."""
         min_gain = self._scoring.sequential_gate.min_gain / (self._scoring.pass_weight or 1)
-        return self._test("score", self._measures.miss, sign, 1.0, min_gain, task_z)
+        return self._test(
+            "score", self._measures.miss, sign, unit=1.0, min_gain=min_gain, task_z=task_z
+        )
 
     def pass_rate_rule(self, name: str, found: Answer, margin: float) -> Rule:
         """Return the rule that fails if `found` shows a fall that other tasks are likely to share.
@@ -107,10 +112,10 @@ class SampleTester:
             }
 
         sides = self.pairs.scores()
-        is_cancelled = not gate.margin_rule(*sides, self._scoring).passed
-        if not (
-            is_cancelled and gate.margin_rule(*sides, self._scoring, sum(rises().values())).passed
-        ):
+        discount = sum(rises().values())
+        passes_as_it_is = gate.margin_rule(*sides, self._scoring).passed
+        passes_with_discount = gate.margin_rule(*sides, self._scoring, discount=discount).passed
+        if passes_as_it_is or not passes_with_discount:
             return 0.0
         shown = [
             name
@@ -129,7 +134,8 @@ class SampleTester:
         return Rule(name, True, "", {"margin": margin})
 
     def guarded_channel_rule(self, channel: str) -> Rule:
-        if not self.pairs.report(channel):
+        """Return the rule that no test may show a guarded channel to have risen."""
+        if not self.pairs.has_channel(channel):
             return Rule(channel, True, "", {"champion": 0.0, "challenger": 0.0})
         found = self._loss(channel, self._measures.channel(channel), WORSE)
         subject = f"monotonicity_regression on namespace={channel}"
@@ -138,7 +144,7 @@ class SampleTester:
     def _loss(self, name: str, measure: Measure, sign: int) -> Answer:
         scoring = self._scoring
         return self._test(
-            name, measure, sign, scoring.pass_weight, scoring.sequential_gate.min_gain
+            name, measure, sign, unit=scoring.pass_weight, min_gain=scoring.sequential_gate.min_gain
         )
 
     def _test(
@@ -146,6 +152,7 @@ class SampleTester:
         name: str,
         measure: Measure,
         sign: int,
+        *,
         unit: float,
         min_gain: float,
         task_z: float | None = None,

@@ -1,4 +1,4 @@
-"""Asking for just as many paired runs as each statistical test needs."""
+"""The statistical tests on a board of checks. Each asks for as many pairs as it needs."""
 
 from __future__ import annotations
 
@@ -9,28 +9,34 @@ from typing import TYPE_CHECKING, Any
 
 from zicato._util.hashing import derive_seed
 from zicato.stats import bradley_terry, e_value
+from zicato.tournament.paired.conclusion import PROMISING_Z, Conclusion
 from zicato.tournament.paired.measures import Measure, Measures
 from zicato.tournament.paired.pairs import Pair, Pairs
 from zicato.tournament.paired.sample_sweeps import Answer, Question, ask
-from zicato.tournament.verdict import PROMISING_Z, Conclusion
 
 if TYPE_CHECKING:
     from zicato.stats.sign_flip import SequentialTest
 
 REGRESSION_ALPHA = 0.025
+"""The false-positive rate of each test for a regression. Two such tests share 5%."""
 REGRESSION_SWEEPS = 8
+"""The most sweeps of a test for a regression that only backs up a test for a gain."""
+FEWEST_REGRESSION_SWEEPS = 2
+"""A second sweep lets the guard for single entries see one that was lucky in the first."""
+DETERMINISM_RERUNS = 2
+"""With the first three sweeps this makes ten runs of an entry, which coins repeat once in 1,024."""
 
 
-def _sequential_test(**terms: Any) -> SequentialTest:
-    # Late, since numpy takes a tenth of a second, and many commands have no use for it.
+def _sequential_test(**arguments: Any) -> SequentialTest:
+    # numpy takes a tenth of a second to import, and many commands do not need it.
     from zicato.stats.sign_flip import SequentialTest
 
-    return SequentialTest(**terms)
+    return SequentialTest(**arguments)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Statistics:
-    """How evidence is read. Only the cost estimate swaps these, to take the dearest turns."""
+    """The tests that read the evidence. Only the cost estimate replaces them, to steer a duel."""
 
     test: Callable[..., SequentialTest] = _sequential_test
     entry_state: Callable[..., e_value.State] = e_value.entry_state
@@ -39,71 +45,101 @@ class Statistics:
 
 
 class PairedTester:
+    """Tests a duel on a board of checks. All its tests read the same `pairs`."""
+
     def __init__(
         self,
         pairs: Pairs,
         seed: int,
         statistics: Statistics,
+        *,
         regression_sweeps: int = REGRESSION_SWEEPS,
     ) -> None:
-        self._regression_sweeps = regression_sweeps
-        self.pairs, self._seed, self._statistics = pairs, seed, statistics
-        self._scoring = pairs.duel.scorer.scoring
+        self.pairs = pairs
         self.measures = Measures(pairs.duel.scorer, pairs.entries)
+        self._seed = seed
+        self._statistics = statistics
+        self._regression_sweeps = regression_sweeps
+        self._scoring = pairs.duel.scorer.scoring
 
-    def improvement(self, sweeps: int, thrift: int | None = None) -> Conclusion:
-        """With `thrift`, sweeps are added only while a win looks near, and only up to that many."""
-        alpha, unit = self._scoring.sequential_gate.alpha, self._scoring.pass_weight
-        return self._test(self.measures.total, "gain", alpha, (1, sweeps), unit, thrift=thrift)
+    def improvement(self, sweeps: int, *, optional_sweeps: int | None = None) -> Conclusion:
+        """Test whether the challenger's loss is lower, in at most `sweeps` sweeps.
 
-    def regression(self, measure: Measure, name: str, unit: float | None = None) -> Conclusion:
-        """A win here means that the challenger is worse."""
-        unit = self._scoring.pass_weight if unit is None else unit
+        With `optional_sweeps`, it pays for more only while a win looks near, and up to that many.
+        """
         return self._test(
-            measure, name, REGRESSION_ALPHA, (2, self._regression_sweeps), unit, swap=True
+            self.measures.total,
+            "gain",
+            alpha=self._scoring.sequential_gate.alpha,
+            fewest=1,
+            most=sweeps,
+            unit=self._scoring.pass_weight,
+            optional_sweeps=optional_sweeps,
         )
 
-    def broken_entries(self, alpha: float, tolerated: int = 0) -> list[str]:
-        """Re-runs the entries that look broken, until more than `tolerated` are known to be."""
+    def regression(self, measure: Measure, name: str, *, unit: float | None = None) -> Conclusion:
+        """Test whether the challenger is worse by `measure`. A win means that it is."""
+        return self._test(
+            measure,
+            name,
+            alpha=REGRESSION_ALPHA,
+            fewest=FEWEST_REGRESSION_SWEEPS,
+            most=self._regression_sweeps,
+            unit=self._scoring.pass_weight if unit is None else unit,
+            swap=True,
+        )
+
+    def broken_entries(self, alpha: float, *, tolerated: int = 0) -> list[str]:
+        """Rerun the entries that look broken, and return those that are shown to be.
+
+        It stops once it has found more than `tolerated`.
+        """
         scores: dict[str, list[tuple[float, float]]] = defaultdict(list)
 
-        def note(pairs: list[Pair]) -> None:
+        def add(pairs: list[Pair]) -> None:
             for entry, _, champion, challenger in pairs:
                 if champion.score is not None and challenger.score is not None:
                     scores[entry].append((champion.score, challenger.score))
 
-        note(self.pairs.all)
-        suspects, broken, threshold = list(scores), [], len(scores) / alpha
+        add(self.pairs.all)
+        threshold = len(scores) / alpha
+        suspects = list(scores)
+        broken = []
         for rerun in range(e_value.MOST_RERUNS + 1):
             states = {e: self._statistics.entry_state(scores[e], threshold) for e in suspects}
             broken += [entry for entry in suspects if states[entry] == "broken"]
             suspects = [entry for entry in suspects if states[entry] == "suspect"]
             if len(broken) > tolerated or not suspects or rerun == e_value.MOST_RERUNS:
                 break
-            note(self.pairs.again(suspects, f"entry/{rerun}"))
+            add(self.pairs.rerun_suspects(dict.fromkeys(suspects, rerun)))
         return sorted(broken)
 
     def _test(
         self,
         measure: Measure,
         name: str,
+        *,
         alpha: float,
-        sweeps: tuple[int, int],
+        fewest: int,
+        most: int,
         unit: float,
         swap: bool = False,
-        thrift: int | None = None,
+        optional_sweeps: int | None = None,
     ) -> Conclusion:
-        fewest, most = sweeps
-        seed, min_gain = derive_seed(self._seed, name), self._scoring.sequential_gate.min_gain
+        """Feed a sequential test one sweep after another, until it decides or has had `most`."""
+        seed = derive_seed(self._seed, name)
+        min_gain = self._scoring.sequential_gate.min_gain
         test = self._statistics.test(
             alpha=alpha, min_gain=min_gain, sweeps=most, unit=unit, seed=seed
         )
         self.pairs.extend_to(fewest)
-        total, state = 0.0, "open"
+        total = 0.0
+        state = "open"
         while test.done < most and (state == "open" or test.done < fewest):
-            promising = test.steady or test.z >= PROMISING_Z
-            if thrift and test.done >= self.pairs.sweeps and not (promising and test.done < thrift):
-                break
+            if optional_sweeps and test.done >= self.pairs.sweeps:
+                is_promising = test.steady or test.z >= PROMISING_Z
+                if not is_promising or test.done >= optional_sweeps:
+                    break
             sweep = self.pairs.sweep(test.done)
             champion = [measure(pair.entry, pair.champion) for pair in sweep]
             challenger = [measure(pair.entry, pair.challenger) for pair in sweep]
@@ -124,9 +160,11 @@ class PairedTester:
         )
 
     def _repeats(self, pairs: list[Pair], measure: Measure) -> bool:
+        """Rerun the entries of these pairs, and return whether every loss is the same again."""
+
         def losses(pair: Pair) -> tuple[float, float]:
             return measure(pair.entry, pair.champion), measure(pair.entry, pair.challenger)
 
         expected = {pair.entry: losses(pair) for pair in pairs}
-        again = self.pairs.again(list(expected), "steady/0", "steady/1")
+        again = self.pairs.rerun_to_check_determinism(list(expected), DETERMINISM_RERUNS)
         return all(losses(pair) == expected[pair.entry] for pair in again)

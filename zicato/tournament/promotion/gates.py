@@ -1,9 +1,9 @@
-"""Three ways to read rules 1 to 3 and the holdout: by margin, by ratings, or sequentially."""
+"""Three ways to decide a final from noisy runs: by a margin, by ratings, or sequentially."""
 
 from __future__ import annotations
 
 import math
-from dataclasses import asdict, dataclass, replace
+from dataclasses import KW_ONLY, asdict, dataclass, replace
 
 from zicato._util.text import count, name_some
 from zicato.contract.scoring import Scoring
@@ -11,52 +11,61 @@ from zicato.scoring.scalar import Score
 from zicato.stats.constants import FLOAT_TOLERANCE, STEADY_SWEEPS, Z_95
 from zicato.tournament import gate
 from zicato.tournament.channels import leading_channel
-from zicato.tournament.evaluator import Purpose
+from zicato.tournament.paired.conclusion import Conclusion, no_regression
 from zicato.tournament.paired.pairs import Pairs, score_pairs
 from zicato.tournament.paired.tester import REGRESSION_ALPHA, PairedTester, Statistics
-from zicato.tournament.verdict import Conclusion, Rule, Verdict
+from zicato.tournament.reasons import ReasonCode
+from zicato.tournament.replicates import Purpose
+from zicato.tournament.verdict import Rule, Verdict
+
+DECISIVE_Z = 3
+"""A sequential test has nearly always won by this z. It is used only to advise on more sweeps."""
 
 
 @dataclass(frozen=True)
 class MarginGate:
-    """Takes the averages of a fixed number of sweeps at face value."""
+    """Compares the mean losses of a fixed number of sweeps, without a test for noise."""
 
     scoring: Scoring
     seed: int
     statistics: Statistics
     sweeps: int
-    """How many this gate may take."""
+    """The most sweeps that this gate may take."""
+    _: KW_ONLY
     noise_floor: float | None = None
-
     is_sequential = False
 
-    def purpose(self, cached: bool) -> Purpose:
-        return "select" if cached else "crown"
+    def purpose(self, *, may_use_cache: bool) -> Purpose:
+        """Return the purpose of this gate's runs. Only `select` runs are found in the cache."""
+        return "select" if may_use_cache else "crown"
 
-    def judge(self, pairs: Pairs) -> Verdict:
+    def train_verdict(self, pairs: Pairs) -> Verdict:
+        """Run the train entries, and apply the rules for the margin, pass rate and channels."""
         pairs.extend_to(self.sweeps)
         parent, child = pairs.scores()
-        sureness = "by margin alone, with no noise floor measured"
+        confidence = "by margin alone, with no noise floor measured"
         if self.noise_floor is not None:
-            sureness = f"by margin; identical sides differ by about {self.noise_floor:.3g}"
+            confidence = f"by margin; identical sides differ by about {self.noise_floor:.3g}"
         rules = gate.score_rules(parent, child, self.scoring)
         if child.scalar - parent.scalar < Z_95 * (self.noise_floor or 0):
             rules[0] = _within_the_noise(rules[0], parent, child)
-        return _verdict(pairs, rules, sureness)
+        return _verdict(pairs, rules, confidence)
 
-    def confirm(self, pairs: Pairs) -> Rule:
+    def holdout_rule(self, pairs: Pairs) -> Rule:
+        """Run the holdout, and return the rule that the challenger must not be worse on it."""
         pairs.extend_to(self.scoring.tournament.resolved.replicates)
         return gate.holdout_rule(*pairs.scores(), self.scoring)
 
 
 class RatingsGate(MarginGate):
-    """Each sweep is one game. The margin rules apply once the ratings have separated."""
+    """Counts each sweep as one game. The margin's rules apply once the ratings have separated."""
 
-    def purpose(self, cached: bool) -> Purpose:
+    def purpose(self, *, may_use_cache: bool) -> Purpose:
         return "crown"
 
-    def judge(self, pairs: Pairs) -> Verdict:
-        threshold, wins = self.scoring.tournament.confidence_threshold or 0.0, 0.0
+    def train_verdict(self, pairs: Pairs) -> Verdict:
+        threshold = self.scoring.tournament.confidence_threshold or 0.0
+        wins = 0.0
         for games in range(1, self.sweeps + 1):
             parent, child = score_pairs(pairs.duel, pairs.sweep(games - 1))
             gain = parent.scalar - child.scalar
@@ -83,68 +92,68 @@ class RatingsGate(MarginGate):
 
 
 class SequentialGate(MarginGate):
-    """Stops as soon as the paired runs show a gain, or that none is coming."""
+    """Adds sweeps until the paired runs show a gain, or show that none is coming."""
 
     is_sequential = True
 
-    def purpose(self, cached: bool) -> Purpose:
+    def purpose(self, *, may_use_cache: bool) -> Purpose:
         return "crown"
 
-    def judge(self, pairs: Pairs) -> Verdict:
+    def train_verdict(self, pairs: Pairs) -> Verdict:
         tester = PairedTester(pairs, self.seed, self.statistics)
-        # Before the guards run, since they may add sweeps that rule 1 did not see.
+        # The scores are taken now, since the guards may add sweeps that this test did not see.
         verdict = self.margin_verdict(pairs, tester.improvement(self.sweeps))
         if verdict.objection is None and self.scoring.pass_rate_monotonicity:
             alpha = self.scoring.sequential_gate.alpha
-            verdict.rules.append(self.pass_rate(tester, alpha, "pass_rate"))
+            verdict = verdict.then(self.pass_rate_rule(tester, alpha, "pass_rate"))
         for channel in gate.guarded_channels(self.scoring):
             if verdict.objection is None:
-                verdict.rules.append(self.channel(tester, channel))
+                verdict = verdict.then(self.channel_rule(tester, channel))
         return verdict
 
-    def margin_verdict(self, pairs: Pairs, found: Conclusion, discount: float = 0.0) -> Verdict:
-        """Return the verdict of rule 1 alone: the test must be won, and the margin cleared."""
+    def margin_verdict(self, pairs: Pairs, found: Conclusion, *, discount: float = 0.0) -> Verdict:
+        """Return the verdict of one rule: the test must be won, and the margin must be cleared."""
         alpha = self.scoring.sequential_gate.alpha
         parent, child = pairs.scores()
-        margin = gate.margin_rule(parent, child, self.scoring, discount)
+        margin = gate.margin_rule(parent, child, self.scoring, discount=discount)
         margin = replace(margin, numbers={**margin.numbers, **asdict(found), "most": self.sweeps})
         if found.state == "win":
-            sureness = f"luck alone wins such a duel at most {alpha * 100:.3g}% of the time"
+            confidence = f"luck alone wins such a duel at most {alpha * 100:.3g}% of the time"
         elif found.state == "futile":
-            sureness = "more runs were unlikely to show a gain"
+            confidence = "more runs were unlikely to show a gain"
             if margin.passed:
-                reason = (
-                    f"insufficient improvement: a gain of {found.shift:.3g} is within the noise"
-                )
-                margin = replace(margin, passed=False, reason=reason)
+                margin = _insufficient(margin, f"a gain of {found.shift:.3g} is within the noise")
             elif not found.steady and found.z > -Z_95:
                 margin = _within_the_noise(margin, parent, child)
         else:
-            sureness = "the runs neither show a gain nor rule one out"
-            capped = self.sweeps < self.scoring.sequential_gate.max_sweeps
-            margin = replace(margin, passed=None, reason=_what_would_settle(found, capped))
+            confidence = "the runs neither show a gain nor rule one out"
+            is_capped = self.sweeps < self.scoring.sequential_gate.max_sweeps
+            reason = _what_would_settle(found, is_capped=is_capped)
+            margin = replace(margin, passed=None, reason=reason, code=ReasonCode.NOT_SETTLED)
         if found.steady:
-            sureness = f"every run repeated exactly; {sureness}"
+            confidence = f"every run repeated exactly; {confidence}"
         if found.clipped:
-            sureness += f"; {count(found.clipped, 'very unequal pair')} counted for less"
+            confidence += f"; {count(found.clipped, 'very unequal pair')} counted for less"
         if discount:
-            sureness += f"; {discount:.3g} of its loss is within the noise, and was not counted"
-        return replace(_verdict(pairs, [margin], sureness), discount=discount)
+            confidence += f"; {discount:.3g} of its loss is within the noise, and was not counted"
+        return replace(_verdict(pairs, [margin], confidence), discount=discount)
 
-    def confirm(self, pairs: Pairs) -> Rule:
+    def holdout_rule(self, pairs: Pairs) -> Rule:
         tester = PairedTester(pairs, self.seed + 1, self.statistics)
         found = tester.regression(tester.measures.total, "holdout")
-        margin = gate.holdout_margin(self.scoring)
-        result = no_regression("holdout", "loss", found, margin)
+        result = no_regression("holdout", "loss", found, gate.holdout_margin(self.scoring))
         if result.passed and self.scoring.pass_rate_monotonicity:
             budget = self.scoring.holdout_entry_regression_budget
-            entries = self.pass_rate(tester, REGRESSION_ALPHA, "holdout", budget)
+            entries = self.pass_rate_rule(tester, REGRESSION_ALPHA, "holdout", budget=budget)
             result = replace(entries, numbers={**result.numbers, "pass_rate": entries.numbers})
         if result.passed:
             return result
         return replace(result, reason=f"holdout_not_confirmed: {result.reason}")
 
-    def pass_rate(self, tester: PairedTester, alpha: float, name: str, budget: int = 0) -> Rule:
+    def pass_rate_rule(
+        self, tester: PairedTester, alpha: float, name: str, *, budget: int = 0
+    ) -> Rule:
+        """Return the rule that at most `budget` entries may break, or that the mean must hold."""
         if self.scoring.pass_rate_monotonicity_scope == "aggregate":
             found = tester.regression(tester.measures.miss, "pass_rate", unit=1.0)
             margin = (
@@ -153,61 +162,61 @@ class SequentialGate(MarginGate):
                 else self.scoring.promote_margin
             )
             return no_regression(name, "pass-rate regression: the share of misses", found, margin)
-        broken = tester.broken_entries(alpha, budget)
+        broken = tester.broken_entries(alpha, tolerated=budget)
         reason = f"pass-rate regression on {name_some(broken)}"
         return gate.rule(name, len(broken) <= budget, reason, broken_entries=broken, budget=budget)
 
-    def channel(self, tester: PairedTester, channel: str) -> Rule:
-        if not tester.pairs.report(channel):
+    def channel_rule(self, tester: PairedTester, channel: str) -> Rule:
+        """Return the rule that no test may show a guarded channel to have risen."""
+        if not tester.pairs.has_channel(channel):
             return Rule(channel, True, "", {"champion": 0.0, "challenger": 0.0})
         found = tester.regression(tester.measures.channel(channel), channel)
         subject = f"monotonicity_regression on namespace={channel}"
         return no_regression(channel, subject, found, self.scoring.promote_margin)
 
 
+def _insufficient(margin: Rule, detail: str) -> Rule:
+    reason = f"insufficient improvement: {detail}"
+    return replace(margin, passed=False, reason=reason, code=ReasonCode.INSUFFICIENT_GAIN)
+
+
 def _within_the_noise(margin: Rule, parent: Score, child: Score) -> Rule:
     """Return the margin rule without the claim that the challenger regressed."""
-    if margin.passed or not (rise := child.scalar - parent.scalar) > FLOAT_TOLERANCE:
-        return margin
-    reason = f"insufficient improvement: loss rose by {rise:.3g}, which is within the noise"
-    return replace(margin, reason=reason)
+    rise = child.scalar - parent.scalar
+    if not margin.passed and rise > FLOAT_TOLERANCE:
+        return _insufficient(margin, f"loss rose by {rise:.3g}, which is within the noise")
+    return margin
 
 
-def is_worse(found: Conclusion, margin: float) -> bool:
-    """Without the margin, a prompt three tokens longer would be a certain regression."""
-    return (
-        found.state == "win"
-        and found.shift > FLOAT_TOLERANCE
-        and found.shift >= margin - FLOAT_TOLERANCE
-    )
-
-
-def no_regression(name: str, subject: str, found: Conclusion, margin: float) -> Rule:
-    reason = f"{subject} rose by {found.shift:.3g}"
-    return gate.rule(name, not is_worse(found, margin), reason, margin=margin, **asdict(found))
-
-
-def _what_would_settle(found: Conclusion, capped: bool) -> str:
+def _what_would_settle(found: Conclusion, *, is_capped: bool) -> str:
+    """Return the reason for a deferral, with advice on how to get a verdict."""
     seen = f"not settled: a gain of {found.shift:.3g} after {count(found.sweeps, 'sweep')}"
-    # A deferral is final in its epoch, which a change of the contract ends.
+    # A deferral is final in its epoch, so the remedy must be one that starts a new epoch.
     remedy = "raise sequential_gate.max_sweeps or add entries, and propose it again"
-    if capped:
+    if is_capped:
         remedy = "propose it again in a new epoch, under a higher run cap"
     if found.z <= 0:
         return f"{seen}. To settle it, {remedy}"
-    needed = max(math.ceil(found.sweeps * (3 / found.z) ** 2), found.sweeps + 1)
+    needed = max(math.ceil(found.sweeps * (DECISIVE_Z / found.z) ** 2), found.sweeps + 1)
     if found.steady and found.sweeps < STEADY_SWEEPS:
         needed = STEADY_SWEEPS
     return f"{seen}. If it is real, about {needed} sweeps would show it: {remedy}"
 
 
-def _verdict(pairs: Pairs, rules: list[Rule], sureness: str) -> Verdict:
+def _verdict(pairs: Pairs, rules: list[Rule], confidence: str) -> Verdict:
+    """Return a verdict with the scores of these pairs, and a line that describes them."""
     parent, child = pairs.scores()
     seen = f"loss {parent.scalar:.3f} -> {child.scalar:.3f}"
     if parent.entry_scores:
         seen = f"pass rate {parent.mean_score:.0%} -> {child.mean_score:.0%}, {seen}"
     if leading := leading_channel(parent, child, pairs.duel.scorer.scoring.promote_margin):
         seen += f" ({leading.loss:+.3f} from {leading.name})"
-    evidence = f"{seen} over {pairs.describe()}; {sureness}"
+    evidence = f"{seen} over {pairs.describe()}; {confidence}"
     evidence += "".join(f". {caution}" for caution in pairs.failures.cautions())
-    return Verdict(rules, evidence, parent, child, decided_by=leading.channel if leading else "")
+    return Verdict(
+        tuple(rules),
+        evidence=evidence,
+        champion=parent,
+        challenger=child,
+        decided_by=leading.channel if leading else "",
+    )

@@ -1,4 +1,4 @@
-"""Checking a promotion that rests on runs which were not made together with their partners.
+"""Checks a promotion that rests on pairs whose two runs were not made at the same time.
 
 No list of what a run depends on is ever complete, so those runs are simply made again.
 """
@@ -16,18 +16,16 @@ from zicato.tournament.paired.pairs import Pair, Pairs, score_pairs
 
 def still_holds(pairs: Pairs, passes: Callable[[Score, Score], bool]) -> bool:
     """Return whether fresh runs have the same scores, and `passes` is still true with them."""
-    duel, evaluator = pairs.duel, pairs.duel.evaluator
-    units = []
+    duel = pairs.duel
+    keys = []
     for entry, replicate, _, _ in _doubtful(pairs):
-        theirs = RunKey(duel.challenger, entry, replicate)
-        units += [
-            RunKey(duel.champion, entry, replicate),
-            *([theirs] if evaluator.is_old(theirs) else []),
-        ]
-    if not units:
+        keys.append(RunKey(duel.champion, entry, replicate))
+        if duel.evaluator.is_old(challenger := RunKey(duel.challenger, entry, replicate)):
+            keys.append(challenger)
+    if not keys:
         return True
-    fresh = evaluator.run_again(units)
-    if len(fresh) < len(units):
+    fresh = duel.evaluator.run_again(keys)
+    if len(fresh) < len(keys):
         return False
 
     def renewed(pair: Pair) -> Pair:
@@ -52,10 +50,10 @@ def _doubtful(pairs: Pairs) -> list[Pair]:
     total = Measures(duel.scorer, pairs.entries).total
 
     def is_doubtful(pair: Pair) -> bool:
-        entry, replicate, ours, theirs = pair
+        entry, replicate, champion, challenger = pair
         sides = RunKey(duel.champion, entry, replicate), RunKey(duel.challenger, entry, replicate)
-        can_rise = ours.score is not None and ours.score < 1
-        matters = can_rise or total(entry, ours) > total(entry, theirs) + FLOAT_TOLERANCE
-        return not ours.completed or (matters and not duel.evaluator.made_together(*sides))
+        can_rise = champion.score is not None and champion.score < 1
+        matters = can_rise or total(entry, champion) > total(entry, challenger) + FLOAT_TOLERANCE
+        return not champion.completed or (matters and not duel.evaluator.made_together(*sides))
 
     return list(filter(is_doubtful, pairs.all))

@@ -1,4 +1,7 @@
-"""The CI gate on a sample: a head is worse if it does worse on such tasks, or only breaks some."""
+"""The CI gate's tests on a board that is a sample.
+
+A head is worse if it does worse on such tasks in general, or if it breaks entries and fixes none.
+"""
 
 from __future__ import annotations
 
@@ -9,17 +12,22 @@ from functools import cached_property
 from zicato._util.text import name_some
 from zicato.stats.e_value import MOST_RERUNS
 from zicato.tournament import gate
+from zicato.tournament.paired.conclusion import is_worse
 from zicato.tournament.paired.pairs import Pair, Pairs
 from zicato.tournament.paired.sample_tester import BETTER, FALL_REASON, TASK_Z, WORSE, SampleTester
 from zicato.tournament.paired.tester import REGRESSION_ALPHA, Statistics
-from zicato.tournament.promotion.gates import is_worse
-from zicato.tournament.verdict import ENTRIES_RULE, Findings, Rule
+from zicato.tournament.regression.findings import ENTRIES_RULE, Findings
+from zicato.tournament.verdict import Rule
 
 FEWEST_AT_ONCE = 3
 ENTRIES_PER_RERUN = 25
-"""The guard reruns only a few entries at once, since its first find makes the rest needless."""
+"""One entry in this many is rerun at once, since the first broken one makes the rest needless."""
 SMALLEST_OFFSET = 0.25
-"""Among equal entries that pass or fail, the task z already blocks four broken for one fixed."""
+"""What rose must be at least this share of what fell, to make up for it.
+
+Among entries of equal weight that pass or fail, the task z already blocks four broken for one
+fixed. This carries that limit over to weights and graded scores.
+"""
 
 
 def compare_on_sample(
@@ -37,7 +45,7 @@ def compare_on_sample(
         only_if_promising=not settle_gain,
     )
     pairs.extend_to(1)  # in full, or a lone broken entry could be missed
-    fall = tester.score(WORSE, TASK_Z)
+    fall = tester.score(WORSE, task_z=TASK_Z)
     found = Findings([tester.pass_rate_rule("pass_rate", fall, margin)], clipped=fall.clipped)
     if not found.passed:
         found.broken = _changed(pairs, WORSE) if fall.steady else []
@@ -67,7 +75,8 @@ def compare_on_sample(
     if found.won:
         found.discount = tester.chance_losses()
     elif not fell and (effect := tester.deciding_channel(BETTER, margin)):
-        found.won, found.decided_by = True, effect.channel
+        found.won = True
+        found.decided_by = effect.channel
     return found
 
 
@@ -78,11 +87,13 @@ def _rises_count(pairs: Pairs) -> bool:
         pairs.duel.scorer.weights[entry] * (after.entry_scores[entry] - score)
         for entry, score in before.entry_scores.items()
     ]
-    rose, fell = sum(x for x in changes if x > 0), -sum(x for x in changes if x < 0)
+    rose = sum(change for change in changes if change > 0)
+    fell = -sum(change for change in changes if change < 0)
     return rose >= SMALLEST_OFFSET * fell
 
 
 def _changed(pairs: Pairs, sign: int) -> list[str]:
+    """Return the entries whose mean score fell, or those whose mean score rose."""
     before, after = pairs.scores()
     return (
         gate.fallen_entries(before, after) if sign == WORSE else gate.fallen_entries(after, before)
@@ -113,7 +124,8 @@ class _EntryGuard:
         scores: dict[str, list[tuple[float, float]]] = defaultdict(list)
 
         def note(pair: Pair) -> None:
-            base, head = pair.champion.score, pair.challenger.score
+            base = pair.champion.score
+            head = pair.challenger.score
             if base is not None and head is not None:
                 scores[pair.entry].append((base, head) if sign == WORSE else (head, base))
 
@@ -131,7 +143,7 @@ class _EntryGuard:
                 if states[entry] == "suspect" and len(self._reruns[entry]) < MOST_RERUNS:
                     heapq.heappush(suspects, (sum(now - was for was, now in scores[entry]), entry))
             latest = [heapq.heappop(suspects)[1] for _ in range(min(at_once, len(suspects)))]
-            for pair in self._pairs.once_more({e: f"entry/{len(self._reruns[e])}" for e in latest}):
+            for pair in self._pairs.rerun_suspects({e: len(self._reruns[e]) for e in latest}):
                 self._reruns[pair.entry].append(pair)
                 note(pair)
         return []

@@ -1,4 +1,4 @@
-"""Ways to pick one finalist from a field. A structure only schedules: it cannot promote."""
+"""The tournament structures, each of which is a way to choose one finalist among challengers."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The gauntlet, and the two knockouts."""
+"""The gauntlet, single elimination and double elimination."""
 
 from __future__ import annotations
 
@@ -9,13 +9,18 @@ from zicato.tournament.field import Field
 
 
 class Gauntlet:
+    """Sends its one challenger straight to the final."""
+
     def play(self, field: Field) -> Sequence[str]:
         return field.fork()
 
 
 class SingleElimination:
+    """A challenger is out at its first loss."""
+
     def play(self, field: Field) -> Sequence[str]:
-        alive, out = field.fork(), list[str]()
+        alive = field.fork()
+        out: list[str] = []
         for stage in itertools.count(1):
             if len(alive) < 2:
                 break
@@ -28,7 +33,9 @@ class DoubleElimination:
     """A challenger is out at its second loss, and the two brackets' survivors meet."""
 
     def play(self, field: Field) -> Sequence[str]:
-        unbeaten, beaten_once, out = field.fork(), list[str](), list[str]()
+        unbeaten = field.fork()
+        beaten_once: list[str] = []
+        out: list[str] = []
         for stage in itertools.count(1):
             if len(unbeaten) < 2 and len(beaten_once) < 2:
                 break
@@ -42,7 +49,10 @@ class DoubleElimination:
 
 
 def _knock_out(field: Field, alive: list[str], stage: str) -> tuple[list[str], list[str]]:
-    """Survivors and losers. An odd one out goes first next time, so it gets no second bye."""
+    """Play one stage, and return its survivors and its losers.
+
+    A challenger without an opponent comes first among the survivors, so it gets no second bye.
+    """
     pairs = list(zip(alive[::2], alive[1::2], strict=False))
     results = field.duel(pairs, stage) if pairs else []
     losers = field.rank({loser: field.scores[loser].scalar for _, loser in results})

@@ -1,4 +1,4 @@
-"""Explore cheaply behind a provisional leader, and spend the strict test once, at the end."""
+"""Hill climbing: cheap comparisons move a provisional leader, and only the last meets the gate."""
 
 from __future__ import annotations
 
@@ -6,52 +6,59 @@ import itertools
 from collections.abc import Iterator, Sequence
 
 from zicato.scoring.loss import Loss
-from zicato.tournament.field import Cell, Field
+from zicato.tournament.evaluator import Cell
+from zicato.tournament.field import Field, Standings
 
 SMALLEST_SLICE = 10
+"""The fewest runs on which a challenger is ranked. Fewer would rank mostly by luck."""
 RUNS_PER_PROPOSAL = 40
-"""Under a cap, the slice is sized as if each proposal could have this many of its runs."""
+"""Under a cap, the slice is sized as if each proposal could have this many of the cap's runs."""
 SLICES_PER_PROPOSAL = 2.25
-"""Two for the halving, and on average a quarter for the leader's runs."""
+"""A proposal costs two slices for the halving, and on average a quarter for the leader's runs."""
 LEADER_RUNS = 3
-"""Per entry, at most. With only one, a lucky leader could hold off better challengers."""
+"""The most runs of the leader per entry. With one, a lucky leader could hold off better ones."""
 FINAL_SHARE = 0.2
 FEWEST_FINAL_SWEEPS = 2
+"""The final keeps this share of a cap, and at least this many sweeps, so that it can promote."""
 
 
 class Climb:
-    def play(self, field: Field) -> Sequence[str]:
+    """In each stage, the leader's children are halved down to one, which may take the lead."""
+
+    def play(self, field: Field) -> Sequence[str] | Standings:
         size, budget = _plan(field)
         cells = ((entry, index) for index in itertools.count() for entry in field.entries)
         leaders = [field.champion]
         known = field.losses(leaders, [(entry, 0) for entry in field.entries])[field.champion]
         for stage in itertools.count(1):
             width = _width(field, size, budget, stage)
-            born = field.fork(width, leaders[-1]) if width else []
-            if not born:
+            children = field.fork(width, leaders[-1]) if width else []
+            if not children:
                 break
-            winner, used = _halve(field, born, cells, size, f"stage {stage}")
+            winner, used = _halve(field, children, cells, size, f"stage {stage}")
             if _overtakes(field, winner, leaders[-1], used, known, f"stage {stage} lead"):
                 leaders.append(winner)
-                known = {}  # the runs that made it leader flatter it
+                known = {}  # the runs that made it leader overstate how good it is
+        final_sweeps = None
         if cap := field.allowance:
             left = cap.runs - field.spent - cap.reserved
-            field.final_sweeps = max(1, left // (2 * len(field.entries)))
-        return leaders[:0:-1]
+            final_sweeps = max(1, left // (2 * len(field.entries)))
+        return Standings(leaders[:0:-1], final_sweeps=final_sweeps)
 
 
 class ClimbIfCapped(Climb):
     """Climbs if a run cap pays for it. Otherwise one challenger goes straight to the gate."""
 
-    def play(self, field: Field) -> Sequence[str]:
+    def play(self, field: Field) -> Sequence[str] | Standings:
         if field.allowance and _width(field, *_plan(field), stage=1) > 1:
             return super().play(field)
         return field.fork(1)
 
 
 def _plan(field: Field) -> tuple[int, int | None]:
-    """The slice size, and the runs that exploring may use."""
-    size, cap = field.params["slice_size"], field.allowance
+    """Return the number of cells in a slice, and the runs that the stages may use together."""
+    size = field.params["slice_size"]
+    cap = field.allowance
     if cap is None:
         return size or SMALLEST_SLICE, None
     final = max(round(FINAL_SHARE * cap.runs), 2 * FEWEST_FINAL_SWEEPS * len(field.entries))
@@ -61,27 +68,29 @@ def _plan(field: Field) -> tuple[int, int | None]:
 
 
 def _width(field: Field, size: int, budget: int | None, stage: int) -> int:
-    """How many challengers the next stage can have: fewer, or none, as the budget ends."""
+    """Return how many challengers a stage can have. That falls to none as the budget runs out."""
     full: int = field.params["field_size"]
     if budget is None:
         return full if stage <= field.params["stages"] else 0
 
-    def dearest(width: int) -> int:
-        steps = _steps(width, size)
-        return sum(n * cells for n, cells in steps) + min(4 * size, len(field.entries))
+    def worst_case(width: int) -> int:
+        halving = sum(challengers * cells for challengers, cells in _steps(width, size))
+        leader = min(4 * size, len(field.entries))  # on all four slices that the winner ran
+        return halving + leader
 
     left = budget - field.spent
-    return next((width for width in range(full, 0, -1) if dearest(width) <= left), 0)
+    return next((width for width in range(full, 0, -1) if worst_case(width) <= left), 0)
 
 
 def _steps(width: int, size: int) -> list[tuple[int, int]]:
-    """How many challengers run on how many further cells."""
+    """Return, for each step of the halving, how many challengers run on how many further cells."""
     return [(width, size), (max(width // 2, min(width, 2)), size), (min(width, 2), 2 * size)]
 
 
 def _halve(
     field: Field, alive: list[str], cells: Iterator[Cell], size: int, stage: str
 ) -> tuple[str, list[Cell]]:
+    """Eliminate all challengers but one. Return that one, and the cells that it ran."""
     used: list[Cell] = []
     steps = _steps(len(alive), size)
     for step, (_, more) in enumerate(steps):
@@ -99,10 +108,11 @@ def _overtakes(
     known: dict[str, list[Loss]],
     stage: str,
 ) -> bool:
+    """Return whether a stage's winner beats the leader, whose runs are added to `known`."""
     # The champion has run every entry at index 0 already.
     cells = {e: (e, index) for e, index in used if index or leader != field.champion}
-    thin = [cell for entry, cell in cells.items() if len(known.get(entry, ())) < LEADER_RUNS]
-    for entry, losses in field.losses([leader], thin)[leader].items():
+    lacking = [cell for entry, cell in cells.items() if len(known.get(entry, ())) < LEADER_RUNS]
+    for entry, losses in field.losses([leader], lacking)[leader].items():
         known.setdefault(entry, []).extend(losses)
     theirs = field.losses([winner], [cell for cell in used if cell[0] in known])[winner]
     scalars = {

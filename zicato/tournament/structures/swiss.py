@@ -7,11 +7,15 @@ from collections.abc import Collection, Sequence
 
 from zicato.tournament.field import Field
 
-_MOST_STEPS = 2_000  # of the search for a pairing without a rematch
+_MOST_STEPS = 2_000
+_NEAREST_OPPONENTS = 8
+"""These two limit the search for a pairing without a rematch, which can take exponential time."""
 _Pairing = list[tuple[str, str]]
 
 
 class Swiss:
+    """Ranks challengers by their wins, and breaks ties by their loss."""
+
     def play(self, field: Field) -> Sequence[str]:
         standings = field.fork()
         if len(standings) < 2:
@@ -35,7 +39,7 @@ class Swiss:
 
 
 def _pair(playing: list[str], met: Collection[frozenset[str]]) -> _Pairing:
-    """Neighbours in the standings who have not met, or plain neighbours if there is no such way."""
+    """Pair each challenger with a near one in the standings, avoiding rematches if possible."""
     pending: list[tuple[list[str], _Pairing]] = [(playing, [])]
     for _ in range(_MOST_STEPS):
         if not pending:
@@ -44,6 +48,7 @@ def _pair(playing: list[str], met: Collection[frozenset[str]]) -> _Pairing:
         if not left:
             return pairs
         first, *others = left
-        fresh = [other for other in others if frozenset((first, other)) not in met][:8]
+        fresh = [other for other in others if frozenset((first, other)) not in met]
+        fresh = fresh[:_NEAREST_OPPONENTS]
         pending += [([n for n in others if n != o], [*pairs, (first, o)]) for o in reversed(fresh)]
     return list(zip(playing[::2], playing[1::2], strict=True))

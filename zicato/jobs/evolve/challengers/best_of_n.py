@@ -1,4 +1,4 @@
-"""From a fork's open slots to one proposal for each: sample side by side, screen, and choose."""
+"""Fills slots with proposals: asks for several at once, screens them, and chooses one per slot."""
 
 from __future__ import annotations
 
@@ -10,157 +10,174 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from zicato._util.text import count
-from zicato.contract.proposer import ProposerSpec
-from zicato.contract.scoring import ProposerQuality
-from zicato.jobs.evolve.challengers.sampling import Caller, Sampler
-from zicato.jobs.evolve.challengers.validation import ProposalValidator, require_new
+from zicato.jobs.evolve.challengers.proposers import ProposerSetup
+from zicato.jobs.evolve.challengers.sampling import Sampler
+from zicato.jobs.evolve.challengers.validation import require_new
 from zicato.mutation.proposal import Proposal, Refused
 from zicato.proposing import critic
-from zicato.proposing.processes import ProposerProcesses
-from zicato.proposing.request import Proposer, ProposerInput
+from zicato.proposing.request import ProposerInput
 from zicato.source.diff import changed_lines, unified_diff
 from zicato.source.snapshot import Snapshot
 from zicato.workspace.epoch import Epoch
 from zicato.workspace.records import Attempt, ScreenResult, SlotSamples
 
-AT_ONCE = 8
+CALLS_AT_ONCE = 8
+"""Enough to ask for a usual round's proposals together, and few enough for a rate limit."""
+_STORED_CRITIC_ERROR = 1_000
+"""The characters from the end of the critic's error, where a traceback names the cause."""
 
 
 class Candidate(NamedTuple):
+    """A valid proposal, and the source that it gives."""
+
     sample: int
     proposal: Proposal
     snapshot: Snapshot
 
 
-@dataclass(frozen=True)
-class ProposerSetup:
-    """Who takes part, for a whole invocation."""
-
-    spec: ProposerSpec
-    quality: ProposerQuality
-    proposer: Proposer
-    critic: ProposerProcesses | None
-    vetter: ProposalValidator
-    caller: Caller
-
-
-@dataclass(frozen=True)
-class Call:
-    """What one fork asks for."""
+@dataclass(frozen=True, kw_only=True)
+class Fork:
+    """One request of a structure for children of one parent."""
 
     parent: Snapshot
-    briefing: ProposerInput
+    given: ProposerInput
     seed: int
     tried: Mapping[str, str]
-    """Before this fork. What its slots find must not depend on which of them is quicker."""
+    """What was tried before this fork. Its slots must not depend on which of them is quicker."""
     screen: Callable[[Sequence[Snapshot]], Sequence[ScreenResult]] | None
 
 
 class BestOfN:
-    def __init__(self, staff: ProposerSetup, epoch: Epoch, call: Call) -> None:
-        self._staff, self._epoch, self._call = staff, epoch, call
-        self._samples = staff.spec.samples(staff.quality)
-        self._threads = ThreadPoolExecutor(AT_ONCE, "zicato-proposer")
+    """Asks for proposals on threads, but decides slot by slot, so that timing changes nothing."""
+
+    def __init__(self, setup: ProposerSetup, epoch: Epoch, fork: Fork) -> None:
+        self._setup = setup
+        self._epoch = epoch
+        self._fork = fork
+        self._samples_per_slot = setup.spec.samples(setup.quality)
+        self._threads = ThreadPoolExecutor(CALLS_AT_ONCE, "zicato-proposer")
         self._started: dict[int, tuple[Sampler, list[Callable[[], None]]]] = {}
 
     @contextlib.contextmanager
     def proposing(self, slots: Sequence[int]) -> Iterator[None]:
+        """Start asking for the proposals of all these slots. `pick` works inside the block."""
         try:
             for slot in slots:
                 self._start(self._sampler(slot))
             yield
         except Exception:
-            self._staff.caller.abandoned.set()  # calls in flight are paid for, so they may finish
+            self._setup.caller.abandoned.set()  # calls in flight are paid for, so they may finish
             raise
         finally:
             self._threads.shutdown(cancel_futures=True)
 
     def pick(self, slot: int, tried: Mapping[str, str]) -> tuple[SlotSamples, Candidate | None]:
-        """For each slot in order, with `tried` as it now stands. Raises `Exhausted`."""
+        """Wait for a slot's proposals, and return them with the best one. Raises `Exhausted`.
+
+        Slots must be picked in order, each with what has been `tried` by then.
+        """
         while True:
             sampler, waits = self._started[slot]
+            samples = sampler.samples
             for wait in waits:
                 wait()
-            if survivors := self._screen(sampler.slate, self._distinct(sampler.slate, tried)):
+            if survivors := self._screen(samples, self._distinct(samples, tried)):
                 chosen = self._choose(sampler, survivors)
-                sampler.slate.chosen = chosen.sample
-                return sampler.slate, chosen
-            if not any(map(sampler.can_go_on, range(self._samples))):
-                return sampler.slate, None
-            sampler.store(sampler.slate)
+                samples.chosen = chosen.sample
+                return samples, chosen
+            if not any(map(sampler.can_go_on, range(self._samples_per_slot))):
+                return samples, None
+            sampler.store(samples)
             self._start(sampler)
 
     def _sampler(self, slot: int) -> Sampler:
-        staff, call, index = self._staff, self._call, self._call.briefing.request.round_index
-        free = staff.spec.kind == "search"  # so it is simply asked again
-        stored = None if free else self._epoch.open_slate(index, slot)
+        """Return a slot's sampler, with the replies that an interrupted round has stored."""
+        setup = self._setup
+        fork = self._fork
+        index = fork.given.request.round_index
+        is_stored = not setup.spec.capabilities.is_free
+
+        def validate(proposal: Proposal) -> None:
+            require_new(setup.validator.child(fork.parent, proposal.patches), fork.tried)
+
+        def store(samples: SlotSamples) -> None:
+            if is_stored:
+                self._epoch.save_slate(index, slot, samples)
+
+        stored = self._epoch.open_slate(index, slot) if is_stored else None
         return Sampler(
-            stored or SlotSamples(samples=[[] for _ in range(self._samples)]),
-            replace(call.briefing, request=replace(call.briefing.request, slot=slot)),
-            call.seed,
-            staff.proposer,
-            staff.caller,
-            lambda proposal: require_new(
-                staff.vetter.child(call.parent, proposal.patches), call.tried
-            ),
-            lambda slate: None if free else self._epoch.save_slate(index, slot, slate),
-            steers=self._samples > 1,
+            samples=stored or SlotSamples(samples=[[] for _ in range(self._samples_per_slot)]),
+            given=replace(fork.given, request=replace(fork.given.request, slot=slot)),
+            seed=fork.seed,
+            proposer=setup.proposer,
+            caller=setup.caller,
+            validate=validate,
+            store=store,
+            steers=self._samples_per_slot > 1,
         )
 
     def _start(self, sampler: Sampler) -> None:
-        jobs: list[Callable[[], None]] = [
-            functools.partial(sampler.fill, sample) for sample in range(self._samples)
+        waits: list[Callable[[], None]] = [
+            functools.partial(sampler.fill, sample) for sample in range(self._samples_per_slot)
         ]
-        if self._staff.spec.kind != "search":  # which must know what the slots before it took
-            jobs = [self._threads.submit(job).result for job in jobs]
-        self._started[sampler.briefing.request.slot] = sampler, jobs
+        # A free proposer is asked only in `pick`, when it can know what earlier slots have taken.
+        if not self._setup.spec.capabilities.is_free:
+            waits = [self._threads.submit(fill).result for fill in waits]
+        self._started[sampler.given.request.slot] = sampler, waits
 
-    def _distinct(self, slate: SlotSamples, tried: Mapping[str, str]) -> list[Candidate]:
+    def _distinct(self, samples: SlotSamples, tried: Mapping[str, str]) -> list[Candidate]:
+        """Return the valid proposals that are new and unlike each other, the smallest first."""
+        parent = self._fork.parent
         found: dict[str, Candidate] = {}
-        for sample, (*_, last) in enumerate(slate.samples):
+        for sample, (*_, last) in enumerate(samples.samples):
             if last.proposal and not last.refusal:
                 try:
-                    child = self._staff.vetter.child(self._call.parent, last.proposal.patches)
-                    last.snapshot = require_new(child, tried).digest
-                    found.setdefault(child.digest, Candidate(sample, last.proposal, child))
+                    child = self._setup.validator.child(parent, last.proposal.patches)
+                    require_new(child, tried)
                 except Refused as refusal:
                     last.refusal = str(refusal)
-        return sorted(found.values(), key=lambda c: changed_lines(self._call.parent, c.snapshot))
+                else:
+                    last.snapshot = child.digest
+                    found.setdefault(child.digest, Candidate(sample, last.proposal, child))
+        return sorted(found.values(), key=lambda c: changed_lines(parent, c.snapshot))
 
-    def _screen(self, slate: SlotSamples, candidates: list[Candidate]) -> list[Candidate]:
-        if not (self._call.screen and candidates):
+    def _screen(self, samples: SlotSamples, candidates: list[Candidate]) -> list[Candidate]:
+        """Return the candidates that the screen does not veto, the best first if it ranks them."""
+        if not (self._fork.screen and candidates):
             return candidates
+        results = samples.screen
         snapshots = [candidate.snapshot for candidate in candidates]
-        slate.screen |= zip(
-            (s.digest for s in snapshots), self._call.screen(snapshots), strict=True
-        )
-        for *_, last in slate.samples:
-            _veto(last, slate.screen.get(last.snapshot))
-        survivors = [c for c in candidates if not slate.screen[c.snapshot.digest].failed_twice]
-        if self._staff.quality.screen_veto_only:
+        for snapshot, result in zip(snapshots, self._fork.screen(snapshots), strict=True):
+            results[snapshot.digest] = result
+        for *_, last in samples.samples:
+            _refuse_if_vetoed(last, results.get(last.snapshot))
+        survivors = [c for c in candidates if not results[c.snapshot.digest].failed_twice]
+        if self._setup.quality.screen_veto_only:
             return survivors
-        return sorted(survivors, key=lambda c: round(slate.screen[c.snapshot.digest].scalar, 9))
+        return sorted(survivors, key=lambda c: round(results[c.snapshot.digest].scalar, 9))
 
     def _choose(self, sampler: Sampler, survivors: Sequence[Candidate]) -> Candidate:
-        remote, slate = self._staff.critic, sampler.slate
-        if remote is None or len(survivors) == 1:
+        """Return the critic's choice, or the first if there is no critic or it fails."""
+        setup = self._setup
+        if setup.critic is None or len(survivors) == 1:
             return survivors[0]
-        changes = (unified_diff(self._call.parent, c.snapshot) for c in survivors)
+        changes = (unified_diff(self._fork.parent, c.snapshot) for c in survivors)
         shown = [
-            (c.proposal.hypothesis, change.decode(errors="replace"))
-            for c, change in zip(survivors, changes, strict=True)
+            (candidate.proposal.hypothesis, change.decode(errors="replace"))
+            for candidate, change in zip(survivors, changes, strict=True)
         ]
-        ask = functools.partial(critic.choose, remote, sampler.briefing.request, shown)
+        ask = functools.partial(critic.choose, setup.critic, sampler.given.request, shown)
         try:
-            return survivors[self._staff.caller.call(ask, slate.critic)]
+            return survivors[setup.caller.call(ask, sampler.samples.critic)]
         except Refused as problem:
-            slate.critic_problem = self._staff.caller.redact(str(problem))[-1000:]
+            redacted = setup.caller.redact(str(problem))
+            sampler.samples.critic_problem = redacted[-_STORED_CRITIC_ERROR:]
             return survivors[0]
 
 
-def _veto(attempt: Attempt, tryout: ScreenResult | None) -> None:
-    if tryout and tryout.failed_twice and not attempt.refusal:
-        broken = count(len(tryout.failed_twice), "entry", "entries")
+def _refuse_if_vetoed(attempt: Attempt, result: ScreenResult | None) -> None:
+    if result and result.failed_twice and not attempt.refusal:
+        broken = count(len(result.failed_twice), "entry", "entries")
         attempt.refusal = (
             f"vetoed by the screen: it failed {broken} that the champion passes, twice."
         )

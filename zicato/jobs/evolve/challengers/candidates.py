@@ -1,4 +1,4 @@
-"""Challengers that no proposer made: the user's own change, and a champion after a rebase."""
+"""Challengers that no proposer made: the user's changes, and the old champion after a rebase."""
 
 from __future__ import annotations
 
@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from zicato._util.text import name_some
-from zicato.engine.events import Listener
+from zicato.engine.events import Listener, Notice, NoticeCode
+from zicato.engine.options import Spell
 from zicato.errors import ConfigError
+from zicato.jobs.evolve.options import WORKTREE
 from zicato.jobs.evolve.project_checks import CheckedProject
 from zicato.mutation.merge import transplant
-from zicato.report.terminal.text import Line
 from zicato.source.revision import read_revision
 from zicato.source.snapshot import Snapshot, in_scope, is_source
 from zicato.workspace.epoch import Epoch
@@ -20,25 +21,28 @@ from zicato.workspace.store import Workspace
 
 @dataclass(frozen=True)
 class UserCandidate:
+    """A whole source that waits to enter a round as a challenger."""
+
     idea: str
     snapshot: Snapshot
     warning: str = ""
 
 
-def candidates(checked: CheckedProject, sources: Sequence[str]) -> list[UserCandidate]:
-    """Return an entrant for each source, less those that repeat an earlier one."""
+def load(checked: CheckedProject, sources: Sequence[str]) -> list[UserCandidate]:
+    """Return a candidate for each source, without those that repeat an earlier one."""
     found: dict[str, UserCandidate] = {}
-    for entrant in (_candidate(checked, source) for source in sources):
-        found.setdefault(entrant.snapshot.digest, entrant)
+    for candidate in (_candidate(checked, source) for source in sources):
+        found.setdefault(candidate.snapshot.digest, candidate)
     return list(found.values())
 
 
 def _candidate(checked: CheckedProject, source: str) -> UserCandidate:
-    """`source` is `worktree` or a git ref. Only the mutable source is taken."""
+    """Return the mutable source of the working tree or of a git ref, as a candidate."""
     live = checked.live
-    if source == "worktree":
+    if source == WORKTREE:
         return UserCandidate("your change: the working tree", live.tree)
-    revision, settings = read_revision(live.project, source), live.project.settings
+    revision = read_revision(live.project, source)
+    settings = live.project.settings
 
     def mutable(path: str) -> bool:
         return in_scope(path, settings.mutable_trees, settings.mutable_files)
@@ -58,52 +62,60 @@ def _candidate(checked: CheckedProject, source: str) -> UserCandidate:
     return UserCandidate(f"your change: {source} ({revision.commit[:8]})", snapshot, warning)
 
 
-def require_baseline(workspace: Workspace) -> None:
-    """Or the working tree would become the very baseline that it is meant to challenge."""
+def require_baseline(workspace: Workspace, spell: Spell) -> None:
+    """Raise `ConfigError` if the working tree would become the baseline that it is to challenge."""
     if workspace.current() is None:
         raise ConfigError(
-            "--zicato-candidate=worktree: there is no champion to challenge yet. Compare with a "
-            "commit by --zicato-gate=HEAD, or run `zicato epoch new NAME` before you edit."
+            f"{spell('candidate')}={WORKTREE}: there is no champion to challenge yet. Compare with "
+            f"a commit by {spell('gate')}=HEAD, or run `zicato epoch new NAME` before you edit."
         )
 
 
 def undecided(
-    entrants: Sequence[UserCandidate],
+    candidates: Sequence[UserCandidate],
     epoch: Epoch,
     known: Sequence[GenerationSummary],
     listener: Listener,
+    spell: Spell,
 ) -> list[UserCandidate]:
-    """Return the entrants that have no verdict yet. Raises `ConfigError` if that leaves none."""
-    decided = {kin.snapshot: kin for kin in reversed(known) if kin.decision != "pending"}
-    left, problems = [], []
-    for entrant in entrants:
-        if twin := decided.get(entrant.snapshot.digest):
+    """Return the candidates that have no verdict yet. Raises `ConfigError` if that leaves none."""
+    decided = {
+        generation.snapshot: generation
+        for generation in reversed(known)
+        if generation.decision != "pending"
+    }
+    left = []
+    problems = []
+    for candidate in candidates:
+        if twin := decided.get(candidate.snapshot.digest):
             fate = f"was {twin.decision}" if twin.decision else f"is the baseline of {epoch.id}"
             problems.append(
-                f"--zicato-candidate ({entrant.idea}): its mutable source is that of {twin.id}, "
-                f"which {fate}. Change it, or compare two commits with --zicato-gate."
+                f"{spell('candidate')} ({candidate.idea}): its mutable source is that of "
+                f"{twin.id}, which {fate}. Change it, or compare two commits with {spell('gate')}."
             )
         else:
-            left.append(entrant)
+            left.append(candidate)
     if problems and not left:
         raise ConfigError(*problems)
     for problem in problems:
-        listener(Line(problem, "warning"))
+        listener(Notice(NoticeCode.CANDIDATE, problem))
     return left
 
 
 def former_champion(
     workspace: Workspace, epoch: Epoch, checked: CheckedProject, listener: Listener
 ) -> list[UserCandidate]:
-    """In a rebased epoch's first round, the old champion's change on top of the new baseline."""
+    """Return the old champion's change on top of the new baseline, in the round after a rebase."""
     if not epoch.config.rebased_from or epoch.config.rounds:
         return []
-    name, baseline = epoch.config.rebased_from, epoch.snapshot(BASELINE)
+    name = epoch.config.rebased_from
+    baseline = epoch.snapshot(BASELINE)
     snapshot, conflicts = transplant(
         workspace.line(*workspace.generation(name)), baseline, checked.surface
     )
     for conflict in conflicts:
-        listener(Line(f"{conflict}, so {name} enters without that change.", "warning"))
+        text = f"{conflict}, so {name} enters without that change."
+        listener(Notice(NoticeCode.CANDIDATE, text))
     if snapshot == baseline:
         return []
     return [UserCandidate(f"the change of the former champion, {name}", snapshot)]

@@ -1,261 +1,270 @@
-"""Fills slots with stored generations, or replays an open round's."""
+"""Fills a round's slots with new generations or, when it is resumed, with the stored ones."""
 
 from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable, Generator, Sequence
-from dataclasses import replace
-from typing import Any
+from collections.abc import Callable, Generator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
-from zicato._util.text import count, last_line, one_line
-from zicato.engine.evaluator import CachingEvaluator
+from zicato.engine.evaluator import CachingEvaluator, Version
 from zicato.engine.events import Listener
+from zicato.jobs.evolve import events
 from zicato.jobs.evolve.challengers import screen
-from zicato.jobs.evolve.challengers.best_of_n import BestOfN, Call, ProposerSetup
+from zicato.jobs.evolve.challengers.best_of_n import BestOfN, Fork
 from zicato.jobs.evolve.challengers.candidates import UserCandidate
 from zicato.jobs.evolve.challengers.memory import losing_children
+from zicato.jobs.evolve.challengers.proposers import ProposerSetup
 from zicato.jobs.evolve.challengers.requests import RequestBuilder
 from zicato.jobs.evolve.challengers.validation import VETOED, require_new
 from zicato.jobs.evolve.checks.admission import Admission
-from zicato.mutation.proposal import Hypothesis, Patch, Refused
+from zicato.jobs.evolve.hypotheses import unexplained
+from zicato.jobs.evolve.record import RoundRecorder
+from zicato.mutation.proposal import Patch, Refused
 from zicato.proposing.recombine import unions
 from zicato.proposing.request import Exhausted
-from zicato.report.terminal.text import Line
 from zicato.scoring.scalar import Scorer
 from zicato.source.diff import changed_lines
 from zicato.source.snapshot import Snapshot
-from zicato.tournament.verdict import Rule
+from zicato.tournament.paired.pairs import Pairs
+from zicato.tournament.verdict import Rule, Verdict
 from zicato.workspace.epoch import Epoch
-from zicato.workspace.records import (
-    ORIGIN,
-    Challenger,
-    Experiment,
-    GenerationSummary,
-    Round,
-    ScreenResult,
-    Slot,
-    SlotSamples,
-)
+from zicato.workspace.records import ORIGIN, GenerationSummary, ScreenResult, Slot
+
+SNAPSHOTS_IN_MEMORY = 256
+"""More than the generations that any one round runs, so that none is read from disk twice."""
 
 
-def _unargued(idea: str) -> Hypothesis:
-    return Hypothesis(core_idea=idea, modulating=[], why="", expected_pass_rate_delta="")
-
-
-_PLACEBO = _unargued("placebo: the champion, unchanged")
-
-
-class Snapshots:
-    """By name: the epoch's origin and generations, and the candidates that are being screened."""
+class EpochVersions:
+    """Finds a version by name: a generation, the epoch's origin, or a proposal being screened."""
 
     def __init__(self, epoch: Epoch) -> None:
         def read(name: str) -> Snapshot:
             return epoch.origin() if name == ORIGIN else epoch.snapshot(name)
 
-        self._stored: Callable[[str], Snapshot] = functools.lru_cache(256)(read)
+        self._stored: Callable[[str], Snapshot] = functools.lru_cache(SNAPSHOTS_IN_MEMORY)(read)
         self.screened: dict[str, Snapshot] = {}
 
-    def __call__(self, name: str) -> Snapshot:
+    def __call__(self, name: str) -> Version:
+        return Version(self.snapshot(name))
+
+    def snapshot(self, name: str) -> Snapshot:
         return self.screened.get(name) or self._stored(name)
 
 
-class ChallengerFactory:
-    def __init__(
-        self,
-        epoch: Epoch,
-        known: Sequence[GenerationSummary],
-        snapshots: Snapshots,
-        staff: ProposerSetup,
-        briefer: RequestBuilder,
-        admission: Admission,
-        scorer: Scorer,
-        listener: Listener,
-    ) -> None:
-        self._epoch, self._snapshot, self._staff, self._briefer = epoch, snapshots, staff, briefer
-        self._admission, self._scorer, self._listener = admission, scorer, listener
-        self._tried = dict.fromkeys(epoch.config.vetoed, VETOED)
-        self._tried |= {k.snapshot: k.id for k in reversed(known[: epoch.config.generations])}
-        self.exhausted = ""
-        self.entrants: Sequence[UserCandidate] = ()
+def already_tried(epoch: Epoch, generations: Sequence[GenerationSummary]) -> dict[str, str]:
+    """Return, by digest, a name for each source that the epoch's closed rounds have tried."""
+    oldest_last = reversed(generations[: epoch.config.generations])
+    return dict.fromkeys(epoch.config.vetoed, VETOED) | {g.snapshot: g.id for g in oldest_last}
+
+
+@dataclass(frozen=True, kw_only=True)
+class ChallengerSetup:
+    """What the rounds of one invocation share, to make their challengers."""
+
+    epoch: Epoch
+    versions: EpochVersions
+    proposer: ProposerSetup
+    requests: RequestBuilder
+    admission: Admission
+    scorer: Scorer
+    listener: Listener
+    candidates: Sequence[UserCandidate]
+    tried: dict[str, str]
+    """What `already_tried` returns. Each round adds to it."""
 
     @property
-    def has_entrants(self) -> bool:
-        """Whether a challenger of the user's is still waiting for its duel."""
-        return any(entrant.snapshot.digest not in self._tried for entrant in self.entrants)
+    def waiting_candidate(self) -> UserCandidate | None:
+        """The next of the user's challengers that has not entered a round yet."""
+        return next((c for c in self.candidates if c.snapshot.digest not in self.tried), None)
 
-    def begin(self, record: Round, bench: CachingEvaluator) -> None:
-        self._round, self._bench, self._next_slot, self._fork = record, bench, 0, -1
-        self.admissions: dict[str, list[Rule]] = {}
-        """The rules that each challenger met, or failed, before any run."""
-        self._complexities = {record.champion_before: 0}
+    @property
+    def has_waiting_candidate(self) -> bool:
+        return self.waiting_candidate is not None
+
+
+class ChallengerFactory:
+    """The `ChallengerSource` of one real round.
+
+    A slot goes to a candidate of the user's, else to a recombination, and else to the proposer.
+    """
+
+    def __init__(
+        self, setup: ChallengerSetup, recorder: RoundRecorder, evaluator: CachingEvaluator
+    ) -> None:
+        self.exhausted = ""
+        """Why the proposer has nothing left to try, once it has said so."""
+        self._setup = setup
+        self._snapshot = setup.versions.snapshot
+        self._recorder = recorder
+        self._evaluator = evaluator
+        self._round = recorder.record
+        self._champion = recorder.record.champion_before
+        self._next_slot = 0
+        self._forks = 0
+        self._admissions: dict[str, list[Rule]] = {}
+        self._complexities = {self._champion: 0}
 
     def fork(self, parent: str, count: int) -> list[str]:
-        born, slots, self._fork = [], self._round.slots, self._fork + 1
-        with contextlib.closing(self._new_slots(parent, self._next_slot + count)) as new_slots:
-            self._earlier = dict(self._tried), list(self.admissions)
+        setup = self._setup
+        slots = self._round.slots
+        fork = self._forks
+        self._forks += 1
+        admitted = []
+        # What the proposer is told is fixed now, so that a resumed round tells it the same.
+        new_slots = self._new_slots(
+            parent, fork, self._next_slot + count, dict(setup.tried), list(self._admissions)
+        )
+        with contextlib.closing(new_slots):
             for _ in range(count):
                 if self._next_slot == len(slots) and next(new_slots, None) is None:
                     break
                 slot = slots[self._next_slot]
-                if slot.fork > self._fork:  # the proposer ran dry here, before an interruption
+                if slot.fork > fork:  # the proposer was exhausted here, before an interruption
                     break
                 self._next_slot += 1
-                self._tried |= dict.fromkeys(slot.vetoed, VETOED)
+                setup.tried.update(dict.fromkeys(slot.vetoed, VETOED))
                 if slot.generation and self._admit(slot.generation):
-                    born.append(slot.generation)
-        return born
+                    admitted.append(slot.generation)
+        return admitted
 
     def screen_runs(self) -> int:
         return sum(slot.screen_runs for slot in self._round.slots[: self._next_slot])
 
     def placebo(self) -> str:
-        record = self._round
-        if record.placebo is None:
-            champion = record.champion_before
-            name = self._store(champion, self._snapshot(champion), _PLACEBO, placebo=True)
-            record.placebo = Challenger(id=name, decision="pending", idea=_PLACEBO.core_idea)
-            self._epoch.save_round(record)
-        return record.placebo.id
+        return self._recorder.add_placebo(self._snapshot(self._champion))
 
     def complexity(self, generation: str) -> int:
+        """Return the changed lines plus the patches that lead from the champion to a generation."""
         if generation not in self._complexities:
-            champion, patches, name = self._round.champion_before, 0, generation
-            while name != champion:
-                experiment = self._epoch.experiment(name)
+            patches = 0
+            name = generation
+            while name != self._champion:
+                experiment = self._setup.epoch.experiment(name)
                 patches += len(experiment.patches)
-                name = experiment.parent_generation_id or champion
-            lines = changed_lines(self._snapshot(champion), self._snapshot(generation))
+                name = experiment.parent_generation_id or self._champion
+            lines = changed_lines(self._snapshot(self._champion), self._snapshot(generation))
             self._complexities[generation] = lines + patches
         return self._complexities[generation]
 
+    def admission_rules(self) -> Mapping[str, Sequence[Rule]]:
+        return {c.id: self._admissions.get(c.id, []) for c in self._round.challengers}
+
+    def integrity_rules(self, train: Pairs, verdict: Verdict) -> Sequence[Rule]:
+        return self._setup.admission.before_promotion(train, verdict)
+
     def _admit(self, generation: str) -> bool:
-        experiment = self._epoch.experiment(generation)
-        self._tried.setdefault(experiment.snapshot, generation)
+        """Announce a challenger, and return whether it passes the rules for being run."""
+        setup = self._setup
+        experiment = setup.epoch.experiment(generation)
         assert experiment.hypothesis is not None
-        idea = one_line(experiment.hypothesis.core_idea, 120)
-        self._listener(Line(f"{generation} from {experiment.parent_generation_id}: {idea}"))
-        rules = self.admissions[generation] = self._admission.rules(generation, self.complexity)
+        assert experiment.parent_generation_id is not None
+        setup.tried.setdefault(experiment.snapshot, generation)
+        entered = events.ChallengerEntered(
+            id=generation,
+            parent=experiment.parent_generation_id,
+            idea=experiment.hypothesis.core_idea,
+        )
+        setup.listener(entered)
+        rules = setup.admission.before_first_run(generation, self.complexity)
+        self._admissions[generation] = rules
         return all(rule.passed for rule in rules)
 
-    def _new_slots(self, parent: str, end: int) -> Generator[Slot, None, None]:
-        """Each is stored before it is yielded. They end early if the proposer runs dry."""
-        slots = self._round.slots
-        while name := self._entrant(parent) or self._union(parent):
-            yield self._close(Slot(parent=parent, fork=self._fork, generation=name))
-        wanted = range(len(slots), end)
-        casting = BestOfN(self._staff, self._epoch, self._call(parent))
-        if self._staff.spec.kind not in ("search", "function"):
-            who = one_line(self._staff.spec.name, 60)
-            self._listener(Line(f"asking {who} for {count(len(wanted), 'proposal')}"))
-        with casting.proposing(wanted):
+    def _new_slots(
+        self, parent: str, fork: int, end: int, tried: Mapping[str, str], pending: Sequence[str]
+    ) -> Generator[Slot, None, None]:
+        """Store and yield new slots, until there are `end` or the proposer is exhausted."""
+        setup = self._setup
+        while name := self._users_candidate(parent) or self._recombination(parent):
+            slot = Slot(parent=parent, fork=fork, generation=name)
+            self._recorder.add_slot(slot)
+            yield slot
+        wanted = range(len(self._round.slots), end)
+        spec = setup.proposer.spec
+        best_of_n = BestOfN(setup.proposer, setup.epoch, self._fork(parent, fork, tried, pending))
+        if spec.capabilities.is_slow:
+            setup.listener(events.ProposalsRequested(proposer=spec.name, slots=len(wanted)))
+        with best_of_n.proposing(wanted):
             for index in wanted:
                 try:
-                    slate, chosen = casting.pick(index, self._tried)
-                except Exhausted as dry:
-                    self.exhausted = str(dry)
+                    samples, chosen = best_of_n.pick(index, setup.tried)
+                except Exhausted as reason:
+                    self.exhausted = str(reason)
                     return
-                slot = Slot.of(slate, parent, self._fork)
+                slot = Slot.of(samples, parent, fork)
                 if chosen:
-                    hypothesis, patches = chosen.proposal.hypothesis, chosen.proposal.patches
-                    slot.generation = self._store(
-                        parent, chosen.snapshot, hypothesis, patches, slate
+                    slot.generation = self._recorder.add_challenger(
+                        parent,
+                        chosen.snapshot,
+                        chosen.proposal.hypothesis,
+                        patches=chosen.proposal.patches,
+                        samples=samples,
                     )
                 else:
-                    self._epoch.save_slate(self._round.round_index, index, slate)
-                self._report(index, slot, slate)
-                yield self._close(slot)
+                    setup.epoch.save_slate(self._round.round_index, index, samples)
+                problem = samples.critic_problem
+                setup.listener(events.SlotAnswered(index=index, slot=slot, critic_problem=problem))
+                self._recorder.add_slot(slot)
+                yield slot
 
-    def _close(self, slot: Slot) -> Slot:
-        self._round.slots.append(slot)
-        self._epoch.save_round(self._round)
-        if slot.generation:  # whose folder has the slate now
-            self._epoch.drop_slate(self._round.round_index, len(self._round.slots) - 1)
-        return slot
-
-    def _report(self, index: int, slot: Slot, slate: SlotSamples) -> None:
-        if slot.vetoed:
-            note = f"the screen vetoed {count(len(slot.vetoed), 'candidate')}"
-            self._listener(Line(f"slot {index}: {note}", "warning"))
-        if slate.critic_problem:
-            note = f"the critic failed, so the first was taken: {last_line(slate.critic_problem)}"
-            self._listener(Line(f"slot {index}: {note}", "warning"))
-        if slot.generation is None:
-            self._listener(Line(f"slot {index} is skipped: {slot.refusals[-1]}", "warning"))
-
-    def _entrant(self, parent: str) -> str | None:
-        for entrant in self.entrants:
-            if entrant.snapshot.digest not in self._tried:
-                return self._store(parent, entrant.snapshot, _unargued(entrant.idea), entered=True)
-        return None
-
-    def _union(self, parent: str) -> str | None:
-        """At most one a round, in its first slot."""
-        champion, vetter = self._round.champion_before, self._staff.vetter
-        if not self._staff.quality.recombine or self._round.slots or parent != champion:
+    def _users_candidate(self, parent: str) -> str | None:
+        """Store the next waiting candidate as a challenger, and return its name."""
+        if (candidate := self._setup.waiting_candidate) is None:
             return None
-        for sources, union in unions(list(losing_children(self._epoch, champion, self._opening()))):
+        hypothesis = unexplained(candidate.idea)
+        return self._recorder.add_challenger(parent, candidate.snapshot, hypothesis, entered=True)
+
+    def _recombination(self, parent: str) -> str | None:
+        """Store the union of two earlier challengers, if this is the round's first slot."""
+        setup = self._setup
+        if not setup.proposer.quality.recombine or self._round.slots or parent != self._champion:
+            return None
+        children = list(losing_children(setup.epoch, parent, self._champion_scores()))
+        for sources, union in unions(children):
             with contextlib.suppress(Refused):
-                child = require_new(
-                    vetter.child(self._snapshot(parent), union.patches), self._tried
-                )
-                return self._store(
-                    parent, child, union.hypothesis, union.patches, recombines=sources
+                child = setup.proposer.validator.child(self._snapshot(parent), union.patches)
+                require_new(child, setup.tried)
+                return self._recorder.add_challenger(
+                    parent, child, union.hypothesis, patches=union.patches, recombines=sources
                 )
         return None
 
-    def _call(self, parent: str) -> Call:
-        record, snapshot = self._round, self._snapshot(parent)
-        tried, pending = self._earlier
-        units = self._bench.selection_runs.get(parent, {}).values()
+    def _fork(
+        self, parent: str, fork: int, tried: Mapping[str, str], pending: Sequence[str]
+    ) -> Fork:
+        """Return what the proposer is given for children of `parent`, and how they are screened."""
+        setup = self._setup
+        index = self._round.round_index
+        snapshot = self._snapshot(parent)
 
         def is_new(patches: Sequence[Patch]) -> bool:
             try:
-                return self._staff.vetter.child(snapshot, patches).digest not in self._tried
+                return setup.proposer.validator.child(snapshot, patches).digest not in setup.tried
             except Refused:
                 return False
 
-        briefing = self._briefer.brief(snapshot, units, record.round_index, pending)
-        if self._staff.spec.kind == "search":
-            briefing = replace(briefing, is_new=is_new)
-        size = self._staff.quality.screen_entries
-        passed = [entry for entry, score in self._opening().items() if score > 0] if size else []
-        panel = screen.panel(passed, size, record.round_index + self._fork)
-        try_out = functools.partial(self._try_out, panel) if panel else None
-        return Call(snapshot, briefing, record.seed, tried, try_out)
-
-    def _opening(self) -> dict[str, float]:
-        """The champion's score on each train entry, from the runs that began the round."""
-        units = list(self._bench.selection_runs[self._round.champion_before].values())
-        losses = self._bench.run(units).items()
-        return {unit.entry: loss.score for unit, loss in losses if loss.score is not None}
-
-    def _try_out(self, panel: Sequence[str], candidates: Sequence[Snapshot]) -> list[ScreenResult]:
-        named = self._snapshot.screened = {screen.screen_name(c.digest): c for c in candidates}
-        return list(screen.try_out(self._bench, self._scorer, list(named), panel).values())
-
-    def _store(
-        self,
-        parent: str,
-        snapshot: Snapshot,
-        hypothesis: Hypothesis,
-        patches: Sequence[Patch] = (),
-        slate: SlotSamples | None = None,
-        **origin: Any,
-    ) -> str:
-        record = self._round
-        name = f"v{self._epoch.config.generations + len(record.challengers) + bool(record.placebo)}"
-        experiment = Experiment(
-            generation_id=name,
-            parent_generation_id=parent,
-            round_index=record.round_index,
-            snapshot=snapshot.digest,
-            hypothesis=hypothesis,
-            patches=list(patches),
-            **origin,
+        runs = self._evaluator.selection_runs.get(parent, {}).values()
+        given = setup.requests.build(snapshot, runs, index, pending)
+        if setup.proposer.spec.capabilities.is_free:
+            given = replace(given, is_new=is_new)
+        size = setup.proposer.quality.screen_entries
+        passed = [e for e, score in self._champion_scores().items() if score > 0] if size else []
+        entries = screen.choose_entries(passed, size, index + fork)
+        return Fork(
+            parent=snapshot,
+            given=given,
+            seed=self._round.seed,
+            tried=tried,
+            screen=functools.partial(self._screen, entries) if entries else None,
         )
-        self._epoch.add_generation(experiment, snapshot, slate if slate and slate.tells else None)
-        if not experiment.placebo:
-            idea = one_line(hypothesis.core_idea)
-            record.challengers.append(Challenger(id=name, decision="pending", idea=idea))
-        return name
+
+    def _champion_scores(self) -> dict[str, float]:
+        """Return the champion's score on each train entry, from the runs that began the round."""
+        keys = list(self._evaluator.selection_runs[self._champion].values())
+        losses = self._evaluator.run(keys)
+        return {key.entry: loss.score for key, loss in losses.items() if loss.score is not None}
+
+    def _screen(self, entries: Sequence[str], proposals: Sequence[Snapshot]) -> list[ScreenResult]:
+        named = {screen.name_of(snapshot): snapshot for snapshot in proposals}
+        self._setup.versions.screened = named
+        return screen.run(self._evaluator, self._setup.scorer, list(named), entries)

@@ -1,4 +1,4 @@
-"""Earlier experiments, as a proposer may know them."""
+"""Collects earlier experiments, in the form in which a proposer may know them."""
 
 from __future__ import annotations
 
@@ -8,31 +8,35 @@ from itertools import chain, islice
 from zicato.mutation.proposal import Proposal
 from zicato.proposing.recombine import Child
 from zicato.proposing.request import PastExperiment
-from zicato.tournament.verdict import gist
 from zicato.workspace.epoch import Epoch
 from zicato.workspace.records import Experiment
 
-CHILDREN = 48
+RECENT_GENERATIONS = 48
+"""How many generations recombination looks at. The number of pairs grows with its square."""
 
 
 def recall(
     epoch: Epoch,
     earlier: Sequence[Epoch],
+    *,
     most: int,
     pending: Sequence[str] = (),
     unfit: Callable[[PastExperiment], bool] = lambda past: False,
 ) -> list[PastExperiment]:
-    """The latest few, oldest first. `unfit` leaves out those of `earlier` epochs."""
-    # Not by their outcome, which a round that was killed while closing has already written.
+    """Return the latest experiments, oldest first, without those of `earlier` that are `unfit`."""
+    # A round that was killed while closing has already written outcomes, which must not show.
     undecided = (epoch.experiment(name).model_copy(update={"outcome": None}) for name in pending)
-    own = _recollect(chain(reversed(list(undecided)), _settled(epoch)), "")
-    others = (past for old in earlier for past in _recollect(_settled(old), f"{old.id}:"))
+    own = _as_known(chain(reversed(list(undecided)), _decided(epoch)), "")
+    others = (past for old in earlier for past in _as_known(_decided(old), f"{old.id}:"))
     return list(islice(chain(own, (past for past in others if not unfit(past))), most))[::-1]
 
 
 def losing_children(epoch: Epoch, champion: str, opening: dict[str, float]) -> Iterator[Child]:
-    """The latest few. `opening` has the champion's scores, for a child that never met it."""
-    for past in islice(_settled(epoch), CHILDREN):
+    """Yield the champion's recent children, each with how it changed the entries' scores.
+
+    `opening` has the champion's scores, for a child that never met it in a final.
+    """
+    for past in islice(_decided(epoch), RECENT_GENERATIONS):
         if past.parent_generation_id != champion or not (past.patches and past.hypothesis):
             continue
         if scores := epoch.scores(past.generation_id):
@@ -43,11 +47,13 @@ def losing_children(epoch: Epoch, champion: str, opening: dict[str, float]) -> I
             yield Child(past.generation_id, proposal, changes)
 
 
-def _settled(epoch: Epoch) -> Iterator[Experiment]:
+def _decided(epoch: Epoch) -> Iterator[Experiment]:
+    """Yield the challengers of the epoch's closed rounds, newest first."""
     return (epoch.experiment(f"v{n}") for n in range(epoch.config.generations - 1, 0, -1))
 
 
-def _recollect(experiments: Iterable[Experiment], prefix: str) -> Iterator[PastExperiment]:
+def _as_known(experiments: Iterable[Experiment], prefix: str) -> Iterator[PastExperiment]:
+    """Yield what a proposer may know of each experiment. `prefix` names another epoch."""
     for past in experiments:
         if past.hypothesis and not past.placebo:
             outcome = past.outcome
@@ -58,6 +64,7 @@ def _recollect(experiments: Iterable[Experiment], prefix: str) -> Iterator[PastE
                 hypothesis=past.hypothesis.model_dump(),
                 patches=[patch.model_dump(exclude_none=True) for patch in past.patches],
                 decision=outcome.tournament_decision if outcome else "pending",
-                reason=gist(outcome.reason) if outcome else "",  # the holdout says only yes or no
+                # Only the code, since the full reason can name entries of the holdout.
+                reason=outcome.code.value if outcome and outcome.code else "",
                 scalar_delta=outcome.scalar_score_delta if outcome else None,
             )

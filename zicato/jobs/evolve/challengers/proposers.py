@@ -1,15 +1,17 @@
-"""Making the proposer that the settings name, with its critic."""
+"""Creates the proposer that the settings name, with all that is needed to use it."""
 
 from __future__ import annotations
 
 import contextlib
 import os
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 
 from zicato._util.redaction import Redactor
 from zicato.contract.models import provider_of
-from zicato.engine.scheduler import Scheduler
-from zicato.jobs.evolve.challengers.best_of_n import ProposerSetup
+from zicato.contract.proposer import ProposerSpec
+from zicato.contract.scoring import ProposerQuality
+from zicato.engine.job import Execution
 from zicato.jobs.evolve.challengers.sampling import Caller
 from zicato.jobs.evolve.challengers.validation import ProposalValidator
 from zicato.jobs.evolve.project_checks import CheckedProject
@@ -21,33 +23,50 @@ from zicato.proposing.proposers.model import ModelProposer
 from zicato.proposing.proposers.search import SearchProposer
 from zicato.proposing.request import Proposer
 from zicato.proposing.visibility.leakage import LeakageCheck
-from zicato.running.server_pool import ServerPool
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProposerSetup:
+    """The proposer of an invocation, its critic, and the checks on what they return."""
+
+    spec: ProposerSpec
+    quality: ProposerQuality
+    proposer: Proposer
+    critic: ProposerProcesses | None
+    validator: ProposalValidator
+    caller: Caller
 
 
 @contextlib.contextmanager
 def create_proposer(
-    checked: CheckedProject, pools: Mapping[str, Pool], pool: ServerPool, launcher: Scheduler
+    checked: CheckedProject, pools: Mapping[str, Pool], execution: Execution
 ) -> Iterator[ProposerSetup]:
-    spec, contract = checked.live.proposer, checked.live.contract
-    quality, model = contract.scoring.proposer_quality, pool.project.settings.auxiliary_call_llm
-    redact = Redactor(os.environ, pool.project.root)
-    # Search writes numbers, choices and pool rows, and no text of its own.
-    pasting = None if spec.kind == "search" else LeakageCheck(contract.board.entries, pools)
-    with contextlib.closing(ProposerProcesses(pool, spec, launcher.ledger)) as remote:
+    """Provide the proposer, and end its processes afterwards."""
+    spec = checked.live.proposer
+    contract = checked.live.contract
+    quality = contract.scoring.proposer_quality
+    servers = execution.runner.pool
+    model = servers.project.settings.auxiliary_call_llm
+    redact = Redactor(os.environ, servers.project.root)
+    leakage = LeakageCheck(contract.board.entries, pools) if spec.capabilities.writes_text else None
+    has_critic = spec.capabilities.uses_best_of_n and quality.critique_enabled and model
+    with contextlib.closing(ProposerProcesses(servers, spec, execution.budget)) as processes:
         proposer: Proposer
         match spec.kind:
             case "search":
                 proposer = SearchProposer(pools)
             case "llm" | "skills":
-                proposer = ModelProposer(remote, spec.skills, native=bool(provider_of(model or "")))
+                native = bool(provider_of(model or ""))
+                proposer = ModelProposer(processes, spec.skills, native=native)
             case "command":
-                proposer = CommandProposer(remote, spec.argv, checked.surface)
+                proposer = CommandProposer(processes, spec.argv, checked.surface)
             case "agent" | "function":
-                proposer = CustomProposer(remote, spec.skills)
-        critic = (
-            remote
-            if spec.capabilities.uses_best_of_n and quality.critique_enabled and model
-            else None
+                proposer = CustomProposer(processes, spec.skills)
+        yield ProposerSetup(
+            spec=spec,
+            quality=quality,
+            proposer=proposer,
+            critic=processes if has_critic else None,
+            validator=ProposalValidator(checked.surface, leakage, redact),
+            caller=Caller(execution, redact),
         )
-        vetter = ProposalValidator(checked.surface, pasting, redact)
-        yield ProposerSetup(spec, quality, proposer, critic, vetter, Caller(launcher, redact))

@@ -1,4 +1,4 @@
-"""Everything that a proposer is handed is put together here, so that one place keeps secrets."""
+"""Puts together all that a proposer is given, so that one place keeps the holdout secret."""
 
 from __future__ import annotations
 
@@ -24,10 +24,14 @@ from zicato.tournament.evaluator import RunKey
 from zicato.workspace.epoch import Epoch
 
 MEMORY = 24
+"""The experiments in a request. They are part of every prompt, so they must stay few."""
 JOURNAL = 200
+"""The experiments that a proposer can read through its tools."""
 
 
 class RequestBuilder:
+    """Builds a proposer's input, without anything that the visibility settings withhold."""
+
     def __init__(
         self,
         checked: CheckedProject,
@@ -36,33 +40,40 @@ class RequestBuilder:
         scorer: Scorer,
         cache: RunCache,
     ) -> None:
-        self._surface, self._contract = checked.surface, checked.live.contract
-        self._epoch, self._earlier, self._scorer = epoch, earlier, scorer
+        self._surface = checked.surface
+        self._contract = checked.live.contract
+        self._epoch = epoch
+        self._earlier = earlier
+        self._scorer = scorer
         self._cache = cache
         self._entry_module = split_spec(checked.live.project.settings.entrypoint)[0]
-        self._is_search = checked.live.proposer.kind == "search"
-        self.shows_text = (
-            self._is_search or not scorer.scoring.overfitting.restrict_proposer_visibility
-        )
+        self._writes_text = checked.live.proposer.capabilities.writes_text
+        is_restricted = scorer.scoring.overfitting.restrict_proposer_visibility
+        self.shows_text = not (self._writes_text and is_restricted)
 
-    def brief(
-        self, parent: Snapshot, units: Collection[RunKey], round_index: int, pending: Sequence[str]
+    def build(
+        self, parent: Snapshot, keys: Collection[RunKey], round_index: int, pending: Sequence[str]
     ) -> ProposerInput:
-        """`units` are a train run of each entry. `pending` were born earlier in this round."""
+        """Return the input for proposing children of `parent`.
+
+        `keys` has one train run of each entry. `pending` are this round's earlier challengers.
+        """
         epoch = self._epoch
-        if self.shows_text and not self._is_search and not epoch.config.train_text_shown:
+        if self.shows_text and self._writes_text and not epoch.config.train_text_shown:
             epoch.config.train_text_shown = True
             epoch.save()
-        runs = {unit: run for unit in units if (run := epoch.runs.read(unit))}
+        runs = {key: run for key in keys if (run := epoch.runs.read(key))}
         feedback = build_feedback(
             list(runs.values()), self._contract.board, self._scorer, self.shows_text
         )
         files: dict[str, bytes] = {}
-        if self._is_search:  # it reads no file, and learns only from settled experiments
-            journal = recall(epoch, self._earlier, MEMORY)
+        if not self._writes_text:  # it reads no file, and learns only from decided experiments
+            journal = recall(epoch, self._earlier, most=MEMORY)
         else:
             files = visible_files(parent, self._surface, self._graders_own(parent), self._secret)
-            journal = recall(epoch, self._earlier, JOURNAL, pending, self._quotes_a_secret)
+            journal = recall(
+                epoch, self._earlier, most=JOURNAL, pending=pending, unfit=self._quotes_a_secret
+            )
             feedback = self._censored(without_quotes(feedback, self._secret), runs, files)
         request = ProposalRequest(
             points=self._surface.open_points(parent),
@@ -74,13 +85,14 @@ class RequestBuilder:
         return ProposerInput(request, files, journal)
 
     def warnings(self, champion: Snapshot) -> Iterator[str]:
-        """About secrets in what cannot be withheld."""
-        if self._is_search:
+        """Yield a warning for each secret in the brief or in a mutable file, which it must read."""
+        if not self._writes_text:
             return
         paths = sorted({point.path for point in self._surface.open_points(champion).values()})
         texts = {path: champion.files[path] for path in paths}
         texts["the brief"] = self._contract.texts.brief.encode()
-        entries, held = self._contract.board.entries, set(self._epoch.config.holdout)
+        entries = self._contract.board.entries
+        held = set(self._epoch.config.holdout)
         # A prompt may well name a label that only the holdout happens to have.
         answers = {answer for entry in entries for answer in entry.giveaways}
         quotes = Quotes((entry for entry in entries if entry.id in held), answers)
@@ -96,9 +108,11 @@ class RequestBuilder:
             )
 
     def _graders_own(self, snapshot: Snapshot) -> set[str]:
+        """Return the mutable files that graders use, and that are no part of the harness."""
         worked_on = {point.path for point in self._surface.open_points(snapshot).values()}
-        used, imported = self._cache.mutable_use()
-        if not imported:  # no run has told yet
+        used = self._cache.mutable_for_grading
+        imported = self._cache.mutable_imported
+        if not imported:  # no run has shown yet what the harness imports
             reached = named_by_graders([f"import {self._entry_module}".encode()], snapshot, ())
             imported = {path for path in reached if path.endswith(".py")}
         harness = imported | {path for path in worked_on if path.endswith(".py")}
@@ -108,25 +122,29 @@ class RequestBuilder:
 
     @functools.cached_property
     def _secret(self) -> Quotes:
-        held, entries = set(self._epoch.config.holdout), self._contract.board.entries
+        """The texts of the entries that the proposer may not see."""
+        held = set(self._epoch.config.holdout)
+        entries = self._contract.board.entries
         shared = {text for entry in entries if entry.id not in held for text in entry.giveaways}
         return Quotes((e for e in entries if e.id in held or not self.shows_text), shared)
 
     def _quotes_a_secret(self, past: PastExperiment) -> bool:
-        """What an earlier epoch trained on may be held out in this one."""
+        """Return whether an earlier epoch's experiment quotes what this epoch keeps secret."""
         said = [past.hypothesis, past.patches]
         return self._secret.in_text(json.dumps(said, ensure_ascii=False))
 
     def _censored(
         self, feedback: Feedback, runs: Mapping[RunKey, RunRecord], files: Mapping[str, bytes]
     ) -> Feedback:
+        """Return the feedback with excerpts of failing runs, and no name that quotes a task."""
         most = self._scorer.scoring.proposer_quality.process_exemplars
         if not most and (self.shows_text or not feedback.drift_counts):
             return feedback
         source = set(fold(b" ".join(files.values()).decode(errors="replace")).split())
-        windows, names = [], dict[str, str]()
-        for unit, run in runs.items():
-            run.events = self._epoch.runs.events(unit)
+        windows = []
+        names: dict[str, str] = {}
+        for key, run in runs.items():
+            run.events = self._epoch.runs.events(key)
             censor = exemplars.Censor(self._contract.board.by_id[run.entry], run, source)
             windows.append(exemplars.window(run, censor))
             names |= {kind: censor.name(kind) for kind in run.drift_counts}

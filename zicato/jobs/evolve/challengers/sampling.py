@@ -1,4 +1,4 @@
-"""Asking for one slot's proposals. Every reply is stored at once, so none is paid for twice."""
+"""Asks for one slot's proposals. Every reply is stored at once, so none is paid for twice."""
 
 from __future__ import annotations
 
@@ -10,88 +10,95 @@ from typing import TypeVar
 from zicato._util.hashing import derive_seed
 from zicato._util.redaction import Redactor
 from zicato._util.text import shorten
-from zicato.engine.budget import Stopped
-from zicato.engine.scheduler import Scheduler
+from zicato.engine.job import Execution
+from zicato.engine.stops import interrupted
 from zicato.errors import InfrastructureError
 from zicato.mutation.proposal import Proposal, Refused, parse_proposal
 from zicato.proposing.processes import TooSlow
 from zicato.proposing.prompting import prompt
 from zicato.proposing.request import ATTEMPTS, Exchange, Message, Proposer, ProposerInput
-from zicato.source.snapshot import Snapshot
 from zicato.workspace.records import Attempt, SlotSamples
 
 T = TypeVar("T")
 
 STORED_MESSAGES = 200
 STORED_CHARACTERS = 200_000
+STORED_REFUSAL_CHARACTERS = 4_000
+"""These limits keep a proposer that never stops talking from filling the workspace."""
 
 
 @dataclass
 class Caller:
-    """Calls to a proposer or its critic, held to the caps and made again after an outage."""
+    """Calls a proposer or its critic within the caps, and calls again after an outage."""
 
-    launcher: Scheduler
+    execution: Execution
     redact: Redactor
     abandoned: threading.Event = field(default_factory=threading.Event)
+    """Set once the round has failed, so that no further call starts."""
 
-    def call(self, job: Callable[[Exchange], T], record: Exchange) -> T:
-        """Fills `record` with what was said, also when it raises `Refused`."""
+    def call(self, ask: Callable[[Exchange], T], record: Exchange) -> T:
+        """Return what `ask` returns. What was said goes into `record`, even if it raises."""
+        scheduler = self.execution.scheduler
         while True:
-            self.launcher.rest()
+            scheduler.wait_for_pause()
             if self.abandoned.is_set():
-                raise Stopped
-            if cap := self.launcher.ledger.limit_exceeded_by(
-                1
-            ):  # a proposal that cannot run is wasted
+                raise interrupted()
+            # A proposal would be wasted if the caps leave no room to run it.
+            if cap := self.execution.budget.limit_exceeded_by(now=1):
                 raise cap
             exchange: Exchange = []
             try:
-                answer = job(exchange)
-                self.launcher.recovered()
+                answer = ask(exchange)
+                scheduler.note_success()
                 return answer
             except InfrastructureError as outage:
-                self.launcher.wait_out(self.redact(str(outage)), outage.retry, outage.retry_after)
+                error = self.redact(str(outage))
+                scheduler.note_outage(error, retry=outage.retry, retry_after=outage.retry_after)
             finally:
-                record[:] = [
-                    Message(
-                        role=said.role,
-                        content=shorten(self.redact(said.content), STORED_CHARACTERS),
-                    )
-                    for said in exchange[:STORED_MESSAGES]
-                ]
+                record[:] = map(self._for_storage, exchange[:STORED_MESSAGES])
+
+    def _for_storage(self, message: Message) -> Message:
+        content = shorten(self.redact(message.content), STORED_CHARACTERS)
+        return Message(role=message.role, content=content)
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Sampler:
-    """`fill` may run for several samples at once, on any thread."""
+    """Gets the samples of one slot. `fill` may run for several of them at once, on any thread."""
 
-    slate: SlotSamples
-    briefing: ProposerInput
+    samples: SlotSamples
+    given: ProposerInput
     seed: int
     proposer: Proposer
     caller: Caller
-    vet: Callable[[Proposal], Snapshot]
+    validate: Callable[[Proposal], None]
+    """Raises `Refused` for a proposal that cannot be used."""
     store: Callable[[SlotSamples], None]
     steers: bool
+    """Whether each sample is told to take a different angle."""
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
     def fill(self, sample: int) -> None:
-        """Until the sample has a valid proposal, or no attempt left."""
-        attempts = self.slate.samples[sample]
+        """Ask until the sample has a valid proposal, or no attempt left."""
+        attempts = self.samples.samples[sample]
         while self.can_go_on(sample):
             attempt = self._attempt(sample, attempts[-1].refusal if attempts else None)
             with self._lock:
                 attempts.append(attempt)
-                self.store(self.slate)
+                self.store(self.samples)
 
     def can_go_on(self, sample: int) -> bool:
-        attempts = self.slate.samples[sample]
+        """Return whether the sample still lacks a proposal, and may be asked for one."""
+        attempts = self.samples.samples[sample]
         if not attempts:
             return True
         return bool(attempts[-1].refusal) and not attempts[-1].too_slow and len(attempts) < ATTEMPTS
 
     def _attempt(self, sample: int, error: str | None) -> Attempt:
-        request, samples, redact = self.briefing.request, self.slate.samples, self.caller.redact
+        """Ask once. `error` tells the proposer why its last attempt was refused."""
+        request = self.given.request
+        samples = self.samples.samples
+        redact = self.caller.redact
         turn = (request.round_index + request.slot) * len(samples) + sample
         request = replace(
             request,
@@ -99,12 +106,14 @@ class Sampler:
             seed=derive_seed(self.seed, request.slot, sample * ATTEMPTS + len(samples[sample])),
             steer=prompt.steer(turn) if self.steers else "",
         )
-        briefing, attempt = replace(self.briefing, request=request), Attempt()
+        given = replace(self.given, request=request)
+        attempt = Attempt()
         try:
-            said = self.caller.call(lambda e: self.proposer.propose(briefing, e), attempt.exchange)
-            self.vet(proposal := parse_proposal(said))
+            reply = self.caller.call(lambda e: self.proposer.propose(given, e), attempt.exchange)
+            proposal = parse_proposal(reply)
+            self.validate(proposal)
         except Refused as refusal:
-            attempt.refusal = redact(shorten(str(refusal), 4000))
+            attempt.refusal = redact(shorten(str(refusal), STORED_REFUSAL_CHARACTERS))
             attempt.too_slow = isinstance(refusal, TooSlow)
             return attempt
         data = redact(proposal.model_dump())

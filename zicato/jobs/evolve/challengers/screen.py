@@ -1,46 +1,52 @@
-"""Tryouts: a few entries that the champion passes, run on candidates before any is chosen."""
+"""Runs proposals on a few entries that the champion passes, to veto the plainly broken ones."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
+from zicato.scoring.loss import Loss
 from zicato.scoring.scalar import Scorer
-from zicato.tournament.evaluator import Evaluator, RunKey
+from zicato.source.snapshot import Snapshot
+from zicato.tournament.evaluator import Evaluator, RunKey, SideBySide
+from zicato.tournament.replicates import ReplicateKey
 from zicato.workspace.records import ScreenResult
 from zicato.workspace.runs import SCREENED
 
 
-def panel(passed: Sequence[str], size: int, turn: int) -> list[str]:
-    """Each turn takes the next entries."""
+def choose_entries(passed: Sequence[str], size: int, turn: int) -> list[str]:
+    """Return up to `size` of the entries. Each turn takes the next ones."""
     return [passed[(turn * size + i) % len(passed)] for i in range(min(size, len(passed)))]
 
 
-def screen_name(digest: str) -> str:
-    return f"{SCREENED}{digest[:8]}"
+def name_of(proposal: Snapshot) -> str:
+    """Return the name that a proposal's runs are stored under, since it is no generation yet."""
+    return f"{SCREENED}{proposal.digest[:8]}"
 
 
-def try_out(
-    arena: Evaluator, scorer: Scorer, names: Sequence[str], entries: Sequence[str]
-) -> Mapping[str, ScreenResult]:
-    """Under replicate numbers of its own, so that no duel replays a seed that chose a candidate."""
+def run(
+    evaluator: Evaluator, scorer: Scorer, names: Sequence[str], entries: Sequence[str]
+) -> list[ScreenResult]:
+    """Run each proposal on the entries, and once more on those that it fails.
 
-    def failed(units: Sequence[RunKey]) -> list[RunKey]:
-        losses = arena.run(units)  # a run that a grader broke on is absent, and so no failure
-        return [u for u, loss in losses.items() if loss.passed is False or not loss.completed]
-
-    first, second = (arena.replicate("screen", key) for key in ("first", "second"))
-    units = [RunKey(name, entry, first) for entry in entries for name in names]
-    doubts = [unit._replace(replicate=second) for unit in failed(units)]
-    confirmed, losses = failed(doubts), arena.run(units)
-    return {
-        name: ScreenResult(
+    The screen has replicate numbers of its own, so that no duel replays a seed that chose a winner.
+    """
+    first = evaluator.replicate(ReplicateKey("screen", "first"))
+    second = evaluator.replicate(ReplicateKey("screen", "second"))
+    runs = SideBySide(evaluator, names, [(entry, first) for entry in entries])
+    retries = [key._replace(replicate=second) for key in _failed(runs.losses)]
+    failed_twice = _failed(evaluator.run(retries))
+    return [
+        ScreenResult(
             name=name,
             entries=list(entries),
-            runs=len(entries) + sum(unit.generation == name for unit in doubts),
-            scalar=scorer.score(
-                {u.entry: [loss] for u, loss in losses.items() if u.generation == name}
-            ).scalar,
-            failed_twice=[unit.entry for unit in confirmed if unit.generation == name],
+            runs=len(entries) + sum(key.generation == name for key in retries),
+            scalar=scorer.score(runs.by_entry(name)).scalar,
+            failed_twice=[key.entry for key in failed_twice if key.generation == name],
         )
         for name in names
-    }
+    ]
+
+
+def _failed(losses: Mapping[RunKey, Loss]) -> list[RunKey]:
+    """Return the runs that missed or crashed. One on which a grader failed is not among them."""
+    return [key for key, loss in losses.items() if loss.passed is False or not loss.completed]

@@ -1,4 +1,4 @@
-"""Whether a proposal gives a candidate that is worth a run."""
+"""Checks that a proposal gives a source that is valid, honest and new."""
 
 from __future__ import annotations
 
@@ -13,22 +13,31 @@ from zicato.proposing.visibility.leakage import LeakageCheck
 from zicato.source.snapshot import Snapshot
 
 VETOED = "one that the screen vetoed"
+"""What a proposer is told in place of a generation's name, if it repeats a vetoed proposal."""
 
 
 class ProposalValidator:
-    def __init__(self, surface: Surface, pasting: LeakageCheck | None, redact: Redactor) -> None:
-        self._surface, self._pasting, self._redact = surface, pasting, redact
+    """Applies a proposal's patches, and refuses those that must not be run or stored."""
+
+    def __init__(self, surface: Surface, leakage: LeakageCheck | None, redact: Redactor) -> None:
+        self._surface = surface
+        self._leakage = leakage
+        self._redact = redact
 
     def child(self, parent: Snapshot, patches: Sequence[Patch]) -> Snapshot:
-        """Raises `Refused`, with a reason that names no entry, since it may be held out."""
+        """Return the patched source, or raise `Refused`.
+
+        The reason never names an entry, since the proposer reads it and the entry may be held out.
+        """
         if any(self._redact.holds_secret(patch.new_content or "") for patch in patches):
             raise Refused("the patch holds a key, and no key may be stored.")
         child = apply_patches(parent, patches, self._surface)
-        before, after = self._surface.points(parent), self._surface.points(child)
+        before = self._surface.points(parent)
+        after = self._surface.points(child)
         for name in (patch.mutation_id for patch in patches):
             if holds_a_gap(after[name].content) and not holds_a_gap(before[name].content):
                 raise Refused(f'"{name}" was shown shortened, and the patch would lose the rest.')
-        if self._pasting and self._pasting.pastes(before, after):
+        if self._leakage and self._leakage.pastes(before, after):
             raise Refused(
                 "the patch pastes board inputs with their answers, which teaches the harness "
                 "nothing. State a general rule, or write examples of your own."
@@ -36,8 +45,7 @@ class ProposalValidator:
         return child
 
 
-def require_new(child: Snapshot, tried: Mapping[str, str]) -> Snapshot:
-    """`tried` names the epoch's candidates by their digests."""
+def require_new(child: Snapshot, tried: Mapping[str, str]) -> None:
+    """Raise `Refused` if the source is among those `tried`, which has a name for each digest."""
     if twin := tried.get(child.digest):
         raise Refused(f"this is the same candidate as {twin}. Try something else.")
-    return child

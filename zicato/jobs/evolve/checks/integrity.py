@@ -1,22 +1,22 @@
-"""Two last checks, from the files, that a crowning is what it claims to be."""
+"""Checks that what the workspace has stored agrees with what was proposed and measured."""
 
 from __future__ import annotations
 
+from zicato.errors import ConfigError
 from zicato.mutation.patches import strayed
 from zicato.mutation.surface import Surface
-from zicato.source.snapshot import Snapshot
 from zicato.stats.constants import FLOAT_TOLERANCE
 from zicato.tournament import gate
 from zicato.tournament.evaluator import RunKey
-from zicato.tournament.paired.pairs import Pair, score_pairs
-from zicato.tournament.promotion.final import PromotionTest
+from zicato.tournament.paired.pairs import Pair, Pairs, score_pairs
 from zicato.tournament.verdict import Verdict
 from zicato.workspace.epoch import Epoch
 
 
 def containment_problem(epoch: Epoch, generation: str, surface: Surface) -> str:
     """Return how the stored source differs outside the patched points, if it does."""
-    experiment, child = epoch.experiment(generation), epoch.snapshot(generation)
+    experiment = epoch.experiment(generation)
+    child = epoch.snapshot(generation)
     assert experiment.parent_generation_id is not None
     patched = [patch.mutation_id for patch in experiment.patches]
     if not experiment.entered:
@@ -28,28 +28,29 @@ def containment_problem(epoch: Epoch, generation: str, surface: Surface) -> str:
     return ""
 
 
-def snapshot_problem(epoch: Epoch, generation: str, snapshot: Snapshot) -> str:
-    if snapshot.digest == epoch.experiment(generation).snapshot:
-        return ""
-    return (
-        f"the stored source of {generation} in epoch {epoch.id} was edited, so its scores no "
-        "longer describe it. Restore it, or start a new epoch with `zicato epoch new NAME`."
-    )
+def require_intact(epoch: Epoch, generation: str) -> None:
+    """Raise `ConfigError` if a generation's stored source has been edited."""
+    if epoch.snapshot(generation).digest != epoch.experiment(generation).snapshot:
+        raise ConfigError(
+            f"the stored source of {generation} in epoch {epoch.id} was edited, so its scores no "
+            "longer describe it. Restore it, or start a new epoch with `zicato epoch new NAME`."
+        )
 
 
-def contradiction(epoch: Epoch, crowning: PromotionTest, verdict: Verdict) -> str:
-    """Whether the stored runs, scored again, fail to give the numbers of the verdict."""
-    duel, pairs = crowning.train.duel, []
+def contradiction(epoch: Epoch, train: Pairs, verdict: Verdict) -> str:
+    """Score the stored runs again, and return how they contradict the verdict, if they do."""
     assert verdict.challenger is not None
+    duel = train.duel
+    pairs = []
     # Later rules may have added pairs that the verdict's scores were not made from.
-    for entry, replicate, _, _ in crowning.train.all[: verdict.challenger.runs]:
-        ours = epoch.runs.read(RunKey(duel.champion, entry, replicate))
-        theirs = epoch.runs.read(RunKey(duel.challenger, entry, replicate))
-        if ours is None or theirs is None:
+    for entry, replicate, _, _ in train.all[: verdict.challenger.runs]:
+        champion = epoch.runs.read(RunKey(duel.champion, entry, replicate))
+        challenger = epoch.runs.read(RunKey(duel.challenger, entry, replicate))
+        if champion is None or challenger is None:
             return f"a run of {entry} is not on record"
-        pairs.append(Pair(entry, replicate, ours.loss, theirs.loss))
+        pairs.append(Pair(entry, replicate, champion.loss, challenger.loss))
     parent, child = score_pairs(duel, pairs)
     for stored, claimed in ((parent, verdict.champion), (child, verdict.challenger)):
         if claimed is None or not abs(stored.scalar - claimed.scalar) <= FLOAT_TOLERANCE:
             return f"the stored runs score {stored.scalar:.6g}, which is not what the gate saw"
-    return gate.margin_rule(parent, child, duel.scorer.scoring, verdict.discount).reason
+    return gate.margin_rule(parent, child, duel.scorer.scoring, discount=verdict.discount).reason
