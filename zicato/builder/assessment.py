@@ -1,4 +1,7 @@
-"""What a draft would mean: its faults, its cost, and its epoch. Evolve's own plan says so."""
+"""Predicts what applying a draft would do: its errors, its cost, and its effect on the epoch.
+
+The answers come from the same planning code that evolve uses, so the two cannot disagree.
+"""
 
 from __future__ import annotations
 
@@ -7,9 +10,11 @@ import sys
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from pydantic import ValidationError
+
 from zicato._util.hashing import digest
-from zicato.builder.draft import Draft, Json
-from zicato.contract.settings import Project
+from zicato.builder.draft import Draft, Json, Rejected
+from zicato.contract.settings import Project, Settings
 from zicato.errors import ConfigError
 from zicato.jobs.audit.job import PROBE_SWEEPS
 from zicato.jobs.evolve.options import EvolveOptions
@@ -19,71 +24,106 @@ from zicato.report.terminal.cost import cost_warnings
 from zicato.workspace.health import margin_findings
 from zicato.workspace.records import NoiseFloor
 
-PREFLIGHT_SWEEPS, PREFLIGHT_POINTS = 5, 3
+PREFLIGHT_SWEEPS = 5
+"""Passes over the train entries that measure noise. More passes cost more, but vary less."""
+PREFLIGHT_POINTS = 3
+"""How many mutation points a preflight degrades, to see whether the board notices."""
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Assessment:
+    """Holds the predictions for one draft. A draft with errors cannot be applied."""
+
     errors: list[str] = field(default_factory=list)
     warnings: list[dict[str, str]] = field(default_factory=list)
     """Each has a `message` and a `severity`: warn, or refuse. Neither blocks an apply."""
     cost: Json | None = None
     contract_hash: str | None = None
     epoch: str | None = None
-    """The current one."""
+    """The id of the current epoch."""
     rolls_epoch: bool = False
     changed: list[str] = field(default_factory=list)
+    """The parts of the contract that differ from the current epoch's."""
     outdated: list[str] = field(default_factory=list)
-    """The parts whose live files have changed since the draft began."""
+    """The parts whose live files have changed since the draft was made."""
 
     def warn(self, *messages: str, severity: str = "warn") -> None:
         self.warnings += [{"severity": severity, "message": message} for message in messages]
 
 
+class _DraftProject(Project):
+    """Stands for the project with the draft's settings in place of those in its file."""
+
+    def where(self, key: str) -> str:
+        """Return only the key for an overridden setting, since no file or command line has it."""
+        return key if key in self.flags else super().where(key)
+
+
 def assess(
     project: Project, draft: Draft, structures: Structures, floor: NoiseFloor | None
 ) -> Assessment:
-    """`floor` is the draft's own. Without one, that of the current epoch stands in."""
+    """Return the assessment of a draft.
+
+    `floor` is the noise that a preflight measured for it. If None, the current epoch's is used.
+    """
     _forget_imports(project)
     try:
-        project = project.reloaded(proposer=draft.proposer)
+        project = _with_proposer(project, draft.proposer)
         plan = Plan(project, EvolveOptions(draft=draft.texts), structures)
-        live, warnings = plan.checked.live, check_pools(plan.checked, plan.checked.live.tree)[1]
+        live = plan.checked.live
+        _, pool_warnings = check_pools(plan.checked, live.tree)
     except ConfigError as error:
-        return Assessment([problem.replace("command line: ", "") for problem in error.problems])
-    current, going_on = plan.workspace.current(), plan.find_epoch()
-    cost, terms = plan.cost(going_on), plan.round_config(going_on)
+        return Assessment(errors=list(error.problems))
+    current = plan.workspace.current()
+    continued = plan.find_epoch()  # None if the next evolve would start a new epoch
+    rolls_epoch = current is not None and continued is None
+    cost = plan.cost(continued)
     sweeps = PREFLIGHT_SWEEPS + PROBE_SWEEPS * PREFLIGHT_POINTS
-    more: dict[str, Any] = {
-        "gain_runs": plan.gain_runs(going_on),
+    extra_costs: dict[str, Any] = {
+        "gain_runs": plan.gain_runs(continued),
         "proposer_calls": plan.proposer_calls(cost.slots),
-        "preflight_runs": sweeps * len(terms.split.train),
+        "preflight_runs": sweeps * len(plan.round_config(continued).split.train),
     }
-    found = Assessment(
-        cost=asdict(cost) | more,
+    assessment = Assessment(
+        cost=asdict(cost) | extra_costs,
         contract_hash=digest(live.components),
         epoch=current.id if current else None,
-        rolls_epoch=bool(current and not going_on),
-        changed=live.changed_since(current) if current and not going_on else [],
+        rolls_epoch=rolls_epoch,
+        changed=live.changed_since(current) if current and rolls_epoch else [],
     )
     floor = floor or (current.config.noise_floor if current else None)
     for finding in margin_findings(plan.contract.scoring, floor):
-        found.warn(f"{finding.summary} {finding.remedy}", severity="refuse")
+        assessment.warn(f"{finding.summary} {finding.remedy}", severity="refuse")
     if floor is None and plan.contract.scoring.by_margin_alone:
-        found.warn(
-            "One duel decides, and its noise is unknown. Run preflight, or use sequential_gate."
+        assessment.warn(
+            "A single duel decides each promotion, and its noise has not been measured. "
+            "Run preflight, or turn on sequential_gate."
         )
-    notes = [*plan.checked.warnings, *warnings, *(x.text for x in cost_warnings(cost, None))]
-    found.warn(*(note.replace("command line: ", "") for note in notes))
+    notes = [
+        *plan.checked.warnings,
+        *pool_warnings,
+        *(warning.text for warning in cost_warnings(cost, None)),
+    ]
+    assessment.warn(*notes)
     try:
         require_points(plan.checked, live.tree)
     except ConfigError as error:
-        found.warn(f"evolve cannot run: {error}")
-    return found
+        assessment.warn(f"evolve cannot run: {error}")
+    return assessment
+
+
+def _with_proposer(project: Project, proposer: str) -> Project:
+    """Return the project with another `proposer` setting. Raises `ConfigError`."""
+    try:
+        # Checked here, because `reloaded` would attribute an error to the command line.
+        Settings.model_validate(project.settings.model_dump() | {"proposer": proposer})
+    except ValidationError as error:
+        raise Rejected.invalid(error) from None
+    return _DraftProject(**vars(project.reloaded(proposer=proposer)))
 
 
 def _forget_imports(project: Project) -> None:
-    """So that a grader which was written after the server started is found."""
+    """Unload the project's modules, so that graders written since the last import are found."""
     for name, module in list(sys.modules.items()):
         file = str(vars(module).get("__file__")) if type(module) is type(sys) else ""
         is_ours = name.partition(".")[0] in ("zicato", "pytest_zicato", "__main__")

@@ -15,8 +15,8 @@ from importlib import resources
 from zicato._util.redaction import Redactor
 from zicato._util.text import one_line, parse_json, shorten
 from zicato.builder import operations
+from zicato.builder.editor import DraftEditor
 from zicato.builder.operations import OPERATIONS
-from zicato.builder.session import Session
 from zicato.contract.loading import make_importable
 from zicato.contract.models import provider_of
 from zicato.errors import ConfigError, describe
@@ -75,14 +75,14 @@ class ChatTurn:
 class Copilot:
     """Holds one chat, in memory, and runs the operations that the model calls."""
 
-    def __init__(self, session: Session) -> None:
-        self._session = session
+    def __init__(self, editor: DraftEditor) -> None:
+        self._editor = editor
         self._lock = threading.Lock()
         self.exchanges: list[ChatTurn] = []
 
     @property
     def model(self) -> str | None:
-        return self._session.project.settings.auxiliary_call_llm
+        return self._editor.project.settings.auxiliary_call_llm
 
     def ask(self, question: str) -> None:
         """Send a message to the model, and append the turn to `exchanges`.
@@ -95,7 +95,7 @@ class Copilot:
             raise ConfigError(f"the message must have 1 to {MAX_MESSAGE_CHARACTERS:,} characters.")
         with self._lock:
             turn = ChatTurn(question)
-            project = self._session.project
+            project = self._editor.project
             try:
                 make_importable(project)
                 turn.answer = self._converse(spec, turn)
@@ -143,7 +143,7 @@ class Copilot:
                 turn.awaiting_consent.append(call.name)
             return "Not done. The person now sees a button for it, and only their click does it."
         try:
-            result = operations.call(self._session, call.name, parse_json(call.arguments or "{}"))
+            result = operations.call(self._editor, call.name, parse_json(call.arguments or "{}"))
         except (ConfigError, json.JSONDecodeError) as error:
             turn.actions.append(f"{one_line(call.name, 40)} was refused: {one_line(str(error))}")
             return f"Refused: {shorten(str(error), _RESULT_CHARACTERS)}"

@@ -26,7 +26,7 @@ class Rejected(ConfigError):
 
     def __init__(self, *found: tuple[Location, str]) -> None:
         super().__init__(*(message for _, message in found))
-        self.places = [place for place, _ in found]
+        self.places = [location for location, _ in found]
 
     @classmethod
     def at(cls, field: str, *messages: str) -> Rejected:
@@ -36,7 +36,7 @@ class Rejected(ConfigError):
     @classmethod
     def invalid(cls, error: ValidationError, *under: str) -> Rejected:
         """Return the error for a failed validation of the argument at the path `under`."""
-        return cls(*(((*under, *place), message) for place, message in explain(error)))
+        return cls(*(((*under, *location), message) for location, message in explain(error)))
 
 
 @dataclass(frozen=True)

@@ -33,7 +33,7 @@ class Version(Data):
     """The hashes of the live contract from which the draft was made."""
 
 
-class Slot(Data):
+class StoredDraft(Data):
     """Holds a named draft's current version, and the earlier versions that undo restores."""
 
     version: Version
@@ -46,7 +46,7 @@ class State(Data):
     """Lists the drafts by name, and names the working draft. It is stored in `state.json`."""
 
     current: str = DEFAULT_DRAFT
-    slots: dict[str, Slot] = Field(default_factory=dict)
+    slots: dict[str, StoredDraft] = Field(default_factory=dict)
 
 
 class _Text(Data):
@@ -80,11 +80,11 @@ class DraftStore:
             self._texts = {}
             before = self.state.model_copy(deep=True)
             live_version = self.version(live)
-            self.state.slots.setdefault(self.state.current, Slot(version=live_version))
-            if self.slot.version.texts == live_version.texts or self._follows_live(
+            self.state.slots.setdefault(self.state.current, StoredDraft(version=live_version))
+            if self.working.version.texts == live_version.texts or self._follows_live(
                 self.state.current
             ):
-                self.slot.version = live_version
+                self.working.version = live_version
             yield
             if self.state != before:
                 self._store_texts()
@@ -92,7 +92,7 @@ class DraftStore:
                 self._drop_unused_texts()
 
     @property
-    def slot(self) -> Slot:
+    def working(self) -> StoredDraft:
         """Return the stored state of the working draft."""
         return self.state.slots[self.state.current]
 
@@ -109,21 +109,21 @@ class DraftStore:
 
     def move_to(self, version: Version) -> None:
         """Change the working draft to a version, as one step that can be undone."""
-        working = self.slot
+        working = self.working
         if version != working.version:
             working.history = [*working.history, working.version][-UNDO_STEPS:]
             working.version = version
 
-    def applied(self, replaced: Draft) -> None:
+    def mark_applied(self, replaced: Draft) -> None:
         """Record that the working draft has replaced the live contract `replaced`.
 
         The other drafts keep their content. They get the new contract as their base, so that they
         do not count as outdated and can still be applied.
         """
         old = hashes(replaced)
-        new = self.slot.version.texts
-        self.slot.version = Version(texts=new, base=new)
-        self.slot.history = []
+        new = self.working.version.texts
+        self.working.version = Version(texts=new, base=new)
+        self.working.history = []
         for name, stored in self.state.slots.items():
             if self._follows_live(name):
                 continue

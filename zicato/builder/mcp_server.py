@@ -15,14 +15,14 @@ from mcp.shared.exceptions import MCPError
 
 from zicato.builder import operations
 from zicato.builder.copilot import guide
-from zicato.builder.session import Session
+from zicato.builder.editor import DraftEditor
 from zicato.errors import ConfigError, suggest
 
 _NON_DESTRUCTIVE_EDITS = ("add_judge", "fork")
 """These tools only add. Every other tool that writes can replace or remove something."""
 
 
-def serve(session: Session, output_fd: int) -> None:
+def serve(editor: DraftEditor, output_fd: int) -> None:
     """Answer the client's requests until it disconnects.
 
     `output_fd` is the file descriptor that leads to the client. It must not be the process's own
@@ -38,7 +38,7 @@ def serve(session: Session, output_fd: int) -> None:
             raise MCPError(types.INVALID_PARAMS, f'there is no tool "{params.name}". {advice}')
         try:
             result = await asyncio.to_thread(
-                operations.call, session, params.name, params.arguments or {}
+                operations.call, editor, params.name, params.arguments or {}
             )
         except ConfigError as error:
             return types.CallToolResult(content=[types.TextContent(text=str(error))], is_error=True)

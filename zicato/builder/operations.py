@@ -1,4 +1,7 @@
-"""Every operation of the builder, once. The forms, the copilot and MCP all go through `call`."""
+"""Lists the builder's operations. The forms, the copilot and MCP all run them through `call`.
+
+The descriptions in this module are sent to models, as the definitions of their tools.
+"""
 
 from __future__ import annotations
 
@@ -10,14 +13,19 @@ from typing import Any, Literal
 
 from zicato.builder import comparing, edits, setters
 from zicato.builder.draft import Draft, Json, Rejected
-from zicato.builder.session import Session
+from zicato.builder.editor import DraftEditor
+from zicato.contract.expectations import KINDS
 from zicato.contract.validation import Location
 from zicato.errors import ConfigError, cannot_write, suggest
 from zicato.report.view import NO_EPOCH, EpochView
 
 ENTRIES_LISTED = 50
+"""How many entries a page or a tool result lists. The others are found by searching."""
 
-_KINDS: dict[str, type] = {
+Effect = Literal["reads", "edits", "needs_consent"]
+"""An operation needs the user's consent if it writes the project's files or spends runs."""
+
+_PYTHON_TYPES: dict[str, type] = {
     "string": str,
     "integer": int,
     "boolean": bool,
@@ -26,33 +34,36 @@ _KINDS: dict[str, type] = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Operation:
+    """Describes one operation: its arguments, its effect, and the function that runs it."""
+
     description: str
     run: Callable[..., Json | None]
-    """Takes the session, and then the arguments by name."""
+    """Takes the `DraftEditor`, and then the arguments by name. An edit returns None."""
     properties: Json = field(default_factory=dict)
     required: tuple[str, ...] = ()
-    effect: Literal["reads", "edits", "needs_consent"] = "edits"
-    checks_values: bool = False
-    """Whether the contract's own models check the arguments, so that we check only their names."""
+    effect: Effect = "edits"
+    is_setter: bool = False
+    """Whether it sets keys of the scoring. It then allows null, and `Scoring` checks the values."""
 
     @property
     def schema(self) -> Json:
+        """Return the JSON Schema of the arguments."""
         shape = {"type": "object", "properties": self.properties, "additionalProperties": False}
         return shape | {"required": list(self.required)}
 
     @property
     def tool_schema(self) -> Json:
-        """`schema` as a model is shown it, which admits the null that restores a default."""
-        return (
-            self.schema | {"properties": _nullable(self.properties)}
-            if self.checks_values
-            else self.schema
-        )
+        """Return the schema for a model. A setter's allows null, which restores a default."""
+        if self.is_setter:
+            return self.schema | {"properties": _nullable(self.properties)}
+        return self.schema
 
 
 def _nullable(properties: Json) -> Json:
+    """Return JSON Schema properties that also allow null, at every level."""
+
     def widened(schema: Json) -> Json:
         inner = {"properties": _nullable(schema["properties"])} if "properties" in schema else {}
         shape = {key: value for key, value in schema.items() if key != "description"} | inner
@@ -62,116 +73,137 @@ def _nullable(properties: Json) -> Json:
     return {name: widened(schema) for name, schema in properties.items()}
 
 
-def _of(kind: str, description: str, **more: Any) -> Json:
+def _argument(kind: str, description: str, **more: Any) -> Json:
+    """Return the JSON Schema of an argument."""
     return {"type": kind, "description": description, **more}
 
 
-def _words(description: str) -> Json:
-    return _of("array", description, items={"type": "string"})
+def _strings(description: str) -> Json:
+    return _argument("array", description, items={"type": "string"})
 
 
-_text = partial(_of, "string")
+_string = partial(_argument, "string")
 
 
 def _operation(
-    description: str, run: Callable[..., Json | None], effect: Any = "edits", /, **properties: Json
+    description: str,
+    run: Callable[..., Json | None],
+    /,
+    *,
+    effect: Effect = "edits",
+    **arguments: Json,
 ) -> Operation:
-    """An argument whose name ends in an underscore may be left out."""
-    required = tuple(name for name in properties if not name.endswith("_"))
+    """Return an operation. An argument whose name ends in an underscore is optional."""
     return Operation(
-        description, run, {k.rstrip("_"): v for k, v in properties.items()}, required, effect
+        description=description,
+        run=run,
+        properties={name.rstrip("_"): schema for name, schema in arguments.items()},
+        required=tuple(name for name in arguments if not name.endswith("_")),
+        effect=effect,
     )
 
 
 def _editing(edit: Callable[..., Draft]) -> Callable[..., None]:
-    return lambda session, /, **arguments: session.edit(partial(edit, **arguments))
+    """Return a `run` function that applies an edit to the working draft."""
+    return lambda editor, /, **arguments: editor.edit(partial(edit, **arguments))
 
 
 def _setter(name: str, description: str) -> Operation:
-    table = setters.KNOBS[name]
-    properties, run = (
-        setters.schema_of(table),
-        _editing(lambda d, /, **a: setters.turn(d, table, a)),
-    )
+    """Return the operation for one table of `setters.SETTERS`."""
+    table = setters.SETTERS[name]
+    properties = setters.schema_of(table)
+    run = _editing(lambda draft, /, **arguments: setters.apply(draft, table, arguments))
     if name == "set_holdout":
-        properties["ids"] = _words("The entries to hold out. If any is named, no fraction is drawn")
+        properties["ids"] = _strings(
+            "The entries to hold out. If any is named, no fraction is drawn"
+        )
         run = _editing(edits.set_holdout)
     notes = "Give only what changes; a mapping is given whole, and null restores a default."
-    return Operation(f"{description} {notes}", run, properties, checks_values=True)
+    return Operation(
+        description=f"{description} {notes}", run=run, properties=properties, is_setter=True
+    )
 
 
-def _get_draft(session: Session, contains: str = "") -> Json:
-    draft = session.draft
-    board, found = draft.parsed_board, list(draft.entries_holding(contains).values())
+def _set_structure(editor: DraftEditor, structure: str) -> None:
+    editor.edit(lambda draft: edits.set_structure(draft, structure, editor.structures))
+
+
+def _get_draft(editor: DraftEditor, *, contains: str = "") -> Json:
+    """Return the working draft with defaults filled in, and the entries that contain a text."""
+    draft = editor.draft
+    board = draft.parsed_board
+    found = list(draft.entries_holding(contains).values())
     return {
         "scoring": comparing.effective_scoring(draft),
         "proposer": draft.proposer,
         "brief": draft.brief,
-        "structures": list(session.structures),
+        "structures": list(editor.structures),
         "board_meta": board.meta.model_dump(exclude={"board_meta"}),
         "matching_entries": len(found),
         "entries": list(map(json.loads, found[:ENTRIES_LISTED])),
     }
 
 
-def _estimate_cost(session: Session) -> Json:
-    if (found := session.assess()).cost is None:
+def _estimate_cost(editor: DraftEditor) -> Json:
+    """Return the cost of the next round. Raises `ConfigError` if the draft has errors."""
+    if (found := editor.assess()).cost is None:
         raise ConfigError(*found.errors)
     return found.cost
 
 
-def _validate(session: Session) -> Json:
-    found = session.assess()
+def _validate(editor: DraftEditor) -> Json:
+    found = editor.assess()
     return {"valid": not found.errors, "errors": found.errors, "warnings": found.warnings}
 
 
-def _results(read: Callable[..., Json]) -> Callable[..., Json]:
-    return lambda session, epoch=None, **more: read(EpochView.of(session.workspace, epoch), **more)
+def _on_epoch(read: Callable[..., Json]) -> Callable[..., Json]:
+    """Return a `run` function that passes the view of the named or current epoch to `read`."""
+    return lambda editor, epoch=None, **more: read(EpochView.of(editor.workspace, epoch), **more)
 
 
 def _get_runs(view: EpochView, entry_id: str, generation: str) -> Json:
     return view.runs_json(entry_id, view.runs(entry_id, [generation]))
 
 
-def _get_status(session: Session, epoch: str | None = None) -> Json:
-    if epoch is None and session.workspace.current() is None:
+def _get_status(editor: DraftEditor, *, epoch: str | None = None) -> Json:
+    """Return an epoch's status and health, with its latest gains and what it has spent."""
+    if epoch is None and editor.workspace.current() is None:
         return NO_EPOCH
-    view = EpochView.of(session.workspace, epoch)
+    view = EpochView.of(editor.workspace, epoch)
     gains = [run.model_dump(include={"first_champion", "champion", "gain"}) for run in view.gains]
-    more = {"epochs": session.workspace.epoch_ids(), "gains": gains[:10], "spent": view.spent}
+    more = {"epochs": editor.workspace.epoch_ids(), "gains": gains[:10], "spent": view.spent}
     return view.status_json() | view.health_json() | more
 
 
 _ENTRY = (
     'As on a line of board.jsonl, such as {"id": "refund", "input": "...", "expectation": '
-    '{"kind": "equals", "spec": "yes"}}. Kinds: equals, expected_text, regex, json_schema, '
-    "predicate, rubric"
-)
+    '{"kind": "equals", "spec": "yes"}}. Kinds: '
+) + ", ".join(KINDS)
 _JUDGE = 'Such as {"name": "polite", "mode": "inline", "body": "a rule", "severity": "warning"}'
 _PARAMS = (
     "field_size, replicates; rounds_n (swiss); eta, board_fraction, rung0_board_size (racing); "
     "stages, slice_size (climb); promote_confidence_threshold, promote_confidence_replicates"
 )
-_DRAFT_NAME = _text('A draft, "session" for the working one, or "live"')
-_EPOCH = _text("The current one if left out")
+_DRAFT_NAME = _string('A draft, "session" for the working one, or "live"')
+_EPOCH = _string("The current one if left out")
 
 BUILDING: dict[str, Operation] = {
     "set_structure": _operation(
         "Choose the tournament structure. This drops the old one's own params.",
-        lambda s, structure: s.edit(lambda d: edits.set_structure(d, structure, s.structures)),
-        structure=_text("gauntlet, swiss, single_elim, double_elim, racing or climb"),
+        _set_structure,
+        structure=_string("gauntlet, swiss, single_elim, double_elim, racing or climb"),
     ),
     "set_param": _operation(
         "Set one param of the structure, or of the evidence gate.",
         _editing(edits.set_param),
-        key=_text(_PARAMS),
+        key=_string(_PARAMS),
         value={"description": "Null removes the key"},
     ),
     "set_holdout": _setter("set_holdout", "Set the holdout, its Ladder and the placebo."),
     "set_proposer": _operation(
         "Choose who proposes.",
-        Session.set_proposer,
-        proposer=_text("auto, search, llm, a folder, pkg.module:callable or command:ARGV"),
+        DraftEditor.set_proposer,
+        proposer=_string("auto, search, llm, a folder, pkg.module:callable or command:ARGV"),
     ),
     "set_proposer_quality": _setter("set_proposer_quality", "Set how proposals are sampled."),
     "set_screening": _setter("set_screening", "Set the tryout of candidates."),
@@ -182,154 +214,176 @@ BUILDING: dict[str, Operation] = {
     "edit_board_entry": _operation(
         "Add an entry, or replace the whole of the one with its id.",
         _editing(edits.edit_board_entry),
-        entry=_of("object", _ENTRY),
-        replaces_=_text("The id that it had, to rename it; empty to refuse an id that is taken"),
+        entry=_argument("object", _ENTRY),
+        replaces_=_string("The id that it had, to rename it; empty to refuse an id that is taken"),
     ),
     "remove_board_entry": _operation(
-        "Remove an entry.", _editing(edits.remove_board_entry), entry_id=_text("Its id")
+        "Remove an entry.", _editing(edits.remove_board_entry), entry_id=_string("Its id")
     ),
     "add_judge": _operation(
         "Add a judge to an entry.",
         _editing(edits.add_judge),
-        entry_id=_text("Its id"),
-        judge=_of("object", _JUDGE),
+        entry_id=_string("Its id"),
+        judge=_argument("object", _JUDGE),
     ),
     "remove_judge": _operation(
         "Remove a judge from an entry.",
         _editing(edits.remove_judge),
-        entry_id=_text("Its id"),
-        name=_text("The judge's"),
+        entry_id=_string("Its id"),
+        name=_string("The judge's"),
     ),
     "set_board_meta": _operation(
         "Set the board's header.",
         _editing(edits.set_board_meta),
-        disable_drift_=_words("Kinds of drift that do not count"),
-        judge_only_=_of("boolean", "Ask the harness to observe itself, and not to steer"),
+        disable_drift_=_strings("Kinds of drift that do not count"),
+        judge_only_=_argument("boolean", "Ask the harness to observe itself, and not to steer"),
     ),
     "import_board": _operation(
         "Add many entries. One whose id is on the board replaces that entry.",
         _editing(edits.import_board),
-        jsonl=_text("One JSON object per line"),
-        replace_all_=_of("boolean", "Remove all other entries"),
+        jsonl=_string("One JSON object per line"),
+        replace_all_=_argument("boolean", "Remove all other entries"),
     ),
     "set_brief": _operation(
         "Replace the brief.",
         _editing(edits.set_brief),
-        text=_text("Markdown, which proposers read"),
+        text=_string("Markdown, which proposers read"),
     ),
     "get_draft": _operation(
         f"The working draft, with defaults filled in, and up to {ENTRIES_LISTED} entries.",
         _get_draft,
-        "reads",
-        contains_=_text("Only entries that hold this text"),
+        effect="reads",
+        contains_=_string("Only entries that hold this text"),
     ),
     "estimate_cost": _operation(
-        "The least and most runs of the next round, by term.", _estimate_cost, "reads"
+        "The least and most runs of the next round, by term.", _estimate_cost, effect="reads"
     ),
-    "validate": _operation("The draft's errors, and advice.", _validate, "reads"),
+    "validate": _operation("The draft's errors, and advice.", _validate, effect="reads"),
     "preview_apply": _operation(
         "The diff from live, the contract hash, the cost, and whether the epoch would roll.",
-        Session.preview_apply,
-        "reads",
+        DraftEditor.preview_apply,
+        effect="reads",
     ),
     "preflight": _operation(
         "Measure the draft's noise and signal. This spends runs, so it needs the user's consent.",
-        Session.preflight,
-        "needs_consent",
-        max_runs=_of(
+        DraftEditor.preflight,
+        effect="needs_consent",
+        max_runs=_argument(
             "integer", "The most that the user agreed to. estimate_cost gives preflight_runs"
         ),
     ),
     "fork": _operation(
         "Copy the working draft under a new name, and work on that.",
-        Session.fork,
-        name=_text("The new name"),
+        DraftEditor.fork,
+        name=_string("The new name"),
     ),
-    "switch": _operation("Work on another draft.", Session.switch, name=_text("Its name")),
+    "switch": _operation("Work on another draft.", DraftEditor.switch, name=_string("Its name")),
     "list_drafts": _operation(
-        "The drafts, and which is the working one.", Session.list_drafts, "reads"
+        "The drafts, and which is the working one.", DraftEditor.list_drafts, effect="reads"
     ),
     "compare": _operation(
-        "How two drafts differ.", Session.compare, "reads", name_a=_DRAFT_NAME, name_b=_DRAFT_NAME
+        "How two drafts differ.",
+        DraftEditor.compare,
+        effect="reads",
+        name_a=_DRAFT_NAME,
+        name_b=_DRAFT_NAME,
     ),
-    "undo": _operation("Take back the working draft's last edit, whoever made it.", Session.undo),
+    "undo": _operation(
+        "Take back the working draft's last edit, whoever made it.", DraftEditor.undo
+    ),
     "revert_to_live": _operation(
         "Drop the working draft's edits. This can be undone.",
-        Session.revert_to_live,
-        keep_edits_=_of(
+        DraftEditor.revert_to_live,
+        keep_edits_=_argument(
             "boolean", "Catch up with changed live files, but keep the parts that were edited"
         ),
     ),
     "apply": _operation(
         "Write the draft to the live files. The next evolve then rolls the epoch, so this needs "
         "the user's consent.",
-        Session.apply,
-        "needs_consent",
-        contract_hash=_text("As preview_apply gave it"),
+        DraftEditor.apply,
+        effect="needs_consent",
+        contract_hash=_string("As preview_apply gave it"),
     ),
 }
+"""The operations on drafts, which the forms offer too."""
 
 RESULTS: dict[str, Operation] = {
     "get_status": _operation(
-        "An epoch's champion, gains, latest rounds and health.", _get_status, "reads", epoch_=_EPOCH
+        "An epoch's champion, gains, latest rounds and health.",
+        _get_status,
+        effect="reads",
+        epoch_=_EPOCH,
     ),
     "get_generation": _operation(
         "A generation's hypothesis, diff, scores, and decision rule by rule.",
-        _results(EpochView.generation_json),
-        "reads",
-        generation=_text("Such as v3"),
+        _on_epoch(EpochView.generation_json),
+        effect="reads",
+        generation=_string("Such as v3"),
         epoch_=_EPOCH,
     ),
     "get_runs": _operation(
         "The stored runs of one generation on one entry, with transcripts.",
-        _results(_get_runs),
-        "reads",
-        entry_id=_text("Its id"),
-        generation=_text("Such as v3"),
+        _on_epoch(_get_runs),
+        effect="reads",
+        entry_id=_string("Its id"),
+        generation=_string("Such as v3"),
         epoch_=_EPOCH,
     ),
 }
+"""The operations that read the results of evolve, for the copilot and MCP."""
+
 OPERATIONS = BUILDING | RESULTS
 
 
-def call(session: Session, name: str, arguments: object) -> Json:
-    """An edit returns its consequences, as `preview_apply` does. Raises `ConfigError`."""
+def call(editor: DraftEditor, name: str, arguments: object) -> Json:
+    """Check the arguments, run an operation, and return its result. Raises `ConfigError`.
+
+    An edit returns the same as `preview_apply`, so that the caller sees its consequences.
+    """
     if (operation := OPERATIONS.get(name)) is None:
         raise ConfigError(f'there is no operation "{name}". {suggest(name, OPERATIONS)}')
-    if problems := list(_misfits(arguments, operation.schema, (), operation.checks_values)):
+    problems = list(_argument_errors(arguments, operation.schema, (), lenient=operation.is_setter))
+    if problems:
         raise Rejected(*problems)
     assert isinstance(arguments, dict)
     try:
         json.dumps(arguments, ensure_ascii=False, allow_nan=False).encode()
     except ValueError:
         raise ConfigError(
-            "this holds half of a character, or a number that is not finite."
+            "the arguments hold half of a Unicode character, or a number that is not finite."
         ) from None
     try:
-        result = operation.run(session, **arguments)
-        return session.preview_apply() if result is None else result
+        result = operation.run(editor, **arguments)
+        return editor.preview_apply() if result is None else result
     except OSError as error:
         raise ConfigError(cannot_write(error)) from None
 
 
-def _misfits(
-    value: object, schema: Json, at: Location, lenient: bool
+def _argument_errors(
+    value: object, schema: Json, at: Location, *, lenient: bool
 ) -> Iterator[tuple[Location, str]]:
-    kind, name = schema.get("type"), ".".join(map(str, at)) or "the arguments"
-    is_shape = "properties" in schema or (kind == "array" and at == ("ids",))
-    if lenient and at and (value is None or not is_shape):
+    """Yield the location and the message of each way in which a value violates a schema.
+
+    With `lenient`, only names and nesting are checked, and null is allowed for any argument.
+    """
+    kind = schema.get("type")
+    name = ".".join(map(str, at)) or "the arguments"
+    # The holdout's `ids` are not a key of the scoring, so nothing else would check them.
+    is_structure = "properties" in schema or (kind == "array" and at == ("ids",))
+    if lenient and at and (value is None or not is_structure):
         return
-    if kind and type(value) is not _KINDS[kind]:
+    if kind and type(value) is not _PYTHON_TYPES[kind]:
         yield at, f"{name}: should be {'an' if kind[0] in 'aio' else 'a'} {kind}."
     elif isinstance(value, list) and "items" in schema:
         for index, item in enumerate(value):
-            yield from _misfits(item, schema["items"], (*at, index), False)
+            yield from _argument_errors(item, schema["items"], (*at, index), lenient=False)
     elif isinstance(value, dict) and (known := schema.get("properties")) is not None:
         for key in schema.get("required", ()):
             if key not in value:
                 yield (*at, key), f'"{key}" is missing.'
         for key, item in value.items():
             if key in known:
-                yield from _misfits(item, known[key], (*at, key), lenient)
+                yield from _argument_errors(item, known[key], (*at, key), lenient=lenient)
             else:
                 yield at, f'unknown argument "{key}". {suggest(key, known)}'

@@ -1,8 +1,9 @@
-"""Measuring a draft: the real preflight, in a scratch copy of the workspace."""
+"""Measures a draft by running the ordinary preflight job in a scratch copy of the workspace."""
 
 from __future__ import annotations
 
 import json
+import logging
 import os
 import shutil
 import subprocess
@@ -18,15 +19,22 @@ from zicato.contract.settings import Project
 from zicato.errors import ConfigError
 from zicato.workspace import files
 
+logger = logging.getLogger(__name__)
+
 _NOT_NEEDED = ("drafts", "epochs/*/screen", "epochs/*/report.html", "epochs/*/generations/*/runs")
+"""The parts of the workspace that are not copied, because they may be large."""
 
 
 def preflight(project: Project, draft: Draft, max_runs: int) -> Json:
-    """The copy holds the champion, and may roll its epoch without any harm."""
+    """Run the preflight in a pytest subprocess, and return its results. Raises `ConfigError`.
+
+    The job needs the workspace for its champion. It gets a copy, because the draft may roll the
+    epoch.
+    """
     with tempfile.TemporaryDirectory(prefix="zicato-") as folder:
-        workspace, texts, result = (
-            Path(folder, name) for name in ("w", "draft.json", "result.json")
-        )
+        workspace = Path(folder, "w")
+        texts = Path(folder, "draft.json")
+        result = Path(folder, "result.json")
         unwanted = {path for pattern in _NOT_NEEDED for path in project.workspace.glob(pattern)}
         shutil.copytree(
             project.workspace,
@@ -52,9 +60,10 @@ def preflight(project: Project, draft: Draft, max_runs: int) -> Json:
             encoding="utf-8",
             check=False,
         )
+        logger.debug("the preflight's pytest exited with status %d", done.returncode)
         found = json.loads(result.read_bytes()) if result.exists() else {}
     if found.get("verdict") is None:
         cause = found.get("stopped") or done.stderr.strip() or done.stdout.strip()
-        raise ConfigError(f"the preflight could not measure: {shorten(cause, 2_000)}")
+        raise ConfigError(f"the preflight could not measure the draft: {shorten(cause, 2_000)}")
     kept = ("verdict", "delta_std", "max_abs_delta", "recommended_margin", "signal", "probes")
     return {key: found[key] for key in (*kept, "findings", "runs", "usage")}

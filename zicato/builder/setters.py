@@ -246,7 +246,3 @@ def _put(data: Json, path: Sequence[str], value: Any) -> None:
         data.pop(key, None)
     else:
         data[key] = value
-
-
-KNOBS = SETTERS
-turn = apply

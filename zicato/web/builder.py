@@ -14,7 +14,7 @@ from starlette.routing import Route
 from zicato._util.text import json_problem, parse_json
 from zicato.builder import operations
 from zicato.builder.copilot import Copilot
-from zicato.builder.session import Session
+from zicato.builder.editor import DraftEditor
 from zicato.errors import ConfigError
 from zicato.report.html import templating
 from zicato.web.forms import PARTS, form_values
@@ -22,27 +22,29 @@ from zicato.web.forms import PARTS, form_values
 _ASSETS = [f"web/static/{name}" for name in ("web.css", "morph.js", "fields.js", "builder.js")]
 
 
-def routes(session: Session) -> list[Route]:
+def routes(editor: DraftEditor) -> list[Route]:
     """Return the routes of the builder."""
-    copilot = Copilot(session)
+    copilot = Copilot(editor)
 
     def parts(request: Request, *, preview: dict[str, Any] | None = None) -> dict[str, str]:
         """Return the HTML of each part of the page, by name."""
-        values = form_values(session, preview or session.preview_apply(), request.query_params)
+        values = form_values(editor, preview or editor.preview_apply(), request.query_params)
         return {
             name: templating.fragment(f"builder/{name}.html", copilot=copilot, **values)
             for name in PARTS
         }
 
     def home(request: Request) -> Response:
-        return HTMLResponse(templating.page("builder/page.html", _ASSETS, parts=parts(request)))
+        return HTMLResponse(
+            templating.page("builder/page.html", assets=_ASSETS, parts=parts(request))
+        )
 
     def refresh(request: Request) -> Response:
         return JSONResponse({"parts": parts(request)})
 
     def run_operation(request: Request, arguments: object) -> Response:
         name = request.path_params["name"]
-        result = operations.call(session, name, arguments)
+        result = operations.call(editor, name, arguments)
         shown = templating.fragment(
             "builder/result.html", name=name, result=result, arguments=arguments
         )

@@ -1,4 +1,4 @@
-"""The report's views, kept up to date while evolve runs. No route writes."""
+"""Serves the report as a page that updates while evolve runs. No route writes anything."""
 
 from __future__ import annotations
 
@@ -18,18 +18,24 @@ from zicato.workspace.store import Workspace
 
 
 def routes(workspace: Workspace) -> list[Route]:
-    def look(request: Request) -> dict[str, Any]:
-        """With no epoch named, the page follows the current one, also when that rolls."""
-        chosen, current = request.query_params.get("epoch"), workspace.current()
+    """Return the routes of the dashboard."""
+
+    def template_values(request: Request) -> dict[str, Any]:
+        """Return the templates' variables, for the epoch in the query or else the current one.
+
+        `version` changes whenever the body of the page must be rendered again.
+        """
+        chosen = request.query_params.get("epoch")
+        current = workspace.current()
         epoch = workspace.epoch(chosen) if chosen else current
-        lines = workspace.lineage().epochs
-        ends = [(x.ended, x.started_at) for x in epoch.invocations(1)] if epoch else []
-        state = epoch and [epoch.config.model_dump(), ends, epoch.round_stamp()]
+        last_evolve = epoch.invocations(last=1) if epoch else []
+        progress = [(evolve.ended, evolve.started_at) for evolve in last_evolve]
+        state = epoch and [epoch.config.model_dump(), progress, epoch.round_stamp()]
         return {
             "chosen": chosen,
-            "epochs": lines,
+            "epochs": workspace.lineage().epochs,
             "current": current and current.id,
-            "latest": current.invocations(1) if current else [],
+            "latest": current.invocations(last=1) if current else [],
             "version": digest(state),
             "view": epoch and EpochView(workspace, epoch),
         }
@@ -39,14 +45,15 @@ def routes(workspace: Workspace) -> list[Route]:
         return templating.fragment("epoch.html" if page else "no_epoch.html", page=page)
 
     def home(request: Request) -> Response:
-        values = look(request)
-        scripts = ["web/static/web.css", "web/static/dashboard.js"]
+        values = template_values(request)
+        assets = ["web/static/web.css", "web/static/dashboard.js"]
         return HTMLResponse(
-            templating.page("dashboard.html", scripts, body=Markup(body(values)), **values)
+            templating.page("dashboard.html", assets=assets, body=Markup(body(values)), **values)
         )
 
     def news(request: Request) -> Response:
-        values = look(request)
+        """Answer the page's poll with the progress bar, and with the body if it has changed."""
+        values = template_values(request)
         is_new = values["version"] != request.query_params.get("version")
         progress = templating.fragment("progress.html", **values)
         return JSONResponse(
@@ -58,11 +65,11 @@ def routes(workspace: Workspace) -> list[Route]:
         )
 
     def runs(request: Request) -> Response:
-        epoch, generation, entry = (
-            request.query_params.get(k, "") for k in ("epoch", "generation", "entry")
-        )
-        view = EpochView.of(workspace, epoch)
-        records = view.runs(entry, [generation])
+        """Return the transcripts for one cell of the heat map."""
+        query = request.query_params
+        entry = query.get("entry", "")
+        view = EpochView.of(workspace, query.get("epoch", ""))
+        records = view.runs(entry, [query.get("generation", "")])
         return JSONResponse(transcript(view.epoch.board.by_id[entry], records))
 
     return [Route("/", home), Route("/news", news), Route("/runs", runs)]

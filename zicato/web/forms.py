@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from zicato.builder import comparing, setters
+from zicato.builder.editor import DraftEditor
 from zicato.builder.operations import BUILDING, ENTRIES_LISTED
-from zicato.builder.session import Session
 from zicato.contract.board import Entry
+from zicato.contract.expectations import KINDS
 from zicato.contract.tournament import BUILT_IN, Params
 from zicato.errors import ConfigError
 from zicato.tournament.holdout import tagged
@@ -63,22 +64,23 @@ def _param_schemas(tournament: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def form_values(
-    session: Session, preview: dict[str, Any], query: Mapping[str, str]
+    editor: DraftEditor, preview: dict[str, Any], query: Mapping[str, str]
 ) -> dict[str, Any]:
     """Return the variables for the templates. `query` holds the search text and the open entry.
 
     If the scoring or the board cannot be parsed, its value is None and its forms are not shown.
     The errors in the preview then say how to fix it.
     """
-    draft = session.draft
+    draft = editor.draft
     values: dict[str, Any] = {
         "draft": draft,
         "preview": preview,
-        "drafts": session.list_drafts(),
+        "drafts": editor.list_drafts(),
         "operations": BUILDING,
-        "structures": list(session.structures),
-        "folders": _proposer_folders(session.project.root),
+        "structures": list(editor.structures),
+        "folders": _proposer_folders(editor.project.root),
         "built_in": BUILT_IN,
+        "expectation_kinds": list(KINDS),
         "query": query,
         "scoring": None,
         "board": None,

@@ -93,7 +93,7 @@ class Epoch:
         return parse_scoring(self.texts.scoring, str(self.folder / "scoring.json"))[0]
 
     def add_generation(
-        self, experiment: Experiment, snapshot: Snapshot, samples: SlotSamples | None = None
+        self, experiment: Experiment, snapshot: Snapshot, *, samples: SlotSamples | None = None
     ) -> None:
         """Store a generation's source, experiment and proposals in one atomic step."""
         with files.new_folder(self._generation_path(experiment.generation_id)) as folder:
@@ -173,7 +173,7 @@ class Epoch:
     def save_replicates(self, record: Replicates) -> None:
         files.write_record(self.folder / "replicates.json", record)
 
-    def invocations(self, last: int = 0) -> list[Invocation]:
+    def invocations(self, *, last: int = 0) -> list[Invocation]:
         """Return the record of every evolve in this epoch, or of the `last` few, oldest first."""
         paths = sorted(self.folder.glob("invocations/[0-9]*.json"), key=lambda p: int(p.stem))
         return [found for path in paths[-last:] if (found := files.intact_record(path, Invocation))]

@@ -33,7 +33,7 @@ class Runs:
     def __init__(self, generations: Path) -> None:
         self._generations = generations
 
-    def read(self, key: RunKey, kind: str = "loss") -> RunRecord | None:
+    def read(self, key: RunKey, *, kind: str = "loss") -> RunRecord | None:
         """Return a stored run without its events, or None."""
         return intact_record(self._path(key, kind), RunRecord)
 

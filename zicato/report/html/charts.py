@@ -1,4 +1,4 @@
-"""Where the marks of the charts go. The templates draw them."""
+"""Lays out the loss chart and the lineage chart. The template `charts.html` draws them as SVG."""
 
 from __future__ import annotations
 
@@ -8,13 +8,33 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
+from zicato.stats.constants import FLOAT_TOLERANCE
 from zicato.workspace.records import GenerationSummary, Round
 
-HEIGHT, _TOP, _BOTTOM = 240, 14, 36
-_COLUMN, _ROW, _EDGE = 68, 34, 30
+# The loss chart. Vertical sizes are in pixels, and horizontal ones in percent of the width.
+HEIGHT = 240
+_MARGIN_TOP = 14
+_MARGIN_BOTTOM = 36
+_PLOT_LEFT = 2
+_PLOT_WIDTH = 95
+_TICK_LABEL_OFFSET = 16
+_MAX_TICKS = 8
+"""More round numbers would overlap on a phone."""
+_MAX_GRID_STEPS = 5
+"""More grid lines would crowd a chart of this height."""
+_MIN_HEADROOM = 0.1
+"""A challenger whose loss is at most this much above the champion's is always on the scale."""
+
+# The lineage chart, in pixels.
+_COLUMN_WIDTH = 68
+_ROW_HEIGHT = 34
+_MARGIN_X = 30
+_MARGIN_Y = 20
 
 
 class Mark(NamedTuple):
+    """Places a dot, a node or a label. `kind` is its CSS class, and `note` is for its tooltip."""
+
     x: float
     y: float
     label: str = ""
@@ -26,7 +46,10 @@ Segment = tuple[Mark, Mark]
 
 
 class LossChart(NamedTuple):
-    """`x` is in percent, so that the chart fits any width and its text keeps its size."""
+    """Holds the grid lines, the round numbers, the champion's line and the challengers' dots.
+
+    `x` is in percent, so that the chart fits any width and its text keeps its size.
+    """
 
     levels: list[Mark]
     ticks: list[Mark]
@@ -36,88 +59,123 @@ class LossChart(NamedTuple):
 
 
 class LineageChart(NamedTuple):
+    """Holds a node for each generation, and an edge from each parent to its child."""
+
     nodes: list[Mark]
     edges: list[Segment]
     width: float
     height: float
 
 
+class _Duel(NamedTuple):
+    """Holds the train losses that one duel measured."""
+
+    round_index: int
+    challenger: str
+    decision: str
+    champion_loss: float
+    challenger_loss: float
+
+    @property
+    def winner_loss(self) -> float:
+        return self.challenger_loss if self.decision == "promoted" else self.champion_loss
+
+
 def loss_chart(rounds: Sequence[Round]) -> LossChart | None:
-    """The champion's train loss as each duel measured it, and the challengers that it met."""
+    """Lay out the train loss of the champion and its challengers. Return None without a duel."""
     duels = [
-        (record.round_index, c, c.champion_scalar, c.scalar)
+        _Duel(record.round_index, c.id, c.decision, c.champion_scalar, c.scalar)
         for record in rounds
         for c in record.challengers
         if c.champion_scalar is not None and c.scalar is not None
     ]
     if not duels:
         return None
-    held = [
-        loss
-        for _, c, before, after in duels
-        for loss in (before, after if c.decision == "promoted" else before)
-    ]
-    # One crashing challenger must not flatten the champion's line.
-    ceiling = max(held) + max(max(held) - min(held), abs(max(held)), 0.1)
-    levels = _levels([*held, *(after for *_, after in duels if after <= ceiling)])
-    first, last = duels[0][0] - 1, duels[-1][0]
+    line_losses = [loss for duel in duels for loss in (duel.champion_loss, duel.winner_loss)]
+    # The scale ignores far higher losses, or one crashing challenger would flatten the line.
+    highest = max(line_losses)
+    ceiling = highest + max(highest - min(line_losses), abs(highest), _MIN_HEADROOM)
+    dot_losses = [duel.challenger_loss for duel in duels if duel.challenger_loss <= ceiling]
+    levels = _grid_levels([*line_losses, *dot_losses])
+    first = duels[0].round_index - 1
+    last = duels[-1].round_index
 
     def x(index: float) -> float:
-        return round(2 + 95 * (index - first) / (last - first), 2)
+        return round(_PLOT_LEFT + _PLOT_WIDTH * (index - first) / (last - first), 2)
 
     def y(loss: float) -> float:
         share = (min(loss, levels[-1]) - levels[0]) / (levels[-1] - levels[0])
-        return round(_TOP + (HEIGHT - _TOP - _BOTTOM) * (1 - share), 1)
+        return round(_MARGIN_TOP + (HEIGHT - _MARGIN_TOP - _MARGIN_BOTTOM) * (1 - share), 1)
 
     def note(loss: float) -> str:
         return f"{loss:.3f}, off the scale" if loss > levels[-1] else f"{loss:.3f}"
 
-    corners = [Mark(x(first), y(duels[0][2]))]
-    for (index, *_), before, after in zip(duels, held[::2], held[1::2], strict=True):
-        corners += [Mark(x(index), y(before)), Mark(x(index), y(after))]
-    dots = [Mark(x(index), y(loss), c.id, c.decision, note(loss)) for index, c, _, loss in duels]
-    ticks = range(first + 1, last + 1, math.ceil((last - first) / 8))
+    corners = [Mark(x(first), y(duels[0].champion_loss))]
+    dots = []
+    for duel in duels:
+        at = x(duel.round_index)
+        loss = duel.challenger_loss
+        corners += [Mark(at, y(duel.champion_loss)), Mark(at, y(duel.winner_loss))]
+        dots.append(Mark(at, y(loss), duel.challenger, duel.decision, note(loss)))
+    ticks = range(first + 1, last + 1, math.ceil((last - first) / _MAX_TICKS))
     return LossChart(
         [Mark(0, y(level), f"{level:.6g}") for level in levels],
-        [Mark(x(index), HEIGHT - _BOTTOM + 16, str(index)) for index in ticks],
+        [
+            Mark(x(index), HEIGHT - _MARGIN_BOTTOM + _TICK_LABEL_OFFSET, str(index))
+            for index in ticks
+        ],
         [(a, b) for a, b in pairwise(corners) if a != b],
         dots,
     )
 
 
-def _levels(values: Sequence[float]) -> list[float]:
-    low, high = min(0, *values), max(values)
+def _grid_levels(values: Sequence[float]) -> list[float]:
+    """Return evenly spaced round numbers that cover the values, and start at 0 or below."""
+    low = min(0, *values)
+    high = max(values)
     span = high - low or 1
-    unit = 10 ** math.floor(math.log10(span / 5))
-    step = next(unit * factor for factor in (1, 2, 5, 10) if span / (unit * factor) <= 5 + 1e-9)
+    unit = 10 ** math.floor(math.log10(span / _MAX_GRID_STEPS))
+    steps = (unit * factor for factor in (1, 2, 5, 10))
+    step = next(size for size in steps if span / size <= _MAX_GRID_STEPS + FLOAT_TOLERANCE)
     bottom = math.floor(low / step)
-    return [round(n * step, 12) for n in range(bottom, max(math.ceil(high / step), bottom + 1) + 1)]
+    top = max(math.ceil(high / step), bottom + 1)
+    return [round(n * step, 12) for n in range(bottom, top + 1)]
 
 
 def lineage_chart(
     rounds: Sequence[Round], generations: Sequence[GenerationSummary]
 ) -> LineageChart | None:
-    """A column for each time that challengers were forked. Champions are in the top row."""
+    """Lay out which generation came from which. Return None if there is no round.
+
+    Challengers that were proposed together share a column. Champions are in the top row.
+    """
     if not rounds:
         return None
-    kin, root = {k.id: k for k in generations}, rounds[0].champion_before
-    nodes = {root: Mark(_EDGE, _EDGE - 10, root, "promoted")}
+    by_id = {generation.id: generation for generation in generations}
+    root = rounds[0].champion_before
+    nodes = {root: Mark(_MARGIN_X, _MARGIN_Y, root, "promoted")}
     columns: dict[tuple[int, int], int] = {}
-    filled: Counter[int] = Counter()
+    rows_used: Counter[int] = Counter()
     for record in rounds:
         for slot in record.slots:
-            if found := kin.get(slot.generation or ""):
+            if found := by_id.get(slot.generation or ""):
                 column = columns.setdefault((record.round_index, slot.fork), len(columns) + 1)
-                filled[column] += found.decision != "promoted"
-                row = 0 if found.decision == "promoted" else filled[column]
-                place = _EDGE + _COLUMN * column, _EDGE - 10 + _ROW * row
+                row = 0
+                if found.decision != "promoted":
+                    rows_used[column] += 1
+                    row = rows_used[column]
                 nodes[found.id] = Mark(
-                    *place, found.id, found.decision or "", f"round {record.round_index}"
+                    _MARGIN_X + _COLUMN_WIDTH * column,
+                    _MARGIN_Y + _ROW_HEIGHT * row,
+                    found.id,
+                    found.decision or "",
+                    f"round {record.round_index}",
                 )
     edges = [
         (nodes[parent], node)
         for name, node in nodes.items()
-        if name != root and (parent := kin[name].parent_id) in nodes
+        if name != root and (parent := by_id[name].parent_id) in nodes
     ]
-    width, height = max(n.x for n in nodes.values()), max(n.y for n in nodes.values())
-    return LineageChart(list(nodes.values()), edges, width + _EDGE, height + _EDGE - 10)
+    width = max(node.x for node in nodes.values()) + _MARGIN_X
+    height = max(node.y for node in nodes.values()) + _MARGIN_Y
+    return LineageChart(list(nodes.values()), edges, width, height)

@@ -1,4 +1,4 @@
-"""Entries by generations, and the transcripts that its cells lead to."""
+"""Selects the rows of the heat map of entries by generation, and the transcripts of its cells."""
 
 from __future__ import annotations
 
@@ -12,57 +12,70 @@ from zicato.contract.board import Board, Entry
 from zicato.report.runs import describe_run, succeeded
 from zicato.running.record import RunRecord
 
-_CHARACTERS = 6_000
+_RUN_CHARACTERS = 6_000
+"""The limit for one run's text, so that a few long runs do not crowd out the other cells."""
 
 
 class Grid:
+    """Holds the heat map's scores, with the entries in the order in which they are shown."""
+
     def __init__(
         self,
         board: Board,
         scores: Mapping[str, Mapping[str, float]],
         holdout: Collection[str],
-        most: int,
+        *,
+        max_rows: int,
     ) -> None:
-        """`scores` is by generation, and then by entry. `most` rows are kept."""
-        self.board, self.scores, self.holdout = board, scores, set(holdout)
+        """`scores` is keyed by generation, oldest first, and then by entry."""
+        self.board = board
+        self.scores = scores
+        self.holdout = set(holdout)
 
         def interest(entry: str) -> tuple[int, bool, float]:
+            """Sort entries that got worse first, then others that vary, and those not run last."""
             seen = [column[entry] for column in scores.values() if entry in column]
             if not seen:
                 return 2, False, 0
             return len(set(seen)) == 1, seen[-1] >= seen[0], statistics.fmean(seen)
 
-        self.entries = sorted(board.by_id, key=interest)[:most]
+        self.entries = sorted(board.by_id, key=interest)[:max_rows]
         self.left_out = len(board.entries) - len(self.entries)
 
     def transcripts(
         self,
         order: Sequence[str],
         runs: Callable[[str, str], Sequence[RunRecord]],
-        cells: int,
-        room: int,
+        *,
+        max_cells: int,
+        max_bytes: int,
     ) -> dict[str, Any]:
-        """By "generation/entry", for the generations in this order, until either limit is met."""
+        """Return transcripts by "generation/entry", until either limit is reached.
+
+        `order` lists the generations, the most important first. `runs` loads the runs of a cell.
+        """
         found: dict[str, Any] = {}
+        size = 0
         for generation, entry in self._cells(order):
-            if len(found) >= cells or room <= 0:
+            if len(found) >= max_cells or size >= max_bytes:
                 break
-            shown = found[f"{generation}/{entry}"] = transcript(
-                self.board.by_id[entry], runs(generation, entry)
-            )
-            room -= len(json.dumps(shown))
+            shown = transcript(self.board.by_id[entry], runs(generation, entry))
+            found[f"{generation}/{entry}"] = shown
+            size += len(json.dumps(shown))
         return found
 
     @property
     def size(self) -> int:
+        """Return the number of cells that have a score."""
         return sum(1 for _ in self._cells(list(self.scores)))
 
     def _cells(self, order: Sequence[str]) -> Iterator[tuple[str, str]]:
+        """Return the generation and the entry of each cell that has a score, column by column."""
         return ((g, entry) for g in order for entry in self.entries if entry in self.scores[g])
 
 
 def transcript(entry: Entry, records: Sequence[RunRecord]) -> dict[str, Any]:
-    """A tally, with the latest run that failed and the latest that passed."""
+    """Return how many runs passed, with the latest that failed and the latest that passed."""
     examples = {succeeded(record): record for record in records}
     return {
         "tally": f"{sum(map(succeeded, records))} of {count(len(records), 'stored run')} passed",
@@ -77,5 +90,6 @@ def transcript(entry: Entry, records: Sequence[RunRecord]) -> dict[str, Any]:
 
 
 def _text(entry: Entry, record: RunRecord) -> str:
+    """Return a run as text, including what the harness printed."""
     printed = f"\nprinted:   {record.printed}" if record.printed else ""
-    return shorten(describe_run(entry, record) + printed, _CHARACTERS)
+    return shorten(describe_run(entry, record) + printed, _RUN_CHARACTERS)

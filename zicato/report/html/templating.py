@@ -1,4 +1,4 @@
-"""Rendering pages. Everything is escaped, and a page may run no script or style but its own."""
+"""Renders HTML templates. All values are escaped, and a page can run only its own script."""
 
 from __future__ import annotations
 
@@ -23,7 +23,8 @@ from zicato.report.terminal.rounds import duel_rates
 
 @functools.cache
 def environment() -> jinja2.Environment:
-    made = jinja2.Environment(
+    """Return the Jinja environment for the report, the dashboard and the builder."""
+    templates = jinja2.Environment(
         loader=jinja2.ChoiceLoader([_loader("report/html"), _loader("web")]),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
@@ -31,7 +32,7 @@ def environment() -> jinja2.Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    made.filters |= {
+    templates.filters |= {
         "figure": figure,
         "percent": pass_rates.percent,
         "in_points": pass_rates.in_points,
@@ -51,13 +52,14 @@ def environment() -> jinja2.Environment:
         "as_json": functools.partial(json.dumps, ensure_ascii=False),
         "as_number": lambda number: str(number).removesuffix(".0"),
     }
-    made.tests["holding"] = operator.contains
-    made.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    return made
+    templates.tests["holding"] = operator.contains
+    templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    return templates
 
 
 @functools.cache
 def compile_report() -> None:
+    """Compile the report's templates ahead of time, so that writing the report is quick."""
     for name in _loader("report/html").list_templates():
         environment().get_template(name)
 
@@ -67,16 +69,19 @@ def _loader(package: str) -> jinja2.BaseLoader:
 
 
 def fragment(template: str, **values: Any) -> str:
-    # Half a character, as in a file name that is not UTF-8, could not be written.
+    """Render one template, and return its HTML."""
+    # A lone surrogate, as in a file name that is not UTF-8, cannot be encoded, so replace it.
     return environment().get_template(template).render(values).encode(errors="replace").decode()
 
 
-def page(template: str, assets: Sequence[str] = (), **values: Any) -> str:
-    """`assets` are further styles and scripts, as paths inside the package."""
+def page(template: str, *, assets: Sequence[str] = (), **values: Any) -> str:
+    """Return a complete page, with its style and script inline and a Content Security Policy.
+
+    `assets` are further style sheets and scripts, as paths inside the `zicato` package.
+    """
     names = ["report/html/static/page.css", "report/html/static/page.js", *assets]
-    style, script = (
-        "\n".join(_asset(name) for name in names if name.endswith(end)) for end in (".css", ".js")
-    )
+    style = "\n".join(_asset(name) for name in names if name.endswith(".css"))
+    script = "\n".join(_asset(name) for name in names if name.endswith(".js"))
     policy = (
         f"default-src 'none'; style-src {_hash(style)}; script-src {_hash(script)}; "
         "connect-src 'self'; img-src data:; base-uri 'none'; form-action 'none'"
@@ -89,11 +94,15 @@ def _asset(name: str) -> str:
 
 
 def _hash(source: str) -> str:
+    """Return the Content Security Policy source that allows exactly this inline text."""
     return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"
 
 
 def _label(entry: str) -> str:
-    """Node ids begin alike, so a test's own name and its case each get a part of the room."""
+    """Return an entry's id, shortened for a row of the heat map.
+
+    Node ids all begin alike, so only the test's name and its parameters are shown.
+    """
     if not is_node_id(entry):
         return one_line(entry, 40)
     path, bracket, case = entry.partition("[")
@@ -101,7 +110,7 @@ def _label(entry: str) -> str:
 
 
 def _plain(value: Any) -> str:
-    """A stored value, short enough for a table."""
+    """Return a stored value as text that is short enough for a table."""
     if isinstance(value, float):
         return f"{value:.4g}"
     if isinstance(value, str):

@@ -1,13 +1,15 @@
 "use strict";
+// Makes the heat map and the links of a report interactive. The other scripts use its helpers.
 const $ = (selector, root = document) => root.querySelector(selector);
 const $$ = (selector, root = document) => [...root.querySelectorAll(selector)];
 
-// Text from a run or a model enters the page through this alone, or escaped by the server.
+// Creates an element with plain text. Use this for any text from a run or a model that the server
+// has not escaped.
 function element(tag, text, className = "") {
   return Object.assign(document.createElement(tag), { textContent: text, className });
 }
 
-// Replace what `root` holds, keeping what the reader has opened, scrolled to and focused.
+// Replaces the content of `root`, and keeps what the reader has opened, scrolled to and focused.
 function refill(root, html) {
   const states = $$("[id]", root).map((old) => [old.id, old.open, old.scrollLeft, old.scrollTop]);
   const focused = document.activeElement;
@@ -22,6 +24,7 @@ function refill(root, html) {
   if (again) (holder === focused ? again : $(focused.localName, again))?.focus({ preventScroll: true });
 }
 
+// Opens the transcripts of a cell. The dashboard fetches them, and a report has them embedded.
 async function showRuns(cell) {
   const table = cell.closest("table");
   const generation = table.rows[0].cells[cell.cellIndex].dataset.name;
@@ -31,7 +34,7 @@ async function showRuns(cell) {
     ? await (await fetch(`runs?${new URLSearchParams({ epoch, generation, entry })}`)).json()
     : JSON.parse($("#transcripts").textContent)[`${generation}/${entry}`];
   const quoted = /^[\w.-]+$/.test(entry) ? entry : `'${entry.replaceAll("'", "'\\''")}'`;
-  const tally = found ? found.tally : `Left out of this file. Use zicato show ${quoted} --generation ${generation}`;
+  const tally = found ? found.tally : `These runs are not in this file. Run: zicato show ${quoted} --generation ${generation}`;
   const runs = (found?.runs ?? []).flatMap((run) => [element("h3", run.title), element("pre", run.text)]);
   $("#transcript-title").textContent = `${entry}, by ${generation}`;
   $("#transcript > div").replaceChildren(element("p", tally, "soft"), ...runs);
@@ -66,6 +69,7 @@ document.addEventListener("keydown", (event) => {
   else if (cell.className) showRuns(cell);
 });
 
+// Opens the section that a link points to, and every section around it.
 function reveal(hash) {
   for (let box = document.getElementById(hash.slice(1)); box; box = box.parentElement.closest("details")) {
     box.open = true;
