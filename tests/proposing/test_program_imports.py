@@ -3,9 +3,12 @@
 import subprocess
 import sys
 
+import pytest
+
 HEAVY = {"asyncio", "click", "jinja2", "jsonschema", "numpy", "pydantic", "pytest", "yaml"}
 
 
+@pytest.mark.cold_start
 def test_the_proposers_program_imports_no_heavy_library():
     script = "import sys, zicato.isolation.server, zicato.proposing.program; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", script], text=True).split()
