@@ -1,4 +1,4 @@
-"""The pytest side of zicato. Its public surface is its flags and the hooks in `hookspecs`.
+"""Runs zicato inside pytest. The public surface is the flags and the hooks in `hookspecs`.
 
 PYTEST_DONT_REWRITE: a remote worker imports this before pytest starts, which would warn.
 """

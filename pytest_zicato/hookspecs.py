@@ -1,4 +1,7 @@
-"""Hooks for other plugins and for `conftest.py`. All are called on the controller's main thread."""
+"""Declares our hooks, for other plugins and for `conftest.py`.
+
+All are called on the main thread of the controller, and never on an xdist worker.
+"""
 
 from __future__ import annotations
 
@@ -17,22 +20,22 @@ hookspec = pluggy.HookspecMarker("pytest")
 
 @hookspec
 def pytest_zicato_run_finished(run: RunFinished) -> None:
-    """A run was made and graded. Cached runs and outages do not count."""
+    """Called when a run has been made and graded, but not for a cached run or an outage."""
 
 
 @hookspec
 def pytest_zicato_duel_decided(duel: DuelDecided) -> None:
-    """The gate has decided between the champion and a finalist."""
+    """Called when the gate has decided between the champion and a finalist."""
 
 
 @hookspec
 def pytest_zicato_promoted(generation: Promoted) -> None:
-    """A challenger has become champion."""
+    """Called when a challenger has become champion."""
 
 
 @hookspec
 def pytest_zicato_round_finished(round: RoundFinished) -> None:
-    """A round is closed and stored."""
+    """Called when a round has been closed and stored."""
 
 
 @hookspec

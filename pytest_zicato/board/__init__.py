@@ -1,1 +1,1 @@
-"""Collecting a board's entries as pytest items, and selecting among them."""
+"""Collects the entries of a board as pytest items, and selects among them."""

@@ -1,4 +1,4 @@
-"""A board's entries as pytest items."""
+"""Collects the entries of a board file as pytest items."""
 
 from __future__ import annotations
 
@@ -12,30 +12,25 @@ import pytest
 
 from zicato.contract.board import Board, Entry
 
-# A tag is only a name. Once `-m` has seen these, they are removed before anything acts on them.
-_MARKS_THAT_ACT = {"skip", "skipif", "xfail", "parametrize", "usefixtures", "filterwarnings"}
-_MARKS_THAT_ACT |= {
-    "timeout",
-    "flaky",
-    "asyncio",
-    "anyio",
-    "forked",
-    "repeat",
-    "order",
-    "django_db",
+_MARKS_WITH_EFFECTS = {
+    *("skip", "skipif", "xfail", "parametrize", "usefixtures", "filterwarnings"),
+    *("timeout", "flaky", "asyncio", "anyio", "forked", "repeat", "order", "django_db"),
 }
+"""Marks that pytest or a common plugin acts on. A tag with such a name must only select."""
 
 
-def _no_arguments() -> None:
-    """Stands for the test function, so that autouse fixtures apply."""
+def _empty_test() -> None:
+    """Stand in for the test function, so that autouse fixtures apply to entries."""
 
 
 class EntryItem(pytest.Function):
-    """An entry, or one run of it. `action` does the running."""
+    """Represents an entry of the board file, or one run of it. `action` is its test body."""
 
     def __init__(self, *, entry: Entry, line: int, action: Action, **arguments: Any) -> None:
-        super().__init__(callobj=_no_arguments, **arguments)
-        self.entry, self.line, self.action = entry, line, action
+        super().__init__(callobj=_empty_test, **arguments)
+        self.entry = entry
+        self.line = line
+        self.action = action
 
     def runtest(self) -> None:
         self.action(self)
@@ -44,7 +39,10 @@ class EntryItem(pytest.Function):
         return self.path, self.line - 1, self.name
 
     def copy(self, name: str, action: Action) -> EntryItem:
-        """With the marks that `conftest.py` may have added at collection."""
+        """Return a new item for this entry, with all its marks but `xfail`.
+
+        That includes the marks that a `conftest.py` added during collection.
+        """
         item = EntryItem.from_parent(
             self.parent, name=name, entry=self.entry, line=self.line, action=action
         )
@@ -57,11 +55,12 @@ Action = Callable[[EntryItem], None]
 
 
 class BoardFile(pytest.Module):
-    """A module to pytest, so that fixtures of that scope have something to belong to."""
+    """Represents the board file. It is a `Module` so that module-scoped fixtures work."""
 
     def __init__(self, *, board: Board, action: Action, **arguments: Any) -> None:
         super().__init__(**arguments)
-        self._board, self._action = board, action
+        self._board = board
+        self._action = action
         self.obj = ModuleType(self.path.stem)
 
     def collect(self) -> Iterator[EntryItem]:
@@ -77,15 +76,20 @@ class BoardFile(pytest.Module):
 
 
 def _mark_names(entry: Entry) -> list[str]:
-    """pytest acts on `parametrize` too early to undo, and refuses its misspellings."""
+    """Return the tags that can also be marks.
+
+    `parametrize` cannot: pytest acts on it too early to undo, and refuses its misspellings.
+    """
     return [tag for tag in entry.tags if re.fullmatch(r"(?!paramete?ri[sz]e$)[^\W_][\w.-]*", tag)]
 
 
-class Collector:
-    """The plugin that collects one board."""
+class BoardCollector:
+    """Collects one board file, and registers its tags as marks. This is a pytest plugin."""
 
     def __init__(self, config: pytest.Config, path: Path, board: Board, action: Action) -> None:
-        self._path, self._board, self._action = path.resolve(), board, action
+        self._path = path.resolve()
+        self._board = board
+        self._action = action
         for tag in sorted({tag for entry in board.entries for tag in _mark_names(entry)}):
             config.addinivalue_line("markers", f"{tag}: a tag on the zicato board")
 
@@ -96,10 +100,11 @@ class Collector:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None]:
+        """Remove the tags that would have an effect as marks, once `-m` has seen them."""
         yield
         for item in items:
             item.own_markers[:] = [
                 mark
                 for mark in item.own_markers
-                if not (mark.name in _MARKS_THAT_ACT and "zicato_tag" in mark.kwargs)
+                if not (mark.name in _MARKS_WITH_EFFECTS and "zicato_tag" in mark.kwargs)
             ]

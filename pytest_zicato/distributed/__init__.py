@@ -1,1 +1,1 @@
-"""Everything that knows pytest-xdist."""
+"""Runs jobs and entries on pytest-xdist's workers. No other package knows xdist."""

@@ -1,1 +1,1 @@
-"""Running a board's entries as ordinary tests."""
+"""Runs entries as ordinary tests, outside any job."""

@@ -1,4 +1,4 @@
-"""`--zicato-replicates`: marked tests several times each, and the pass rates of all entries."""
+"""Implements `--zicato-replicates`: repeats marked tests, and shows every entry's pass rate."""
 
 from __future__ import annotations
 
@@ -9,17 +9,24 @@ import pytest
 from pytest_zicato.marked.items import copy_test, is_marked
 from zicato.report.runs import pass_rate
 
-RATE = "pass_rate"
-"""The property in which an entry of the board file, which is one test, gives its rate."""
+PASS_RATE = "pass_rate"
+"""The user property in which an entry of the board file reports its own pass rate."""
 REPLICATE = pytest.StashKey[int]()
-_COPY_OF = "replicate_of"
+_REPLICATE_OF = "replicate_of"
 
 
 class Replicates:
+    """Repeats marked tests, and prints the pass rates. This is a pytest plugin.
+
+    A marked test becomes one item for each replicate. An entry of the board file stays one item,
+    which makes all its runs.
+    """
+
     def __init__(self, number: int) -> None:
         self._number = number
         self._rates: dict[str, object] = {}
-        self._passes: dict[str, dict[str, bool]] = defaultdict(dict)
+        self._passed: dict[str, dict[str, bool]] = defaultdict(dict)
+        """Whether each copy passed, by the node ids of the marked test and of the copy."""
 
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
@@ -31,20 +38,23 @@ class Replicates:
         copies: list[pytest.Item] = [copy_test(item, f"[r{n}]") for n in range(self._number)]
         for replicate, copy in enumerate(copies):
             copy.stash[REPLICATE] = replicate
-            copy.user_properties.append((_COPY_OF, item.nodeid))
+            copy.user_properties.append((_REPLICATE_OF, item.nodeid))
         return copies
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        """Collect results from user properties, which also arrive from xdist's workers."""
+        if report.when != "call":
+            return
         properties = dict(report.user_properties)
-        if report.when == "call" and RATE in properties:
-            self._rates[report.nodeid] = properties[RATE]
-        elif report.when == "call" and _COPY_OF in properties and not report.skipped:
-            self._passes[str(properties[_COPY_OF])][report.nodeid] = report.passed
+        if PASS_RATE in properties:
+            self._rates[report.nodeid] = properties[PASS_RATE]
+        elif _REPLICATE_OF in properties and not report.skipped:
+            self._passed[str(properties[_REPLICATE_OF])][report.nodeid] = report.passed
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         rates = self._rates | {
-            name: pass_rate(sum(passes.values()), len(passes))
-            for name, passes in self._passes.items()
+            name: pass_rate(sum(copies.values()), len(copies))
+            for name, copies in self._passed.items()
         }
         if rates:
             terminalreporter.section("zicato")

@@ -1,1 +1,1 @@
-"""Making runs inside a pytest process, under its fixtures and hooks."""
+"""Makes runs inside a pytest process, under its fixtures and hooks."""

@@ -1,4 +1,4 @@
-"""The plugin of a process in which items run: it owns the executor, and watches the fixtures."""
+"""Makes the runs of pytest items, in the environment that their fixtures have set."""
 
 from __future__ import annotations
 
@@ -7,7 +7,6 @@ import shutil
 import tempfile
 from collections.abc import Callable, Generator, Mapping
 from concurrent.futures import Future
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -18,7 +17,6 @@ from pytest_zicato.execution.patch_watch import PatchWatch
 from pytest_zicato.marked.fixture import HARNESS
 from zicato.contract.board import Board, Entry
 from zicato.contract.scoring import Scoring
-from zicato.contract.settings import Project
 from zicato.isolation.client import socket_parent
 from zicato.running.executor import Executor
 from zicato.running.harness.conversation import Console
@@ -26,42 +24,28 @@ from zicato.running.record import RunRecord, RunRequest
 from zicato.running.run import Run
 from zicato.running.server_pool import ServerPool
 
+Warn = Callable[[str], None]
+
 
 def private_folder(config: pytest.Config) -> Path:
+    """Create a folder for sockets and checkouts, which is removed when the session ends."""
     folder = Path(tempfile.mkdtemp(prefix="zicato-", dir=socket_parent())).resolve()
     config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
     return folder
 
 
-def worker_pool(config: pytest.Config, project: Project, seed: int) -> ServerPool:
-    """The workers of a machine share a folder, and so their fork servers."""
-    given = getattr(config, "workerinput", {})
-    if mirrored := given.get("zicato_mirror"):
-        pool = ServerPool(
-            replace(project, root=Path(mirrored["root"])), Path(mirrored["folder"]), seed
-        )
-        pool.working_source = frozenset(mirrored["source"])  # a mirror has no git to ask
-        return pool
-    return ServerPool(project, Path(given.get("zicato_folder") or private_folder(config)), seed)
-
-
-def order_for(config: pytest.Config, pool: ServerPool) -> RunRequest:
-    """What an ordinary test runs, less its entry. Raises `ConfigError`."""
-    if not (name := config.option.zicato_generation):
-        return RunRequest("worktree", "", 0, 0)
-    from zicato.jobs.versions import find_generation
-
-    snapshot, harness = find_generation(pool.project, name)
-    pool.add_snapshot(snapshot)
-    return RunRequest(name, "", 0, 0, snapshot.digest, harness=harness)
-
-
 class ItemRunner:
+    """Makes runs for the items of this process, and warns of fixtures that patch the harness.
+
+    It registers itself as a pytest plugin, and closes the server pool when the session ends.
+    """
+
     def __init__(
         self, config: pytest.Config, pool: ServerPool, board: Board, scoring: Scoring
     ) -> None:
-        self.pool, self._executor = pool, Executor(pool, board, scoring)
-        self._watch = PatchWatch(pool)
+        self.pool = pool
+        self._executor = Executor(pool, board, scoring)
+        self._patches = PatchWatch(pool)
         config.add_cleanup(pool.close)
         config.pluginmanager.register(self)
         if not config.pluginmanager.is_registered(timeouts):
@@ -70,64 +54,70 @@ class ItemRunner:
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
         if isinstance(item, EntryItem):
-            self.remember()
+            self.before_fixtures()
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None]:
+        """Tell the `harness` fixture when its test has returned or raised."""
         try:
             return (yield)
         finally:
             if HARNESS in item.stash:
                 item.stash[HARNESS].test_has_returned = True
 
-    def remember(self) -> None:
-        """Before an item's fixtures are set up."""
-        self._watch.remember()
+    def before_fixtures(self) -> None:
+        """Record the state of the harness's modules, for `warn_of_patches` to compare with."""
+        self._patches.remember()
 
-    def prepare(
-        self, entry: Entry, order: RunRequest, warn: Callable[[str], None], console: Console | None
-    ) -> Run:
-        """For a marked test to drive, under the environment that it has made."""
-        self.watch(warn)
-        return self._executor.prepare(entry, order, dict(os.environ), console)
-
-    def run(
-        self,
-        item: EntryItem,
-        order: RunRequest,
-        warn: Callable[[str], None],
-        console: Console | None = None,
-    ) -> RunRecord:
-        """Under the environment that the item's fixtures have made."""
-        self.watch(warn)
-        return self._show(item, self._executor.run(order, dict(os.environ), console))
-
-    def run_ahead(
-        self,
-        item: EntryItem,
-        order: RunRequest,
-        environment: Mapping[str, str],
-        console: Console | None = None,
-    ) -> RunRecord:
-        """Before its item, and so out of reach of pytest-timeout, whose limit it keeps itself."""
-        limit = timeouts.timeout_of(item)
-        if not 0 < limit < item.entry.wall_clock_budget_seconds:
-            return self._executor.run(order, environment, console)
-        record = self._executor.run(order, environment, console, seconds=limit)
-        if record.status == "timeout" and record.transcript:
-            return RunRecord.of(order, "missing", f"Timeout (>{limit:g}s) from pytest-timeout.")
-        return record
-
-    def wait(self, item: EntryItem, ahead: Future[RunRecord]) -> RunRecord:
-        with timeouts.untimed(item):
-            return self._show(item, ahead.result())
-
-    def watch(self, warn: Callable[[str], None]) -> None:
-        """Once an item's fixtures are set up."""
-        for warning in self._watch.warnings():
+    def warn_of_patches(self, warn: Warn) -> None:
+        """Warn of what fixtures have patched in the harness since `before_fixtures`."""
+        for warning in self._patches.warnings():
             warn(warning)
 
-    def _show(self, item: EntryItem, record: RunRecord) -> RunRecord:
-        if record.printed:
-            item.add_report_section("call", "stdout", record.printed)
+    def prepare(
+        self, entry: Entry, request: RunRequest, warn: Warn, *, console: Console | None = None
+    ) -> Run:
+        """Return a run for a marked test to drive, in the environment that the test has set."""
+        self.warn_of_patches(warn)
+        return self._executor.prepare(entry, request, dict(os.environ), console=console)
+
+    def run(
+        self, item: EntryItem, request: RunRequest, warn: Warn, *, console: Console | None = None
+    ) -> RunRecord:
+        """Make a run during its item's call phase, and return the record."""
+        self.warn_of_patches(warn)
+        record = self._executor.run(request, dict(os.environ), console=console)
+        _attach_output(item, record)
         return record
+
+    def run_early(
+        self,
+        item: EntryItem,
+        request: RunRequest,
+        environment: Mapping[str, str],
+        *,
+        console: Console | None = None,
+    ) -> RunRecord:
+        """Make a run before its item starts, on any thread, and return the record.
+
+        pytest-timeout cannot see such a run, so its limit is applied here.
+        """
+        limit = timeouts.timeout_of(item)
+        if not 0 < limit < item.entry.wall_clock_budget_seconds:
+            return self._executor.run(request, environment, console=console)
+        record = self._executor.run(request, environment, console=console, seconds=limit)
+        if record.status == "timeout" and record.transcript:
+            return RunRecord.of(request, "missing", f"Timeout (>{limit:g}s) from pytest-timeout.")
+        return record
+
+    def wait(self, item: EntryItem, early_run: Future[RunRecord]) -> RunRecord:
+        """During an item's call phase, wait for the record of a run that started early."""
+        with timeouts.untimed(item):
+            record = early_run.result()
+        _attach_output(item, record)
+        return record
+
+
+def _attach_output(item: EntryItem, record: RunRecord) -> None:
+    if record.printed:
+        item.add_report_section("call", "stdout", record.printed)

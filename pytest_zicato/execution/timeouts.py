@@ -1,4 +1,4 @@
-"""pytest-timeout's limit, for runs that start before their item."""
+"""Applies pytest-timeout's limit to runs that start before their item. This is a pytest plugin."""
 
 from __future__ import annotations
 
@@ -7,25 +7,33 @@ from collections.abc import Iterator
 
 import pytest
 
+from pytest_zicato import _compat
+
 _SETTINGS = pytest.StashKey[object]()
 
 
 def timeout_of(item: pytest.Item) -> float:
-    if (plugin := item.config.pluginmanager.getplugin("timeout")) is None:
-        return 0
+    """Return pytest-timeout's limit for an item in seconds, or 0 if it has none."""
+    default = _compat.default_timeout(item.config)
     marker = item.get_closest_marker("timeout")
-    marked = marker and marker.kwargs.get("timeout", next(iter(marker.args), None))
-    return float((plugin.get_env_settings(item.config).timeout if marked is None else marked) or 0)
+    if default is None or marker is None:
+        return default or 0
+    marked = marker.kwargs.get("timeout", marker.args[0] if marker.args else None)
+    return default if marked is None else float(marked or 0)
 
 
 @pytest.hookimpl(optionalhook=True, tryfirst=True)
 def pytest_timeout_set_timer(item: pytest.Item, settings: object) -> None:
+    """Remember the timer's settings, so that `untimed` can start it again."""
     item.stash[_SETTINGS] = settings
 
 
 @contextlib.contextmanager
 def untimed(item: pytest.Item) -> Iterator[None]:
-    """A second clock would count the wait for a seat, or ring while pytest writes its report."""
+    """Stop pytest-timeout's timer while an item waits for a run that has its own time limit.
+
+    The timer would count the time in the queue too, or go off while pytest writes its report.
+    """
     if _SETTINGS not in item.stash:
         yield
         return

@@ -1,1 +1,1 @@
-"""Running a job, such as evolve or the gate, inside a pytest session."""
+"""Runs a job, such as evolve or the gate, inside a pytest session."""

@@ -1,38 +1,38 @@
-"""The plugin that runs a job: blocking code on a thread, whose runs are this session's tests."""
+"""Connects a job to a pytest session, in which the job's runs are the tests."""
 
 from __future__ import annotations
 
+import functools
+import logging
 import math
-import os
-import threading
 from collections.abc import Generator, Sequence
-from pathlib import Path
-from typing import Literal
 
 import pytest
 
-from pytest_zicato.activation import uncaptured, usage_errors
+from pytest_zicato._compat import uncaptured
+from pytest_zicato.distributed.process import has_workers
+from pytest_zicato.execution.backend import Backend
 from pytest_zicato.execution.item_runner import private_folder
 from pytest_zicato.execution.job_items import RECORD, JobItems
-from pytest_zicato.job.dispatch import Backend, Dispatch
+from pytest_zicato.job.dispatch import Dispatch
 from pytest_zicato.job.local import LocalBackend
-from pytest_zicato.job.reports import report_test
+from pytest_zicato.job.outputs import Outputs
 from pytest_zicato.job.terminal import Terminal
+from pytest_zicato.job.thread import JobThread
+from pytest_zicato.options import usage_errors
 from zicato.engine.events import Event, RunFinished
 from zicato.engine.job import Job
 from zicato.engine.results import ExitStatus, Result
-from zicato.errors import ConfigError, cannot_write, describe
+from zicato.errors import describe
 from zicato.isolation.open_files import most_in_flight
 from zicato.jobs.evolve import events
 from zicato.jobs.gate.result import GateResult
-from zicato.report.gate import GateReport
-from zicato.report.html.writer import ReportWriter
-from zicato.report.markdown import gate_markdown
 from zicato.report.terminal.progress import progress_lines
 from zicato.report.terminal.results import result_lines
-from zicato.report.terminal.text import Line, printable
+from zicato.report.terminal.text import Line
 from zicato.running.server_pool import ServerPool
-from zicato.workspace import files
+
+logger = logging.getLogger(__name__)
 
 _HOOKS: dict[type[Event], tuple[str, str]] = {
     RunFinished: ("pytest_zicato_run_finished", "run"),
@@ -40,172 +40,153 @@ _HOOKS: dict[type[Event], tuple[str, str]] = {
     events.Promoted: ("pytest_zicato_promoted", "generation"),
     events.RoundFinished: ("pytest_zicato_round_finished", "round"),
 }
+"""The events that other plugins can listen to, with the names of the hook and of its argument."""
 
-
-VERDICT = "gate[verdict]"
-
-
-def _fresh_report(config: pytest.Config, name: str) -> Path | None:
-    """Emptied at once: an old result must not pass for this one's, nor a bad path cost runs."""
-    if (given := config.getoption(f"zicato_{name}")) is None:
-        return None
-    path: Path = config.invocation_params.dir / given
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text("")
-        if path.is_file() and not path.is_symlink():
-            path.unlink()
-    except OSError as error:
-        raise ConfigError(f"--zicato-{name}={given}: {error.strerror}.") from None
-    return path
+_PYTESTS_OWN_FAILURES = (
+    pytest.ExitCode.INTERRUPTED,
+    pytest.ExitCode.INTERNAL_ERROR,
+    pytest.ExitCode.USAGE_ERROR,
+)
+"""The exit statuses that a job's own status must not replace."""
 
 
 class Controller:
+    """Starts a job once the board is collected, and reports its events and its result.
+
+    This is a pytest plugin. It also implements `JobControl`, for the backend that runs the items.
+    """
+
     def __init__(self, config: pytest.Config, job: Job[Result]) -> None:
-        self._config, self.job, self.folder = config, job, private_folder(config)
+        self._config = config
+        self._job = job
+        self._folder = private_folder(config)
         self._terminal = Terminal(config)
-        self._thread: threading.Thread | None = None
-        self._crash: BaseException | None = None
-        self._result: Result | None = None
-        self._reports = ReportWriter(
-            lambda event: self._dispatch.later(lambda: self._handle(event))
-        )
-        self._write_failure = ""
-        self._warned: set[str] = set()
-        self.finished = False
+        self._outputs = Outputs(config, job)
+        self._thread: JobThread | None = None
+        self._warnings: set[str] = set()
         wanted = job.project.settings.concurrency
         self._concurrency = wanted and most_in_flight(wanted)
-        self._json, self._markdown, self._page = (
-            _fresh_report(config, name) for name in ("json", "markdown", "report")
-        )
         config.pluginmanager.register(self._terminal)
 
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_sessionstart(self) -> None:
-        """xdist has decided by now, and has not yet started its workers."""
-        config, job = self._config, self.job
-        has_workers = config.pluginmanager.has_plugin("dsession")
-        self._pool = ServerPool(job.project, self.folder, job.seed, is_alone=not has_workers)
-        config.add_cleanup(self._pool.close)
-        if has_workers:
-            from pytest_zicato.distributed.backend import XdistBackend
+    @functools.cached_property
+    def _pool(self) -> ServerPool:
+        """The server pool. It is created late, because it depends on whether xdist is active."""
+        is_alone = not has_workers(self._config)
+        return ServerPool(self._job.project, self._folder, seed=self._job.seed, is_alone=is_alone)
 
-            config.pluginmanager.register(XdistBackend(self))
-        else:
-            board, scoring = job.contract.board, job.contract.scoring
-            units = JobItems(config, self._pool, board, scoring, self.warn, self.in_flight(1))
-            config.pluginmanager.register(LocalBackend(self, units))
+    # The `JobControl` protocol.
+
+    @property
+    def finished(self) -> bool:
+        return self._thread is not None and self._thread.finished
 
     def in_flight(self, workers: int) -> int:
-        """The most that one of so many workers has."""
         return math.ceil((self._concurrency or workers) / workers)
 
-    def begin(self, crew: Backend, workers: int, entries: Sequence[str]) -> None:
-        """Once the entries are collected."""
-        if self._concurrency != self.job.project.settings.concurrency:
+    def begin(self, backend: Backend, workers: int, entries: Sequence[str]) -> None:
+        if self._concurrency != self._job.project.settings.concurrency:
             self.warn(
                 f"the limit on open files has room for only {self._concurrency} runs in flight. "
                 "To have more, raise `ulimit -n`."
             )
-        self._dispatch = Dispatch(crew, self._pool, entries, self._concurrency or workers)
-        self._thread = threading.Thread(target=self._work, name="zicato", daemon=True)
-        self._thread.start()
+        slots = self._concurrency or workers
+        logger.debug(
+            "starting %s: %d entries, %d workers, %d runs in flight",
+            *(type(self._job).__name__, len(entries), workers, slots),
+        )
+        dispatch = Dispatch(backend, self._pool, entries=entries, slots=slots)
+        self._thread = JobThread(self._job, dispatch, self._handle)
 
     def serve(self) -> None:
-        for call in self._dispatch.pending():
-            call()
+        if self._thread:
+            self._thread.dispatch.make_queued_calls()
 
-    def abandoned(self, nodeid: str, node: object) -> None:
-        """Without this report, JUnit would have a case with no name."""
-        reason = "its worker died, so it is run again"
-        path, _, name = nodeid.partition("::")
-        report_test(self._config, path, name, "skipped", reason, node=node)
+    def warn(self, text: str) -> None:
+        if text not in self._warnings:
+            self._warnings.add(text)
+            with uncaptured(self._config):
+                self._terminal.say(Line(f"warning: {text}", "warning"))
 
-    @property
-    def _board_name(self) -> str:
-        return os.path.relpath(self.job.project.board, self._config.rootpath)
+    # pytest's hooks, in the order in which it calls them.
 
-    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if record := vars(report).pop(RECORD, None):  # popped, since pytest keeps every report
-            self._dispatch.deliver(record)
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionstart(self) -> None:
+        """Register a backend. xdist has now decided whether it is active, but has no worker yet."""
+        config = self._config
+        job = self._job
+        config.add_cleanup(self._pool.close)
+        backend: Backend
+        if has_workers(config):
+            from pytest_zicato.distributed.backend import XdistBackend
+
+            backend = XdistBackend(
+                config,
+                self,
+                project=job.project,
+                contract=job.contract,
+                seed=job.seed,
+                folder=self._folder,
+            )
+        else:
+            items = JobItems(
+                config,
+                self._pool,
+                job.contract.board,
+                job.contract.scoring,
+                warn=self.warn,
+                in_flight=self.in_flight(1),
+            )
+            backend = LocalBackend(self, items)
+        config.pluginmanager.register(backend)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtestloop(self) -> Generator[None, object, object]:
+        """End the job when the backend's loop ends, whatever ends it."""
         try:
             return (yield)
         finally:
-            if self._thread:
-                if not self.finished:
-                    self._dispatch.cancel()
-                self._thread.join()
-                self.serve()
+            if thread := self._thread:
+                thread.join()
                 self._terminal.end_line()
-                if self._crash:
+                if thread.error:
                     with usage_errors():
-                        raise self._crash
-                self._report_verdict()
+                        raise thread.error
+                if isinstance(thread.result, GateResult):
+                    self._outputs.report_gate(thread.result)
 
-    def _report_verdict(self) -> None:
-        """As a test of its own, so that a red job shows a failure, and a green one none."""
-        if isinstance(summary := self._result, GateResult):
-            report = GateReport(summary)
-            told = [f"Gate {report.headline}", *report.cautions, *report.facts]
-            text = printable("\n".join(told + ([summary.stop.message] if summary.stop else [])))
-            outcome: Literal["passed", "failed"] = "failed" if summary.exit_status else "passed"
-            properties = [("verdict", summary.verdict)]
-            report_test(
-                self._config, self._board_name, VERDICT, outcome, text, user_properties=properties
-            )
-            if self._markdown:
-                markdown = gate_markdown(summary, self.job.project.settings.board)
-                self._write(self._markdown, markdown)
-            if self._page:
-                from zicato.report.html.pages import gate_report
-
-                self._write(self._page, gate_report(summary, self.job.contract.board))
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        """Pass a run's record to the job."""
+        record = vars(report).pop(RECORD, None)  # Remove it, since pytest keeps every report.
+        if record and self._thread:
+            self._thread.dispatch.deliver(record)
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        if self._result is None:
+        """Write the result as JSON, and make the job's exit status that of pytest."""
+        if self._thread is None or (result := self._thread.result) is None:
             return
-        text = files.stamped(self._result.as_json(), indent=2)
-        if self._json:
-            self._write(self._json, text)
-        if descriptor := self._config.option.zicato_json_descriptor:
-            with open(descriptor, "wb") as stream:
-                stream.write(text.encode())
-        is_pytests_own = range(ExitStatus.NO_VERDICT, pytest.ExitCode.NO_TESTS_COLLECTED)
-        if session.exitstatus not in is_pytests_own:
-            status = self._result.exit_status
-            session.exitstatus = int(status or (self._write_failure and ExitStatus.NO_VERDICT) or 0)
-
-    def _write(self, path: Path, text: str) -> None:
-        try:
-            path.write_text(text, encoding="utf-8")
-        except OSError as error:
-            error.filename = str(path)
-            self._write_failure = self._write_failure or cannot_write(error)
+        self._outputs.write_json(result)
+        status = result.exit_status
+        if self._outputs.write_failure and not status:
+            status = ExitStatus.NO_VERDICT
+        if session.exitstatus not in _PYTESTS_OWN_FAILURES:
+            session.exitstatus = int(status)
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
-        if self._result:
-            terminalreporter.section("zicato")
-            lines = result_lines(
-                self._result,
-                width=self._terminal.width,
-                verbose=self._config.get_verbosity() > 0,
-                report=self._reports.path,
-            )
-            self._terminal.write(lines)
-            if self._write_failure:
-                self._terminal.write([Line(f"Stopped: {self._write_failure}", "bad")])
-
-    def _work(self) -> None:
-        try:
-            self._result = self.job.run(self._dispatch, self._reports)
-        except BaseException as error:
-            self._crash = error
-        self._dispatch.later(lambda: setattr(self, "finished", True))
+        if self._thread is None or (result := self._thread.result) is None:
+            return
+        terminalreporter.section("zicato")
+        lines = result_lines(
+            result,
+            width=self._terminal.width,
+            verbose=self._config.get_verbosity() > 0,
+            report=self._thread.report_writer.path,
+        )
+        self._terminal.write(lines)
+        if failure := self._outputs.write_failure:
+            self._terminal.write([Line(f"Stopped: {failure}", "bad")])
 
     def _handle(self, event: Event) -> None:
+        """Show an event of the job, and pass it to its hook if it has one."""
         for line in progress_lines(event):
             self._terminal.say(line)
         if type(event) not in _HOOKS:
@@ -213,11 +194,5 @@ class Controller:
         hook, argument = _HOOKS[type(event)]
         try:
             getattr(self._config.hook, hook)(**{argument: event})
-        except Exception as error:  # reporting must not be able to change or lose a result
+        except Exception as error:  # A faulty listener must not change or lose a result.
             self.warn(f"{hook} raised {describe(error)}")
-
-    def warn(self, text: str) -> None:
-        if text not in self._warned:
-            self._warned.add(text)
-            with uncaptured(self._config):
-                self._terminal.say(Line(f"warning: {text}", "warning"))

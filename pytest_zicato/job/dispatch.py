@@ -1,57 +1,38 @@
-"""The meeting point of a job's thread and pytest's main thread."""
+"""Passes requests from a job's thread to pytest's main thread, and records back."""
 
 from __future__ import annotations
 
-import contextlib
 import queue
-from collections.abc import Callable, Iterator, Sequence
-from typing import Protocol
+from collections.abc import Callable, Sequence
+from functools import partial
 
+from pytest_zicato.execution.backend import Backend
 from zicato.running.record import RunRecord, RunRequest
 from zicato.running.server_pool import ServerPool
 from zicato.source.snapshot import Snapshot
 
 
-class Backend(Protocol):
-    """Those who run the items: this process, or xdist's workers."""
-
-    def submit(self, order: RunRequest, snapshot: Snapshot) -> None: ...
-
-    def retire(self, digest: str) -> None: ...
-
-    def cancel(self) -> None:
-        """The only method that other threads call."""
-
-    def wake(self) -> None:
-        """From any thread: make the main thread call `Dispatch.pending`."""
-
-
 class Dispatch:
-    """The job's `Runner`. It queues calls, since sends and hooks belong on the main thread."""
+    """Implements a job's `Runner` on top of a `Backend`.
 
-    def __init__(self, crew: Backend, pool: ServerPool, entries: Sequence[str], slots: int) -> None:
+    It queues each call, since only the main thread may call hooks or send to xdist's workers.
+    """
+
+    def __init__(
+        self, backend: Backend, pool: ServerPool, *, entries: Sequence[str], slots: int
+    ) -> None:
         self.pool = pool
         self.entries = entries
         self.slots = slots
-        self._crew = crew
+        self._backend = backend
         self._calls: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
         self._records: queue.SimpleQueue[str | None] = queue.SimpleQueue()
 
-    def later(self, call: Callable[[], None]) -> None:
-        self._calls.put(call)
-        self._crew.wake()
+    # The job's thread calls these.
 
-    def submit(self, order: RunRequest, snapshot: Snapshot | None) -> None:
+    def submit(self, request: RunRequest, snapshot: Snapshot | None) -> None:
         assert snapshot is not None, "a job runs snapshots, never the working tree itself"
-        self.later(lambda: self._crew.submit(order, snapshot))
-
-    def retire(self, digest: str) -> None:
-        self.later(lambda: self._crew.retire(digest))
-
-    def cancel(self) -> None:
-        self.pool.cancellation.cancel()
-        self._records.put(None)
-        self._crew.cancel()
+        self.call_on_main_thread(partial(self._backend.submit, request, snapshot))
 
     def next_record(self, seconds: float | None) -> RunRecord | None:
         try:
@@ -60,10 +41,25 @@ class Dispatch:
             return None
         return RunRecord.model_validate_json(text) if text else None
 
-    def deliver(self, record: str) -> None:
-        self._records.put(record)
+    def retire(self, digest: str) -> None:
+        self.call_on_main_thread(partial(self._backend.retire, digest))
 
-    def pending(self) -> Iterator[Callable[[], None]]:
-        with contextlib.suppress(queue.Empty):
-            while True:
-                yield self._calls.get_nowait()
+    def cancel(self) -> None:
+        self.pool.cancellation.cancel()
+        self._records.put(None)
+        self._backend.cancel()
+
+    def call_on_main_thread(self, call: Callable[[], None]) -> None:
+        """Queue a call for `make_queued_calls`, and return at once."""
+        self._calls.put(call)
+        self._backend.wake()
+
+    # The main thread calls these.
+
+    def make_queued_calls(self) -> None:
+        while not self._calls.empty():
+            self._calls.get_nowait()()
+
+    def deliver(self, record: str) -> None:
+        """Pass a run's record, as JSON, to the job."""
+        self._records.put(record)

@@ -1,49 +1,51 @@
-"""Running the units in this process, when there are no xdist workers."""
+"""Runs a job's items in this process, when there are no xdist workers."""
 
 from __future__ import annotations
 
 import threading
-from typing import TYPE_CHECKING
 
 import pytest
 
+from pytest_zicato import _compat
+from pytest_zicato.execution.backend import JobControl
 from pytest_zicato.execution.job_items import JobItems
 from zicato.running.record import RunRequest
 from zicato.source.snapshot import Snapshot
 
-if TYPE_CHECKING:
-    from pytest_zicato.job.controller import Controller
-
 
 class LocalBackend:
-    def __init__(self, controller: Controller, units: JobItems) -> None:
-        self._controller, self._units = controller, units
+    """Implements `Backend` by replacing pytest's test loop. This is a pytest plugin."""
+
+    def __init__(self, controller: JobControl, items: JobItems) -> None:
+        self._controller = controller
+        self._items = items
         self._awake = threading.Event()
 
-    def submit(self, order: RunRequest, snapshot: Snapshot) -> None:
-        self._units.pool.add_snapshot(snapshot)
-        self._units.launch(order, self.wake)
+    def submit(self, request: RunRequest, snapshot: Snapshot) -> None:
+        self._items.pool.add_snapshot(snapshot)
+        self._items.launch(request, self.wake)
 
     def retire(self, digest: str) -> None:
-        self._units.pool.retire(digest)
+        self._items.pool.retire(digest)
 
     def cancel(self) -> None:
-        self._units.pool.cancellation.cancel()
+        self._items.pool.cancellation.cancel()
 
     def wake(self) -> None:
         self._awake.set()
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool | None:
-        if session.config.option.collectonly or session.testsfailed:
+        """Start the job, and run each item as it becomes ready, until the job has ended."""
+        if session.config.getoption("--collect-only") or _compat.had_collection_errors(session):
             return None
-        self._controller.begin(self, 1, self._units.entries(session))
-        while not (self._controller.finished or session.shouldstop or session.shouldfail):
-            if not self._units.has_item:
+        self._controller.begin(self, 1, self._items.entry_ids(session))
+        while not (self._controller.finished or _compat.is_stopping(session)):
+            if not self._items.has_item:
                 self._awake.wait()
                 self._awake.clear()
             self._controller.serve()
-            if self._units.has_item:
-                item = self._units.next_item()
-                item.ihook.pytest_runtest_protocol(item=item, nextitem=self._units.placeholder)
+            if self._items.has_item:
+                item = self._items.next_item()
+                item.ihook.pytest_runtest_protocol(item=item, nextitem=self._items.placeholder)
         return True

@@ -1,1 +1,1 @@
-"""A repo's own tests as entries: `@pytest.mark.zicato` and the `harness` fixture."""
+"""Makes entries of a project's own tests, by `@pytest.mark.zicato` and the `harness` fixture."""

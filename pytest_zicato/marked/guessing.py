@@ -1,4 +1,4 @@
-"""What a marked test probably sends and expects, from its code and its parameters."""
+"""Guesses what a marked test sends and expects, from its code and its parameters."""
 
 from __future__ import annotations
 
@@ -7,12 +7,16 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-_MOST_TEXTS = 50
+_MAX_TEXTS = 50
+"""How many texts of each kind are kept, so that a large parameter cannot bloat the entry."""
 _NAMES_AN_ANSWER = re.compile(r"expect|answer|want|label|gold|target", re.IGNORECASE)
 
 
-def likely_text(test: ast.AST, values: Mapping[str, Any]) -> dict[str, list[str]]:
-    """As fields of a `MarkedTest`. `values` are its parameters as JSON data."""
+def likely_texts(test: ast.AST, values: Mapping[str, Any]) -> dict[str, list[str]]:
+    """Return a test's likely inputs, likely answers and other texts, as fields of a `MarkedTest`.
+
+    `values` are its parameters, as JSON data.
+    """
     nodes = list(ast.walk(test))
     sent = [
         argument
@@ -20,12 +24,13 @@ def likely_text(test: ast.AST, values: Mapping[str, Any]) -> dict[str, list[str]
         if isinstance(node, ast.Call) and ast.unparse(node.func).endswith("harness")
         for argument in node.args
     ]
-    claims = [node.test for node in nodes if isinstance(node, ast.Assert)]
-    compared = [side for claim in claims for side in _equated(claim)]
+    assertions = [node.test for node in nodes if isinstance(node, ast.Assert)]
+    compared = [side for assertion in assertions for side in _compared_sides(assertion)]
     given = _texts(values.values())
     inputs = _texts(_value(node, values) for node in sent)
     answers = _texts(_value(node, values) for node in compared) or _texts(_named_answers(values))
-    inputs = inputs or sorted((text for text in given if text not in answers), key=len)[-1:]
+    if not inputs:  # Then take the longest parameter that is not an answer.
+        inputs = sorted((text for text in given if text not in answers), key=len)[-1:]
     literals = _texts(
         _value(side, {})
         for node in nodes
@@ -37,25 +42,30 @@ def likely_text(test: ast.AST, values: Mapping[str, Any]) -> dict[str, list[str]
         "likely_answers": [text for text in answers if text not in inputs],
         "other_texts": [text for text in _texts([given, literals]) if text not in inputs + answers],
     }
-    return {field: texts[:_MOST_TEXTS] for field, texts in found.items()}
+    return {field: texts[:_MAX_TEXTS] for field, texts in found.items()}
 
 
-def _equated(claim: ast.expr) -> Iterator[ast.expr]:
-    """The sides of `==` and `in`, where the assertion wants those to hold."""
-    if isinstance(claim, ast.BoolOp):
-        for part in claim.values:
-            yield from _equated(part)
-    elif isinstance(claim, ast.Compare) and isinstance(claim.ops[0], ast.Eq | ast.In):
-        yield from (claim.left, claim.comparators[0])
+def _compared_sides(assertion: ast.expr) -> Iterator[ast.expr]:
+    """Yield both sides of each `==` and `in` that an assertion wants to be true."""
+    if isinstance(assertion, ast.BoolOp):
+        for part in assertion.values:
+            yield from _compared_sides(part)
+    elif isinstance(assertion, ast.Compare) and isinstance(assertion.ops[0], ast.Eq | ast.In):
+        yield from (assertion.left, assertion.comparators[0])
 
 
 def _named_answers(value: Any) -> Iterator[Any]:
-    for key, item in value.items() if isinstance(value, Mapping) else ():
-        yield from [item] if _NAMES_AN_ANSWER.search(key) else _named_answers(item)
+    """Yield the values whose keys suggest an answer, such as `expected`, at any depth."""
+    if isinstance(value, Mapping):
+        for key, item in value.items():
+            if _NAMES_AN_ANSWER.search(key):
+                yield item
+            else:
+                yield from _named_answers(item)
 
 
 def _value(node: ast.AST, values: Mapping[str, Any]) -> Any:
-    """None, unless it is made of literals and parameters."""
+    """Return the value of an expression made of literals and parameters, or else None."""
     match node:
         case ast.Constant(value):
             return value
@@ -79,6 +89,7 @@ def _value(node: ast.AST, values: Mapping[str, Any]) -> Any:
 
 
 def _texts(values: Iterable[Any]) -> list[str]:
+    """Return the distinct, non-empty strings in some JSON data, in order."""
     found: list[str] = []
     for value in values:
         if isinstance(value, list | dict):

@@ -1,18 +1,20 @@
-"""A marked test's item: its entry, and the copies that are its runs."""
+"""Makes the entry of a marked test from its pytest item, and copies the item for each run."""
 
 from __future__ import annotations
 
 import os
+import sys
 import unittest
-from dataclasses import replace
 from pathlib import Path
+from types import ModuleType
 from typing import Any, TypeGuard
 
 import pytest
 from pydantic import ValidationError
 
+from pytest_zicato import _compat
 from pytest_zicato.board.collection import EntryItem
-from pytest_zicato.marked.parameters import fresh
+from pytest_zicato.marked.parameters import fresh_copy
 from zicato.contract.board import MarkedTest
 from zicato.contract.validation import explain
 from zicato.errors import ConfigError, suggest
@@ -21,22 +23,40 @@ _ARGUMENTS = ("weight", "min_pass_rate", "tags", "context", "budget_s", "wall_cl
 
 
 def is_marked(item: pytest.Item) -> TypeGuard[pytest.Function]:
+    """Return whether an item is a test function with `@pytest.mark.zicato`."""
     is_test = isinstance(item, pytest.Function) and not isinstance(item, EntryItem)
     return is_test and item.get_closest_marker("zicato") is not None
 
 
 def relative(path: Path | str, root: Path) -> str:
+    """Return a path relative to `root`, after following symbolic links in both."""
     return os.path.relpath(os.path.realpath(path), os.path.realpath(root))
 
 
+def is_project_file(relative_path: str) -> bool:
+    """Return whether a path is in the project, and not in a virtual environment there."""
+    return not relative_path.startswith("..") and "site-packages" not in relative_path
+
+
+def imported_files() -> list[str]:
+    """Return the file of each module that this process has imported, and load no lazy module."""
+    modules = [module for module in list(sys.modules.values()) if type(module) is ModuleType]
+    return [str(vars(module).get("__file__")) for module in modules]
+
+
 def entry_id(item: pytest.Item, root: Path) -> str:
-    """Not `item.nodeid` itself, which depends on pytest's rootdir and on xdist's groups."""
+    """Return a marked test's node id, relative to the project.
+
+    `item.nodeid` will not do, since it depends on pytest's rootdir and on xdist's groups.
+    """
     classes = [node.name for node in item.listchain() if isinstance(node, pytest.Class)]
-    name = item.name.replace(f"{root}/".encode("unicode_escape").decode(), "")  # a path as a case
+    # A parameter may be an absolute path, which pytest escapes and puts in the name.
+    name = item.name.replace(f"{root}/".encode("unicode_escape").decode(), "")
     return "::".join([relative(item.path, root), *classes, name])
 
 
-def place(item: pytest.Item, root: Path) -> str:
+def location_of(item: pytest.Item, root: Path) -> str:
+    """Return `file:line: test_name`, to begin an error message with."""
     return f"{relative(item.path, root)}:{line_of(item)}: {item.name.partition('[')[0]}"
 
 
@@ -44,10 +64,13 @@ def line_of(item: pytest.Item) -> int:
     return (item.location[1] or 0) + 1
 
 
-def entry_of(item: pytest.Item, root: Path, **found: Any) -> MarkedTest:
-    """The closest marker that gives an argument wins, but tags add up. Raises `ConfigError`."""
+def entry_of(item: pytest.Item, root: Path, **fields: Any) -> MarkedTest:
+    """Return the entry that a test's markers and `fields` describe. Raises `ConfigError`.
+
+    If several markers give an argument, the closest one wins. Tags are combined.
+    """
     given: dict[str, Any] = {}
-    where = f"{place(item, root)}: @pytest.mark.zicato"
+    where = f"{location_of(item, root)}: @pytest.mark.zicato"
     for mark in item.iter_markers("zicato"):
         if mark.args:
             raise ConfigError(f"{where} takes keyword arguments only, such as weight=2.")
@@ -60,28 +83,22 @@ def entry_of(item: pytest.Item, root: Path, **found: Any) -> MarkedTest:
         tags = list(tags) if isinstance(tags, list | tuple | set) else [tags]
         given = arguments | given | {"tags": [*given.get("tags", []), *tags]}
     try:
-        return MarkedTest.model_validate({"id": entry_id(item, root), **given, **found})
+        return MarkedTest.model_validate({"id": entry_id(item, root), **given, **fields})
     except ValidationError as error:
         raise ConfigError(*(f"{where}: {message}" for _, message in explain(error))) from None
 
 
 def copy_test(template: pytest.Function, suffix: str) -> pytest.Function:
-    """Its node id ends in `suffix`. Its name does not, since fixtures find data files by that."""
-    test, name = template.obj, template.name + suffix
-    if template.cls:  # each run has an instance of its own
+    """Return a new item for one run of a test, whose node id ends in `suffix`.
+
+    It has its own copy of the parameters, and its own instance of the test's class.
+    """
+    test = template.obj
+    if template.cls:
         arguments = [template.name] if issubclass(template.cls, unittest.TestCase) else []
         test = getattr(template.cls(*arguments), template.originalname)
-    item = type(template).from_parent(
-        template.parent,
-        name=name,
-        originalname=name,
-        callobj=test,
-        keywords=dict(template.keywords),
-        fixtureinfo=template._fixtureinfo,  # private, but nothing else has the parameters' fixtures
-    )
-    item.name, item.originalname = template.name, template.originalname
+    parameters = fresh_copy(_compat.parameters_of(template))
+    item = _compat.copy_function(template, suffix, test, parameters)
     item.own_markers[:] = template.own_markers
     item.user_properties[:] = template.user_properties
-    if hasattr(template, "callspec"):
-        item.callspec = replace(template.callspec, params=fresh(template.callspec.params))
     return item

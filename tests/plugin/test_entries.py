@@ -47,7 +47,8 @@ def test_an_unused_plugin_imports_prints_and_writes_nothing(lab):
 
         def test_light():
             ours = {name for name in sys.modules if "zicato" in name}
-            assert ours == {"pytest_zicato", "pytest_zicato.plugin", "pytest_zicato.hookspecs"}
+            plugin = {"pytest_zicato", "pytest_zicato.plugin", "pytest_zicato.hookspecs"}
+            assert ours == plugin | {"zicato", "zicato.flags"}
             assert not {"numpy", "pydantic", "tabulate", "filelock"} & set(sys.modules)
         """,
     )

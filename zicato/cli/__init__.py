@@ -1,23 +1,23 @@
-"""The `zicato` command."""
+"""Implements the `zicato` command.
+
+A command that makes runs replaces this process with pytest: see `jobs.py`. So does a command that
+needs pytest's import path or its plugins: see `handover.py`. The others run here.
+"""
 
 from __future__ import annotations
 
 import io
-import os
 import sys
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
 
 import click
 
+from zicato._util import log
 from zicato.cli import advice, board, champion, epoch, importing, inspect, jobs, pages, setup
-from zicato.cli.common import INSIDE_PYTEST, Output
 from zicato.errors import ConfigError, cannot_write, is_disk_full
 
-if TYPE_CHECKING:
-    from zicato.contract.settings import Project
-    from zicato.jobs.evolve.plan import Structures
-
+# The exit statuses are pytest's. Click gives 2 for bad usage, which would read as "no verdict".
+NO_VERDICT = 2
 USAGE_ERROR = 4
 
 
@@ -48,12 +48,13 @@ for _command in (
     pages.mcp,
 ):
     zicato.add_command(_command)
-for _command in (importing.import_rows, advice.audit, advice.preflight):
+for _command in (importing.import_rows, jobs.audit, jobs.preflight):
     board.board.add_command(_command)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    """Bad usage exits 4, as in pytest. Click's 2 would read as "no verdict"."""
+    """Run a command, and exit. Bad input and a full disk are reported without a traceback."""
+    log.enable_if_requested()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
@@ -61,21 +62,14 @@ def main(arguments: Sequence[str] | None = None) -> None:
         sys.exit(zicato.main(arguments, prog_name="zicato", standalone_mode=False))
     except ConfigError as error:
         click.echo("\n".join(f"ERROR: {line}" for line in str(error).split("\n")), err=True)
+        sys.exit(USAGE_ERROR)
     except click.ClickException as error:
         error.show()
+        sys.exit(USAGE_ERROR)
     except OSError as error:
         if not is_disk_full(error):
             raise
         click.echo(f"ERROR: {cannot_write(error)}", err=True)
-        sys.exit(2)
+        sys.exit(NO_VERDICT)
     except click.Abort:
-        sys.exit(2)
-    sys.exit(USAGE_ERROR)
-
-
-def run_inside_pytest(
-    name: str, project: Project, structures: Structures, descriptor: int | None, **arguments: Any
-) -> None:
-    """The second half of a command that `hand_over` began."""
-    output = Output(True, os.fdopen(descriptor, "w")) if descriptor else Output(False)
-    INSIDE_PYTEST[name](project, structures, output, **arguments)
+        sys.exit(NO_VERDICT)

@@ -1,4 +1,4 @@
-"""The commands that advise: `cost`, `health`, and the board's `audit` and `preflight`."""
+"""Defines the commands that advise without making a run: `zicato cost` and `zicato health`."""
 
 from __future__ import annotations
 
@@ -7,17 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from zicato.cli.common import (
-    Output,
-    command_flag,
-    hand_over,
-    inside_pytest,
-    json_option,
-    open_workspace,
-    workspace_option,
-)
-from zicato.cli.jobs import PASS_THROUGH, run_options, start_job
-from zicato.contract.settings import Project
+from zicato.cli.common import Output, json_option, open_workspace, workspace_option
+from zicato.cli.handover import InPytest, continue_in_pytest
+from zicato.flags import FLAGS
 from zicato.report.terminal import text
 from zicato.report.terminal.common import finding_lines
 from zicato.report.terminal.cost import cost_warnings
@@ -25,114 +17,99 @@ from zicato.report.terminal.text import Line
 from zicato.report.view import EpochView
 
 if TYPE_CHECKING:
-    from zicato.jobs.evolve.plan import Structures
-
-_runs_option = click.option(
-    "--runs",
-    type=click.IntRange(2, 1000),
-    default=5,
-    show_default=True,
-    help="Sweeps of the champion.",
-)
-
-
-@click.command(context_settings=PASS_THROUGH)
-@_runs_option
-@run_options
-def audit(runs: int, **options: Any) -> None:
-    """Measure the champion against itself, and recommend a margin. Spends runs."""
-    start_job(command=command_flag("calibrate", runs=runs), **options)
-
-
-@click.command(context_settings=PASS_THROUGH)
-@_runs_option
-@click.option(
-    "--points", type=click.IntRange(1), default=3, show_default=True, help="How many to degrade."
-)
-@run_options
-def preflight(runs: int, points: int, **options: Any) -> None:
-    """Audit, then degrade mutation points to see whether the board notices. Spends runs."""
-    start_job(command=command_flag("calibrate", runs=runs, points=points), **options)
+    from zicato.tournament.cost.estimate import Cost
 
 
 @click.command()
 @workspace_option
 @json_option
 def health(workspace: str | None, output: Output) -> None:
-    """Signs that the loop is not measuring what you think, each with a remedy."""
+    """List signs that evolve is not measuring what you think, each with a remedy."""
     view = EpochView.of(open_workspace(workspace))
     none = Line(f"No findings in {view.config.id}.", "good")
     output.show(view.health_json(), list(finding_lines(view.findings)) or [none])
 
 
+def _choices_of(name: str) -> click.Choice[str]:
+    return click.Choice(FLAGS[name].choices or ())
+
+
 @click.command()
-@click.option("--gate", is_flag=True, help="Of a gate's verdict, not of a round.")
-@click.option("--require", type=click.Choice(["no-regression", "improvement"]), help="As for gate.")
-@click.option("--mode", type=click.Choice(["fast", "full"]), default="fast", help="As for evolve.")
-@click.option("--max-runs", type=click.IntRange(1), help="The cap that climb would plan for.")
-@click.option("--seed", type=int, default=0, help="As for evolve. Stored runs are of one seed.")
+@click.option("--gate", is_flag=True, help="Estimate a gate's verdict instead of a round.")
+@click.option("--require", type=_choices_of("require"), help="As for `zicato gate`.")
+@click.option("--mode", type=_choices_of("mode"), default="fast", help="As for `zicato evolve`.")
+@click.option(
+    "--max-runs", type=click.IntRange(1), help="The limit that the climb structure would plan for."
+)
+@click.option(
+    "--seed", type=int, default=0, help="As for `zicato evolve`. It decides which runs are reused."
+)
 @workspace_option
 @json_option
-def cost(workspace: str | None, output: Output, **arguments: Any) -> None:
-    """What the next round, or a gate, will cost in runs. Makes none."""
-    hand_over("cost", workspace, output, **arguments)
-
-
-@inside_pytest("cost")
-def _cost(
-    project: Project,
-    structures: Structures,
-    output: Output,
-    gate: bool,
-    require: str | None,
-    mode: str,
-    max_runs: int | None,
-    seed: int,
+def cost(
+    *, gate: bool, require: str | None, workspace: str | None, output: Output, **options: Any
 ) -> None:
+    """Estimate how many runs the next round, or a gate, will take. This makes no runs."""
+    if gate:
+        continue_in_pytest(_gate_cost, workspace, output, require=require)
+    continue_in_pytest(_round_cost, workspace, output, **options)
+
+
+def _gate_cost(given: InPytest, *, require: str | None) -> None:
+    """Print the cost of a gate's verdict on the whole board."""
     from zicato.contract.loading import load_contract, read_texts
     from zicato.engine.job import make_scorer
-    from zicato.engine.options import Caps
-    from zicato.jobs.evolve.options import EvolveOptions
-    from zicato.jobs.evolve.plan import Plan
     from zicato.tournament.cost.gate import comparison_cost
     from zicato.tournament.holdout import split_board
 
-    calls: tuple[int, int] | None = (0, 0)
-    if gate:
-        contract = load_contract(project, read_texts(project), None)
-        split, gain_runs = split_board(contract.board, contract.board.by_id, holdout=()), 0
-        estimate = comparison_cost(
-            make_scorer(contract), split, settle_gain=require == "improvement"
-        )
-        notes = ["Least: the answer is plain at once. An unchanged project costs nothing."]
-    else:
-        options = EvolveOptions(fast=mode == "fast", seed=seed, caps=Caps(runs=max_runs))
-        plan = Plan(project, options, structures)
-        epoch = plan.find_epoch()
-        estimate, gain_runs = plan.cost(epoch), plan.gain_runs(epoch)
-        notes = [
-            f"After a promotion, measuring the gain takes up to {gain_runs:,} more runs, once.",
-            *(line.text for line in cost_warnings(estimate, max_runs)),
-            "Least: no challenger is any good.",
+    contract = load_contract(given.project, read_texts(given.project), None)
+    split = split_board(contract.board, contract.board.by_id, holdout=())
+    estimate = comparison_cost(make_scorer(contract), split, settle_gain=require == "improvement")
+    notes = ["Least: the answer is clear at once. An unchanged project costs nothing."]
+    given.output.show(
+        {**asdict(estimate), "gain_runs": 0, "proposer_calls": (0, 0)},
+        _cost_lines(estimate, "a verdict", notes, given.output.width),
+    )
+
+
+def _round_cost(given: InPytest, *, mode: str, max_runs: int | None, seed: int) -> None:
+    """Print the cost of the round that evolve would play next."""
+    from zicato.engine.options import Caps
+    from zicato.jobs.evolve.options import EvolveOptions
+    from zicato.jobs.evolve.plan import Plan
+
+    options = EvolveOptions(fast=mode == "fast", seed=seed, caps=Caps(runs=max_runs))
+    plan = Plan(given.project, options, given.structures)
+    epoch = plan.find_epoch()
+    estimate = plan.cost(epoch)
+    gain_runs = plan.gain_runs(epoch)
+    calls = plan.proposer_calls(estimate.slots)
+    notes = [
+        f"After a promotion, measuring the gain takes up to {gain_runs:,} more runs, once.",
+        *(line.text for line in cost_warnings(estimate, max_runs)),
+        "Least: no challenger is any good.",
+    ]
+    if calls and any(calls):
+        notes.insert(0, "The proposer makes {:,} to {:,} model calls.".format(*calls))
+    given.output.show(
+        {**asdict(estimate), "gain_runs": gain_runs, "proposer_calls": calls},
+        _cost_lines(estimate, "the next round", notes, given.output.width),
+    )
+
+
+def _cost_lines(estimate: Cost, subject: str, notes: list[str], width: int) -> list[Line | str]:
+    """Return the typical cost of `subject`, a table of its least and most runs, and the notes."""
+    lines: list[Line | str] = []
+    if estimate.min_runs != estimate.max_runs:
+        lines += [
+            f"{subject.capitalize()} typically takes about {estimate.typical_runs:,} runs.",
+            "That is for a noisy agent. One that always gives the same replies takes fewer.",
+            "",
         ]
-        calls = plan.proposer_calls(estimate.slots)
-        if calls and any(calls):
-            notes.insert(0, "The proposer makes {:,} to {:,} model calls.".format(*calls))
     rows = [
         (term.description, f"{term.min_runs:,}", f"{term.max_runs:,}")
         for term in estimate.breakdown
     ]
-    whole = "a verdict" if gate else "the next round"
-    rows.append((whole, f"{estimate.min_runs:,}", f"{estimate.max_runs:,}"))
-    typical = [
-        f"{whole.capitalize()} typically takes about {estimate.typical_runs:,} runs.",
-        "That is for a noisy agent. One that always gives the same replies takes fewer.",
-        "",
-    ]
-    if estimate.min_runs == estimate.max_runs:
-        typical = []
-    table = text.table(["runs for", "least", "most"], rows, output.width)
-    output.show(
-        {**asdict(estimate), "gain_runs": gain_runs, "proposer_calls": calls},
-        [*typical, *table, "", *notes, "Most: every test goes on as long as it can."],
-    )
+    rows.append((subject, f"{estimate.min_runs:,}", f"{estimate.max_runs:,}"))
+    lines += text.table(["runs for", "least", "most"], rows, width)
+    return [*lines, "", *notes, "Most: every test goes on as long as it can."]

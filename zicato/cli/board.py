@@ -1,4 +1,4 @@
-"""`zicato board`: reading and editing `board.jsonl`. An edit leaves all other lines as they are."""
+"""Defines `zicato board`, which reads and edits `board.jsonl`. An edit changes no other line."""
 
 from __future__ import annotations
 
@@ -10,12 +10,11 @@ import click
 from zicato._util.text import count, json_problem, one_line, parse_json
 from zicato.cli.common import (
     Output,
-    hand_over,
-    inside_pytest,
     json_option,
     open_project,
     workspace_option,
 )
+from zicato.cli.handover import InPytest, continue_in_pytest
 from zicato.contract.board import Board, Entry, is_node_id, parse_board
 from zicato.contract.settings import Project
 from zicato.errors import ConfigError, suggest
@@ -26,16 +25,19 @@ from zicato.workspace.files import rewrite_text
 
 @click.group()
 def board() -> None:
-    """The tasks on which generations are compared."""
+    """List, edit and check the tasks on which generations are compared."""
 
 
 def read_board(project: Project) -> tuple[list[str], Board]:
-    source = project.read_optional(name := project.settings.board)
-    return source.removesuffix("\n").split("\n") if source else [], parse_board(source, name)
+    """Return the lines of the board file, and the board that they hold."""
+    name = project.settings.board
+    source = project.read_optional(name)
+    lines = source.removesuffix("\n").split("\n") if source else []
+    return lines, parse_board(source, name)
 
 
 def write_board(project: Project, lines: list[str]) -> Board:
-    """Only if the result is a valid board."""
+    """Write the board file and return its board. If that is not valid, raise and write nothing."""
     source = "".join(f"{line}\n" for line in lines)
     result = parse_board(source, project.settings.board)
     rewrite_text(project.board, source)
@@ -46,14 +48,19 @@ def write_board(project: Project, lines: list[str]) -> Board:
 @workspace_option
 @json_option
 def list_entries(workspace: str | None, output: Output) -> None:
-    """The entries, marked tests too. With --json, as they are written."""
-    if files_with_marker(project := open_project(workspace)):
-        hand_over("board list", workspace, output)
-    _list(project, None, output)
+    """List the entries, including marked tests. With --json, print them in full."""
+    project = open_project(workspace)
+    if files_with_marker(project):  # Only pytest can find marked tests.
+        continue_in_pytest(_list_in_pytest, workspace, output)
+    _list(project, output)
 
 
-@inside_pytest("board list")
-def _list(project: Project, structures: object, output: Output) -> None:
+def _list_in_pytest(given: InPytest) -> None:
+    _list(given.project, given.output)
+
+
+def _list(project: Project, output: Output) -> None:
+    """Print a table of the board file's entries, and then the marked tests."""
     lines, parsed = read_board(project)
     rows = [
         (
@@ -67,7 +74,7 @@ def _list(project: Project, structures: object, output: Output) -> None:
     ]
     table = text.table(["id", "kind", "tags", "expects", "input"], rows, output.width)
     tests = [(test.id, ",".join(test.tags)) for test in project.tests]
-    if tests:  # node ids are long, and are left whole so that they can be copied
+    if tests:  # Node ids are too long for the table, and must stay whole to be copied.
         table += [text.Line()] if table else []
         table += [text.Line(f"{name}  {tags}".rstrip()) for name, tags in tests]
     table += [text.Line(f"warning: {note}", "warning") for note in project.tests_left_out]
@@ -87,10 +94,11 @@ def _list(project: Project, structures: object, output: Output) -> None:
 @click.option("--input", "message", metavar="TEXT", help="The user's message.")
 @click.option("--expected", metavar="TEXT", help="What the reply must equal.")
 @click.option("--contains", metavar="TEXT", multiple=True, help="What the reply must contain.")
-@click.option("--tag", "tags", metavar="NAME", multiple=True)
+@click.option("--tag", "tags", metavar="NAME", multiple=True, help="A tag. May be repeated.")
 @workspace_option
 @json_option
 def add(
+    *,
     entry: str,
     message: str | None,
     expected: str | None,
@@ -100,23 +108,32 @@ def add(
     output: Output,
 ) -> None:
     """Add an entry. ENTRY is its id, or the whole entry as a JSON object."""
+    data = _parse_entry(entry)
+    if message is not None:
+        data["input"] = message
+    if tags:
+        data["tags"] = list(tags)
+    expectations = [{"kind": "equals", "spec": expected}] if expected is not None else []
+    expectations += [{"kind": "expected_text", "spec": part} for part in contains]
+    if len(expectations) == 1:
+        data["expectation"] = expectations[0]
+    elif expectations:
+        data["expectations"] = expectations
+    project = open_project(workspace)
+    lines, _ = read_board(project)
+    result = write_board(project, [*lines, json.dumps(data, ensure_ascii=False)])
+    size = count(len(result.entries), "entry", "entries")
+    output.show(data, [f"Added. The board has {size}."])
+
+
+def _parse_entry(argument: str) -> dict[str, Any]:
+    """Return the fields that the argument of `board add` gives: a JSON object, or only an id."""
+    if not argument.lstrip().startswith("{"):
+        return {"id": argument}
     try:
-        data: dict[str, Any] = (
-            parse_json(entry) if entry.lstrip().startswith("{") else {"id": entry}
-        )
+        return dict(parse_json(argument))
     except json.JSONDecodeError as error:
         raise ConfigError(f"the entry is {json_problem(error)}") from None
-    wanted = [{"kind": "equals", "spec": expected}] if expected is not None else []
-    wanted += [{"kind": "expected_text", "spec": part} for part in contains]
-    extras = {"input": message, "tags": list(tags) or None}
-    given: dict[str, Any] = {key: value for key, value in extras.items() if value is not None}
-    if wanted:
-        given |= {"expectation": wanted[0]} if len(wanted) == 1 else {"expectations": wanted}
-    project = open_project(workspace)
-    line = json.dumps(data | given, ensure_ascii=False)
-    result = write_board(project, [*read_board(project)[0], line])
-    size = count(len(result.entries), "entry", "entries")
-    output.show(data | given, [f"Added. The board has {size}."])
 
 
 @board.command()
@@ -134,9 +151,8 @@ def remove(ids: tuple[str, ...], workspace: str | None, output: Output) -> None:
             f'{project.settings.board}: no entry "{unknown[0]}". '
             f"{suggest(unknown[0], parsed.lines)}"
         )
-    gone = {parsed.lines[name] for name in ids}
-    result = write_board(
-        project, [line for number, line in enumerate(lines, 1) if number not in gone]
-    )
+    removed = {parsed.lines[name] for name in ids}
+    kept = [line for number, line in enumerate(lines, 1) if number not in removed]
+    result = write_board(project, kept)
     size = count(len(result.entries), "entry", "entries")
     output.show({"removed": list(ids)}, [f"Removed {', '.join(ids)}. The board has {size}."])

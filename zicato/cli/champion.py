@@ -1,4 +1,4 @@
-"""Taking the winner out: `zicato diff` and `zicato apply`."""
+"""Defines `zicato diff` and `zicato apply`, which bring a generation's change to the project."""
 
 from __future__ import annotations
 
@@ -20,20 +20,25 @@ from zicato.workspace.files import replace_files
 from zicato.workspace.store import Workspace
 
 CONFLICT = 1
+"""The exit status of `zicato apply` if it changed nothing because of a conflict."""
 
 
-def _into_working_tree(
-    project: Project, line: list[Snapshot]
+def _merge_with_working_tree(
+    project: Project, ancestry: list[Snapshot]
 ) -> tuple[Snapshot, Snapshot, list[str]]:
+    """Return the working tree, that tree with a generation's change, and the conflicts.
+
+    `ancestry` holds the snapshots from the baseline to the generation. Nothing is written.
+    """
     tree = take_snapshot(project)
-    result, conflicts = transplant(line, tree, Surface(project.settings.mutable_files))
+    result, conflicts = transplant(ancestry, tree, Surface(project.settings.mutable_files))
     # A snapshot leaves out what git ignores, and that must not be overwritten.
-    limit_exceeded_by = [
+    name_clashes = [
         f"{path}: you have another file of that name"
         for path in sorted(result.files.keys() - tree.files.keys())
         if (project.root / path).exists()
     ]
-    return tree, result, conflicts + limit_exceeded_by
+    return tree, result, conflicts + name_clashes
 
 
 @click.command()
@@ -41,15 +46,17 @@ def _into_working_tree(
 @workspace_option
 @json_option
 def diff(generation: str | None, workspace: str | None, output: Output) -> None:
-    """The champion's change, or GENERATION's, as a patch for `git apply` in this project."""
+    """Print the champion's change, or GENERATION's, as a patch for `git apply`."""
     store = open_workspace(workspace)
     epoch, name = store.generation(generation)
-    line = store.line(epoch, name)
-    before, after = line[0], line[-1]
-    with contextlib.suppress(ConfigError):  # a workspace can be read without its project
-        tree, result, conflicts = _into_working_tree(open_project(workspace), line)
-        if result != tree and not conflicts:  # so that the patch fits the files as they are now
-            before, after = tree, result
+    ancestry = store.line(epoch, name)
+    before = ancestry[0]
+    after = ancestry[-1]
+    with contextlib.suppress(ConfigError):  # A workspace can be read without its project.
+        tree, result, conflicts = _merge_with_working_tree(open_project(workspace), ancestry)
+        if result != tree and not conflicts:  # Make the patch fit the files as they are now.
+            before = tree
+            after = result
     patch = unified_diff(before, after)
     shown = patch.decode(errors="replace")
     if not patch and not output.as_json:
@@ -71,20 +78,24 @@ def diff(generation: str | None, workspace: str | None, output: Output) -> None:
 @workspace_option
 @json_option
 def apply(generation: str | None, workspace: str | None, output: Output) -> None:
-    """Write the champion's change, or GENERATION's, into the working tree. All or nothing."""
+    """Write the champion's change, or GENERATION's, into the working tree.
+
+    If any part conflicts with your own edits, nothing is written.
+    """
     project = open_project(workspace)
     store = Workspace(project.workspace)
     epoch, name = store.generation(generation)
-    tree, result, conflicts = _into_working_tree(project, store.line(epoch, name))
+    tree, result, conflicts = _merge_with_working_tree(project, store.line(epoch, name))
     paths = [] if conflicts else changed_paths(tree, result)
     replace_files({project.root / path: result.files.get(path) for path in paths})
-    lines = [Line(f"Applied {name} to {', '.join(paths)}.", "good")]
     if conflicts:
         lines = [Line(f"Conflict: {conflict}", "bad") for conflict in conflicts]
         lines.append(
             Line(f"Nothing was changed. Undo that edit, or merge `zicato diff {name}` by hand.")
         )
-    elif not paths:
+    elif paths:
+        lines = [Line(f"Applied {name} to {', '.join(paths)}.", "good")]
+    else:
         lines = [Line(f"The working tree already has all that {name} changed.")]
     output.show(
         {"epoch": epoch.id, "generation": name, "files": paths, "conflicts": conflicts}, lines

@@ -1,4 +1,4 @@
-"""`zicato epoch`: for when the epochs that evolve opens and closes by itself are not enough."""
+"""Defines `zicato epoch`, for managing by hand the epochs that evolve opens and closes itself."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -17,46 +17,42 @@ from zicato._util import markdown
 from zicato.cli.common import (
     NO_EPOCH_YET,
     Output,
-    hand_over,
-    inside_pytest,
     json_option,
     open_workspace,
     workspace_option,
 )
-from zicato.contract.settings import Project
+from zicato.cli.handover import InPytest, continue_in_pytest
 from zicato.engine.events import Event, Listener
 from zicato.workspace.epoch import Epoch
 from zicato.workspace.files import rewrite_text
 from zicato.workspace.store import Workspace
-
-if TYPE_CHECKING:
-    from zicato.jobs.evolve.plan import Structures
 
 _FILE = click.Path(exists=True, dir_okay=False)
 
 
 @click.group()
 def epoch() -> None:
-    """Spans of work under one frozen contract."""
+    """Manage epochs: spans of work under one frozen contract."""
 
 
 def _as_json(store: Workspace) -> dict[str, dict[str, Any]]:
-    current, rows = store.current(), {}
-    for line in store.lineage().epochs:
-        decisions = Counter(kin.decision for kin in line.generations if not kin.placebo)
-        counts = {name: decisions[name] for name in ("promoted", "rejected", "deferred")}
-        is_current = current is not None and line.id == current.id
-        rows[line.id] = {
-            **line.model_dump(exclude={"generations"}),
-            **counts,
-            "current": is_current,
+    """Return a summary of each epoch, by id."""
+    current = store.current()
+    rows = {}
+    for summary in store.lineage().epochs:
+        decisions = Counter(each.decision for each in summary.generations if not each.placebo)
+        rows[summary.id] = {
+            **summary.model_dump(exclude={"generations"}),
+            **{name: decisions[name] for name in ("promoted", "rejected", "deferred")},
+            "current": current is not None and summary.id == current.id,
         }
     return rows
 
 
 @contextlib.contextmanager
 def _editing(store: Workspace, epoch_id: str | None) -> Iterator[Epoch]:
-    store.require_current()  # before the lock, which would create a workspace
+    """Lock the workspace, and yield the epoch with this id, or else the current one."""
+    store.require_current()  # Check first, since taking the lock would create a workspace.
     with store.writing():
         yield store.epoch(epoch_id) if epoch_id else store.require_current()
 
@@ -65,14 +61,14 @@ def _editing(store: Workspace, epoch_id: str | None) -> Iterator[Epoch]:
 @workspace_option
 @json_option
 def list_epochs(workspace: str | None, output: Output) -> None:
-    """Every epoch, as a Markdown table."""
+    """List the epochs, as a Markdown table."""
     store = open_workspace(workspace)
     data = list(_as_json(store).values())
     columns = ["started_at", "closed_at", "champion", "promoted", "rejected", "parent", "goal"]
     rows = [
         [
             f"{row['id']} (current)" if row["current"] else row["id"],
-            *("" if row[c] is None else row[c] for c in columns),
+            *("" if row[column] is None else row[column] for column in columns),
         ]
         for row in data
     ]
@@ -82,9 +78,9 @@ def list_epochs(workspace: str | None, output: Output) -> None:
 
 @epoch.command()
 @click.argument("name")
-@click.option("--board", type=_FILE, help="Use this file, and make it the live board.")
-@click.option("--brief", type=_FILE, help="Likewise for the brief.")
-@click.option("--scoring", type=_FILE, help="Likewise for the scoring.")
+@click.option("--board", type=_FILE, help="Use this board, and copy it over the project's.")
+@click.option("--brief", type=_FILE, help="Use this brief, and copy it over the project's.")
+@click.option("--scoring", type=_FILE, help="Use this scoring, and copy it over the project's.")
 @click.option("--goal", help="What this epoch is for.")
 @workspace_option
 @json_option
@@ -95,37 +91,32 @@ def new(
     if goal is None and sys.stdin.isatty() and not output.as_json:
         goal = click.prompt("Goal", default="", show_default=False)
     supplied = {key: os.path.abspath(path) for key, path in files.items() if path}
-    hand_over("epoch new", workspace, output, epoch_name=name, goal=goal or "", supplied=supplied)
+    continue_in_pytest(_new, workspace, output, name=name, goal=goal or "", supplied=supplied)
 
 
-@inside_pytest("epoch new")
-def _new(
-    project: Project,
-    structures: Structures,
-    output: Output,
-    epoch_name: str,
-    goal: str,
-    supplied: dict[str, str],
-) -> None:
+def _new(given: InPytest, *, name: str, goal: str, supplied: dict[str, str]) -> None:
+    """Open the epoch. `supplied` maps "board", "brief" or "scoring" to a file that replaces it."""
     from zicato.contract.loading import load_contract, read_texts
     from zicato.jobs.evolve import epochs
     from zicato.jobs.evolve.project_checks import check_project
 
-    # Checked under their own names first, so that errors name the files that were given.
-    given = replace(project, settings=project.settings.model_copy(update=supplied))
-    texts = read_texts(given)
-    load_contract(given, texts, structures)
-    live, store = check_project(project, texts, structures).live, Workspace(project.workspace)
+    project = given.project
+    # Check the files under their own names first, so that an error names the right one.
+    with_supplied = replace(project, settings=project.settings.model_copy(update=supplied))
+    texts = read_texts(with_supplied)
+    load_contract(with_supplied, texts, given.structures)
+    live = check_project(project, texts, given.structures).live
+    store = Workspace(project.workspace)
     with store.writing():
-        opened = epochs.start_epoch(store, live, _listener(output), name=epoch_name, goal=goal)
+        opened = epochs.start_epoch(store, live, _listener(given.output), name=name, goal=goal)
         for key in supplied:
             path: Path = project.root / getattr(project.settings, key)
             if path.exists() and path.resolve() != Path(supplied[key]).resolve():
-                # It may hold edits that no epoch has frozen.
+                # Keep the old file, since it may hold edits that no epoch has frozen.
                 (opened.folder / f"replaced.{path.name}").write_bytes(path.read_bytes())
             rewrite_text(path, getattr(texts, key))
     source = opened.config.v0_parent or "the working tree"
-    output.show(
+    given.output.show(
         _as_json(store)[opened.id], [f"Opened epoch {opened.id}. Its baseline is {source}."]
     )
 
@@ -135,7 +126,7 @@ def _new(
 @workspace_option
 @json_option
 def close(epoch_id: str | None, workspace: str | None, output: Output) -> None:
-    """Make an epoch read-only, and write its analysis.md. The current one by default."""
+    """Make an epoch read-only, and write its analysis.md. The default is the current epoch."""
     from zicato.jobs.evolve.epochs import close_epoch
 
     store = open_workspace(workspace)
@@ -160,12 +151,12 @@ def switch(epoch_id: str, workspace: str | None, output: Output) -> None:
 
 
 @epoch.command("set-goal")
-@click.option("--epoch", "epoch_id", metavar="ID", help="The current one by default.")
-@click.option("--goal", required=True)
+@click.option("--epoch", "epoch_id", metavar="ID", help="Default: the current epoch.")
+@click.option("--goal", required=True, help="What the epoch is for.")
 @workspace_option
 @json_option
 def set_goal(epoch_id: str | None, goal: str, workspace: str | None, output: Output) -> None:
-    """Say what an epoch is for. This rolls nothing."""
+    """Say what an epoch is for. This does not open a new epoch."""
     store = open_workspace(workspace)
     with _editing(store, epoch_id) as chosen:
         chosen.require_open()

@@ -1,9 +1,8 @@
-"""The commands that only look: `status`, `show`, `mutations` and `validate`."""
+"""Defines the commands that change nothing: `status`, `show`, `mutations` and `validate`."""
 
 from __future__ import annotations
 
 import re
-from typing import TYPE_CHECKING
 
 import click
 
@@ -12,16 +11,14 @@ from zicato._util.text import count, one_line
 from zicato.cli.common import (
     NO_EPOCH_YET,
     Output,
-    hand_over,
-    inside_pytest,
     json_option,
     open_project,
     open_workspace,
     workspace_option,
 )
+from zicato.cli.handover import InPytest, continue_in_pytest
 from zicato.contract.board import Board, is_node_id
 from zicato.contract.brief import forbidden_ids
-from zicato.contract.settings import Project
 from zicato.errors import ConfigError
 from zicato.mutation.point import Point
 from zicato.mutation.surface import Surface
@@ -32,23 +29,23 @@ from zicato.report.terminal.text import Line
 from zicato.report.view import NO_EPOCH, EpochView
 from zicato.source.snapshot import take_snapshot
 
-if TYPE_CHECKING:
-    from zicato.jobs.evolve.plan import Structures
-
 
 @click.command()
 @workspace_option
 @json_option
 def status(workspace: str | None, output: Output) -> None:
-    """Where things stand: the epoch, its champion and its latest rounds."""
-    if (epoch := (store := open_workspace(workspace)).current()) is None:
-        return output.show(NO_EPOCH, [NO_EPOCH_YET])
+    """Show the current epoch, its champion and its latest rounds."""
+    store = open_workspace(workspace)
+    epoch = store.current()
+    if epoch is None:
+        output.show(NO_EPOCH, [NO_EPOCH_YET])
+        return
     view = EpochView(store, epoch)
-    config, scores = view.config, view.scores(view.config.champion)
+    config = view.config
     closed = " (closed)" if config.closed_at else ""
     lines = [Line(f"Epoch {config.id}{closed}: {config.goal or 'no goal set'}")]
     champion = f"Champion: {config.champion} after {count(config.rounds, 'round')}"
-    if scores:
+    if scores := view.scores(config.champion):
         train = scores.train
         champion += f", train pass rate {train.mean_score:.0%}, loss {train.scalar:.3f}"
     lines.append(Line(champion))
@@ -61,29 +58,32 @@ def status(workspace: str | None, output: Output) -> None:
         lines.append(Line(f"Round {config.rounds} is open. The next evolve resumes it.", "warning"))
     if rows := challenger_table(view.latest_rounds, output.width):
         lines += [Line(), *rows]
-    return output.show(view.status_json(), lines)
+    output.show(view.status_json(), lines)
 
 
 @click.command()
 @click.argument("entry")
-@click.option("--generation", metavar="GEN", help="Only this generation's runs, as v3 or e0:v3.")
+@click.option("--generation", metavar="GEN", help="Show only its runs, such as v3 or e0:v3.")
 @workspace_option
 @json_option
 def show(entry: str, generation: str | None, workspace: str | None, output: Output) -> None:
-    """An entry's stored runs: a tally by generation, and a passing run beside a failing one.
+    """Show how often each generation passed an entry, and a passing run beside a failing one.
 
-    For a marked test, any part of its node id will do if no other has it.
+    For a marked test, ENTRY can be any part of its node id that no other test has.
     """
     store = open_workspace(workspace)
     epoch, only = store.generation(generation)
-    view, name = EpochView(store, epoch), _entry_named(entry, epoch.board)
+    view = EpochView(store, epoch)
+    name = _entry_named(entry, epoch.board)
     records = view.runs(name, [only] if generation else [])
     lines = side_by_side(epoch.board.by_id[name], records, output.width)
     output.show(view.runs_json(name, records), lines)
 
 
 def _entry_named(typed: str, board: Board) -> str:
-    if (name := re.sub(r"^[^:]*\.jsonl::", "", typed)) in board.by_id:
+    """Return the id of the entry that the user means by an id, a node id or a part of one."""
+    name = re.sub(r"^[^:]*\.jsonl::", "", typed)
+    if name in board.by_id:
         return name
     tests = [entry for entry in board.by_id if is_node_id(entry) and name in entry]
     if len(tests) > 1:
@@ -97,7 +97,7 @@ def _entry_named(typed: str, board: Board) -> str:
 @workspace_option
 @json_option
 def mutations(workspace: str | None, output: Output) -> None:
-    """The working tree's mutation points."""
+    """List the working tree's mutation points."""
     project = open_project(workspace)
     settings = project.settings
     forbidden = forbidden_ids(project.read_optional(settings.brief))
@@ -132,6 +132,7 @@ def mutations(workspace: str | None, output: Output) -> None:
 
 
 def _limits(point: Point) -> str:
+    """Return the attributes of a point's marker, in short."""
     shown = {key: value for key, value in point.attributes.items() if key != "format"}
     return " ".join(key if key == "examples" else f"{key}={value}" for key, value in shown.items())
 
@@ -140,19 +141,21 @@ def _limits(point: Point) -> str:
 @workspace_option
 @json_option
 def validate(workspace: str | None, output: Output) -> None:
-    """Check the settings, the contract and the markers, as evolve would. Makes no run."""
-    hand_over("validate", workspace, output)
+    """Check the settings, the contract and the markers, as evolve would. This makes no runs."""
+    continue_in_pytest(_validate, workspace, output)
 
 
-@inside_pytest("validate")
-def _validate(project: Project, structures: Structures, output: Output) -> None:
+def _validate(given: InPytest) -> None:
+    """Run evolve's checks, and say which epoch the next evolve would use."""
     from zicato.jobs.evolve.options import EvolveOptions
     from zicato.jobs.evolve.plan import Plan
     from zicato.jobs.evolve.project_checks import check_pools, require_points
 
+    output = given.output
     try:
-        plan = Plan(project, EvolveOptions(), structures)
-        live, warnings = plan.checked.live, list(plan.checked.warnings)
+        plan = Plan(given.project, EvolveOptions(), given.structures)
+        live = plan.checked.live
+        warnings = list(plan.checked.warnings)
         points = plan.checked.surface.open_points(live.tree)
         warnings += check_pools(plan.checked, live.tree)[1]
     except ConfigError as error:
@@ -160,26 +163,27 @@ def _validate(project: Project, structures: Structures, output: Output) -> None:
         raise
     try:
         require_points(plan.checked, live.tree)
-    except ConfigError as error:  # the gate and ordinary tests need none
+    except ConfigError as error:  # The gate and ordinary tests need no mutation points.
         warnings.append(f"evolve cannot run: {error}")
-    current, going_on = plan.workspace.current(), plan.find_epoch()
-    changed = live.changed_since(current) if current and not going_on else []
+    current = plan.workspace.current()
+    continued = plan.find_epoch()
+    changed = live.changed_since(current) if current and not continued else []
     entries = count(len(plan.contract.board.entries), "entry", "entries")
-    fate = f"goes on in epoch {going_on.id}" if going_on else "opens a new epoch"
+    next_step = f"goes on in epoch {continued.id}" if continued else "opens a new epoch"
     if changed:
-        fate += f" (changed: {', '.join(changed)})"
+        next_step += f" (changed: {', '.join(changed)})"
     output.show(
         {
             "valid": True,
             "errors": [],
             "warnings": warnings,
             "contract_hash": digest(live.components),
-            "epoch": going_on and going_on.id,
+            "epoch": continued and continued.id,
             "changed": changed,
         },
         [
             *(Line(f"warning: {warning}", "warning") for warning in warnings),
             Line(f"Valid: {entries}, {count(len(points), 'mutation point')}.", "good"),
-            f"The next evolve {fate}.",
+            f"The next evolve {next_step}.",
         ],
     )

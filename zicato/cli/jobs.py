@@ -1,73 +1,88 @@
-"""The commands that are pytest modes under a shorter name."""
+"""Defines the commands that run a job. Each one only starts pytest with the job's flags.
+
+To add one, declare its flags in `zicato/flags.py`, write a function here, and list it in
+`__init__.py`. The job itself is created in `pytest_zicato/job/modes.py`.
+"""
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NoReturn
 
 import click
 
-from zicato.cli.common import (
-    PROPOSER_HELP,
-    Output,
-    combined,
-    json_option,
-    model_options,
-    set_stdout_aside,
-    start_pytest,
-    workspace_option,
-)
+from zicato.cli.common import Output, combined, flag_option, json_option
+from zicato.cli.handover import encode_command, reserve_stdout, start_pytest
+from zicato.flags import AUDIT_COMMAND, EVOLVE, FLAGS, GATE, JOBS
 
-PASS_THROUGH = {"ignore_unknown_options": True}
-
-run_options = combined(
-    click.option("--concurrency", metavar="N", help="Runs in flight."),
-    click.option("--max-runs", metavar="N", help="Stop before passing this many runs."),
-    click.option("--max-tokens", metavar="N", help="Stop before passing this many tokens."),
-    click.option("--max-seconds", metavar="N", help="Stop after this long."),
-    click.option("--seed", metavar="N", help="The seed of runs and proposals."),
-    model_options,
-    workspace_option,
-    json_option,
-    click.argument("pytest_args", nargs=-1, type=click.UNPROCESSED),
-)
-"""What every command that makes runs takes. The rest of its arguments go to pytest."""
+_PASS_THROUGH = {"ignore_unknown_options": True}
 
 
-def start_job(output: Output, pytest_args: tuple[str, ...], **flags: Any) -> None:
-    if output.as_json:
-        flags["json_descriptor"] = set_stdout_aside()
-    start_pytest(pytest_args, **flags)
+def _job_options(*modes: str) -> Callable[[Any], Any]:
+    """Return a decorator that adds the flags which all these modes take, and pytest's arguments."""
+    names = [
+        flag.name
+        for flag in FLAGS.values()
+        # The command's own `--json` prints the result, and takes no path.
+        if set(modes) <= set(flag.modes) and not (flag.starts_job or flag.is_private)
+        if flag.name != "json"
+    ]
+    pytest_args = click.argument("pytest_args", nargs=-1, type=click.UNPROCESSED)
+    return combined(*map(flag_option, names), json_option, pytest_args)
 
 
-@click.command(context_settings=PASS_THROUGH)
-@click.option("--rounds", metavar="N", help="Rounds to play (1; with a cap, until the cap).")
-@click.option("--mode", metavar="fast|full", help="Reuse stored runs (the default), or not.")
-@click.option("--proposer", metavar="SPEC", help=PROPOSER_HELP)
-@click.option(
-    "--candidate",
-    metavar="worktree|REF",
-    multiple=True,
-    help="Enter your own change as a challenger.",
-)
-@click.option("--rebase", is_flag=True, help="Start a new epoch from the working tree.")
-@click.option("--epoch", metavar="ID", help="Go on in this epoch, under its frozen contract.")
-@click.option("--epoch-name", metavar="NAME", help="What to call an epoch, if one is opened.")
-@click.option("--no-auto-epoch", is_flag=True, help="Stop if the contract has changed.")
-@click.option("--tournament-structure", metavar="NAME", help="Write it into scoring.json.")
-@click.option("--tournament-param", metavar="KEY=VALUE", multiple=True, help="Likewise.")
-@run_options
+def _start_job(output: Output, pytest_args: tuple[str, ...], **flags: Any) -> NoReturn:
+    start_pytest(pytest_args, **flags, json_descriptor=reserve_stdout() if output.as_json else None)
+
+
+@click.command(context_settings=_PASS_THROUGH)
+@_job_options(EVOLVE)
 def evolve(**options: Any) -> None:
-    """Propose, duel and promote: `pytest --zicato-evolve`. Other arguments go to pytest."""
-    start_job(evolve=True, **options)
+    """Propose changes, test them, and promote the better ones.
+
+    This runs `pytest --zicato-evolve`. Other arguments go to pytest.
+    """
+    _start_job(evolve=True, **options)
 
 
-@click.command(context_settings=PASS_THROUGH)
+@click.command(context_settings=_PASS_THROUGH)
 @click.argument("ref")
-@click.option("--require", metavar="no-regression|improvement", help="What passes (the first).")
-@click.option("--markdown", metavar="PATH", help="Write a summary for a pull request.")
-@click.option("--report", metavar="PATH", help="Write a report, as one HTML file.")
-@click.option("--base-python", metavar="PATH", help="Run the base with this interpreter.")
-@run_options
+@_job_options(GATE)
 def gate(ref: str, **options: Any) -> None:
-    """Compare the working tree with a git ref: `pytest --zicato-gate=REF`."""
-    start_job(gate=ref, **options)
+    """Fail if the working tree is really worse than a git ref.
+
+    This runs `pytest --zicato-gate=REF`. Other arguments go to pytest.
+    """
+    _start_job(gate=ref, **options)
+
+
+_runs_option = click.option(
+    "--runs",
+    type=click.IntRange(2, 1000),
+    default=5,
+    show_default=True,
+    help="How many times to run the champion on each entry.",
+)
+
+
+@click.command(context_settings=_PASS_THROUGH)
+@_runs_option
+@_job_options(*JOBS)
+def audit(runs: int, **options: Any) -> None:
+    """Measure the champion's noise, and recommend a margin. This makes runs."""
+    _start_job(command=encode_command(AUDIT_COMMAND, runs=runs), **options)
+
+
+@click.command(context_settings=_PASS_THROUGH)
+@_runs_option
+@click.option(
+    "--points",
+    type=click.IntRange(1),
+    default=3,
+    show_default=True,
+    help="How many mutation points to degrade.",
+)
+@_job_options(*JOBS)
+def preflight(runs: int, points: int, **options: Any) -> None:
+    """Audit, then degrade mutation points to see whether the board notices. This makes runs."""
+    _start_job(command=encode_command(AUDIT_COMMAND, runs=runs, points=points), **options)

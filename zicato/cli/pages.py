@@ -1,4 +1,4 @@
-"""The commands that show and shape: `report`, `dashboard`, `builder` and `mcp`."""
+"""Defines the commands that make pages or serve: `report`, `dashboard`, `builder` and `mcp`."""
 
 from __future__ import annotations
 
@@ -11,14 +11,11 @@ import click
 
 from zicato.cli.common import (
     Output,
-    hand_over,
-    inside_pytest,
     json_option,
     open_workspace,
-    set_stdout_aside,
     workspace_option,
 )
-from zicato.contract.settings import Project
+from zicato.cli.handover import InPytest, continue_in_pytest, reserve_stdout
 from zicato.errors import ConfigError, install_advice
 from zicato.report.view import EpochView
 from zicato.workspace import files
@@ -26,21 +23,19 @@ from zicato.workspace import files
 if TYPE_CHECKING:
     from starlette.routing import Route
 
-    from zicato.jobs.evolve.plan import Structures
-
 _EXTRAS = {"web": ("starlette", "uvicorn"), "mcp": ("mcp",)}
 
 _port_option = click.option(
     "--port",
     type=click.IntRange(0, 65535),
     default=0,
-    help="On 127.0.0.1. By default, any free one.",
+    help="The port on 127.0.0.1. Default: any free port.",
 )
 
 
 @click.command()
-@click.option("--epoch", metavar="ID", help="By default, the current one.")
-@click.option("--output", "path", metavar="PATH", help="By default, report.html in its folder.")
+@click.option("--epoch", metavar="ID", help="Default: the current epoch.")
+@click.option("--output", "path", metavar="PATH", help="Default: report.html in its folder.")
 @workspace_option
 @json_option
 def report(epoch: str | None, path: str | None, workspace: str | None, output: Output) -> None:
@@ -60,8 +55,8 @@ def report(epoch: str | None, path: str | None, workspace: str | None, output: O
 @workspace_option
 @json_option
 def dashboard(port: int, workspace: str | None, output: Output) -> None:
-    """Watch evolve in a browser. It only reads."""
-    _require("web")
+    """Watch evolve in a browser. This changes nothing."""
+    _require_extra("web")
     from zicato.web.dashboard import routes
 
     _serve("dashboard", routes(open_workspace(workspace)), port, output)
@@ -73,40 +68,43 @@ def dashboard(port: int, workspace: str | None, output: Output) -> None:
 @json_option
 def builder(port: int, workspace: str | None, output: Output) -> None:
     """Edit a draft of the contract in a browser, and see its cost before you apply it."""
-    _require("web")
-    hand_over("builder", workspace, output, "--capture=no", port=port)
+    _require_extra("web")
+    continue_in_pytest(_builder, workspace, output, pytest_args=["--capture=no"], port=port)
 
 
-@inside_pytest("builder")
-def _builder(project: Project, structures: Structures, output: Output, port: int) -> None:
+def _builder(given: InPytest, *, port: int) -> None:
     from zicato.builder.session import Session
     from zicato.web.builder import routes
 
-    _serve("builder", routes(Session(project, structures)), port, output)
+    _serve("builder", routes(Session(given.project, given.structures)), port, given.output)
 
 
 @click.command()
 @workspace_option
 def mcp(workspace: str | None) -> None:
     """Offer the builder's operations, and the results, to a coding agent over stdio."""
-    _require("mcp")
-    hand_over("mcp", workspace, Output(False), "--capture=no", wire=set_stdout_aside())
+    _require_extra("mcp")
+    output = Output(as_json=False)
+    continue_in_pytest(
+        _mcp, workspace, output, pytest_args=["--capture=no"], descriptor=reserve_stdout()
+    )
 
 
-@inside_pytest("mcp")
-def _mcp(project: Project, structures: Structures, output: Output, wire: int) -> None:
+def _mcp(given: InPytest, *, descriptor: int) -> None:
     from zicato.builder.mcp_server import serve
     from zicato.builder.session import Session
 
-    serve(Session(project, structures), wire)
+    serve(Session(given.project, given.structures), descriptor)
 
 
-def _require(extra: str) -> None:
+def _require_extra(extra: str) -> None:
+    """Raise `ConfigError`, with the command to install it, if an extra is missing."""
     if not all(map(importlib.util.find_spec, _EXTRAS[extra])):
         raise ConfigError(f'this needs the "{extra}" extra. Run: {install_advice(extra)}')
 
 
 def _serve(name: str, routes: list[Route], port: int, output: Output) -> None:
+    """Print the address, and serve until the process is interrupted."""
     from zicato.web.server import serve
 
     serve(

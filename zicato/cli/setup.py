@@ -1,4 +1,4 @@
-"""`zicato init` and `zicato register`: writing `[tool.zicato]`, and a first contract."""
+"""Defines `zicato init` and `zicato register`, which write `[tool.zicato]` and a first contract."""
 
 from __future__ import annotations
 
@@ -12,14 +12,7 @@ from tomlkit.exceptions import TOMLKitError
 
 from zicato._util.importing import is_spec, split_spec
 from zicato._util.text import read_text
-from zicato.cli.common import (
-    PROPOSER_HELP,
-    Output,
-    combined,
-    json_option,
-    model_options,
-    workspace_option,
-)
+from zicato.cli.common import Output, combined, flag_option, json_option, workspace_option
 from zicato.contract.settings import PYPROJECT, Project, find_pyproject, parse_settings
 from zicato.errors import ConfigError
 from zicato.report.terminal.text import Line
@@ -44,10 +37,15 @@ DEFAULT_SCORING = {
 _settings_options = combined(
     click.option("--entrypoint", metavar="SPEC", help="The harness, as pkg.module:function."),
     click.option(
-        "--mutable-tree", "mutable_trees", metavar="PATH", multiple=True, help="What may change."
+        "--mutable-tree",
+        "mutable_trees",
+        metavar="PATH",
+        multiple=True,
+        help="A file or folder that proposers may change. May be repeated.",
     ),
-    click.option("--proposer", "--proposer-path", "proposer", metavar="SPEC", help=PROPOSER_HELP),
-    model_options,
+    flag_option("proposer", "--proposer-path", "proposer"),
+    flag_option("harness-call-llm"),
+    flag_option("auxiliary-call-llm"),
     workspace_option,
     json_option,
 )
@@ -56,7 +54,7 @@ _settings_options = combined(
 @click.command()
 @_settings_options
 def init(output: Output, **keys: Any) -> None:
-    """Set this folder up: [tool.zicato], a board, a brief and a scoring file. Overwrites none."""
+    """Write [tool.zicato], and create a board, a brief and a scoring file if they are missing."""
     project = _write_settings(Path.cwd() / PYPROJECT, keys)
     settings = project.settings
     scaffold = {
@@ -90,13 +88,18 @@ def register(output: Output, **keys: Any) -> None:
 
 
 def _write_settings(path: Path, keys: dict[str, Any]) -> Project:
+    """Check the keys that have a value, write them into `[tool.zicato]`, and return the project."""
     text = read_text(path, PYPROJECT) if path.exists() else ""
     try:
         document = tomlkit.parse(text)
     except TOMLKitError as error:
         raise ConfigError(f"{PYPROJECT}: not valid TOML: {error}.") from None
     table = document.unwrap().get("tool", {}).get("zicato", {})
-    given = {key: list(v) if isinstance(v, tuple) else v for key, v in keys.items() if v}
+    given = {
+        key: list(value) if isinstance(value, tuple) else value
+        for key, value in keys.items()
+        if value
+    }
     entrypoint = given.get("entrypoint", table.get("entrypoint"))
     if entrypoint is None:
         raise ConfigError(
@@ -104,9 +107,7 @@ def _write_settings(path: Path, keys: dict[str, Any]) -> Project:
             "It takes the user's message and returns the reply."
         )
     if not {"mutable_trees", "mutable_files"} & {*given, *table} and is_spec(str(entrypoint)):
-        top = split_spec(entrypoint)[0].partition(".")[0]
-        homes = [top, f"src/{top}", f"{top}.py", f"src/{top}.py"]
-        given["mutable_trees"] = [home for home in homes if (path.parent / home).exists()][:1]
+        given["mutable_trees"] = _guess_mutable_trees(path.parent, entrypoint)
     settings = parse_settings(table, text, given)
     tool = document.setdefault("tool", tomlkit.table(is_super_table=True))
     if "zicato" in tool:
@@ -117,7 +118,15 @@ def _write_settings(path: Path, keys: dict[str, Any]) -> Project:
     return Project(path.parent, settings)
 
 
+def _guess_mutable_trees(root: Path, entrypoint: str) -> list[str]:
+    """Return the top-level package or module of the entry point, if it is in the project."""
+    top = split_spec(entrypoint)[0].partition(".")[0]
+    candidates = [top, f"src/{top}", f"{top}.py", f"src/{top}.py"]
+    return [name for name in candidates if (root / name).exists()][:1]
+
+
 def _report(project: Project, output: Output, created: list[str], steps: list[str]) -> None:
+    """Print the settings, the files that were created, any warnings, and the next steps."""
     settings = project.settings.model_dump(exclude_defaults=True)
     warnings = list(callable_problems(project))
     output.show(

@@ -80,6 +80,10 @@ class ThreadRunner:
         self.pool.cancellation.cancel()
         self._finished.put(None)
 
+    def wake(self) -> None:
+        """From any thread, make `next_record` return None, so that a scheduler looks for work."""
+        self._finished.put(None)
+
     def close(self) -> None:
         """End the runs in flight, and wait for their threads."""
         self.cancel()

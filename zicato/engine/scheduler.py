@@ -59,6 +59,7 @@ class _Batch:
     queue: deque[Work]
     accept: Accept
     controls: Controls | None
+    more: Callable[[], Iterable[Work]]
     pending: dict[RunKey, _PendingRun] = field(default_factory=dict)
     stopped: Stopped | None = None
     """What to raise once the runs in flight have finished."""
@@ -86,14 +87,23 @@ class Scheduler:
         self._pauses = 0
         self._stop_reason: Stopped | None = None
 
-    def run(self, work: Iterable[Work], accept: Accept, *, controls: Controls | None) -> None:
+    def run(
+        self,
+        work: Iterable[Work],
+        accept: Accept,
+        *,
+        controls: Controls | None,
+        more: Callable[[], Iterable[Work]] = tuple,
+    ) -> None:
         """Make these runs, and pass each record to `accept`. Raises `Stopped`.
 
         If a service's error outlasts the patience, control runs decide whether that is an outage,
         which stops the job, or the run's own fault, which is scored. Without `controls`, the
         record of the outage goes to `accept` like any other.
+
+        Each time that runs could start, `more` is asked for work that has arrived meanwhile.
         """
-        batch = _Batch(deque(work), accept, controls)
+        batch = _Batch(deque(work), accept, controls, more)
         while batch.queue:
             self._drain(batch)
             if controls and (failed := batch.gave_up_on):
@@ -167,6 +177,7 @@ class Scheduler:
 
     def _start_runs(self, batch: _Batch) -> None:
         """Start as many runs as the throttle and the caps allow."""
+        batch.queue.extend(batch.more())
         while batch.may_start and len(batch.pending) < self._throttle.limit:
             if cap := self._budget.limit_exceeded_by(now=len(batch.pending) + 1):
                 # The runs in flight may use less than was assumed, which would make room.
