@@ -1,8 +1,10 @@
 """What a release promises: its public surface stays, and what it stored can be opened."""
 
+import hashlib
 import importlib
 import inspect
 import json
+import re
 from itertools import chain
 from pathlib import Path
 
@@ -23,6 +25,7 @@ from zicato.jobs.evolve import events
 from zicato.tournament.structures import STRUCTURES
 
 PROMISED = Path(__file__).parent
+RELEASED = {"released-1.txt": "df907f41b44ed5ea", "format-1.json": "35e5eb73e933fa0e"}
 MODULES = ["zicato", "zicato.scoring.api", "zicato.scoring.transforms", "zicato.tournament.gate"]
 PRIVATE = {"Point.extent", "Point.where"}
 # Their keys are the user's own names, or are not promised.
@@ -93,6 +96,28 @@ def keys(data, path):
             yield f"{path}.{key}"
             if key not in OPAQUE:
                 yield from keys(item, f"{path}.{key}")
+
+
+def split_up(surface):
+    """Split the lines that list keys or arguments, since a later release may add to those."""
+    for line in surface.splitlines():
+        head, *items = re.split(r": |\(", line, maxsplit=1)
+        is_list = items and not line.startswith(("zicato.", "pytest_"))
+        yield from [(head, item) for item in re.findall(r"\w*", items[0])] if is_list else [line]
+
+
+@pytest.mark.parametrize("name", RELEASED)
+def test_the_files_of_a_release_are_never_edited(name):
+    text = (PROMISED / name).read_text(encoding="utf-8")
+    assert hashlib.sha256(text.encode()).hexdigest()[:16] == RELEASED[name]
+
+
+@pytest.mark.parametrize("path", sorted(PROMISED.glob("released-*.txt")), ids=lambda p: p.stem)
+def test_no_released_name_leaves_the_surface(path):
+    released = set(split_up(path.read_text(encoding="utf-8")))
+    today = set(split_up((PROMISED / "surface.txt").read_text(encoding="utf-8")))
+    assert len(released) > 500
+    assert not released - today
 
 
 def test_python_names():
