@@ -31,8 +31,19 @@ def pytest_addoption(parser):
     )
 
 
-def pytest_collection_finish():
-    gc.freeze()  # so that the collections of inner sessions need not search the modules
+@pytest.hookimpl(tryfirst=True)  # before `-m` selects
+def pytest_collection_modifyitems(items):
+    """Mark as slow each case of a `slow_variants` test but the first."""
+    for item in items:
+        if item.get_closest_marker("slow_variants") and any(item.callspec.indices.values()):
+            item.add_marker("slow")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup():
+    """Hide what has survived so far from the garbage collector, which would search it often."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

@@ -54,7 +54,7 @@ def test_every_operation_has_its_name():
 
 @pytest.mark.slow
 def test_edits_touch_no_live_file_and_the_next_evolve_is_as_predicted(lab, do):
-    lab.evolve()
+    lab.jobs.evolve()
     before = live(lab)
     assert do("preview_apply")["rolls_epoch"] is False
     do("set_structure", structure="racing")
@@ -72,7 +72,7 @@ def test_edits_touch_no_live_file_and_the_next_evolve_is_as_predicted(lab, do):
     assert "+Say yes." in preview["diff"]
 
     assert set(apply(do)["written"]) == set(FILES)
-    runs, cost = lab.evolve().data["runs"], preview["cost"]
+    runs, cost = lab.jobs.evolve().data["runs"], preview["cost"]
     assert lab.record("config.json", "e1")["contract_hash"] == preview["contract_hash"]
     assert cost["min_runs"] <= runs["executed"] - runs["for_gain"] <= cost["max_runs"]
     assert not do("preview_apply")["diff"]
@@ -305,11 +305,10 @@ def test_no_key_reaches_a_draft(lab, do, monkeypatch):
     assert lab.read(".zicato/.gitignore") == "*\n"
 
 
-@pytest.mark.slow
 def test_preflight_measures_the_draft_and_leaves_the_epoch_alone(lab, do):
     noisy = "def answer(m): return 'yes' if random.random() < LEVEL / 9 else 'no'"
     lab.agent(f"{AGENT.replace('= 1', '= 5')}\nimport random\n{noisy}")
-    lab.evolve()
+    lab.jobs.evolve()
     stored, before = lab.stored_runs(), live(lab)
     most = do("import_board", jsonl="\n".join(map(json.dumps, questions(20))))["cost"][
         "preflight_runs"

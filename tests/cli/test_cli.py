@@ -7,6 +7,7 @@ import pytest
 from lab import entry
 
 
+@pytest.mark.cold_start
 def test_init_keeps_the_file_and_leads_to_a_first_verdict(lab):
     original = b'# ours\r\n[project]\r\nname = "x"  # keep\r\n'
     lab.write("pyproject.toml", original)
@@ -67,7 +68,6 @@ def test_a_board_edit_touches_one_line_or_nothing(lab):
     assert (lab.root / "board.jsonl").read_bytes() == first
 
 
-@pytest.mark.slow
 def test_validate(lab):
     assert "Valid: 4 entries, 1 mutation point" in lab.cli("validate").stdout
     assert not (lab.root / ".zicato").exists()
@@ -81,3 +81,9 @@ def test_validate(lab):
 
 def test_bad_usage_is_not_mistaken_for_no_verdict(lab):
     assert "No such option" in lab.cli("status", "--nope", status=4).stderr
+
+
+def test_a_pattern_that_ends_in_two_stars_finds_files(lab):
+    lab.write("prompts/deep/a.md", "Be kind.")
+    lab.configure(mutable_files=["prompts/**"])
+    assert [point["id"] for point in lab.cli_json("mutations")] == ["level", "prompts/deep/a.md"]

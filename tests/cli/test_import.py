@@ -48,3 +48,11 @@ def test_a_failed_import_leaves_the_board_untouched(lab, content, flags, message
     before = lab.read("board.jsonl")
     assert message in imported(lab, "a.csv", content, *flags, status=4).stderr
     assert lab.read("board.jsonl") == before
+
+
+def test_an_input_with_many_answers_is_compared_with_its_first(lab):
+    lab.write("a.csv", "text,label\nx,c\nx,b\nx,a\n")
+    result = lab.cli_json("board", "import", "a.csv", "--input", "text", "--expected", "label")
+    assert result["warnings"] == [
+        f"a.csv:{line}: the same input also expects 'c', so one must fail." for line in (3, 4)
+    ]

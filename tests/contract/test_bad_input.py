@@ -205,7 +205,7 @@ def test_keys_without_effect_only_warn(lab):
     params = {"resolver": "x", "rating": None}
     lab.scoring(experimental={}, per_judge_weights={"nobody": 2}, tournament={"params": params})
     lab.write("brief.md", "## Forbidden\n- `levle`")
-    text = lab.evolve().text
+    text = lab.jobs.evolve().text
     for warning in [
         '"experimental" has no effect',
         '"resolver" has no effect',

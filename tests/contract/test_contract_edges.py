@@ -28,7 +28,7 @@ def test_each_weight_of_a_run_can_be_set(lab):
         namespace_monotonicity={"mine:": True},
         overfitting={"min_board_size_for_split": 2, "holdout_fraction": 0},
     )
-    result = lab.evolve()
+    result = lab.jobs.evolve()
     completed, crashed = (lab.run_record("v0", name)["channels"] for name in ("q1", "q2"))
     assert (completed["drift:"], completed["failure:"], completed["judge:"]) == (2, 3, 4)
     assert crashed["failure:"] == 6 + 7
@@ -52,12 +52,12 @@ def test_what_would_mislead_is_refused(lab, scoring, arguments, message):
 def test_a_race_on_held_out_entries_warns(lab):
     lab.board(*questions(2), entry("q3", tags=["holdout"]))
     lab.scoring(tournament={"structure": "Racing", "params": {"board_ids": ["q3"]}})
-    assert "the holdout has q3, so the race is on the whole train" in lab.evolve().text
+    assert "the holdout has q3, so the race is on the whole train" in lab.jobs.evolve().text
 
 
 def test_a_small_board_is_split_only_if_asked(lab):
     lab.scoring(overfitting={"min_board_size_for_split": 4})
-    lab.evolve()
+    lab.jobs.evolve()
     assert len(lab.record("config.json")["holdout"]) == 1
 
 
@@ -70,19 +70,19 @@ def test_a_forecast_of_an_unknown_metric_matches_nothing(lab):
     ]
     forecast = f'"expected_metric_movements": {moves}, "why"'
     lab.write("scripted.py", lab.read("scripted.py").replace('"why"', forecast))
-    lab.evolve()
+    lab.jobs.evolve()
     outcome = lab.outcome("v1")
     assert [move["hypothesis_match"] for move in outcome["metric_movements"]] == [None, True, True]
     assert outcome["scalar_score_delta"] == -0.5
 
 
 def test_naming_an_auxiliary_model_rolls_no_epoch(lab):
-    lab.evolve()
+    lab.jobs.evolve()
     lab.model("return proposal(level=2)")
-    result = lab.evolve()
+    result = lab.jobs.evolve()
     assert result.data["epoch"] == "e0"
     assert lab.calls()
-    assert "has no goal" in lab.evolve("--zicato-proposer=llm").text
+    assert "has no goal" in lab.jobs.evolve(proposer="llm").text
 
 
 def test_a_tag_that_resembles_a_pytest_marker_still_selects(lab):
@@ -96,7 +96,6 @@ def test_the_gate_takes_its_weights_as_they_are_in_the_file():
     assert evaluate_gate(parent, child, {"promote_margin": 0.2}).decision == "rejected"
 
 
-@pytest.mark.slow
 def test_an_epoch_made_by_hand_takes_the_files_it_is_given(lab):
     lab.write("proposers/mine/agent.py", "def propose(request): ...")
     lab.cli("register", "--proposer-path", "proposers/mine")

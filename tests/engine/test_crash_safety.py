@@ -70,7 +70,7 @@ def undisturbed(lab):
         pass_rate_monotonicity_scope="aggregate",
         tournament={"structure": "racing", "params": {"field_size": 2}},
     )
-    result = lab.evolve(f"--zicato-rounds={ROUNDS}", apart=True)
+    result = lab.evolve(f"--zicato-rounds={ROUNDS}", in_subprocess=True)
     assert {"promoted", "rejected"} <= set(result.decisions)
     expected = history(lab)
     shutil.rmtree(lab.root / ".zicato")
@@ -84,7 +84,9 @@ def test_killed_at_seeded_writes_it_ends_as_if_undisturbed(lab, undisturbed, mon
     moments, kills = random.Random(1), 0
     while left := rounds_left(lab):
         monkeypatch.setenv("DIE_AT", str(moments.randint(2, 30)))
-        kills += lab.pytest("--zicato-evolve", f"--zicato-rounds={left}", apart=True).ret == -9
+        kills += (
+            lab.pytest("--zicato-evolve", f"--zicato-rounds={left}", in_subprocess=True).ret == -9
+        )
         assert_whole(lab)
     assert kills >= 6
     assert history(lab) == undisturbed
@@ -125,7 +127,7 @@ def test_killed_while_proposing_and_screening_it_ends_as_if_undisturbed(lab, mon
         return '{"choice": 2}' if is_critic else proposal(skill=luck.randint(0, 16) / 12)
         """
     )
-    lab.evolve(f"--zicato-rounds={ROUNDS}", apart=True)
+    lab.evolve(f"--zicato-rounds={ROUNDS}", in_subprocess=True)
     expected, calls = history(lab), len(lab.calls())
     assert lab.record("config.json")["vetoed"]
     shutil.rmtree(lab.root / ".zicato")
@@ -134,7 +136,9 @@ def test_killed_while_proposing_and_screening_it_ends_as_if_undisturbed(lab, mon
     moments, kills = random.Random(3), 0
     while left := rounds_left(lab):
         monkeypatch.setenv("DIE_AT", str(moments.randint(5, 45)))
-        kills += lab.pytest("--zicato-evolve", f"--zicato-rounds={left}", apart=True).ret == -9
+        kills += (
+            lab.pytest("--zicato-evolve", f"--zicato-rounds={left}", in_subprocess=True).ret == -9
+        )
         assert_whole(lab)
     assert kills >= 6
     assert history(lab) == expected
@@ -159,15 +163,32 @@ def test_a_second_writer_is_turned_away(lab):
 @pytest.mark.parametrize(
     "name", ["lineage.json", "epochs/e0/config.json", "epochs/e0/generations/v0/runs/q1/loss.json"]
 )
+@pytest.mark.slow_variants
 def test_a_newer_or_damaged_record_is_refused_by_name_or_made_again(lab, name):
     lab.propose({"level": 0}, {"level": 3})
-    lab.evolve()
+    lab.jobs.evolve()
     text = lab.read(f".zicato/{name}")
     lab.write(f".zicato/{name}", text.replace('"format_version": 1', '"format_version": 2'))
     assert f"{name}: has format_version 2" in lab.evolve(status=4).text
     lab.write(f".zicato/{name}", text[:20])
     if "/runs/" in name:
-        assert lab.evolve().decisions == ["promoted"]
+        assert lab.jobs.evolve().decisions == ["promoted"]
         assert lab.run_record("v0", "q1")["passed"]
     else:
         assert f"{name}: damaged" in lab.evolve(status=4).text
+
+
+def test_what_a_power_cut_can_damage_is_made_again_and_the_rest_is_flushed(lab, monkeypatch):
+    flushed, fsync = set(), os.fsync
+    monkeypatch.setattr(os, "fsync", lambda fd: flushed.add(os.fstat(fd).st_ino) or fsync(fd))
+    lab.propose({"level": 0}, {"level": 3})
+    lab.jobs.evolve()
+    files = [path for path in (lab.root / ".zicato/epochs").rglob("*") if path.is_file()]
+    for path in files:
+        if path.stat().st_ino not in flushed:
+            path.write_bytes(bytes(path.stat().st_size or 9))
+    assert lab.stored_runs()[0].read_bytes()[0] == 0
+    lab.cli("show", "q1"), lab.cli("report"), lab.cli("status")
+    assert lab.jobs.evolve().decisions == ["promoted"]
+    next(lab.root.glob(".zicato/**/v2/runs/q1/events.jsonl")).write_bytes(bytes(9))
+    assert "events cannot be read" in lab.cli("show", "q1", "--generation=v2", "--json").stdout

@@ -1,21 +1,16 @@
 """Trouble around a run is never its score, and its own failure is never an outage."""
 
-import asyncio
 import json
 import os
 import random
 import signal
 import time
-from urllib.error import URLError
 
 import pytest
 from lab import NO_HOLDOUT, questions
 from model_server import HANG_UP, error
 
-import zicato
-from zicato.llm.chat import Chat
-from zicato.llm.outages import as_outage
-from zicato.llm.providers import Provider
+from zicato.engine.stops import StopCode
 
 CLIENT = """
 import json, urllib.request
@@ -48,10 +43,6 @@ def client(lab, server):
     return lambda level: lab.agent(CLIENT.format(url=server.url, level=level))
 
 
-def body(status, **fields):
-    return status, {"error": fields}, {}
-
-
 def choice(finish_reason, usage=None, **message):
     found = {
         "index": 0,
@@ -62,63 +53,31 @@ def choice(finish_reason, usage=None, **message):
 
 
 @pytest.mark.parametrize(
-    ("reply", "retry"),
+    ("fault", "code", "stopped"),
     [
-        (body(498, message="capacity"), True),
-        (body(200, code=502, message="provider disconnected"), True),
-        (choice("error", content="ye"), True),
-        (error(402, retry_after="1"), True),
-        (body(400, message="API key not valid. Please pass a valid API key."), False),
-        (body(200, code=400, message="bad request"), None),
-        (body(429, message="Request too large for gpt on tokens per min"), None),
-        (body(500, type="exceed_context_size_error"), None),
-        (body(403, message="Your input was flagged for harassment"), None),
-        (body(400, message="failed", failed_generation="your credit balance is too low"), None),
+        (error(503), StopCode.OUTAGE, "an outage did not pass"),
+        (UNRECOGNISED, StopCode.UNFINISHED, "too many runs crashed"),
     ],
-    ids=str,
-)
-def test_an_error_is_an_outage_only_if_other_requests_would_meet_it_too(server, reply, retry):
-    server.reply = lambda *_: reply
-    with pytest.raises(Exception, match=r"Error code|no answer") as caught:
-        Provider(server.spec()).chat(Chat("", "hi"))
-    outage = as_outage(caught.value)
-    assert (outage and outage.retry) == retry
-
-
-def test_errors_of_the_harness_itself_are_no_outages():
-    with pytest.raises(TimeoutError) as caught:
-        asyncio.run(asyncio.wait_for(asyncio.sleep(1), 0))
-    own = [
-        caught.value,
-        SystemExit(503),
-        BrokenPipeError(),
-        URLError("unknown url type"),
-        KeyError(429),
-    ]
-    assert not any(map(as_outage, own))
-
-
-@pytest.mark.parametrize(
-    ("fault", "stopped"),
-    [(error(503), "an outage did not pass"), (UNRECOGNISED, "too many runs crashed")],
     ids=["recognised", "not recognised"],
 )
 @pytest.mark.parametrize("kind", ["checks", "sample"])
-@pytest.mark.slow
+@pytest.mark.slow_variants
 def test_an_outage_after_the_first_sweep_passes_no_broken_entry(
-    lab, server, client, fault, stopped, kind
+    lab, server, client, fault, code, stopped, kind
 ):
     lab.board(*questions(12))
     lab.scoring(board_kind=kind)
     client(12), lab.commit(), client(11)
     server.reply = lambda *call: fault if call[2] > 24 else by_level(*call)
-    assert lab.job("--zicato-gate=HEAD", status=2).data["stopped"].startswith(stopped)
+    result = lab.jobs.gate(status=2)
+    assert result.stop is code
+    assert result.data["stopped"].startswith(stopped)
 
 
 def test_entries_that_never_completed_and_a_fall_to_nothing_are_named(lab, server, client):
     client(0), lab.commit(), client(0.5)
     server.reply = lambda *call: UNRECOGNISED if call[1] == "3" else by_level(*call)
-    lab.job("--zicato-gate=HEAD").stdout.fnmatch_lines(
+    lab.jobs.gate().stdout.fnmatch_lines(
         ["CHECK: 1 entry never completed on either side: q3", "CHECK: Every run scored 0, on both*"]
     )
 
@@ -127,56 +86,41 @@ def test_a_base_that_cannot_be_imported_costs_one_run(lab):
     (lab.root / "agent/core.py").rename(lab.root / "later")
     lab.commit()
     (lab.root / "later").rename(lab.root / "agent/core.py")
-    data = lab.job("--zicato-gate=HEAD", status=2).data
+    data = lab.jobs.gate(status=2).data
     assert data["runs"]["executed"] == 1
     assert "merge it without the gate" in data["stopped"]
 
 
 @pytest.mark.parametrize("failing", [("9", "1234"), ("9", "1"), ("129", "1")], ids=str)
-@pytest.mark.slow
+@pytest.mark.slow_variants
 def test_a_request_that_can_never_succeed_is_a_crash(lab, server, client, failing):
     levels, entries = failing
     client(2)
     lab.propose({"level": 9}, {"level": 0})
     server.reply = lambda *c: error(500) if c[0] in levels and c[1] in entries else by_level(*c)
-    result = lab.evolve("--zicato-rounds=2")
+    result = lab.jobs.evolve(rounds=2)
     assert "pending" not in result.decisions
     assert len(result.decisions) == 2
     assert "kept failing while other runs succeeded" in lab.run_record("v1", "q1")["error"]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("level", "entries", "status"), [("3", "1234", 500), ("2", "1", 503)])
 def test_a_service_that_is_down_for_one_side_gives_no_verdict(
     lab, server, client, level, entries, status
 ):
     client(2), lab.commit(), client(3)
     server.reply = lambda *c: error(status) if c[0] == level and c[1] in entries else by_level(*c)
-    assert "outage did not pass" in lab.job("--zicato-gate=HEAD", status=2).data["stopped"]
+    assert lab.jobs.gate(status=2).stop is StopCode.OUTAGE
 
 
-@pytest.mark.slow
 def test_a_proposal_request_that_can_never_succeed_costs_only_its_slot(lab, server):
     lab.configure(auxiliary_call_llm=server.spec(), proposer="llm", outage_patience_seconds=0)
     lab.scoring(proposer_quality={"best_of_n": 1})
     server.reply = lambda system, user, number: error(500) if system else "OK"
-    (skipped,) = lab.evolve().data["rounds"][0]["skipped_slots"]
+    (skipped,) = lab.jobs.evolve().data["rounds"][0]["skipped_slots"]
     assert "keeps failing on this request alone" in skipped["reason"]
 
 
-def test_a_native_thread_of_the_import_is_there_in_every_run(lab):
-    lab.agent(
-        """
-        import ctypes, os
-        libc = ctypes.CDLL(None)
-        libc.pthread_create(ctypes.byref(ctypes.c_ulong()), None, libc.pause, None)
-        def answer(message): return "yes" if len(os.listdir("/proc/self/task")) == 2 else "no"
-        """
-    )
-    lab.pytest("board.jsonl").assert_outcomes(passed=4)
-
-
-@pytest.mark.slow
 def test_replies_that_were_cut_off_or_refused_are_counted(lab, server, monkeypatch):
     monkeypatch.setenv("GATEWAY", "its-own-key")
     lab.agent(lab.read("agent/core.py").replace('return "yes"', 'return ctx.call_llm("", message)'))
@@ -185,7 +129,7 @@ def test_replies_that_were_cut_off_or_refused_are_counted(lab, server, monkeypat
     thought = {"prompt_tokens": 7, "completion_tokens": 3, "total_tokens": 57}
     replies = {"1": choice("length", thought, content=""), "2": choice("stop", refusal="No.")}
     server.reply = lambda system, user, number: replies[user]
-    lab.evolve().stdout.fnmatch_lines(
+    lab.jobs.evolve().stdout.fnmatch_lines(
         [
             "Warning (2 times): a reply of tiny was cut off*max_tokens=N*",
             "Warning (1 time): tiny refused*",
@@ -193,14 +137,6 @@ def test_replies_that_were_cut_off_or_refused_are_counted(lab, server, monkeypat
     )
     assert (server.requests[0]["max_tokens"], server.keys) == (50, {"Bearer its-own-key"})
     assert lab.run_record("v0", "q1")["usage"]["output_tokens"] == 50
-
-
-@pytest.mark.slow
-def test_a_high_limit_needs_no_stream_and_an_unset_key_is_named(server):
-    Provider(f"{server.spec('anthropic')} max_tokens=64000").chat(Chat("", "hi"))
-    assert server.requests[0]["max_tokens"] == 64_000
-    with pytest.raises(zicato.InfrastructureError, match="NOWHERE is not set"):
-        Provider(f"{server.spec()} api_key_env=NOWHERE").chat(Chat("", "hi"))
 
 
 class Trouble:

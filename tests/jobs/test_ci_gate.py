@@ -43,7 +43,7 @@ def gate(lab, *flags, status=0, ref="main"):
         (1, "worse", 1, ["q2", "q3"], ("-n", "2")),
     ],
 )
-@pytest.mark.slow
+@pytest.mark.slow_variants
 def test_terminal_junit_json_and_status_agree(repo, level, verdict, status, broken, flags):
     repo.agent(PLAIN.format(level))
     result = gate(
@@ -97,14 +97,13 @@ def test_an_improvement_can_be_required(repo, level, status):
     ) == bool(status)
 
 
-@pytest.mark.slow
 def test_the_scope_and_floors_apply(repo):
     repo.agent("def answer(message): return 'no' if message == '1' else 'yes'")
-    assert gate(repo, status=1).data["broken_entries"] == ["q1"]
+    assert repo.jobs.gate("main", status=1).data["broken_entries"] == ["q1"]
     repo.scoring(pass_rate_monotonicity_scope="aggregate")
-    assert gate(repo).data["verdict"] == "better"
+    assert repo.jobs.gate("main").data["verdict"] == "better"
     repo.board(entry("q1", min_pass_rate=0.5), *questions(6)[1:])
-    data = gate(repo, status=1).data
+    data = repo.jobs.gate("main", status=1).data
     assert (data["reasons"][0][:13], data["broken_entries"]) == ("min_pass_rate", ["q1"])
 
 
@@ -159,7 +158,7 @@ def test_all_tracked_files_and_settings_come_from_the_ref(repo):
     repo.write("data/new.bin", "")
     repo.configure(entrypoint="renamed:answer")
     repo.git("add", "-A")
-    assert gate(repo).data["gain"]["estimate"] == 0
+    assert repo.jobs.gate("main").data["gain"]["estimate"] == 0
 
 
 def test_a_project_in_a_subfolder(repo, monkeypatch):
@@ -191,10 +190,10 @@ def test_the_base_can_run_in_another_environment(repo, tmp_path):
     assert "not a Python" in gate(repo, "--zicato-base-python=nowhere", status=4).text
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     "selection", [("-k", "q1 or q6"), ("board.jsonl::q1", "board.jsonl::q6", "-n", "2")]
 )
+@pytest.mark.slow_variants
 def test_a_selection_is_allowed_and_said(repo, selection):
     repo.agent(PLAIN.format(2))
     assert "Only 2 of the board's 6 entries" in gate(repo, *selection).text
@@ -223,10 +222,9 @@ def test_no_verdict_is_never_green(repo, obstacle):
 
 def test_a_head_that_cannot_import_is_worse(repo):
     repo.agent("def answer(")
-    assert gate(repo, status=1).data["verdict"] == "worse"
+    assert repo.jobs.gate("main", status=1).data["verdict"] == "worse"
 
 
-@pytest.mark.slow
 def test_a_missing_ref_names_a_command_that_fetches_it(repo, monkeypatch, tmp_path):
     assert "git fetch origin nope:nope" in gate(repo, ref="nope", status=4).text
     repo.git("checkout", "-b", "feature")
@@ -262,7 +260,6 @@ def test_users_text_stays_text_in_the_markdown(repo):
     assert not [x for x in (" <img", " [l]", "@someone", " `c", "http://x", "#12") if x in row]
 
 
-@pytest.mark.slow
 def test_the_command_and_its_cost(repo):
     repo.agent(PLAIN.format(2))
     cost = repo.cli_json("cost", "--gate")
@@ -284,13 +281,12 @@ def test_error_rates():
     assert blocked(-10, 60) >= 0.95
 
 
-@pytest.mark.slow
 def test_entries_run_against_a_commit_or_a_stored_generation(repo):
     repo.configure(mutable_trees=["agent"])
     repo.agent(AGENT)
     repo.scoring(overfitting={"enabled": False})
     repo.propose({"level": 5})
-    repo.evolve()
+    repo.jobs.evolve()
     for name, passed in {"main": 3, "v1": 5, "e0:v0": 1}.items():
         repo.pytest("board.jsonl", f"--zicato-generation={name}").assert_outcomes(
             passed=passed, failed=6 - passed
@@ -332,7 +328,9 @@ def test_an_editable_install_under_another_name_runs_the_base(repo, monkeypatch)
     commit(repo)
     repo.agent(PLAIN.format(2))
     monkeypatch.setenv("PYTHONPATH", str(hook.parent))
-    assert repo.job("--zicato-gate=main", status=1, apart=True).data["broken_entries"] == ["q3"]
+    assert repo.job("--zicato-gate=main", status=1, in_subprocess=True).data["broken_entries"] == [
+        "q3"
+    ]
 
 
 def test_changed_answers_and_what_was_not_compared_are_named(repo):
@@ -343,7 +341,7 @@ def test_changed_answers_and_what_was_not_compared_are_named(repo):
     commit(repo)
     repo.write("gold.txt", "no")
     repo.write("agent/rules.csv", "")
-    result = gate(repo)
+    result = repo.jobs.gate("main")
     assert result.data["contract_changes"] == ["Graders changed: gold.txt"]
     result.stdout.fnmatch_lines(["CHECK: Not compared *: agent/rules.csv"])
     assert "not one commit" in gate(repo, ref="main...HEAD", status=4).text

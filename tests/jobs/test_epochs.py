@@ -1,97 +1,9 @@
-"""The contract hash, and epochs."""
+"""A changed contract opens a new epoch, which carries the champion."""
 
 import json
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from lab import AGENT, entry, questions
-
-from zicato._util.hashing import digest
-from zicato.contract import identity
-from zicato.contract.loading import Texts, load_contract
-from zicato.contract.proposer import load_proposer
-from zicato.contract.settings import Project, Settings
-
-BOARD = [entry("a", "x", tags=["t", "u"], weight=0.3), entry("b", "y"), {"id": "c", "input": "é"}]
-
-
-def contract_hash(root, board=BOARD, brief="Be kind.", scoring=None, trees=("a", "b")):
-    project = Project(root, Settings(entrypoint="a:b", mutable_trees=list(trees)))
-    texts = Texts("\n".join(map(json.dumps, board)), brief, json.dumps(scoring or {}))
-    return digest(
-        identity.components(project, load_contract(project, texts, None), load_proposer(project))
-    )
-
-
-def test_pinned_hashes(tmp_path):
-    """A change here would roll every user's epoch."""
-    scoring = {
-        "promote_margin": 0.05,
-        "tournament": {"structure": "swiss", "params": {"rounds_n": 2}},
-    }
-    assert (
-        contract_hash(tmp_path)
-        == "606c1d98ee9e2a254ab266736006e8304a4ed768da251d29717dd8d491a93d0d"
-    )
-    assert (
-        contract_hash(tmp_path, scoring=scoring)
-        == "b3816e04b134d9662d23f749a10a22cacb04c549d5d7b50261bdb26cd3355202"
-    )
-
-
-@given(st.permutations(BOARD), st.permutations(["a", "./b/"]), st.sampled_from(["", " ", "\n\n"]))
-def test_order_and_white_space_change_no_hash(tmp_path_factory, board, trees, padding):
-    root = tmp_path_factory.getbasetemp()
-    board = [dict(reversed(item.items())) for item in board]
-    assert contract_hash(root, board, "Be kind." + padding, None, trees) == contract_hash(root)
-
-
-def test_spelling_out_a_default_or_float_noise_changes_no_hash(tmp_path):
-    first = entry("a", "x", tags=["u", "t"], weight=0.1 + 0.2, budget_s=120.0, kind="equals")
-    scoring = {
-        "promote_margin": 0.010000000000000002,
-        "severity_weights": {"info": 1},
-        "drift_weight": 1.0,
-        "holdout_margin": None,
-        "experimental": {"x": 1},
-        "pass_transform": {"op": "linear"},
-        "drift_kind_aggregation": {"x": {"op": "linear"}},
-        "per_kind_weights": {"x": 1},
-        "namespace_monotonicity": {"cost:": False},
-        "overfitting": {"max_generations_per_contract": 0},
-        "tournament": {"params": {"replicates": 1, "promote_confidence_threshold": None}},
-    }
-    first["expectation"]["reads"] = "final_output"
-    board = [{"board_meta": True}, first, *BOARD[1:]]
-    assert contract_hash(tmp_path, board, scoring=scoring) == contract_hash(tmp_path)
-
-
-def test_every_real_change_has_its_own_hash(tmp_path):
-    boards = [
-        [*BOARD[:2], {"id": "c", "input": "é", **change}]
-        for change in (
-            {"input": ""},
-            {"id": "d"},
-            {"weight": 2},
-            {"context": {"a": None}},
-            {"tags": ["x"]},
-            {"budget_s": 1},
-        )
-    ]
-    boards += [BOARD, BOARD[:2], [{"board_meta": True, "disable_drift": ["x"]}, *BOARD]]
-    scorings = [
-        {"promote_margin": 0.0100001},
-        {"per_kind_weights": {"x": 0}},
-        {"namespace_weights": {"cost:": 0}},
-        {"overfitting": {"ladder": {"threshold": 0}}},
-        {"namespace_monotonicity": {"schema:": False}},
-        {"pass_transform": {"op": "log1p"}},
-    ]
-    hashes = [contract_hash(tmp_path, board) for board in boards]
-    hashes += [contract_hash(tmp_path, scoring=scoring) for scoring in scorings]
-    hashes += [contract_hash(tmp_path, brief="Be"), contract_hash(tmp_path, trees=["a"])]
-    assert len(set(hashes)) == len(hashes)
 
 
 @pytest.fixture
@@ -103,7 +15,7 @@ def evolved(lab):
     lab.scoring(scalar_fn="plugins:scalar")
     lab.board(*questions(4, expected="checks:ok", kind="predicate"))
     lab.propose({"level": 2}, {"level": 0})
-    lab.evolve("--zicato-max-runs=8")
+    lab.jobs.evolve(max_runs=8)
     return lab
 
 
@@ -111,7 +23,7 @@ def test_how_files_are_saved_rolls_nothing(evolved):
     evolved.write("board.jsonl", "\n\n".join(reversed(evolved.read("board.jsonl").split("\n"))))
     for name in ("board.jsonl", "brief.md", "scoring.json", "checks.py", "plugins.py"):
         evolved.write(name, ("\ufeff" + evolved.read(name)).replace("\n", "\r\n").encode())
-    data = evolved.evolve("--zicato-no-auto-epoch").data
+    data = evolved.jobs.evolve(auto_epoch=False).data
     assert (data["epoch"], data["rounds"][0]["round_index"]) == ("e0", 1)
 
 
@@ -126,13 +38,13 @@ def test_how_files_are_saved_rolls_nothing(evolved):
         ("pyproject.toml", 'mutable_files = ["agent/__init__.py"]', "harness"),
     ],
 )
-@pytest.mark.slow
+@pytest.mark.slow_variants
 def test_a_real_change_rolls_and_carries_the_champion(evolved, name, added, component):
     evolved.write(name, evolved.read(name) + added)
     assert (
         f"contract changed ({component})" in evolved.evolve("--zicato-no-auto-epoch", status=4).text
     )
-    result = evolved.evolve("--zicato-max-runs=1")
+    result = evolved.jobs.evolve(max_runs=1)
     assert f"contract changed ({component}) - rolled e0 -> e1" in result.text
     assert "LEVEL = 2" in evolved.read(".zicato/epochs/e1/generations/v0/snapshot/agent/core.py")
     assert evolved.record("config.json")["closed_at"]
@@ -155,13 +67,12 @@ def test_a_carried_champion_survives_an_idle_epoch_and_a_new_tree(evolved):
 
 def test_an_untouched_baseline_is_taken_afresh(lab):
     lab.propose({"level": 0})
-    lab.evolve()
+    lab.jobs.evolve()
     lab.agent(AGENT.replace("= 1", "= 3"))
     lab.write("brief.md", "New.")
-    assert lab.evolve().challengers[0]["champion_scalar"] == 0.25
+    assert lab.jobs.evolve().challengers[0]["champion_scalar"] == 0.25
 
 
-@pytest.mark.slow
 def test_a_named_epoch_runs_its_frozen_contract(evolved):
     evolved.board(entry("other", "1"))
     data = evolved.evolve("--zicato-epoch=e0", "-n", "2").data
@@ -174,7 +85,6 @@ def test_without_auto_epoch_the_first_must_be_made_by_hand(lab):
     assert "cannot name an epoch" in lab.refused("--zicato-epoch-name=../x")
 
 
-@pytest.mark.slow
 def test_the_tournament_flags_write_scoring_only_when_valid(lab):
     lab.scoring(promote_margin=0.1)
     lab.refused("--zicato-tournament-structure=swiss", "--zicato-tournament-param=eta=2")
@@ -185,14 +95,13 @@ def test_the_tournament_flags_write_scoring_only_when_valid(lab):
     assert lab.evolve().data["epoch"] == "e0"
 
 
-@pytest.mark.slow
 def test_the_epoch_commands(evolved):
     old_board = evolved.read("board.jsonl")
     evolved.write("new.jsonl", json.dumps(entry("q9")))
     evolved.cli("epoch", "new", "wider", "--board", "new.jsonl", "--goal", "a | b")
     assert evolved.read("board.jsonl") == evolved.read("new.jsonl")
     assert evolved.read(".zicato/epochs/wider/replaced.board.jsonl") == old_board
-    assert evolved.evolve().data["epoch"] == "wider"
+    assert evolved.jobs.evolve().data["epoch"] == "wider"
     evolved.cli("epoch", "set-goal", "--epoch", "wider", "--goal", "c | <d>")
     assert r"c \| \<d\>" in evolved.cli("epoch", "list").stdout
     listed = [
@@ -207,7 +116,7 @@ def test_the_epoch_commands(evolved):
     frozen = {p: p.read_bytes() for p in (evolved.root / ".zicato/epochs").rglob("*.*")}
     assert "read-only" in evolved.evolve("--zicato-epoch=wider", status=4).text
     assert "read-only" in evolved.cli("epoch", "set-goal", "--goal", "x", status=4).stderr
-    assert evolved.evolve().data["epoch"] == "e2"
+    assert evolved.jobs.evolve().data["epoch"] == "e2"
     assert {path: path.read_bytes() for path in frozen} == frozen
 
 
@@ -220,7 +129,7 @@ def test_hypothesis_match_follows_the_measured_direction(lab):
         "scripted.py",
         lab.read("scripted.py").replace('"why"', f'"expected_drift_movements": {stated}, "why"'),
     )
-    lab.evolve()
+    lab.jobs.evolve()
     outcome = lab.outcome("v1")
     assert [movement["hypothesis_match"] for movement in outcome["drift_movements"]] == [
         True,

@@ -1,16 +1,16 @@
-"""Models, their outages and the ledger. The SDKs are the real ones; the servers are scripted."""
+"""Models and their outages. The SDKs are the real ones; the servers are scripted."""
 
-import json
-import shutil
-import tempfile
+import asyncio
 import time
-from pathlib import Path
+from urllib.error import URLError
 
 import pytest
-from lab import AGENT, entry, questions
+from lab import AGENT, entry
 from model_server import HANG_UP, error
+from warm_start import preload_sdks
 
 import zicato
+from zicato.engine.stops import StopCode
 from zicato.llm.chat import Chat
 from zicato.llm.outages import as_outage
 from zicato.llm.providers import Provider
@@ -44,6 +44,7 @@ def scalars(result):
 
 
 @pytest.mark.parametrize("provider", ["openai", "anthropic"])
+@pytest.mark.cold_start
 @pytest.mark.slow
 def test_a_third_of_calls_refused_changes_no_score(lab, server, provider):
     lab.agent(THROUGH_CTX)
@@ -63,6 +64,7 @@ def test_a_third_of_calls_refused_changes_no_score(lab, server, provider):
 
 @pytest.mark.slow
 def test_a_third_refused_with_the_harness_own_client(lab, server):
+    preload_sdks()
     lab.agent(OWN_CLIENT.format(url=server.url, retries=0))
     lab.propose({"level": 0})
     faults = {3: error(429), 6: error(503), 9: HANG_UP}
@@ -73,7 +75,6 @@ def test_a_third_refused_with_the_harness_own_client(lab, server):
 
 
 @pytest.mark.parametrize("own_client", [False, True])
-@pytest.mark.slow
 def test_retry_after_is_obeyed_and_not_charged_to_the_entry(lab, server, own_client):
     lab.agent(OWN_CLIENT.format(url=server.url, retries=2) if own_client else THROUGH_CTX)
     lab.board(entry("q1", budget_s=2))
@@ -107,7 +108,6 @@ def test_retry_after_is_obeyed_and_not_charged_to_the_entry(lab, server, own_cli
         (error(400, "context_length_exceeded"), None, None),
     ],
 )
-@pytest.mark.slow
 def test_which_sdk_errors_are_outages(server, provider, reply, retry, after):
     server.reply = lambda *_: reply
     with pytest.raises(Exception, match=r"scripted|balance|Connection") as caught:
@@ -120,7 +120,7 @@ def test_which_sdk_errors_are_outages(server, provider, reply, retry, after):
 @pytest.mark.parametrize(
     "fault", [error(503), error(401), error(429, retry_after="86400")], ids=str
 )
-@pytest.mark.slow
+@pytest.mark.slow_variants
 def test_a_lasting_outage_stops_even_if_swallowed_and_the_next_invocation_resumes(
     lab, server, fault
 ):
@@ -129,21 +129,20 @@ def test_a_lasting_outage_stops_even_if_swallowed_and_the_next_invocation_resume
     lab.propose({"level": 0})
     lab.configure(harness_call_llm=server.spec(), outage_patience_seconds=0.5)
     server.reply = lambda *call: fault if call[2] > 6 else by_level(*call)
-    result = lab.evolve(status=2)
+    result = lab.jobs.evolve(status=2)
     assert result.decisions == ["pending"]
-    assert "outage did not pass" in result.data["stopped"]
+    assert result.stop is StopCode.OUTAGE
     assert len(server.requests) <= 10
     assert len(lab.stored_runs()) == 6
     server.reply = by_level
-    result = lab.evolve()
+    result = lab.jobs.evolve()
     assert (result.decisions, result.data["runs"]["executed"]) == (["rejected"], 2)
 
 
-@pytest.mark.slow
 def test_a_missing_key_is_an_outage_and_a_missing_sdk_names_its_extra(lab, monkeypatch):
     lab.agent(THROUGH_CTX)
     lab.configure(harness_call_llm="anthropic:tiny@http://127.0.0.1:9")
-    assert "authentication" in lab.evolve(status=2).data["stopped"]
+    assert "authentication" in lab.jobs.evolve(status=2).data["stopped"]
     assert not lab.stored_runs()
     monkeypatch.setattr("importlib.util.find_spec", lambda name: None)
     assert "pip install 'anthropic>=" in lab.refused()
@@ -154,7 +153,7 @@ def test_an_infrastructure_error_is_retried_until_patience_ends(lab):
         f"{LEVEL}import zicato\ndef answer(m): raise zicato.InfrastructureError('db is down')"
     )
     lab.configure(outage_patience_seconds=0.6)
-    result = lab.evolve(status=2)
+    result = lab.jobs.evolve(status=2)
     assert result.data["runs"]["executed"] == 0
     assert result.data["runs"]["retried"] >= 2
     plain = lab.pytest("board.jsonl")
@@ -185,7 +184,7 @@ def test_a_callable_is_counted_once_by_its_own_report_or_by_estimate(lab):
     )
     lab.agent(THROUGH_CTX)
     lab.configure(harness_call_llm="llms:model")
-    lab.evolve()
+    lab.jobs.evolve()
     assert lab.run_record("v0", "q1")["usage"] == {
         "calls": 1,
         "input_tokens": 500,
@@ -196,122 +195,6 @@ def test_a_callable_is_counted_once_by_its_own_report_or_by_estimate(lab):
         "input_tokens": 1,
         "output_tokens": 2,
     }
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("flags", [(), ("-n", "2")])
-def test_a_run_cap_holds_and_the_round_resumes(lab, flags):
-    lab.propose({"level": 3})
-    result = lab.evolve("--zicato-max-runs=7", *flags)
-    assert (result.decisions, result.data["runs"]["executed"]) == (["pending"], 7)
-    result = lab.evolve("--zicato-max-runs=7", "--zicato-rounds=1")
-    assert (result.decisions, result.data["runs"]["executed"]) == (["promoted"], 2)  # with a check
-    assert (result.data["gain"], "Gain: not measured" in result.text) == (None, True)
-
-
-@pytest.mark.slow
-def test_a_cap_alone_plays_until_it_is_reached_and_keeps_room_for_the_gain(lab):
-    lab.propose({"level": 2}, *({"level": n / 10} for n in range(9)))
-    data = lab.evolve("--zicato-max-runs=32").data
-    assert (len(data["rounds"]), data["runs"]["executed"], data["runs"]["for_gain"]) == (3, 32, 16)
-
-
-@pytest.mark.slow
-def test_a_token_cap_counts_the_graders_too(lab, server):
-    lab.agent(THROUGH_CTX)
-    lab.board(*questions(4, kind="rubric", expected={"rubric": "Kind?", "threshold": 5}))
-    lab.configure(harness_call_llm=server.spec(), auxiliary_call_llm=server.spec("anthropic"))
-    server.reply = lambda system, user, number: '{"score": 9}'
-    usage = lab.evolve("--zicato-max-tokens=700").data["usage"]
-    assert usage["tokens"] == 100 * len(server.requests) == 600
-    assert usage["graders"]["calls"] == 3
-
-
-def test_a_time_cap_ends_even_a_run_in_flight(lab):
-    lab.agent(f"{LEVEL}import time\ndef answer(m): time.sleep(999)")
-    assert "--zicato-max-seconds" in lab.evolve("--zicato-max-seconds=1").data["stopped"]
-    assert not lab.stored_runs()
-
-
-def test_no_key_and_no_absolute_path_reaches_the_workspace(lab, monkeypatch):
-    keys = ["hunter2-hunter2", "from-dot-env-123", "sk-proj-abcdefghijklmnopqrst", "pa55word"]
-    monkeypatch.setenv("MY_SERVICE_TOKEN", keys[0])
-    lab.write(".env", f"OTHER_KEY='{keys[1]}'\n")
-    lab.agent(
-        LEVEL
-        + """
-import json, os
-
-def answer(message, ctx):
-    text = " ".join([os.environ["MY_SERVICE_TOKEN"], open(".env").read(), open("keys").read()])
-    text += f" {__file__} {ctx.scratch_dir} {json.__file__} {os.path.realpath('keys')}"
-    print(text)
-    ctx.drift("leak", detail=text)
-    if message == "2":
-        json.loads(text)
-    if message == "3":
-        raise ValueError(text)
-    return text
-"""
-    )
-    lab.write("keys", f"{keys[2]} postgres://me:{keys[3]}@db/x")
-    lab.evolve()
-    stored = lab.workspace_text()
-    temporary = f"{tempfile.gettempdir()}/"
-    assert "[redacted]" in stored
-    assert not [key for key in keys if key in stored]
-    assert not [
-        path for path in (str(lab.root), json.__file__, "/tmp/", temporary) if path in stored
-    ]
-
-
-def test_a_key_in_the_source_is_refused(lab, monkeypatch):
-    monkeypatch.setenv("OPENAI_API_KEY", "k" * 30)
-    lab.agent(f"KEY = '{'k' * 30}'{AGENT}")
-    assert "agent/core.py:1: holds the value of OPENAI_API_KEY" in lab.refused()
-
-
-@pytest.mark.parametrize("change", ["model", "code", "packages", "seed", "unimported", "moved"])
-@pytest.mark.slow
-def test_what_invalidates_the_cache(lab, monkeypatch, change):
-    lab.write("helper.py", "X = 1")
-    lab.write("llms.py", "a = b = print")
-    lab.agent(AGENT.replace("    return", "    import helper\n    return"))
-    lab.configure(harness_call_llm="llms:a")
-    lab.propose({"level": 0}, {"level": 0.5})
-    lab.evolve()
-    before = {path: path.read_bytes() for path in lab.stored_runs()}
-    flags = {"model": ["--zicato-harness-call-llm=llms:b"], "seed": ["--zicato-seed=5"]}.get(
-        change, []
-    )
-    if change in ("code", "unimported"):
-        lab.write("helper.py" if change == "code" else "other.py", "X = 22")
-    elif change == "packages":
-        monkeypatch.syspath_prepend(lab.write("../more/sdk-2.0.dist-info/METADATA", "").parents[1])
-    elif change == "moved":
-        monkeypatch.chdir(shutil.copytree(lab.root, lab.root.with_name(f"{lab.root.name}-moved")))
-    data = lab.evolve(*flags).data
-    assert (data["epoch"], data["runs"]["cached"]) == (
-        "e0",
-        4 if change in ("unimported", "moved") else 0,
-    )
-    assert {path: path.read_bytes() for path in before} == before
-
-
-@pytest.mark.parametrize("source", ["variable", ".env", "conftest.py"])
-@pytest.mark.slow
-def test_changed_surroundings_promote_no_bystander(lab, monkeypatch, source):
-    lab.agent(f"{LEVEL}import os\ndef answer(m): return os.getenv('WORD') or open('.env').read()")
-    lab.write(".env", "no")
-    lab.propose({"level": 2}, {"level": 3})
-    lab.evolve()
-    if source == "variable":
-        monkeypatch.setenv("WORD", "yes")
-    else:
-        fixture = "import pytest\n@pytest.fixture(autouse=True)\n"
-        fixture += "def word(monkeypatch): monkeypatch.setenv('WORD', 'yes')"
-        lab.write(source, "yes" if source == ".env" else fixture)
-    assert lab.evolve().reasons[0].startswith("insufficient improvement")
 
 
 def test_a_callable_with_a_plain_http_client_has_outages_too(lab, server):
@@ -338,30 +221,7 @@ def test_an_error_sent_with_a_200_is_an_outage(server):
         Provider(server.spec()).chat(Chat("", "hi"))
 
 
-def test_a_token_cap_that_can_never_be_reached_ends_the_loop(lab):
-    data = lab.evolve("--zicato-max-tokens=5").data
-    assert (len(data["rounds"]), "no run reported a token" in data["stopped"]) == (1, True)
-
-
-@pytest.mark.slow
-def test_the_bytes_written_per_run_do_not_grow_with_the_board(lab, monkeypatch):
-    written, write = [], Path.write_bytes
-    monkeypatch.setattr(
-        Path, "write_bytes", lambda path, data: written.append(len(data)) or write(path, data)
-    )
-    lab.propose({"level": 0})
-    lab.scoring(overfitting={"enabled": False})
-    totals = []
-    for size in (10, 80):
-        lab.board(*questions(size))
-        written.clear()
-        lab.evolve(f"--zicato-workspace=w{size}")
-        totals.append(sum(written) / size)
-    assert totals[1] <= totals[0]
-
-
 @pytest.mark.parametrize("through", ["openai", "anthropic", "callable"])
-@pytest.mark.slow
 def test_earlier_turns_reach_the_model(lab, server, through):
     lab.agent("async def answer(m, ctx): return await ctx.acall_llm('s', m, history=ctx.history)")
     turns = {"kind": "multi_turn_scripted", "turns": [{"user": "one"}, {"user": "two"}]}
@@ -373,3 +233,87 @@ def test_earlier_turns_reach_the_model(lab, server, through):
         assert lab.calls() == [["s", "one"], ["s", "user: one\n\nassistant: yes\n\nuser: two"]]
     else:
         assert [m["content"] for m in server.requests[1]["messages"][-3:]] == ["one", "yes", "two"]
+
+
+RANDOM = "Zq7xK2mW9pL4vB8nR3tY"
+
+
+def test_a_key_that_would_go_to_another_host_is_warned_of(lab, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "dummy")
+    warned = {}
+    for place in ("models.example/v1", "models.example/v1 api_key_env=OTHER", "127.0.0.1:1/v1"):
+        lab.configure(harness_call_llm=f"openai:m@https://{place}")
+        warned[place] = "OPENAI_API_KEY will be sent to" in lab.jobs.evolve(max_runs=1).text
+    assert list(warned.values()) == [True, False, False]
+
+
+@pytest.mark.parametrize(
+    ("option", "message"),
+    [
+        ("max_token=5", 'Did you mean "max_tokens"?'),
+        ("max_tokens=16,000", "a whole number"),
+        (f"api_key_env=sk-{RANDOM}", "never the key"),
+    ],
+)
+def test_a_bad_option_of_a_model_is_refused_without_repeating_it(lab, option, message):
+    lab.configure(harness_call_llm=f"openai:m {option}")
+    said = lab.refused()
+    assert message in said
+    assert RANDOM not in said
+
+
+def body(status, **fields):
+    return status, {"error": fields}, {}
+
+
+def choice(finish_reason, usage=None, **message):
+    found = {
+        "index": 0,
+        "finish_reason": finish_reason,
+        "message": {"role": "assistant", **message},
+    }
+    return 200, {"choices": [found], "usage": usage}, {}
+
+
+@pytest.mark.parametrize(
+    ("reply", "retry"),
+    [
+        (body(498, message="capacity"), True),
+        (body(200, code=502, message="provider disconnected"), True),
+        (choice("error", content="ye"), True),
+        (error(402, retry_after="1"), True),
+        (body(400, message="API key not valid. Please pass a valid API key."), False),
+        (body(200, code=400, message="bad request"), None),
+        (body(429, message="Request too large for gpt on tokens per min"), None),
+        (body(500, type="exceed_context_size_error"), None),
+        (body(403, message="Your input was flagged for harassment"), None),
+        (body(400, message="failed", failed_generation="your credit balance is too low"), None),
+    ],
+    ids=str,
+)
+def test_an_error_is_an_outage_only_if_other_requests_would_meet_it_too(server, reply, retry):
+    server.reply = lambda *_: reply
+    with pytest.raises(Exception, match=r"Error code|no answer") as caught:
+        Provider(server.spec()).chat(Chat("", "hi"))
+    outage = as_outage(caught.value)
+    assert (outage and outage.retry) == retry
+
+
+def test_errors_of_the_harness_itself_are_no_outages():
+    with pytest.raises(TimeoutError) as caught:
+        asyncio.run(asyncio.wait_for(asyncio.sleep(1), 0))
+    own = [
+        caught.value,
+        SystemExit(503),
+        BrokenPipeError(),
+        URLError("unknown url type"),
+        KeyError(429),
+    ]
+    assert not any(map(as_outage, own))
+
+
+def test_a_high_limit_needs_no_stream_and_an_unset_key_is_named(server):
+    Provider(f"{server.spec('anthropic')} max_tokens=64000").chat(Chat("", "hi"))
+    assert server.requests[0]["max_tokens"] == 64_000
+    with pytest.raises(zicato.InfrastructureError, match="NOWHERE is not set"):
+        Provider(f"{server.spec()} api_key_env=NOWHERE").chat(Chat("", "hi"))

@@ -1,7 +1,6 @@
 """Markers, and patches to them."""
 
 import ast
-import subprocess
 
 import pytest
 from hypothesis import given
@@ -12,7 +11,6 @@ from zicato.errors import ConfigError
 from zicato.mutation.patches import apply_patches
 from zicato.mutation.proposal import Patch, Refused
 from zicato.mutation.surface import Surface
-from zicato.source.diff import unified_diff
 from zicato.source.snapshot import Snapshot
 
 SPAN = '# zicato:mutable id="p"'
@@ -216,14 +214,3 @@ def test_the_forbidden_list(heading):
     bullets = "- `a`, and \"b\" isn't\n  'c'\n\n1. \u201cd\u201d"
     brief = f"- `free`\n{heading}\nNot `prose`.\n{bullets}\n# Next\n- `free`"
     assert list(forbidden_ids(brief)) == ["a", "b", "c", "d"]
-
-
-@pytest.mark.parametrize("before", [b"a\nb\n", b"a\r\nb\r\n", b"a\nb", b"--- a\n\x0cb\n"])
-def test_git_applies_a_diff(tmp_path, before):
-    old, new = (
-        Snapshot({"d/a b.py": before}),
-        Snapshot({"d/a b.py": before.replace(b"b", b"\xc3\xa9")}),
-    )
-    old.write(tmp_path)
-    subprocess.run(["git", "apply"], input=unified_diff(old, new), cwd=tmp_path, check=True)
-    assert Snapshot.read(tmp_path) == new

@@ -1,13 +1,14 @@
 """Many runs in flight. Runs wait for one another through files, so no test depends on a clock."""
 
+import resource
 import shutil
+import subprocess
+import sys
 from xml.etree import ElementTree
 
 import pytest
 from lab import AGENT, NO_HOLDOUT, entry, questions
 from model_server import error
-
-from zicato.engine.throttle import Throttle
 
 SPREAD = pytest.mark.parametrize("spread", [(), ("-n", "2")])
 
@@ -32,7 +33,7 @@ def wait_while(lab, condition):
 
 
 @SPREAD
-@pytest.mark.slow
+@pytest.mark.slow_variants
 def test_all_are_in_flight_at_once_and_each_is_a_test(lab, spread):
     wait_while(lab, "BEGAN < 32")
     lab.board(*questions(32, budget_s=60))
@@ -44,7 +45,7 @@ def test_all_are_in_flight_at_once_and_each_is_a_test(lab, spread):
 
 
 @SPREAD
-@pytest.mark.slow
+@pytest.mark.slow_variants
 def test_a_slow_run_holds_up_no_other(lab, spread):
     wait_while(lab, "message == '1' and BEGAN < 12")
     lab.board(*questions(12, budget_s=60))
@@ -86,6 +87,7 @@ def answer_key():
 @pytest.mark.parametrize(
     ("scope", "setups"), [("session", 1), ("module", 1), ("class", 8), ("function", 8)]
 )
+@pytest.mark.slow_variants
 def test_fixtures_keep_their_meaning(lab, scope, setups):
     lab.agent(f"{AGENT}\nimport os\ndef answer(message): return os.environ['ANSWER']")
     lab.write("conftest.py", FIXTURE.format(scope=scope))
@@ -95,7 +97,7 @@ def test_fixtures_keep_their_meaning(lab, scope, setups):
 
 
 @SPREAD
-@pytest.mark.slow
+@pytest.mark.slow_variants
 def test_a_skipped_entry_is_never_started(lab, spread):
     wait_while(lab, "False")
     lab.board(*questions(3), entry("q4", tags=["costly"]))
@@ -145,16 +147,6 @@ def test_refused_calls_lower_the_number_in_flight(lab, server):
     assert result.challengers[0]["champion_scalar"] == pytest.approx(0.00101)
 
 
-def test_the_throttle_halves_once_for_a_wave_and_then_recovers():
-    throttle = Throttle(32)
-    assert sum(throttle.note(True, 0) for _ in range(32)) == 1
-    assert throttle.limit == 16
-    for number in range(200):
-        throttle.note(number % 10 == 0, throttle.cuts)
-    assert throttle.limit == 32
-
-
-@pytest.mark.slow
 @SPREAD
 def test_ordinary_entries_and_their_replicates_are_in_flight_together(lab, spread):
     wait_while(lab, "BEGAN < 12")
@@ -235,3 +227,20 @@ def test_nothing_is_spent_far_past_a_failure_or_on_a_dry_run(lab):
     lab.board(entry("q0", expected="never"), *questions(20))
     lab.pytest("board.jsonl", "-x", "--zicato-concurrency=2").assert_outcomes(failed=1)
     assert len(list(lab.root.glob("began/*"))) <= 2
+
+
+@pytest.mark.parametrize("hard", [100, 1024])
+@pytest.mark.slow_variants
+def test_the_limit_on_open_files_is_raised_or_respected(lab, hard):
+    lab.agent(AGENT.replace("    return", "    __import__('time').sleep(0.1)\n    return"))
+    lab.board(*questions(30))
+    lab.scoring(**NO_HOLDOUT)
+    lab.propose({"level": 0})
+    done = subprocess.run(
+        [sys.executable, "-m", "pytest", "--zicato-evolve", "--zicato-concurrency=30"],
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (80, hard)),
+        capture_output=True,
+        text=True,
+    )
+    assert "Runs: 60 executed\n" in done.stdout
+    assert ("raise `ulimit -n`" in done.stdout) == (hard == 100)

@@ -38,7 +38,6 @@ def test_a_failure_shows_all_that_happened(lab):
 
 @pytest.mark.parametrize("kind", ["def", "async def"])
 @pytest.mark.parametrize("ending", ["return 'no'", "return deeper(secret)"])
-@pytest.mark.slow
 def test_pdb_lands_in_the_harness_after_a_miss_or_a_crash(lab, kind, ending):
     lab.agent(
         f"def deeper(secret): raise KeyError\n{kind} answer(message):\n secret = 6 * 7\n {ending}"
@@ -79,14 +78,19 @@ def test_exit_first_last_failed_and_durations(lab):
 
 
 @pytest.mark.parametrize("flags", [(), ("-n", "2")])
-@pytest.mark.slow
+@pytest.mark.slow_variants
 def test_coverage_sees_the_harness(lab, monkeypatch, flags):
     monkeypatch.setenv("PYTEST_ADDOPTS", "-p no:asyncio")
     lab.agent(
         "def answer(message):\n    if message == '9':\n        return 'never'\n    return 'yes'\n"
     )
     result = lab.pytest(
-        "board.jsonl", "--cov=agent", "--cov-branch", "--cov-report=json", *flags, apart=True
+        "board.jsonl",
+        "--cov=agent",
+        "--cov-branch",
+        "--cov-report=json",
+        *flags,
+        in_subprocess=True,
     )
     report = json.loads(lab.read("coverage.json"))["files"]["agent/core.py"]
     assert (report["executed_lines"], report["missing_lines"]) == ([1, 2, 4], [3])
@@ -94,7 +98,6 @@ def test_coverage_sees_the_harness(lab, monkeypatch, flags):
 
 
 @pytest.mark.parametrize("flags", [(), ("-n", "2")])
-@pytest.mark.slow
 def test_replicates_give_a_pass_rate_with_its_interval(lab, flags):
     lab.agent(
         "def answer(message, ctx): return 'yes' if ctx.replicate >= 2 * int(message) else 'no'"

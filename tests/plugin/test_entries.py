@@ -5,7 +5,6 @@ from lab import entry, questions
 
 
 @pytest.mark.parametrize("flags", [(), ("-n", "2")])
-@pytest.mark.slow
 def test_a_named_board_runs_against_the_working_tree(lab, flags):
     result = lab.pytest("board.jsonl", *flags)
     result.assert_outcomes(passed=1, failed=3)
@@ -53,7 +52,7 @@ def test_an_unused_plugin_imports_prints_and_writes_nothing(lab):
         """,
     )
     before = set(lab.root.iterdir())
-    result = lab.pytest("--no-header", "-p", "no:cacheprovider", apart=True)
+    result = lab.pytest("--no-header", "-p", "no:cacheprovider", in_subprocess=True)
     result.assert_outcomes(passed=1)
     assert "zicato" not in result.text
     new = {path.name for path in set(lab.root.iterdir()) - before}

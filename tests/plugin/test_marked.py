@@ -138,8 +138,8 @@ def test_marked_tests_are_a_board_and_a_miss_is_feedback(marked):
     assert str(marked.root) not in marked.workspace_text()
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("flags", [["--zicato-concurrency=4"], ["-n", "2"]])
+@pytest.mark.slow_variants
 def test_every_kind_of_test_runs_beside_a_board_file(marked, monkeypatch, flags):
     monkeypatch.setenv("PYTEST_ADDOPTS", "-p no:randomly -p no:cov -p no:hypothesispytest")
     marked.agent(ECHO)
@@ -147,7 +147,7 @@ def test_every_kind_of_test_runs_beside_a_board_file(marked, monkeypatch, flags)
     marked.board(entry("plain", "hi", "hi"))
     marked.write("tests/test_agent.py", KINDS)
     marked.write("tests/test_more.py", TESTS.replace('== "yes"', "== question"))
-    result = marked.evolve(*flags, apart=True)
+    result = marked.evolve(*flags, in_subprocess=True)
 
     assert result.decisions == ["promoted"]
     before, after = records(marked, "v0"), records(marked, "v1")
@@ -229,7 +229,6 @@ def test_a_project_with_its_own_harness_fixture_is_left_alone(lab, pytester):
     pytester.runpytest().assert_outcomes(passed=1)
 
 
-@pytest.mark.slow
 def test_each_way_for_a_test_to_end_is_scored_as_it_should_be(marked, monkeypatch):
     monkeypatch.setenv("FLAG", str(marked.root / "flag"))
     marked.agent(ECHO)
@@ -302,7 +301,7 @@ def test_each_way_for_a_test_to_end_is_scored_as_it_should_be(marked, monkeypatc
     }
     assert result.data["runs"]["retried"] == 2
     assert "failed" not in result.outlines[-1]
-    assert marked.cli_json("board", "list", apart=True)[2] == {
+    assert marked.cli_json("board", "list", in_subprocess=True)[2] == {
         "id": "tests/test_agent.py::test_hangs",
         "kind": "marked_test",
         "wall_clock_budget_seconds": 0.2,
@@ -311,7 +310,6 @@ def test_each_way_for_a_test_to_end_is_scored_as_it_should_be(marked, monkeypatc
     }
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("body", "message"),
     [
@@ -322,16 +320,16 @@ def test_each_way_for_a_test_to_end_is_scored_as_it_should_be(marked, monkeypatc
         ("harness('1'), __import__('time').sleep(9)", "Timeout"),
     ],
 )
+@pytest.mark.slow_variants
 def test_a_test_that_cannot_judge_gives_no_score(marked, monkeypatch, body, message):
     monkeypatch.setenv("PYTEST_ADDOPTS", "-p no:randomly -p no:cov -p no:hypothesispytest")
     source = f"import pytest\n@pytest.mark.zicato\ndef test_it(harness):\n    {body}\n"
     marked.write("tests/test_agent.py", "from unittest import mock\n" + source)
-    result = marked.evolve("--timeout=1.5", status=2, apart=True)
+    result = marked.evolve("--timeout=1.5", status=2, in_subprocess=True)
     assert message in result.data["stopped"]
     assert not marked.stored_runs()
 
 
-@pytest.mark.slow
 def test_editing_a_marked_test_rolls_the_epoch_and_nothing_else_does(marked):
     source = TESTS.replace('["1", "2", "3"]', "open('cases.txt').read().split()")
     marked.write("tests/test_agent.py", source.replace("(harness,", "(harness, word,"))
@@ -360,7 +358,6 @@ def test_editing_a_marked_test_rolls_the_epoch_and_nothing_else_does(marked):
     assert "contract changed (board) - rolled e0 -> e1" in marked.evolve().text
 
 
-@pytest.mark.slow
 def test_the_gate_runs_marked_tests_and_names_those_that_changed(marked):
     marked.agent(OPEN_AGENT.replace("<= 1", "<= 3"))
     marked.write("tests/test_gone.py", TESTS)
@@ -408,7 +405,6 @@ def test_marked_tests_that_cannot_be_entries_are_refused_by_file_and_line(marked
         assert expected in message
 
 
-@pytest.mark.slow
 def test_a_proposer_neither_reads_a_marked_test_nor_may_paste_its_cases(marked):
     (marked.root / "tests/test_agent.py").unlink()
     marked.agent('# zicato:mutable id="prompt"\nPROMPT = "hi"\ndef answer(m): return PROMPT\n')

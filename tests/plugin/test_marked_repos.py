@@ -69,7 +69,6 @@ def test_the_champion_runs_again_when_a_file_that_a_predicate_reads_changes(lab)
     assert lab.evolve().decisions == ["rejected"]
 
 
-@pytest.mark.slow
 def test_the_gate_names_case_files_that_were_edited_or_deleted(cases):
     cases.commit()
     cases.write("tests/cases/1.json", '["1", "yes"]')
@@ -99,7 +98,6 @@ def test_a_run_cannot_change_the_case_of_the_next(marked):
     assert marked.evolve().decisions == ["promoted"]
 
 
-@pytest.mark.slow
 def test_no_marked_test_leaves_the_board_in_silence(marked, monkeypatch):
     marked.write("pytest.ini", "[pytest]\naddopts = --ignore=costly\n")
     marked.write("costly/test_agent.py", ONE)
@@ -131,7 +129,6 @@ def test_a_fixture_that_hides_harness_is_refused_unless_it_wraps_it(marked):
     assert marked.evolve().decisions == ["promoted"]
 
 
-@pytest.mark.slow
 def test_the_board_is_the_same_from_any_folder_and_under_a_projects_own_option(marked, monkeypatch):
     marked.board(entry("q1"))
     marked.write("pytest.ini", "[pytest]\ntestpaths = checks\n")
@@ -154,7 +151,6 @@ def test_parameters_that_differ_between_processes_are_named(marked):
     assert "test_it[any] differ between processes" in marked.evolve().text
 
 
-@pytest.mark.slow
 def test_a_frozen_clock_does_not_stop_the_budget(marked):
     marked.write("agent/core.py", marked.read("agent/core.py") + "import time\nnap = time.sleep\n")
     marked.agent(marked.read("agent/core.py").replace("    return", "    nap(60)\n    return"))
@@ -166,10 +162,9 @@ def test_a_frozen_clock_does_not_stop_the_budget(marked):
         def test_it(harness):
             harness("1")
     """)  # fmt: skip
-    assert "used up its budget of 0.2 s" in marked.pytest(apart=True).text
+    assert "used up its budget of 0.2 s" in marked.pytest(in_subprocess=True).text
 
 
-@pytest.mark.slow
 def test_a_proposer_is_told_the_right_answers_and_nothing_of_the_holdout(marked):
     marked.configure(mutable_files=["agent/*.md"], proposer="llm")
     marked.write("agent/system.md", "no")
@@ -214,10 +209,9 @@ def test_a_proposer_is_told_the_right_answers_and_nothing_of_the_holdout(marked)
     assert (fields["likely_inputs"], fields["likely_answers"]) == (["order 7"], ["Cards"])
 
 
-@pytest.mark.slow
 def test_a_projects_coverage_settings_make_no_noise_in_a_job(marked, monkeypatch):
     monkeypatch.setenv("PYTEST_ADDOPTS", "-p no:asyncio --cov=agent --cov-fail-under=90 -W error")
     marked.write("tests/test_agent.py", ONE)
-    result = marked.evolve(apart=True)
+    result = marked.evolve(in_subprocess=True)
     assert "Coverage" not in result.text
     assert "Warning" not in result.text

@@ -11,8 +11,6 @@ import tempfile
 import pytest
 from lab import AGENT, NO_HOLDOUT, entry, questions
 
-pytestmark = pytest.mark.slow
-
 SERVER = [sys.executable, "-u", "-m", "execnet.script.socketserver", "127.0.0.1:0"]
 READS_DATA = f"""{AGENT}
 import helper
@@ -58,10 +56,11 @@ def served(homes):
 
 
 @pytest.mark.parametrize("more", [(), ("--zicato-concurrency=4",)])
+@pytest.mark.slow_variants
 def test_evolve_uses_our_source_and_their_data_and_only_we_write(lab, hosts, more):
     flags, homes = hosts
     before = [sorted(home.rglob("*")) for home in homes]
-    result = lab.evolve(*flags, *more, apart=True)
+    result = lab.evolve(*flags, *more, in_subprocess=True)
     assert result.decisions == ["promoted"]
     assert (result.challengers[0]["champion_scalar"], result.challengers[0]["scalar"]) == (
         0.75,
@@ -73,6 +72,8 @@ def test_evolve_uses_our_source_and_their_data_and_only_we_write(lab, hosts, mor
     assert not [path for home in homes for path in (home / ".tmp").glob("zicato-*")]
 
 
+@pytest.mark.cold_start
+@pytest.mark.slow
 def test_the_gate_and_then_entries_on_the_same_gateways(lab, hosts):
     flags, homes = hosts
     lab.write(
@@ -83,16 +84,22 @@ def test_the_gate_and_then_entries_on_the_same_gateways(lab, hosts):
     lab.git("commit", "-m", "base")
     lab.write("helper.py", "def spell(word): return word")
     result = lab.job(
-        "--zicato-gate=HEAD", "board.jsonl::q1", "board.jsonl::q8", *flags, status=1, apart=True
+        "--zicato-gate=HEAD",
+        "board.jsonl::q1",
+        "board.jsonl::q8",
+        *flags,
+        status=1,
+        in_subprocess=True,
     )
     assert sum(served(homes)) == result.data["runs"]["executed"]
     lab.git("checkout", ".")
     lab.pytest(
-        str(lab.root / "board.jsonl"), "--junitxml", "out.xml", *flags, apart=True
+        str(lab.root / "board.jsonl"), "--junitxml", "out.xml", *flags, in_subprocess=True
     ).assert_outcomes(2, failed=6)
     assert lab.read("out.xml").count('<property name="a"') == 8
 
 
+@pytest.mark.slow
 def test_a_project_below_pytests_root(lab, hosts):
     flags, _ = hosts
     moved = list(lab.root.iterdir())
@@ -103,9 +110,12 @@ def test_a_project_below_pytests_root(lab, hosts):
     lab.write("pytest.ini", "[pytest]")
     lab.write("conftest.py", "import os\nos.environ['FROM_ABOVE'] = 'yes'")
     lab.write("bot/helper.py", "import os\ndef spell(word): return os.environ['FROM_ABOVE']")
-    assert lab.evolve("bot", "-c", "pytest.ini", *flags, apart=True).decisions == ["promoted"]
+    assert lab.evolve("bot", "-c", "pytest.ini", *flags, in_subprocess=True).decisions == [
+        "promoted"
+    ]
 
 
+@pytest.mark.slow
 def test_a_snapshot_travels_once_to_each_worker(lab, hosts, tmp_path):
     flags, _ = hosts
     lab.propose({"level": 3}, {"level": 0}, {"level": 5})
@@ -123,11 +133,12 @@ def test_a_snapshot_travels_once_to_each_worker(lab, hosts, tmp_path):
         ServerPool.add_snapshot = spy
         """,
     )
-    assert lab.evolve("--zicato-rounds=3", *flags, apart=True).data["gain"]
+    assert lab.evolve("--zicato-rounds=3", *flags, in_subprocess=True).data["gain"]
     sent = [tuple(json.loads(line)) for line in (tmp_path / "sent").read_text().splitlines()]
     assert len(sent) == len(set(sent)) == 8
 
 
+@pytest.mark.slow
 def test_a_lost_host_stops_the_round_and_it_resumes_on_the_other(lab, hosts):
     flags, homes = hosts
     (homes[1] / "doomed.bin").touch()
@@ -141,9 +152,12 @@ def test_a_lost_host_stops_the_round_and_it_resumes_on_the_other(lab, hosts):
                 os._exit(1)
         """,
     )
-    assert "was lost, and cannot be reached again" in lab.evolve(*flags, status=2, apart=True).text
-    assert "cannot be reached (" in lab.evolve("-d", flags[2], status=2, apart=True).text
-    result = lab.evolve(*flags[:2], apart=True)
+    assert (
+        "was lost, and cannot be reached again"
+        in lab.evolve(*flags, status=2, in_subprocess=True).text
+    )
+    assert "cannot be reached (" in lab.evolve("-d", flags[2], status=2, in_subprocess=True).text
+    result = lab.evolve(*flags[:2], in_subprocess=True)
     assert (result.decisions, result.challengers[0]["scalar"]) == (["promoted"], 0.25)
     assert result.data["runs"]["cached"] >= 1
 
@@ -151,7 +165,7 @@ def test_a_lost_host_stops_the_round_and_it_resumes_on_the_other(lab, hosts):
 def test_a_host_without_the_plugin_is_named(lab, tmp_path):
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "bare"], check=True)
     spec = f"--tx=popen//python={tmp_path}/bare/bin/python//chdir={tmp_path}"
-    result = lab.evolve("-d", spec, status=4, apart=True)
+    result = lab.evolve("-d", spec, status=4, in_subprocess=True)
     assert "Its Python needs pytest-zicato" in result.text
 
 
@@ -161,8 +175,8 @@ def test_tracked_data_is_ours_and_no_variable_outlives_an_invocation(lab, hosts)
     lab.write("conftest.py", "import os\nos.environ.setdefault('WORD', 'stale')")
     lab.git("init")
     lab.git("add", ".")
-    lab.pytest("board.jsonl::q1", *flags, apart=True).assert_outcomes(failed=1)
+    lab.pytest("board.jsonl::q1", *flags, in_subprocess=True).assert_outcomes(failed=1)
     assert (homes[0] / "data/word.bin").read_text() == "YES"
     lab.agent("import os\ndef answer(message): return os.environ['WORD']")
     lab.write("conftest.py", "import os\nos.environ.setdefault('WORD', 'yes')")
-    lab.pytest("board.jsonl::q1", *flags, apart=True).assert_outcomes(passed=1)
+    lab.pytest("board.jsonl::q1", *flags, in_subprocess=True).assert_outcomes(passed=1)

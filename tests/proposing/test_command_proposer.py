@@ -4,15 +4,7 @@ import json
 import textwrap
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from lab import AGENT, alive, wait_until
-
-from zicato.mutation.edits import patches_from_edits
-from zicato.mutation.patches import apply_patches
-from zicato.mutation.proposal import Patch
-from zicato.mutation.surface import Surface
-from zicato.source.snapshot import Snapshot
+from lab import AGENT, alive, entry, wait_until
 
 SCRIPT = """
 import json, os, subprocess, sys, time
@@ -50,7 +42,7 @@ def test_its_edits_become_patches(lab):
         """,
         "{request} '$(touch x); *'",
     )
-    assert lab.evolve("--zicato-rounds=2").decisions == ["promoted"] * 2
+    assert lab.jobs.evolve(rounds=2).decisions == ["promoted"] * 2
     first, second = (lab.record(f"generations/{name}/experiment.json") for name in ("v1", "v2"))
     assert [(p["mutation_id"], p["new_content"]) for p in first["patches"]] == [("level", "2")]
     ideas = [experiment["hypothesis"]["core_idea"] for experiment in (first, second)]
@@ -61,7 +53,7 @@ def test_its_edits_become_patches(lab):
     assert "working" in lab.read(".zicato/epochs/e0/generations/v1/proposer.json")
 
     coding_agent(lab, "pass", "{request} '$(touch x); *'")
-    assert "contract changed (proposer)" in lab.evolve().text
+    assert "contract changed (proposer)" in lab.jobs.evolve().text
 
 
 @pytest.mark.parametrize(
@@ -82,17 +74,17 @@ def test_its_edits_become_patches(lab):
         ("swap('= 1', '= 4'); sys.exit('no credit')", "ended with status 1: no credit"),
     ],
 )
-@pytest.mark.slow
+@pytest.mark.slow_variants
 def test_a_bad_edit_goes_back_with_the_reason(lab, body, reason):
-    mended = f"if {reason!r} in sys.stdin.read().partition('was refused')[2]: swap('= 1', '= 4')"
-    coding_agent(lab, f"{mended}\nelse: {body}")
-    result = lab.evolve()
+    lab.board(entry("q2"))
+    fixed = f"if {reason!r} in sys.stdin.read().partition('was refused')[2]: swap('= 1', '= 4')"
+    coding_agent(lab, f"{fixed}\nelse: {body}")
+    result = lab.jobs.evolve()
     assert result.decisions == ["promoted"]
     (refusal,) = result.data["rounds"][0]["refusals"]
     assert reason in refusal
 
 
-@pytest.mark.slow
 def test_at_the_deadline_it_is_ended_with_all_that_it_started(lab):
     lab.configure(proposer_timeout_seconds=2)
     coding_agent(
@@ -103,7 +95,9 @@ def test_at_the_deadline_it_is_ended_with_all_that_it_started(lab):
         time.sleep(99)
         """,
     )
-    assert "no answer within 2 s" in lab.evolve().data["rounds"][0]["skipped_slots"][0]["reason"]
+    assert (
+        "no answer within 2 s" in lab.jobs.evolve().data["rounds"][0]["skipped_slots"][0]["reason"]
+    )
     *pids, scratch = json.loads(lab.read("tools/left"))
     wait_until(lambda: not any(map(alive, pids)))
     assert not (lab.root / scratch).exists()
@@ -112,46 +106,14 @@ def test_at_the_deadline_it_is_ended_with_all_that_it_started(lab):
 def test_status_75_is_an_outage(lab):
     coding_agent(lab, "print('rate limited'); sys.exit(75)")
     lab.configure(outage_patience_seconds=0)
-    assert "rate limited" in lab.evolve(status=2).data["stopped"]
+    assert "rate limited" in lab.jobs.evolve(status=2).data["stopped"]
 
 
-NESTED = b"""
-# zicato:mutable id="a"
-A = "one"
-# zicato:mutable:code id="outer"
-# zicato:mutable id="inner"
-B = 'two'
-# zicato:mutable:end
-"""
-
-
-@given(st.dictionaries(st.sampled_from(["a", "inner"]), st.text(), min_size=1))
-def test_edits_and_patches_are_one_change(contents):
-    parent, surface = Snapshot({"m.py": NESTED}), Surface()
-    patches = [Patch(mutation_id=name, new_content=f"{text}!") for name, text in contents.items()]
-    edited = apply_patches(parent, patches, surface)
-    assert (
-        apply_patches(
-            parent, [Patch(**p) for p in patches_from_edits(parent, edited, surface)], surface
-        )
-        == edited
-    )
-
-
-@pytest.mark.parametrize("new", [b'(\n    "a "\n    "b"\n)', b"'a b'", b'"""a b"""'])
-def test_how_a_string_is_written_is_no_edit_outside_it(new):
-    parent, edited = (Snapshot({"m.py": text}) for text in (NESTED, NESTED.replace(b'"one"', new)))
-    assert patches_from_edits(parent, edited, Surface()) == [
-        {"mutation_id": "a", "new_content": "a b"}
-    ]
-
-
-@pytest.mark.slow
 def test_a_script_runs_from_the_working_tree_and_a_mutable_argument_is_the_copy(lab):
     lab.write("prompts/a.md", "old")
     lab.configure(mutable_trees=["agent", "tools"], mutable_files=["prompts/*.md"])
     coding_agent(lab, "swap('= 1', '= 2')", "prompts/a.md")
-    lab.evolve()
+    lab.jobs.evolve()
     coding_agent(lab, "swap('= 2', '= 3'); Path(sys.argv[1]).write_text('new')", "prompts/a.md")
-    assert lab.evolve().decisions == ["promoted"]
+    assert lab.jobs.evolve().decisions == ["promoted"]
     assert lab.read("prompts/a.md") == "old"

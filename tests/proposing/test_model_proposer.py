@@ -8,11 +8,19 @@ from hypothesis import strategies as st
 from lab import ONE_SAMPLE, entry, proposal, questions
 from model_server import Calls, error
 
+from zicato.engine.stops import StopCode
 from zicato.mutation.proposal import Refused
 from zicato.proposing.prompting.replies import find_proposal
 
 BOTH = pytest.mark.parametrize("provider", ["openai", "anthropic"])
 OPEN = {"overfitting": {"restrict_proposer_visibility": False, "enabled": False}}
+
+
+@pytest.fixture
+def lab(lab):
+    """The runs are not the subject here, so one question that a proposal can fix is enough."""
+    lab.board(entry("q2"))
+    return lab
 
 
 def schema_of(request):
@@ -21,7 +29,6 @@ def schema_of(request):
     return request.get("output_config", {}).get("format", {}).get("schema")
 
 
-@pytest.mark.slow
 @BOTH
 def test_it_reads_through_native_tools_and_then_submits(lab, server, provider):
     lab.scoring(**ONE_SAMPLE)
@@ -48,14 +55,13 @@ def test_it_reads_through_native_tools_and_then_submits(lab, server, provider):
     assert lab.record("config.json")["proposer"] == "llm"
 
 
-@pytest.mark.slow
 @BOTH
 def test_when_its_steps_run_out_it_must_answer_in_the_schema(lab, server, provider):
     lab.scoring(**ONE_SAMPLE)
     server.reply = lambda system, user, number: (
         json.dumps(proposal(level=4)) if number == 9 else Calls(read_file={"path": "agent/core.py"})
     )
-    result = lab.evolve(f"--zicato-auxiliary-call-llm={server.spec(provider)}")
+    result = lab.jobs.evolve(auxiliary_call_llm=server.spec(provider))
     assert result.decisions == ["promoted"]
     last = server.requests[-1]
     assert "tools" not in last
@@ -65,7 +71,6 @@ def test_when_its_steps_run_out_it_must_answer_in_the_schema(lab, server, provid
     assert ("maxItems" in json.dumps(last)) == (provider == "openai")
 
 
-@pytest.mark.slow
 def test_a_model_that_takes_tools_only_without_reasoning_keeps_its_tools(lab, server):
     refusal = error(400, message="Function tools with reasoning_effort are not supported")
 
@@ -75,7 +80,7 @@ def test_a_model_that_takes_tools_only_without_reasoning_keeps_its_tools(lab, se
 
     server.reply = reply
     lab.scoring(**ONE_SAMPLE)
-    result = lab.evolve("--zicato-proposer=llm", f"--zicato-auxiliary-call-llm={server.spec()}")
+    result = lab.jobs.evolve(proposer="llm", auxiliary_call_llm=server.spec())
     assert result.decisions == ["promoted"]
     assert "cannot both reason and call tools" in result.text
 
@@ -85,7 +90,7 @@ def test_a_server_that_takes_no_tools_still_proposes(lab, server):
     server.reply = lambda *_: (
         error(400) if "tools" in server.requests[-1] else json.dumps(proposal(level=4))
     )
-    assert lab.evolve(f"--zicato-auxiliary-call-llm={server.spec()}").decisions == ["promoted"]
+    assert lab.jobs.evolve(auxiliary_call_llm=server.spec()).decisions == ["promoted"]
 
 
 @pytest.mark.parametrize(
@@ -100,11 +105,11 @@ def test_a_server_that_takes_no_tools_still_proposes(lab, server):
         {"content": json.dumps(proposal(level=4)).replace('"4"', "4")},
     ],
 )
-@pytest.mark.slow
+@pytest.mark.slow_variants
 def test_replies_as_compatible_servers_and_models_bend_them(lab, server, message):
     lab.scoring(**ONE_SAMPLE)
     server.reply = lambda *_: (200, {"choices": [{"message": message}]}, {})
-    assert lab.evolve(f"--zicato-auxiliary-call-llm={server.spec()}").decisions == ["promoted"]
+    assert lab.jobs.evolve(auxiliary_call_llm=server.spec()).decisions == ["promoted"]
 
 
 def test_a_plain_callable_gets_a_text_protocol_and_the_reason_for_a_refusal(lab):
@@ -116,7 +121,7 @@ def test_a_plain_callable_gets_a_text_protocol_and_the_reason_for_a_refusal(lab)
         return f"Here:\\n```json\\n{proposal(level=4 if 'between 0 and 9' in user else 40)}\\n```"
         """
     )
-    result = lab.evolve()
+    result = lab.jobs.evolve()
     assert result.decisions == ["promoted"]
     assert len(lab.calls()) == result.data["usage"]["proposer"]["calls"] == 4
     assert "Proposals: 2 made, 1 refused" in result.text
@@ -138,19 +143,18 @@ def test_a_plain_callable_gets_a_text_protocol_and_the_reason_for_a_refusal(lab)
         ("time.sleep(60)", "no answer within 0.5 s", 1),
     ],
 )
-@pytest.mark.slow
 def test_nonsense_a_crash_or_a_hang_costs_one_slot(lab, body, reason, calls):
     lab.scoring(**ONE_SAMPLE)
     lab.configure(proposer_timeout_seconds=0.5 if calls == 1 else 60)
     lab.model(f"if len(os.listdir('calls')) <= {calls}: {body}\nreturn proposal(level=4)")
-    result = lab.evolve("--zicato-rounds=2")
+    result = lab.jobs.evolve(rounds=2)
     assert reason in result.data["rounds"][0]["skipped_slots"][0]["reason"]
     assert result.decisions == ["promoted"]
     assert len(lab.record("rounds/0.slot0.json")["samples"][0]) == calls
 
 
-@pytest.mark.slow
 def test_an_outage_costs_no_slot_and_no_proposal_is_paid_for_twice(lab):
+    lab.board(*questions(4))
     lab.scoring(**ONE_SAMPLE, tournament={"structure": "swiss"})
     lab.write("down", "")
     lab.write(
@@ -167,44 +171,39 @@ def test_an_outage_costs_no_slot_and_no_proposal_is_paid_for_twice(lab):
             return {[proposal(level=2), proposal(level=4)]}[request.slot]
         """,
     )
-    assert "outage" in lab.evolve("--zicato-proposer=mine:propose", status=2).data["stopped"]
+    assert lab.jobs.evolve(proposer="mine:propose", status=2).stop is StopCode.OUTAGE
     (lab.root / "down").unlink()
-    result = lab.evolve("--zicato-proposer=mine:propose")
+    result = lab.jobs.evolve(proposer="mine:propose")
     assert (result.data["champion"], lab.read("log")) == ("v2", "10")
     assert not list(lab.root.glob(".zicato/epochs/e0/rounds/*.slot*"))
 
 
-@pytest.mark.slow
 def test_a_provider_outage_stops_the_round_and_it_resumes(lab, server):
     lab.configure(auxiliary_call_llm=server.spec(), outage_patience_seconds=0)
     server.reply = lambda *_: error(503)
-    assert "outage" in lab.evolve(status=2).data["stopped"]
+    assert lab.jobs.evolve(status=2).stop is StopCode.OUTAGE
     server.reply = lambda *_: json.dumps(proposal(level=4))
-    result = lab.evolve()
+    result = lab.jobs.evolve()
     assert (result.decisions, result.data["rounds"][0]["round_index"]) == (["promoted"], 0)
 
 
 def test_calls_made_side_by_side_keep_within_the_token_cap(lab):
+    lab.board(*questions(4))
     lab.scoring(tournament={"structure": "racing", "params": {"field_size": 4}})
     lab.model("""return '{"tool": "list_files"}'""")
-    result = lab.evolve("--zicato-max-tokens=4000")
-    assert "max-tokens" in result.data["stopped"]
+    result = lab.jobs.evolve(max_tokens=4000)
+    assert result.stop is StopCode.MAX_TOKENS
     assert 2000 < result.data["usage"]["tokens"] <= 4000
 
 
-@pytest.mark.slow
 def test_room_held_for_other_calls_does_not_end_the_work(lab, server):
+    lab.board(*questions(4))
     lab.write("brief.md", "Long. " * 1000)
     server.reply = lambda *_: json.dumps(proposal(level=4))
-    result = lab.evolve(
-        f"--zicato-auxiliary-call-llm={server.spec()}",
-        "--zicato-rounds=1",
-        "--zicato-max-tokens=3000",
-    )
+    result = lab.jobs.evolve(auxiliary_call_llm=server.spec(), rounds=1, max_tokens=3000)
     assert (result.decisions, result.data["stopped"]) == (["promoted"], None)
 
 
-@pytest.mark.slow
 def test_the_prompt_has_a_limit_whatever_it_is_made_from(lab):
     lab.scoring(**ONE_SAMPLE, **OPEN)
     lab.agent(f'# zicato:mutable id="big"\nBIG = "{"word " * 40_000}"\ndef answer(m): return BIG')
@@ -217,18 +216,17 @@ def test_the_prompt_has_a_limit_whatever_it_is_made_from(lab):
         return '{"tool": "read_file", "arguments": {"path": "agent/core.py", "start_line": 2}}'
         """
     )
-    assert "shown shortened" in lab.evolve().data["rounds"][0]["skipped_slots"][0]["reason"]
+    assert "shown shortened" in lab.jobs.evolve().data["rounds"][0]["skipped_slots"][0]["reason"]
     assert 100_000 < max(len(system + user) for system, user in lab.calls()) < 160_000
 
 
-@pytest.mark.slow
 def test_skills_make_one_prompt_without_tools(lab, server):
     lab.scoring(**ONE_SAMPLE)
     lab.write("careful/skills/b.md", "Second: {{ no template }}.")
     lab.write("careful/skills/a.MD", b"\xef\xbb\xbfFirst.\r\n")
     server.reply = lambda *_: json.dumps(proposal(level=4))
     lab.configure(proposer="careful", auxiliary_call_llm=server.spec())
-    assert lab.evolve().decisions == ["promoted"]
+    assert lab.jobs.evolve().decisions == ["promoted"]
     (request,) = server.requests
     assert request["messages"][0]["content"].endswith(
         "# Skill: a\n\nFirst.\n\n# Skill: b\n\nSecond: {{ no template }}."
@@ -269,23 +267,22 @@ def test_sharing_the_harness_model_is_warned_of(lab, server):
     assert "harness's own model" in lab.cli("validate").stdout
 
 
-@pytest.mark.slow
 def test_editing_a_skill_or_the_agent_rolls_the_epoch(lab):
     lab.board(*questions(1))
     lab.model("return 'nothing'")
     lab.scoring(**ONE_SAMPLE)
     lab.configure(proposer="mine")
     lab.write("mine/skills/tone.md", "Be bold.\nAlways.")
-    lab.evolve()
+    lab.jobs.evolve()
     lab.write("mine/skills/tone.md", b"\xef\xbb\xbfBe bold. \r\nAlways.\r\n")
-    assert lab.evolve().data["epoch"] == "e0"
+    assert lab.jobs.evolve().data["epoch"] == "e0"
     for name, text in [
         ("skills/tone.md", "Be shy."),
         ("agent.py", "def propose(request): return 1"),
         ("agent.py", "def propose(request): return 22"),
     ]:
         lab.write(f"mine/{name}", text)
-        assert "contract changed (proposer)" in lab.evolve().text
+        assert "contract changed (proposer)" in lab.jobs.evolve().text
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,7 @@ def level(lab, generation="v1"):
 
 def test_the_critic_picks_among_samples_and_knows_no_more_than_they_did(lab):
     lab.model(BY_ANGLE.format(levels=[2, 4, 3], critic=PICKS_4))
-    result = lab.evolve()
+    result = lab.jobs.evolve()
     assert (level(lab), len(result.challengers)) == ("4", 1)
     *samples, (_, judged) = lab.calls()
     assert len({user for _, user in samples}) == 3
@@ -35,18 +35,17 @@ def test_the_critic_picks_among_samples_and_knows_no_more_than_they_did(lab):
 def test_without_a_working_critic_the_first_is_taken(lab, quality, critic, calls):
     lab.scoring(proposer_quality=quality)
     lab.model(BY_ANGLE.format(levels=[2, 4, 3], critic=critic))
-    result = lab.evolve()
+    result = lab.jobs.evolve()
     assert (level(lab), len(lab.calls())) == ("2", calls)
     assert ("the critic failed" in result.text) == (calls == 4)
 
 
 def test_equal_samples_need_no_critic(lab):
     lab.model("return proposal(level=4)")
-    assert lab.evolve().decisions == ["promoted"]
+    assert lab.jobs.evolve().decisions == ["promoted"]
     assert len(lab.calls()) == 3
 
 
-@pytest.mark.slow
 def test_slots_are_proposed_side_by_side_and_a_twin_spends_no_run(lab):
     lab.scoring(tournament={"structure": "swiss", "params": {"field_size": 3}})
     lab.write(
@@ -63,7 +62,7 @@ def test_slots_are_proposed_side_by_side_and_a_twin_spends_no_run(lab):
         """,
     )
     lab.configure(proposer="mine:propose", proposer_timeout_seconds=20)
-    result = lab.evolve()
+    result = lab.jobs.evolve()
     assert [level(lab, name) for name in ("v1", "v2", "v3")] == ["2", "3", "4"]
     assert all("same candidate as v1" in text for text in result.data["rounds"][0]["refusals"])
 
@@ -73,20 +72,19 @@ def screened(lab):
     return sorted(json.loads(path.read_text())["entry"] for path in runs)
 
 
-@pytest.mark.slow
 def test_the_screen_vetoes_a_confirmed_failure_once_and_for_all(lab):
     lab.scoring(proposer_quality={"screen_entries": 2}, **NO_HOLDOUT)
     lab.propose({"level": 0}, {"level": 2}, {"level": 0}, {"level": 3}, step="(calls - 1)")
     cost = lab.cli_json("cost")
     screen = next(term for term in cost["breakdown"] if term["term"] == "screen")
     assert (screen["min_runs"], screen["max_runs"]) == (0, 12)
-    result = lab.evolve("--zicato-rounds=2")
+    result = lab.jobs.evolve(rounds=2)
     assert [level(lab, "v1"), level(lab, "v2")] == ["2", "3"]
     first, second = (played["refusals"] for played in result.data["rounds"])
     assert first == ["vetoed by the screen: it failed 1 entry that the champion passes, twice."]
     assert "same candidate as one that the screen vetoed" in second[0]
     assert screened(lab) == ["q1"] * 4 + ["q2"]
-    lab.evolve("--zicato-rounds=1")
+    lab.jobs.evolve(rounds=1)
     assert screened(lab) == ["q1"] * 4 + ["q2"]
 
 
@@ -104,7 +102,7 @@ def answer(message, ctx):
     )
     lab.scoring(proposer_quality={"screen_entries": 1})
     lab.propose({"level": 3})
-    assert lab.evolve().decisions == ["promoted"]
+    assert lab.jobs.evolve().decisions == ["promoted"]
     assert screened(lab) == ["q1", "q1"]
 
 
@@ -112,18 +110,17 @@ def test_the_panel_rotates_and_holds_train_entries_only(lab):
     lab.board(*(entry(name, "1") for name in "abcd"), entry("held", "1", tags=["holdout"]))
     lab.scoring(proposer_quality={"screen_entries": 2})
     lab.propose({"level": 2}, {"level": 3})
-    lab.evolve("--zicato-rounds=2")
+    lab.jobs.evolve(rounds=2)
     assert screened(lab) == list("abcd")
 
 
 @pytest.mark.parametrize(("veto_only", "chosen"), [(False, "2"), (True, "4")])
-@pytest.mark.slow
 def test_the_screen_orders_survivors_unless_it_may_only_veto(lab, veto_only, chosen):
     lab.agent(AGENT.replace("    return", "    ctx.metric('latency:ms', LEVEL)\n    return"))
     quality = {"screen_entries": 1, "screen_veto_only": veto_only, "critique_enabled": False}
     lab.scoring(proposer_quality=quality)
     lab.model(BY_ANGLE.format(levels=[4, 0, 2], critic="pass"))
-    assert "the screen vetoed 1 candidate" in lab.evolve().text
+    assert "the screen vetoed 1 candidate" in lab.jobs.evolve().text
     assert level(lab) == chosen
 
 
@@ -139,12 +136,13 @@ def answer(message): return "yes" if message in A + B else "no"
 @pytest.mark.parametrize(
     ("second", "united"), [({"b": "2"}, True), ({"a": "2"}, False), ({"b": "1"}, False)]
 )
+@pytest.mark.slow_variants
 def test_two_losers_that_fix_different_entries_at_different_points_unite(lab, second, united):
     lab.agent(SWITCHES)
     lab.board(*questions(4))
     lab.scoring(promote_margin=0.4, proposer_quality={"recombine": True})
     lab.propose({"a": "1"}, second, {"a": "x"})
-    result = lab.evolve("--zicato-rounds=3")
+    result = lab.jobs.evolve(rounds=3)
     assert result.decisions == ["rejected", "rejected", "promoted" if united else "rejected"]
     assert (
         sorted(lab.record("generations/v3/experiment.json")["recombines"]) == ["v1", "v2"] * united
@@ -152,30 +150,28 @@ def test_two_losers_that_fix_different_entries_at_different_points_unite(lab, se
 
 
 @pytest.mark.parametrize("across", [True, False])
-@pytest.mark.slow
 def test_memory_crosses_epochs_only_when_asked(lab, across):
     lab.scoring(proposer_quality={"best_of_n": 1}, experiment_memory={"cross_epoch": across})
     lab.model("return proposal(level=0)")
-    lab.evolve()
+    lab.jobs.evolve()
     lab.write("brief.md", "New.")
-    lab.evolve()
+    lab.jobs.evolve()
     line = "e0:v1 [level] {'level': 0}: rejected (challenger regressed); the loss rose"
     assert (line in lab.calls()[-1][1]) == across
 
 
-@pytest.mark.slow
 def test_a_later_stage_knows_what_an_earlier_one_tried(lab):
     params = {"field_size": 1, "stages": 2}
     lab.scoring(
         proposer_quality={"best_of_n": 1}, tournament={"structure": "climb", "params": params}
     )
     lab.model("return proposal(level=4 if 'v1 [level]' in user else 2)")
-    assert lab.evolve().data["champion"] == "v2"
+    assert lab.jobs.evolve().data["champion"] == "v2"
 
 
 def test_growth_is_shown_beside_the_gain(lab):
     lab.agent(SWITCHES.replace('A = ""', 'A = "1"'))
     lab.propose({"a": "1234"})
-    result = lab.evolve()
+    result = lab.jobs.evolve()
     assert "Prompt growth: 1 -> 4 characters in the mutation points (+300%)" in result.text
     assert result.data["prompt_growth"] == {"before": 1, "after": 4}

@@ -5,8 +5,8 @@ import json
 import pytest
 from lab import NO_HOLDOUT, entry, questions
 
-from zicato._util.tables import read_rows
-from zicato.errors import ConfigError
+from zicato.engine.stops import StopCode
+from zicato.tournament.reasons import ReasonCode
 
 LOOKUP = '''
 # zicato:mutable id="shots" examples="pool.csv" format="{text} => {label}" max=3
@@ -24,7 +24,6 @@ def answer(message):
 '''
 
 
-@pytest.mark.slow
 def test_search_tries_each_candidate_once_and_then_stops(lab):
     lab.agent(
         """
@@ -39,14 +38,14 @@ def test_search_tries_each_candidate_once_and_then_stops(lab):
     )
     lab.write("brief.md", "## Forbidden\n- `kept`\n")
     lab.board(entry("q1"))
-    first, second = lab.evolve("--zicato-rounds=2"), lab.evolve("--zicato-rounds=9")
+    first, second = lab.jobs.evolve(rounds=2), lab.jobs.evolve(rounds=9)
     assert len(first.decisions + second.decisions) == 5
+    assert second.stop is StopCode.NO_CHALLENGER
     assert "no untried candidate" in second.data["stopped"]
     said = {lab.run_record(f"v{n}", "q1")["transcript"][1]["content"] for n in range(6)}
     assert said == {f"{n} {tone} 0" for n in (1, 2, 3) for tone in ("dry", "warm")}
 
 
-@pytest.mark.slow
 def test_search_picks_the_examples_that_the_failures_call_for(lab):
     lab.agent(LOOKUP)
     filler = "".join(f"thing{n},other\n" for n in range(30))
@@ -54,7 +53,7 @@ def test_search_picks_the_examples_that_the_failures_call_for(lab):
     lab.board(
         entry("a", "my dog", "animal"), entry("b", "a car", "vehicle"), entry("c", "apple", "fruit")
     )
-    result = lab.evolve("--zicato-rounds=4")
+    result = lab.jobs.evolve(rounds=4)
     assert "leaving out 1 row" in result.text
     champion = lab.read(
         f".zicato/epochs/e0/generations/{result.data['champion']}/snapshot/agent/core.py"
@@ -86,14 +85,10 @@ def requests(lab):
     return [json.loads(line) for line in lab.read("requests.jsonl").splitlines()]
 
 
-@pytest.mark.slow
 def test_a_request_has_points_feedback_memory_and_the_last_error(lab):
     lab.write("mine.py", RECORDER.format(levels="request.round_index + 2 if request.error else 99"))
     lab.write("brief.md", "Aim high.")
-    assert (
-        lab.evolve("--zicato-proposer=mine:propose", "--zicato-rounds=2").decisions
-        == ["promoted"] * 2
-    )
+    assert lab.jobs.evolve(proposer="mine:propose", rounds=2).decisions == ["promoted"] * 2
     first, retry, later, _ = requests(lab)
     assert first["points"]["level"]["attributes"] == {"min": "0", "max": "9"}
     assert (first["brief"], first["slot"], first["error"], first["memory"]) == (
@@ -114,8 +109,8 @@ def test_the_holdout_never_reaches_a_proposer(lab):
     lab.write("mine.py", RECORDER.format(levels="request.round_index + 2"))
     lab.board(*questions(3), entry("canary", "000000002", "no", tags=["holdout"]))
     lab.scoring(overfitting={"restrict_proposer_visibility": False})
-    result = lab.evolve("--zicato-proposer=mine:propose", "--zicato-rounds=2")
-    assert result.reasons[0].startswith("holdout_not_confirmed")
+    result = lab.jobs.evolve(proposer="mine:propose", rounds=2)
+    assert result.codes[0] is ReasonCode.HOLDOUT_FAILED
     assert "canary" not in lab.read("requests.jsonl")
     assert "000000002" not in lab.read("requests.jsonl")
     last = requests(lab)[-1]
@@ -134,6 +129,7 @@ def test_the_holdout_never_reaches_a_proposer(lab):
     ],
 )
 def test_a_failing_proposer_costs_its_slot_only(lab, body, reason):
+    lab.board(entry("q2"))
     lab.propose({"level": 3})
     lab.write(
         "flaky.py",
@@ -148,7 +144,7 @@ def test_a_failing_proposer_costs_its_slot_only(lab, body, reason):
             return scripted.propose(request)
         """,
     )
-    result = lab.evolve("--zicato-proposer=flaky:propose", "--zicato-rounds=2")
+    result = lab.jobs.evolve(proposer="flaky:propose", rounds=2)
     assert lab.read("calls.log") == "0001"
     assert reason in result.data["rounds"][0]["skipped_slots"][0]["reason"]
     assert result.decisions == ["promoted"]
@@ -158,45 +154,7 @@ def test_a_failing_proposer_costs_its_slot_only(lab, body, reason):
 def test_a_repeated_candidate_spends_no_run_and_a_cap_alone_does_not_loop_for_ever(lab):
     lab.propose({"level": 0})
     lab.scoring(**NO_HOLDOUT)
-    result = lab.evolve("--zicato-max-runs=100")
+    result = lab.jobs.evolve(max_runs=100)
     assert result.data["runs"]["executed"] == 8
     assert "same candidate as v1" in result.data["rounds"][1]["skipped_slots"][0]["reason"]
     assert "5 rounds in a row" in result.data["stopped"]
-
-
-CLEAN = [{"text": 'a, "b"\nc', "label": "02134"}, {"text": "NA", "label": "1e5"}]
-
-
-@pytest.mark.parametrize(
-    ("name", "content"),
-    [
-        ("a.csv", 'text,label\n"a, ""b""\nc",02134\nNA,1e5\n'),
-        ("a.csv", '\ufeff Label ;TEXT;\r\n\r\n02134;"a, ""b""\r\nc";\r\n;;\r\n1e5;NA;'),
-        ("a.tsv", 'Tickets, May\n\ntext\tlabel\n"a, ""b""\nc"\t02134\nNA\t1e5\n'),
-        ("a.jsonl", '{"text": "a, \\"b\\"\\nc", "label": "02134"}\n\n{"Text": "NA", "label": 1e5}'),
-        (
-            "a.json",
-            '[\n{"text": "a, \\"b\\"\\nc", "label": "02134"},\n{"text": "NA", "label": 1e5}]',
-        ),
-    ],
-)
-def test_tables_as_people_save_them(tmp_path, name, content):
-    (tmp_path / name).write_bytes(content.encode())
-    assert [row.cells for row in read_rows(tmp_path / name, name, ["text", "label"])] == CLEAN
-
-
-@pytest.mark.parametrize(
-    ("content", "message"),
-    [
-        (b"text,lable\na,b", 'a.csv:1: no column "label". Did you mean "lable"'),
-        (b"text,label\na,b\nwell, yes,b", "a.csv:3: 3 cells"),
-        (b'text,label\n"a,b\nc,d', "a.csv:2: .*quote"),
-        (b'text\tlabel\n"a\tx\nsize 5"\tz', "a.csv:2: a quote runs over"),
-        (b"text,label\ncaf\xe9,b", "a.csv:2: not UTF-8"),
-        (b"text,label,Label\na,b,c", "two columns"),
-    ],
-)
-def test_an_ambiguous_table_is_refused_with_its_cause(tmp_path, content, message):
-    (tmp_path / "a.csv").write_bytes(content)
-    with pytest.raises(ConfigError, match=message):
-        read_rows(tmp_path / "a.csv", "a.csv", ["text", "label"])

@@ -8,6 +8,7 @@ from lab import ONE_SAMPLE, entry
 from zicato.contract.board import parse_board
 from zicato.mutation.point import Point
 from zicato.proposing.visibility.leakage import LeakageCheck
+from zicato.tournament.reasons import ReasonCode
 
 HARNESS = """
 # zicato:mutable id="level" min=0 max=9
@@ -110,14 +111,14 @@ def planted(lab):
 
 @pytest.mark.parametrize("restricted", [True, False])
 @pytest.mark.parametrize("proposer", ["llm", "mine", "command:python coder.py"])
-@pytest.mark.slow
+@pytest.mark.slow_variants
 def test_no_holdout_and_no_grader_reaches_a_proposer(lab, planted, proposer, restricted):
     lab.scoring(
         overfitting={"restrict_proposer_visibility": restricted},
         proposer_quality={"process_exemplars": 3, "screen_entries": 1},
     )
-    result = lab.evolve(f"--zicato-proposer={proposer}", "--zicato-rounds=2")
-    assert result.reasons[0].startswith("holdout_not_confirmed")
+    result = lab.jobs.evolve(proposer=proposer, rounds=2)
+    assert result.codes[0] is ReasonCode.HOLDOUT_FAILED
     seen = canaries(lab)
     assert seen == set() if restricted else seen - {"TRAINID"} == TRAIN
     said = json.dumps(lab.calls())
@@ -127,7 +128,6 @@ def test_no_holdout_and_no_grader_reaches_a_proposer(lab, planted, proposer, res
     assert "the search tool repeated for _" in said
 
 
-@pytest.mark.slow
 def test_memory_of_an_earlier_epoch_does_not_quote_todays_holdout(lab):
     lab.scoring(**ONE_SAMPLE, experiment_memory={"cross_epoch": True})
     lab.board(entry("q1"), entry("q2", "2" + "0" * 12))
@@ -135,11 +135,11 @@ def test_memory_of_an_earlier_epoch_does_not_quote_todays_holdout(lab):
         "return proposal(level=0 if 'v1 [' in user else 2)"
         ".replace(\"{'level': 2}\", 'mend 2' + '0' * 12)"
     )
-    lab.evolve("--zicato-rounds=2")
+    lab.jobs.evolve(rounds=2)
     assert "mend 2000" in lab.calls()[-1][1]
     lab.board(entry("q1"), entry("q2", "2" + "0" * 12, tags=["holdout"]))
     earlier = len(lab.calls())
-    lab.evolve()
+    lab.jobs.evolve()
     assert "e0:v2" in lab.calls()[earlier][1]
     assert "mend 2000" not in json.dumps(lab.calls()[earlier:])
 
@@ -148,7 +148,7 @@ def test_a_quote_that_cannot_be_withheld_is_warned_of(lab, planted):
     lab.scoring(**ONE_SAMPLE)
     lab.agent(f"{HARNESS}# as in: held CANARYHELDINPUT\n")
     lab.configure(mutable_files=["agent/key.json"])
-    printed = lab.evolve().text
+    printed = lab.jobs.evolve().text
     assert "agent/core.py quotes a holdout entry" in printed
     assert "a grader seems to read agent/key.json" in printed
 
@@ -157,7 +157,7 @@ def test_a_patch_that_pastes_the_board_is_refused_without_naming_the_entry(lab):
     lab.agent('# zicato:mutable id="shots"\nSHOTS = ""\ndef answer(message): return SHOTS')
     lab.board(entry("q1"), entry("secret", "Where is my card?", "cards", tags=["holdout"]))
     lab.propose({"shots": "where is my card => cards"})
-    result = lab.evolve()
+    result = lab.jobs.evolve()
     (reason,) = (slot["reason"] for slot in result.data["rounds"][0]["skipped_slots"])
     assert reason.startswith("the patch pastes board inputs")
     assert "secret" not in reason

@@ -1,6 +1,5 @@
 """Results lead with the pass rate, its interval for new tasks, and a sentence that agrees."""
 
-import math
 import signal
 from pathlib import Path
 
@@ -12,7 +11,6 @@ from lab import AGENT, NO_HOLDOUT, entry, questions, wait_until
 
 from zicato.report import pass_rates
 from zicato.scoring.scalar import Score
-from zicato.stats.intervals import t_quantile
 from zicato.tournament.pass_rate import pass_rate_change
 
 WIDE_AGENT = AGENT.replace("max=9", "max=40")
@@ -27,19 +25,6 @@ def change(changes, weights=None):
         return Score(0, mean, mean, scores, {})
 
     return pass_rate_change(side(-1), side(1), weights, "board")
-
-
-@pytest.mark.parametrize(
-    ("degrees", "tabled"), [(3, 3.182), (12, 2.179), (30, 2.042), (500, 1.965)]
-)
-def test_the_t_quantile_is_that_of_the_tables(degrees, tabled):
-    assert t_quantile(degrees) == pytest.approx(tabled, rel=2e-3)
-
-
-def test_an_interval_worked_out_on_paper():
-    found = change([1] * 9 + [0] * 9)
-    half = 2.101 * math.sqrt((10 / 19 - (9 / 19) ** 2) / 18)
-    assert (found.low, found.high) == pytest.approx((9 / 19 - half, 9 / 19 + half), abs=1e-3)
 
 
 def test_the_manual_shows_the_sentences_of_a_real_result():
@@ -64,16 +49,6 @@ def test_the_interval_holds_the_change_and_the_sentence_agrees(rows):
     assert ("not shown" in sentence) == (found.low <= 0 <= found.high)
 
 
-@pytest.mark.parametrize("size", [12, 50])
-@pytest.mark.parametrize("weights", [[1], [1, 1, 2, 10]])
-@pytest.mark.parametrize(("broken", "fixed"), [(0, 0.1), (0.1, 0.15), (0.05, 0.6)])
-def test_the_interval_covers_the_gain_on_new_tasks(size, weights, broken, fixed):
-    rng = np.random.default_rng(0)
-    draws = rng.choice([-1, 1, 0], (400, size), p=[broken, fixed, 1 - broken - fixed])
-    found = [change(row.tolist(), np.resize(weights, size).tolist()) for row in draws]
-    assert np.mean([rate.low <= fixed - broken <= rate.high for rate in found]) >= 0.93
-
-
 @pytest.mark.parametrize(
     ("level", "status", "lines"),
     [
@@ -92,7 +67,7 @@ def test_the_interval_covers_the_gain_on_new_tasks(size, weights, broken, fixed)
         ),
     ],
 )
-@pytest.mark.slow
+@pytest.mark.slow_variants
 def test_the_gate_says_no_more_than_its_interval_shows(lab, level, status, lines):
     lab.agent(AGENT.replace("= 1", "= 15"))
     lab.board(*questions(30))
@@ -119,7 +94,7 @@ def test_a_channel_that_decided_is_named_beside_the_pass_rate(lab):
     lab.scoring(board_kind="sample")
     lab.commit()
     lab.agent(spender.format(9000))
-    lab.job("--zicato-gate=HEAD", status=1).stdout.fnmatch_lines(
+    lab.jobs.gate(status=1).stdout.fnmatch_lines(
         [
             "Gate blocked: worse than HEAD *, because of cost",
             "Pass rate: 100% -> 100%, 0 points*",
@@ -144,22 +119,21 @@ def rates(result):
     return round(6 * rate["before"]), round(6 * rate["after"]), rate["entries"], rate["on"]
 
 
-@pytest.mark.slow
 def test_the_headline_starts_at_the_users_source(held):
     held.propose({"level": 4}, {"level": 8}, {"level": 0}, {"level": 12})
-    assert rates(held.evolve()) == (0, 2, 6, "holdout")
-    second = held.evolve()
+    assert rates(held.jobs.evolve()) == (0, 2, 6, "holdout")
+    second = held.jobs.evolve()
     assert rates(second) == (0, 4, 6, "holdout")
     assert second.data["gain"]["estimate"] == pytest.approx(4 / 12)
     assert "Pass rate: 0% -> 67%" in held.cli("status").stdout
 
-    unchanged = held.evolve()
+    unchanged = held.jobs.evolve()
     assert (rates(unchanged), unchanged.data["runs"]["for_gain"]) == (rates(second), 0)
     assert "An earlier evolve measured this" in unchanged.text
 
     held.cli("apply")
     held.agent(held.read("agent/core.py") + "# An edit that is in no point.\n")
-    assert rates(held.evolve()) == (4, 6, 6, "holdout")
+    assert rates(held.jobs.evolve()) == (4, 6, 6, "holdout")
 
 
 @pytest.mark.slow
@@ -181,22 +155,21 @@ def test_the_headline_covers_a_promotion_from_before_ctrl_c(held):
 @pytest.mark.slow
 def test_entries_that_an_earlier_epoch_trained_on_give_no_interval(held):
     held.propose({"level": 4})
-    held.evolve()
+    held.jobs.evolve()
     held.propose({"level": 12})
     held.board(*(entry(f"q{n}", tags=["holdout"] * (n > 6)) for n in range(1, 13)))
-    result = held.evolve()
+    result = held.jobs.evolve()
     assert (result.data["epoch"], rates(result)) == ("e1", (0, 6, 3, "holdout"))
 
 
-@pytest.mark.slow
 def test_holdout_entries_that_are_added_later_measure_the_carried_champion(lab):
     lab.scoring(**NO_HOLDOUT)
     lab.propose({"level": 6})
-    lab.evolve()
+    lab.jobs.evolve()
     lab.propose({"level": 0})
     lab.scoring()
     lab.board(*questions(4), *(entry(f"q{n}", tags=["holdout"]) for n in (5, 6, 7)))
-    result = lab.evolve()
+    result = lab.jobs.evolve()
     assert (result.decisions, rates(result)) == (["rejected"], (0, 4, 3, "holdout"))
     assert "`zicato apply` takes it" in result.text
 
@@ -204,7 +177,7 @@ def test_holdout_entries_that_are_added_later_measure_the_carried_champion(lab):
 def test_without_a_holdout_there_is_no_claim_about_new_tasks(lab):
     lab.scoring(**NO_HOLDOUT, board_kind="sample")
     lab.propose({"level": 4})
-    result = lab.evolve()
+    result = lab.jobs.evolve()
     assert result.data["pass_rate"] == {
         "before": 0.25,
         "after": 1,

@@ -46,12 +46,11 @@ def test_it_opens_with_the_answer_that_the_json_gives(lab):
     assert "epoch e0 (closed" in lab.read(REPORT)
 
 
-@pytest.mark.slow
 def test_the_gains_of_several_evolves_add_up_to_that_of_the_change_shown(lab):
     lab.board(*questions(8))
     lab.scoring(**NO_HOLDOUT)
     lab.propose({"level": 3}, {"level": 7})
-    first, second = (lab.evolve().data["gain"] for _ in range(2))
+    first, second = (lab.jobs.evolve().data["gain"] for _ in range(2))
     assert (first["estimate"], second["estimate"]) == (0.25, 0.5)
     half = 2**0.5 * (first["high"] - 0.25)
     page, bounds = words(lab.read(REPORT)), f"{0.75 - half:+.3f} to {0.75 + half:+.3f}"
@@ -62,24 +61,23 @@ def test_the_gains_of_several_evolves_add_up_to_that_of_the_change_shown(lab):
 def test_a_fallback_is_shown_as_a_warning(lab):
     lab.write("plugins.py", "def scalar(context): raise KeyError('oops')")
     lab.scoring(scalar_fn="plugins:scalar")
-    lab.evolve()
+    lab.jobs.evolve()
     assert re.search(r'<td class="words fallback">[^<]*oops', lab.read(REPORT))
     assert "A scoring plugin broke" in words(lab.read(REPORT)).partition("Rounds")[0]
 
 
 def test_an_evolve_that_stops_early_writes_one_too(lab):
-    lab.evolve("--zicato-max-runs=6")
+    lab.jobs.evolve(max_runs=6)
     text = words(lab.read(REPORT))
     assert "The last evolve stopped: reached --zicato-max-runs=6" in text
     assert "Round 0 pending" in text
 
 
-@pytest.mark.slow
 def test_what_does_not_fit_is_left_out_and_named(lab, monkeypatch):
     lab.board(*questions(12))
     lab.scoring(**NO_HOLDOUT)
     lab.propose({"level": 5}, *({"level": level} for level in (0, 2, 3, 4)))
-    lab.evolve("--zicato-rounds=5")
+    lab.jobs.evolve(rounds=5)
     whole = lab.read(REPORT)
     monkeypatch.setattr(pages, "MAX_BYTES", len(whole) - 15_000)
     small = pages.epoch_report(EpochView.of(Workspace(lab.root / ".zicato")))
@@ -91,7 +89,7 @@ def test_what_does_not_fit_is_left_out_and_named(lab, monkeypatch):
 
 
 def test_a_report_that_cannot_be_written_changes_no_result(lab, monkeypatch):
-    monkeypatch.setattr(pages, "epoch_report", lambda *_: 1 / 0)
+    monkeypatch.setattr(pages, "epoch_report", lambda *_, **options: 1 / 0)
     lab.propose({"level": 3})
     result = lab.pytest("--zicato-evolve")
     assert result.ret == 0

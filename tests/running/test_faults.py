@@ -16,9 +16,9 @@ sound = answer
 def answer(message, ctx):
     if not os.path.exists({log!r}) or {always}:
         child = subprocess.Popen(["sleep", "999"], start_new_session=True)
-        keeper = open(f"/proc/{{os.getppid()}}/stat").read().rpartition(")")[2].split()[1]
+        supervisor = open(f"/proc/{{os.getppid()}}/stat").read().rpartition(")")[2].split()[1]
         with open({log!r}, "a") as log:
-            log.write(f"{{keeper}} {{os.getppid()}} {{os.getpid()}} {{child.pid}}\\n")
+            log.write(f"{{supervisor}} {{os.getppid()}} {{os.getpid()}} {{child.pid}}\\n")
         time.sleep({seconds})
     return sound(message, ctx)
 """
@@ -35,7 +35,7 @@ def leave_a_daemon(lab, preamble, seconds=999, always=True):
 
 
 def logged_pids(lab):
-    """For each run: the keeper, the server, the run and its daemon."""
+    """For each run: the supervisor, the server, the run and its daemon."""
     log = lab.root / "pids.log"
     return [int(pid) for pid in log.read_text().split()] if log.exists() else []
 
@@ -53,23 +53,30 @@ def test_no_process_outlives_its_run(lab, preamble, seconds):
     assert_all_end(lab)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("flags", [(), ("-n", "2"), ("-n", "2", "--zicato-concurrency=4")])
-@pytest.mark.parametrize("blow", [signal.SIGKILL, signal.SIGINT])
+@pytest.mark.parametrize(
+    "flags",
+    [
+        pytest.param((), marks=pytest.mark.cold_start),
+        ("-n", "2"),
+        ("-n", "2", "--zicato-concurrency=4"),
+    ],
+)
+@pytest.mark.parametrize("signal_number", [signal.SIGKILL, signal.SIGINT])
 @pytest.mark.parametrize("mode", ["--zicato-evolve", "board.jsonl"])
-def test_no_process_outlives_the_controller(lab, preamble, mode, blow, flags):
+@pytest.mark.slow_variants
+def test_no_process_outlives_the_controller(lab, preamble, mode, signal_number, flags):
     leave_a_daemon(lab, preamble)
     with lab.start(mode, *flags) as process:
         wait_until(lambda: logged_pids(lab))
-        os.kill(process.pid, blow)
+        os.kill(process.pid, signal_number)
         process.communicate(timeout=30)
-    assert process.returncode == (2 if blow == signal.SIGINT else -blow)
+    assert process.returncode == (2 if signal_number == signal.SIGINT else -signal_number)
     assert_all_end(lab)
     assert not lab.stored_runs()
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("victim", ["keeper", "server", "worker"])
+@pytest.mark.parametrize("victim", ["supervisor", "server", "worker"])
+@pytest.mark.slow_variants
 def test_a_killed_process_changes_no_score_and_leaves_nothing(lab, preamble, victim):
     leave_a_daemon(lab, preamble, always=False)
     lab.write(
@@ -78,9 +85,9 @@ def test_a_killed_process_changes_no_score_and_leaves_nothing(lab, preamble, vic
     )
     with lab.start("--zicato-evolve", "-n", "1", "--zicato-json=result.json") as process:
         wait_until(lambda: logged_pids(lab))
-        pids = dict(zip(["keeper", "server"], logged_pids(lab), strict=False))
+        pids = dict(zip(["supervisor", "server"], logged_pids(lab), strict=False))
         os.kill(pids.get(victim) or int(lab.read("worker")), signal.SIGKILL)
-        if victim == "keeper":  # the run is not disturbed, so it would sleep on
+        if victim == "supervisor":  # the run is not disturbed, so it would sleep on
             os.kill(int(lab.read("worker")), signal.SIGKILL)
         printed = process.communicate(timeout=60)[0]
     assert process.returncode == 0, printed
@@ -127,7 +134,7 @@ def test_threads_children_and_floods_cost_nothing_but_their_own_run(lab, preambl
 
 
 @pytest.mark.parametrize("full_from", [3, 12, 21, 34, 47, 70])
-@pytest.mark.slow
+@pytest.mark.slow_variants
 def test_a_full_disk_stops_with_whole_records_and_resumes(lab, monkeypatch, full_from):
     writes, write = [], Path.write_bytes
 

@@ -25,14 +25,13 @@ def outputs(lab, generation):
     ]
 
 
-@pytest.mark.slow
 def test_a_broken_challenger_loses_and_the_loop_goes_on(lab, monkeypatch):
     monkeypatch.setattr(evaluator, "SHORTEST_IMPORT_SECONDS", 1.5)
     lab.agent(OPEN_AGENT)
     lab.board(*questions(2, budget_s=0.5))
     good = {"body": "def answer(m, ctx): return 'yes'"}
     lab.propose(*({"body": source} for source, _ in FAULTS.values()), good)
-    result = lab.evolve(f"--zicato-rounds={len(FAULTS) + 1}")
+    result = lab.jobs.evolve(rounds=len(FAULTS) + 1)
     assert result.decisions == ["rejected"] * len(FAULTS) + ["promoted"]
     for number, (_, status) in enumerate(FAULTS.values(), 1):
         assert lab.run_record(f"v{number}", "q1")["status"] == status
@@ -44,27 +43,27 @@ def test_a_broken_challenger_loses_and_the_loop_goes_on(lab, monkeypatch):
 @pytest.mark.parametrize(
     "fault", ["raise KeyError('first')", "def answer(m): raise KeyError('first')"]
 )
-def test_a_baseline_that_never_completes_stops_and_can_be_mended(lab, fault):
+def test_a_baseline_that_never_completes_stops_and_can_be_fixed(lab, fault):
     lab.agent(f"{AGENT}\n{fault}")
-    result = lab.evolve(status=2)
+    result = lab.jobs.evolve(status=2)
     result.stdout.fnmatch_lines(
         ["*no run of v0 completed*", "*agent/core.py*", "KeyError: 'first'"]
     )
     assert not lab.stored_runs()
     lab.agent(AGENT)
-    assert lab.evolve().challengers[0]["champion_scalar"] == 0.75
+    assert lab.jobs.evolve().challengers[0]["champion_scalar"] == 0.75
 
 
 def test_a_baseline_that_sometimes_crashes_is_scored(lab):
     lab.agent(AGENT.replace("    return", "    assert message == '1'\n    return"))
-    result = lab.evolve()
+    result = lab.jobs.evolve()
     assert result.challengers[0]["champion_scalar"] == pytest.approx(0.75 * 61)
     assert result.decisions == ["deferred"]
     assert "too many runs crashed or timed out on both sides (6 of 8)" in result.reasons[0]
 
 
 @pytest.mark.parametrize("flags", [(), ("-n", "2")])
-@pytest.mark.slow
+@pytest.mark.slow_variants
 def test_an_editable_install_or_an_early_import_cannot_stand_in(lab, monkeypatch, flags):
     (lab.root / "lib").mkdir()
     (lab.root / "agent").rename(lab.root / "lib/agent")
@@ -89,7 +88,7 @@ def test_an_editable_install_or_an_early_import_cannot_stand_in(lab, monkeypatch
     )
     monkeypatch.setenv("PYTHONPATH", str(hook.parent))
     lab.propose({"level": 4})
-    assert lab.evolve(*flags, apart=True).challengers[0]["scalar"] == 0
+    assert lab.evolve(*flags, in_subprocess=True).challengers[0]["scalar"] == 0
 
 
 @pytest.mark.parametrize(
@@ -102,11 +101,12 @@ def test_an_editable_install_or_an_early_import_cannot_stand_in(lab, monkeypatch
         ("plain/core.py", ".", "plain.core.answer"),
     ],
 )
-@pytest.mark.slow
+@pytest.mark.slow_variants
 def test_layouts(lab, home, tree, entrypoint):
     (lab.root / "agent/core.py").unlink()
     lab.write(home, AGENT)
     lab.configure(mutable_trees=[tree], entrypoint=entrypoint)
+    lab.board(entry("q4"))
     lab.propose({"level": 4})
     assert lab.evolve().challengers[0]["scalar"] == 0
 
@@ -138,11 +138,12 @@ assert all(open(name).read(2) == "#1" for name in {hidden!r})
 assert (Path(__file__).parent / "large.json").exists()
 """
     )
-    lab.evolve()
+    lab.jobs.evolve()
     snapshot = lab.root / ".zicato/epochs/e0/generations/v1/snapshot"
     assert sorted(p.name for p in snapshot.rglob("*") if p.is_file()) == ["__init__.py", "core.py"]
 
 
+@pytest.mark.cold_start
 @pytest.mark.slow
 def test_runs_share_neither_memory_nor_scratch_and_the_import_is_paid_once(lab):
     lab.agent(
@@ -177,11 +178,12 @@ def answer(message, ctx):
         ("import numpy\nrng = numpy.random.default_rng()", "rng.random()"),
     ],
 )
+@pytest.mark.slow_variants
 def test_replicates_are_never_copies_of_each_other(lab, setup, draw):
     lab.agent(f"{AGENT}\n{setup}\ndef answer(message): return str({draw})")
     lab.board(entry("q1"))
     lab.scoring(tournament={"params": {"replicates": 3}})
-    lab.evolve()
+    lab.jobs.evolve()
     assert len(set(outputs(lab, "v0"))) == 3
 
 
@@ -208,7 +210,6 @@ def test_an_import_that_cannot_be_forked_is_repeated(lab, source):
     lab.pytest("board.jsonl").assert_outcomes(passed=4)
 
 
-@pytest.mark.slow
 def test_import_time_is_not_charged_to_the_entry(lab):
     lab.agent(
         "import random, time\nrng = random.Random()\ntime.sleep(1)\ndef answer(m): return 'yes'"
@@ -232,7 +233,7 @@ def answer(message, ctx):
     return usual(message, ctx)
 """
     )
-    result = lab.evolve()
+    result = lab.jobs.evolve()
     assert result.data["runs"]["retried"] == 1
     assert result.challengers[0]["champion_scalar"] == 0.75
 
@@ -245,4 +246,16 @@ def test_code_that_resolves_its_own_path_reads_the_candidates_prompt(lab):
     )
     lab.configure(mutable_trees=None, mutable_files=["prompts/*.md"])
     lab.propose({"prompts/word.md": "yes"})
-    assert lab.evolve().decisions == ["promoted"]
+    assert lab.jobs.evolve().decisions == ["promoted"]
+
+
+def test_a_native_thread_of_the_import_is_there_in_every_run(lab):
+    lab.agent(
+        """
+        import ctypes, os
+        libc = ctypes.CDLL(None)
+        libc.pthread_create(ctypes.byref(ctypes.c_ulong()), None, libc.pause, None)
+        def answer(message): return "yes" if len(os.listdir("/proc/self/task")) == 2 else "no"
+        """
+    )
+    lab.pytest("board.jsonl").assert_outcomes(passed=4)

@@ -143,7 +143,7 @@ def measure(lab, **cases):
     lab.board(*(entry(name, code) for name, code in cases.items()))
     lab.scoring(**NO_HOLDOUT, **ONE_SAMPLE)
     lab.propose({"level": 0})
-    lab.evolve()
+    lab.jobs.evolve()
     return {name: lab.run_record("v0", name) for name in cases}
 
 
@@ -159,7 +159,6 @@ def exported(lab):
     return lambda: path.read_text().split()
 
 
-@pytest.mark.slow
 def test_each_call_and_each_fault_of_a_tool_counts_once(lab):
     lab.agent(HARNESS)
     lab.configure(harness_call_llm="agent.core:model")
@@ -177,13 +176,13 @@ def test_a_question_asked_again_in_a_later_turn_is_no_loop(lab):
         {"id": "q", "kind": "multi_turn_scripted", "turns": [{"user": "use('a 1'); call()"}] * 3}
     )
     lab.propose({"level": 0})
-    lab.evolve()
+    lab.jobs.evolve()
     run = lab.run_record("v0", "q")
     assert (used(run), run["drift_counts"]) == ((3, 210, 90), {})
 
 
 @pytest.mark.parametrize("when", ["import", "setup", "call"])
-@pytest.mark.slow
+@pytest.mark.slow_variants
 def test_the_users_exporter_gets_every_span_whenever_it_is_set(lab, exported, when):
     if when == "import":
         lab.agent(lab.read("agent/core.py") + "export()")
@@ -245,7 +244,6 @@ def test_a_fault_in_reading_a_span_is_shown_and_fails_no_run(lab):
     assert "RecursionError" in run["printed"]
 
 
-@pytest.mark.slow
 def test_the_built_in_anthropic_provider_counts_once_beside_its_own_span(lab, server, exported):
     lab.configure(harness_call_llm=server.spec("anthropic"))
     assert used(measure(lab, q="export(); ctx.call_llm('', 'hi')")["q"]) == ONCE
@@ -261,5 +259,5 @@ def test_a_proposers_spans_count_as_its_usage(lab):
     lab.write("mine.py", HARNESS + textwrap.dedent(propose))
     lab.configure(proposer="mine:propose")
     lab.scoring(**ONE_SAMPLE)
-    usage = lab.evolve().data["usage"]
+    usage = lab.jobs.evolve().data["usage"]
     assert usage["proposer"] == {"calls": 2, "input_tokens": 140, "output_tokens": 60}

@@ -56,7 +56,7 @@ def test_every_channel(busy):
         severity_weights={"warning": 4},
         namespace_weights={"output:": 0.1, "style:": 0.25},
     )
-    busy.evolve()
+    busy.jobs.evolve()
     channels = busy.run_record("v0", "busy")["channels"]
     assert channels.pop("runtime:") > 0
     # drift: 3 x 4 + 10 x 2 + 1 + 2 x 0.5.  failure: 10 x 1/4.  cost: 999 tokens and a call.
@@ -93,7 +93,7 @@ def test_transforms_in_both_slots_and_the_complexity_term(busy):
         drift_weight=2,
         diff_complexity_weight=0.5,
     )
-    (challenger,) = busy.evolve().challengers
+    (challenger,) = busy.jobs.evolve().challengers
     drift = 3 * (1 + 1 / 2 + 1 / 3) + 10 * 0.5 + 1 + 1
     expected = (1 / 3) ** 2 + 2 * (2 * drift + 1) / 4 + 65 / 4
     assert challenger["champion_scalar"] == pytest.approx(expected)
@@ -138,7 +138,7 @@ def test_plugins_see_the_built_in_values(busy):
         """,
     )
     busy.scoring(drift_reducer="plugins:reduce", scalar_fn="plugins:scalar")
-    (challenger,) = busy.evolve().challengers
+    (challenger,) = busy.jobs.evolve().challengers
     assert challenger["scalar"] == pytest.approx((2 * 7.46 + 1.01) / 4 + 2.5 + 2 / 3)
     assert (
         busy.run_record("v1", "busy")["scoring_provenance"] == "plugin:drift_reducer=plugins:reduce"
@@ -158,11 +158,12 @@ def test_plugins_see_the_built_in_values(busy):
         ("drift_reducer", "import os; os._exit(1)", "The process exited"),
     ],
 )
+@pytest.mark.slow_variants
 def test_a_broken_plugin_falls_back_in_plain_sight(lab, slot, body, cause):
     lab.write("plugins.py", f"def broken(ctx):\n    {body}")
     lab.scoring(**{slot: "plugins:broken"})
     lab.propose({"level": 0})
-    result = lab.evolve()
+    result = lab.jobs.evolve()
     assert result.challengers[0]["champion_scalar"] == 0.75
     assert (
         f"built-in value was used: plugin:{slot}=plugins:broken (fallback: {cause}" in result.text
@@ -183,7 +184,7 @@ def answer(message, ctx):
     )
     lab.board(*questions(1))
     lab.scoring(tournament={"params": {"replicates": 2}})
-    lab.evolve()
+    lab.jobs.evolve()
     score = lab.record("generations/v1/gen_score.json")
     assert (score["mean_score"], score["pass_rate"], score["runs"]) == (0.5, 0.5, 2)
     assert score["drift_counts"] == {"looping": 0.5}
@@ -194,10 +195,10 @@ def answer(message, ctx):
 def test_crashing_at_once_does_not_beat_drifting(lab):
     lab.agent(f"{LEVEL}def answer(m, ctx):\n assert LEVEL == 1\n ctx.drift('a', 'critical')")
     lab.board({"id": "q1", "input": "x"})
-    assert lab.evolve().reasons == ["challenger regressed: loss rose by 50"]
+    assert lab.jobs.evolve().reasons == ["challenger regressed: loss rose by 50"]
 
 
 def test_a_metric_that_is_not_finite_is_a_failed_run(lab):
     lab.agent(f"{LEVEL}def answer(m, ctx):\n ctx.metric('cost:x', 1.0 if LEVEL == 1 else -1e999)")
-    lab.evolve()
+    lab.jobs.evolve()
     assert "must be a finite number" in lab.run_record("v1", "q1")["error"]

@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 import tomlkit
 from click.testing import CliRunner
+from in_process import Jobs
 
 from zicato.cli import main
 
@@ -82,6 +83,7 @@ NO_HOLDOUT = {"overfitting": {"enabled": False}}
 
 
 def entry(name, message=None, expected="yes", kind="equals", **more):
+    """Return a line of the board. By default, the input of "q3" is "3"."""
     text = name.removeprefix("q") if message is None else message
     return {"id": name, "input": text, "expectation": {"kind": kind, "spec": expected}, **more}
 
@@ -97,6 +99,7 @@ def questions(count, **more):
 
 
 def alive(pid):
+    """Return whether a process exists and is no zombie."""
     try:
         return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
     except (FileNotFoundError, ProcessLookupError):
@@ -106,15 +109,20 @@ def alive(pid):
 def wait_until(condition, seconds=30):
     deadline = time.monotonic() + seconds
     while not condition():
-        assert time.monotonic() < deadline, "waited in vain"
+        assert time.monotonic() < deadline, f"the condition did not hold within {seconds} s"
         time.sleep(0.005)
 
 
 class Lab:
+    """A project with an agent and four questions, of which the agent answers the first."""
+
     command = (sys.executable, "-m", "zicato")
+    jobs = Jobs()
+    """The jobs without pytest. Prefer these to `evolve` and `job` unless pytest is the subject."""
 
     def __init__(self, pytester):
-        self.pytester, self.root = pytester, pytester.path
+        self.pytester = pytester
+        self.root = pytester.path
         self.settings = {"entrypoint": "agent.core:answer", "mutable_trees": ["agent"]}
         self.configure()
         self.write("agent/__init__.py", "")
@@ -131,6 +139,7 @@ class Lab:
         return (self.root / name).read_text(encoding="utf-8")
 
     def configure(self, **settings):
+        """Change keys of `[tool.zicato]`. None removes a key."""
         self.settings = {k: v for k, v in (self.settings | settings).items() if v is not None}
         self.write("pyproject.toml", tomlkit.dumps({"tool": {"zicato": self.settings}}))
 
@@ -144,33 +153,34 @@ class Lab:
         self.write("scoring.json", json.dumps(keys, indent=2))
 
     def propose(self, *script, step="request.round_index"):
-        """Each item of the script maps point ids to their new content."""
+        """Set a scripted proposer. Each item of the script maps point ids to new content."""
         steps = [{k: textwrap.dedent(str(v)) for k, v in item.items()} for item in script]
         self.write("scripted.py", PROPOSER.format(script=steps, step=step))
         self.configure(proposer="scripted:propose")
 
     def model(self, body):
-        """The auxiliary model, as the body of a function."""
+        """Set the auxiliary model, which is given as the body of a function."""
         (self.root / "calls").mkdir(exist_ok=True)
         self.write("aux.py", MODEL.format(body=textwrap.indent(textwrap.dedent(body), "    ")))
         self.configure(auxiliary_call_llm="aux:model")
 
     def calls(self):
-        """The system and user prompts that the model has had."""
+        """Return the system and user prompts that the model has had."""
         return [json.loads(path.read_text()) for path in sorted(self.root.glob("calls/*"))]
 
-    def pytest(self, *args, apart=False):
-        separate = apart or "-n" in args or "no:xdist" in args
+    def pytest(self, *args, in_subprocess=False, apart=False):
+        """Run pytest, in this process if it can be. The result also has all output as `text`."""
+        separate = in_subprocess or apart or "-n" in args or "no:xdist" in args
         run = self.pytester.runpytest_subprocess if separate else self.pytester.runpytest_inprocess
         result = run(*args)
         result.text = result.stdout.str() + "\n" + result.stderr.str()
         return result
 
-    def job(self, *args, status=0, apart=False):
-        """The result has `text`, and `data` from --zicato-json."""
+    def job(self, *args, status=0, **options):
+        """Run a job through pytest. The result also has `data`, from --zicato-json."""
         path = self.root.parent / f"{self.root.name}.json"
         path.unlink(missing_ok=True)
-        result = self.pytest(f"--zicato-json={path}", *args, apart=apart)
+        result = self.pytest(f"--zicato-json={path}", *args, **options)
         assert result.ret == status, result.text
         assert "INTERNALERROR" not in result.text
         assert "could not be written" not in result.text or "No space" in result.text or status == 4
@@ -178,6 +188,7 @@ class Lab:
         return result
 
     def evolve(self, *args, **options):
+        """Evolve through pytest. The result also has `challengers`, `decisions` and `reasons`."""
         result = self.job("--zicato-evolve", *args, **options)
         rounds = result.data["rounds"] if result.data else []
         result.challengers = [item for played in rounds for item in played["challengers"]]
@@ -186,13 +197,14 @@ class Lab:
         return result
 
     def refused(self, *args):
-        """The message of an evolve that must stop as bad input."""
+        """Return the message of an evolve that must stop as bad input."""
         result = self.evolve(*args, status=4)
         assert "Traceback" not in result.text
         assert not list(self.root.glob(".zicato/epochs/*/generations/v1"))
         return result.stderr.str()
 
     def start(self, *args):
+        """Start pytest in a process group of its own, for a test to send signals to."""
         command = [sys.executable, "-m", "pytest", *args]
         return subprocess.Popen(
             command,
@@ -204,8 +216,9 @@ class Lab:
             process_group=0,
         )
 
-    def cli(self, *args, status=0, apart=False):
-        if apart or STARTS_PYTEST.intersection(args[:2]):
+    def cli(self, *args, status=0, in_subprocess=False):
+        """Run the `zicato` command, and check its exit status."""
+        if in_subprocess or STARTS_PYTEST.intersection(args[:2]):
             command = [*self.command, *args]
             done = subprocess.run(command, capture_output=True, text=True, stdin=subprocess.DEVNULL)
         else:
@@ -223,7 +236,7 @@ class Lab:
 
     @contextlib.contextmanager
     def serving(self, name, *args):
-        """The address of `zicato dashboard` or `zicato builder`."""
+        """Start `zicato dashboard` or `zicato builder`, and provide its address."""
         command = [*self.command, name, *args]
         with subprocess.Popen(command, cwd=self.root, stdout=subprocess.PIPE, text=True) as server:
             try:

@@ -2,6 +2,7 @@
 
 import importlib
 import importlib.metadata
+import os
 import pkgutil
 
 OTHER_PLUGINS = [
@@ -33,14 +34,15 @@ def load_pytest():
     """Run an empty session, since pytest warns of a plugin that it did not import itself."""
     import pytest
 
-    pytest.main(["--collect-only", "-pno:cacheprovider", *WITHOUT_OTHER_PLUGINS])
+    os.environ.pop("PYTEST_ADDOPTS", None)
+    pytest.main(["--collect-only", "-pno:cacheprovider", "-pno:langsmith_plugin"])
 
 
-def load_product(*, without=()):
+def load_product():
     """Import all of zicato and of its plugin, and the libraries that they import on demand."""
     for package in map(importlib.import_module, ["zicato", "pytest_zicato"]):
         for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
-            if not module.name.startswith((*_NOT_IMPORTABLE, *without)):
+            if module.name not in _NOT_IMPORTABLE:
                 importlib.import_module(module.name)
     for name in _IMPORTED_ON_DEMAND:
         importlib.import_module(name)

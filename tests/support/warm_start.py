@@ -25,7 +25,12 @@ TEMPLATES = {"pytest": {}, "server": {"PYTHONHASHSEED": "0"}, "sdk": {"PYTHONHAS
 """Each template, with the variables that it adds. A fork server's hash seed is the job's seed."""
 MESSAGE_BYTES = 2**18
 """A request is one packet, most of which is the environment."""
-_XDIST_WORKER = "import sys;exec(eval(sys.stdin.readline()))"
+_PYTEST_TARGETS = (
+    "pytest",
+    "zicato",
+    "import sys;exec(eval(sys.stdin.readline()))",  # an xdist worker
+    "execnet.script.socketserver",  # a remote xdist worker
+)
 _EXECUTE_CHILD = inspect.signature(Popen._execute_child)
 _UNSUPPORTED = ("executable", "preexec_fn", "shell", "uid", "gid", "gids")
 
@@ -64,7 +69,7 @@ def _route_for(options, environment):
     target = parts[2]
     if "zicato.isolation.server" in target:
         kind = "server"
-    elif target in ("pytest", "zicato", _XDIST_WORKER) and not options["start_new_session"]:
+    elif target in _PYTEST_TARGETS and not options["start_new_session"]:
         kind = "pytest"  # The regression suite has its own session, and is waited for by its id.
     else:
         return None

@@ -35,8 +35,7 @@ def load(name):
         import preloading
 
         preloading.load_pytest()
-        # The pages import anyio, which is a plugin that pytest must import itself.
-        preloading.load_product(without=["zicato.web."])
+        preloading.load_product()
         preloading.cache_package_metadata()
     else:
         for module in SERVER_MODULES + (SDK_MODULES if name == "sdk" else []):

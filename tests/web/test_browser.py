@@ -15,13 +15,19 @@ QUIET = ["--disable-background-networking", "--disable-component-update", "--dis
 expect.set_options(timeout=30_000)
 
 
-@pytest.fixture
-def page():
-    """It fails the test on a script's error, or a request that leaves the page's own server."""
-    faults = []
+@pytest.fixture(scope="module")
+def browser():
     with sync_playwright() as playwright:
         path = shutil.which("chromium") or pytest.fail("install Chromium")
-        page = playwright.chromium.launch(executable_path=path, args=QUIET).new_page()
+        yield playwright.chromium.launch(executable_path=path, args=QUIET)
+
+
+@pytest.fixture
+def page(browser):
+    """It fails the test on a script's error, or a request that leaves the page's own server."""
+    faults = []
+    with browser.new_context() as context:
+        page = context.new_page()
         page.on("pageerror", faults.append)
         page.on("dialog", faults.append)
         page.on(
@@ -51,7 +57,7 @@ def test_a_report_leads_from_a_cell_to_its_transcript_and_text_stays_text(lab, p
     lab.scoring(**NO_HOLDOUT, tournament={"structure": structure, "params": params})
     lab.propose(*({"level": level} for level in (5, 0, 3, 2, 7)), step="calls - 1 + request.slot")
     lab.write("scripted.py", lab.read("scripted.py").replace('"scripted"', repr(MARKUP)))
-    champion = lab.evolve().data["champion"]
+    champion = lab.jobs.evolve().data["champion"]
     page.goto((lab.root / ".zicato/epochs/e0/report.html").as_uri())
 
     expect(page.locator("h1")).to_have_text(f"{champion} replaced v0 as champion")
@@ -92,7 +98,7 @@ def test_the_dashboard_follows_a_real_evolve_and_a_roll(lab, page):
         page.click("#close-transcript")
 
         lab.write("brief.md", "Another contract")
-        lab.evolve(apart=True)
+        lab.evolve(in_subprocess=True)
         expect(page.locator("main header")).to_contain_text("epoch e1")
         page.click("#to-e0")
         expect(page.locator("main header")).to_contain_text("epoch e0 (closed")
@@ -111,7 +117,7 @@ def settled(page):
 
 def test_edit_undo_compare_apply_and_the_next_evolve_is_as_predicted(lab, page):
     lab.board(*questions(8))
-    lab.evolve(apart=True)
+    lab.evolve(in_subprocess=True)
     with lab.serving("builder") as url:
         page.goto(url)
         expect(page.locator("#fate")).to_contain_text("does not roll")
@@ -149,7 +155,7 @@ def test_edit_undo_compare_apply_and_the_next_evolve_is_as_predicted(lab, page):
         page.click("#confirm-yes")
         expect(page.locator("#result")).to_contain_text("Applied: wrote scoring.json")
         assert fits_a_phone(page)
-    runs = lab.evolve(apart=True).data["runs"]
+    runs = lab.evolve(in_subprocess=True).data["runs"]
     assert lab.record("config.json", "e1")["contract_hash"] == predicted
     assert int(least) <= runs["executed"] - runs["for_gain"] <= int(most)
 

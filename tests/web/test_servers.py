@@ -34,7 +34,6 @@ def post(url, body):
     return json.loads(text)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", ["dashboard", "builder"])
 def test_the_token_the_host_and_the_origin_are_checked(lab, name):
     with lab.serving(name) as url, lab.serving(name) as other:
@@ -55,9 +54,8 @@ def test_the_token_the_host_and_the_origin_are_checked(lab, name):
         )
 
 
-@pytest.mark.slow
 def test_the_dashboard_reads_the_workspace_and_nothing_else(lab):
-    lab.evolve()
+    lab.jobs.evolve()
     lab.write("elsewhere/runs/q1/loss.json", lab.stored_runs()[0].read_bytes())
     before = lab.workspace_text()
     with lab.serving("dashboard") as url:
@@ -91,8 +89,8 @@ def test_every_operation_and_argument_has_a_form_control(lab):
     assert "The copilot needs a model" in page
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("provider", ["openai", "anthropic"])
+@pytest.mark.slow_variants
 def test_the_copilot_edits_shares_undo_and_can_only_ask_to_apply_or_spend(lab, server, provider):
     lab.configure(auxiliary_call_llm=server.spec(provider), proposer="search")
     with lab.serving("builder") as url:
@@ -119,7 +117,6 @@ def test_the_copilot_edits_shares_undo_and_can_only_ask_to_apply_or_spend(lab, s
         assert "Race them" in json.dumps(server.requests[3])
 
 
-@pytest.mark.slow
 def test_a_plain_callable_is_a_copilot_too_and_its_steps_are_bounded(lab):
     lab.model(
         """
@@ -140,7 +137,6 @@ def test_a_plain_callable_is_a_copilot_too_and_its_steps_are_bounded(lab):
     assert len(lab.calls()) == 14
 
 
-@pytest.mark.slow
 def test_mcp_with_the_official_client(lab):
     import jsonschema
     from mcp import Client, StdioServerParameters

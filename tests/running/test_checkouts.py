@@ -1,4 +1,4 @@
-"""Both sides of a comparison see the same world, except for the change."""
+"""Each side of a comparison runs in a checkout that differs from the other only by the change."""
 
 import json
 import os
@@ -9,9 +9,8 @@ import sys
 import pytest
 from lab import AGENT, NO_HOLDOUT, entry, questions
 
+from zicato.engine.stops import StopCode
 from zicato.running.checkouts import frozen
-
-pytestmark = pytest.mark.slow
 
 UNUSED = '# zicato:mutable id="level" min=0 max=9\nLEVEL = 1\n'
 
@@ -48,7 +47,7 @@ def test_an_edit_during_evolve_reaches_neither_side(lab, name, before, after, ex
     lab.write(name if before else "data/other.bin", before or "")
     save_while_proposing(lab, name, after)
     lab.commit()
-    assert lab.evolve("--zicato-rounds=2").decisions == ["rejected", "rejected"]
+    assert lab.jobs.evolve(rounds=2).decisions == ["rejected", "rejected"]
     assert lab.read(name) == after
 
 
@@ -63,9 +62,10 @@ def test_a_file_that_cannot_be_frozen_stops_the_job_when_it_changes(lab, monkeyp
         lab.agent(reading(f"open({name!r}).read()"))
     save_while_proposing(lab, name, "4 ")
     lab.commit()
-    result = lab.evolve("--zicato-rounds=2", status=2)
+    result = lab.jobs.evolve(rounds=2, status=2)
     assert result.decisions == ["rejected", "pending"]
-    assert result.data["stopped"].startswith(f"{name} changed while runs were using it")
+    assert result.stop is StopCode.FILE_CHANGED
+    assert result.data["stopped"].startswith(f"{name} changed")
 
 
 @pytest.fixture
@@ -92,6 +92,7 @@ def prompted(lab):
         "open('node_modules/@us/prompts/level.md').read()",
     ],
 )
+@pytest.mark.slow_variants
 def test_no_variable_or_link_leads_the_base_to_the_head(lab, prompted, monkeypatch, expression):
     monkeypatch.setenv("PROMPTS", str(lab.root / "prompts"))
     monkeypatch.setenv("ADDRESS", f"file://{lab.root}/prompts/level.md")
@@ -100,7 +101,7 @@ def test_no_variable_or_link_leads_the_base_to_the_head(lab, prompted, monkeypat
     (lab.root / "absolute").symlink_to(lab.root / "prompts")
     (lab.root / "node_modules/@us").mkdir(parents=True)
     (lab.root / "node_modules/@us/prompts").symlink_to("../../prompts")
-    assert gate(lab, status=1).data["broken_entries"] == ["q2", "q3", "q4"]
+    assert lab.jobs.gate(status=1).data["broken_entries"] == ["q2", "q3", "q4"]
 
 
 def test_a_mutable_tree_that_is_a_link_is_taken_from_the_commit(lab):
@@ -108,7 +109,7 @@ def test_a_mutable_tree_that_is_a_link_is_taken_from_the_commit(lab):
     (lab.root / "agent").symlink_to("real")
     lab.commit()
     lab.agent(AGENT.replace("= 1", "= 0"))
-    assert gate(lab, status=1).data["broken_entries"] == ["q1"]
+    assert lab.jobs.gate(status=1).data["broken_entries"] == ["q1"]
 
 
 @pytest.mark.parametrize("in_a_child", [False, True])
@@ -116,7 +117,9 @@ def test_a_path_written_into_the_code_is_noticed(lab, prompted, in_a_child):
     read = f"open({str(lab.root / 'prompts/level.md')!r}).read()"
     child = f"subprocess.check_output([sys.executable, '-c', {f'print({read})'!r}], env={{}})"
     prompted(child if in_a_child else read)
-    assert "it opened prompts/level.md in the working tree" in gate(lab, status=2).data["stopped"]
+    assert (
+        "it opened prompts/level.md in the working tree" in lab.jobs.gate(status=2).data["stopped"]
+    )
 
 
 CONFTEST = """
@@ -184,6 +187,7 @@ def monorepo(lab, monkeypatch):
         (False, "(Path(__file__).resolve().parents[3] / 'libs/limits.py').read_text()[-1]"),
     ],
 )
+@pytest.mark.slow_variants
 def test_a_sibling_that_the_harness_uses_is_compared(
     lab, monorepo, monkeypatch, on_the_path, expression
 ):
@@ -191,9 +195,9 @@ def test_a_sibling_that_the_harness_uses_is_compared(
         monkeypatch.syspath_prepend(lab.root / "libs")
     monorepo(expression)
     lab.write("website/index.md", "New.")
-    assert gate(lab).data["verdict"] == "unchanged"
+    assert lab.jobs.gate().data["verdict"] == "unchanged"
     lab.write("libs/limits.py", "N = 3")
-    data = gate(lab, status=1).data
+    data = lab.jobs.gate(status=1).data
     assert (data["broken_entries"], data["not_compared"]) == (["q4"], ["website/index.md"])
 
 
@@ -210,13 +214,13 @@ def test_a_submodule_is_compared_even_if_git_is_told_to_ignore_it(lab, tmp_path)
     lab.commit()
     lab.write("lib/level.txt", "3")
     git("lib", "commit", "-qam", "3")
-    result = gate(lab, status=1)
+    result = lab.jobs.gate(status=1)
     assert result.data["broken_entries"] == ["q4"]
     assert "includes changes in lib/level.txt" in result.text
 
     lab.git("update-index", "--cacheinfo", f"160000,{'1' * 40},lib")
     lab.git("commit", "-qm", "a commit that lib has not fetched")
-    assert "the submodule lib lacks" in gate(lab, status=2).text
+    assert "the submodule lib lacks" in lab.jobs.gate(status=2).text
 
 
 def test_line_ends_that_git_converts_are_the_same_on_both_sides(lab):
@@ -227,13 +231,13 @@ def test_line_ends_that_git_converts_are_the_same_on_both_sides(lab):
     lab.commit()
     lab.git("config", "core.autocrlf", "true")
     lab.write("edited.txt", "b\n")
-    assert gate(lab).data["pass_rate"]["before"] == 1
+    assert lab.jobs.gate().data["pass_rate"]["before"] == 1
 
 
 def test_an_edit_that_git_is_told_to_overlook_is_compared(lab, prompted):
     prompted("open('prompts/level.md').read()")
     lab.git("update-index", "--assume-unchanged", "prompts/level.md")
-    assert gate(lab, status=1).data["verdict"] == "worse"
+    assert lab.jobs.gate(status=1).data["verdict"] == "worse"
 
 
 def test_the_variables_of_a_git_hook_do_not_move_the_repository(lab, monorepo, monkeypatch):
@@ -241,7 +245,7 @@ def test_the_variables_of_a_git_hook_do_not_move_the_repository(lab, monorepo, m
     lab.write("apps/bot/agent/core.py", reading("3"))
     monkeypatch.setenv("GIT_DIR", str(lab.root / ".git"))
     monkeypatch.setenv("GIT_INDEX_FILE", ".git/index")
-    data = gate(lab, status=1).data
+    data = lab.jobs.gate(status=1).data
     assert (data["broken_entries"], data["contract_changes"]) == (["q4"], [])
 
 
@@ -265,6 +269,7 @@ def answer(message):
 
 
 @pytest.mark.parametrize("flags", [(), ("-n", "2", "--zicato-concurrency=4")])
+@pytest.mark.slow_variants
 def test_no_run_finds_what_an_earlier_one_wrote(lab, flags):
     lab.agent(UNUSED + WRITER)
     lab.board(*questions(8))
@@ -284,14 +289,14 @@ def test_a_shared_file_that_runs_write_is_kept_and_named_if_they_read_it(lab):
     lab.agent(reading("open('memo.txt').read()[0] + open('memo.txt', 'a').write('.') * ''"))
     lab.commit()
     lab.write("memo.txt", "1")
-    assert "runs read memo.txt, which has changed" in lab.evolve().text
+    assert "runs read memo.txt, which has changed" in lab.jobs.evolve().text
     assert lab.read("memo.txt") == "1........"
 
 
 def test_a_log_that_the_import_opens_costs_no_further_import(lab):
     logs = "import logging\nlogging.basicConfig(filename='agent.log', level=0)\n"
     lab.agent(logs + AGENT.replace("    return", "    logging.info(message)\n    return"))
-    assert "a run wrote" not in lab.evolve().text
+    assert "a run wrote" not in lab.jobs.evolve().text
 
 
 def test_no_run_can_read_the_right_answers(lab):

@@ -1,0 +1,19 @@
+"""The builder's copilot, without its page. tests/web has the rest."""
+
+from zicato.builder import copilot
+from zicato.builder.session import Session
+from zicato.contract.settings import load_project
+from zicato.tournament.structures import STRUCTURES
+
+
+def test_the_copilot_goes_on_after_half_a_character(lab, monkeypatch):
+    def model(system, user, name):
+        said = user.encode().decode()  # as a client that sends it would
+        return said.partition("Refused")[2] or r'{"tool": "undo\ud800"}'
+
+    lab.configure(auxiliary_call_llm="models:chat")
+    monkeypatch.setattr(copilot, "load_backend", lambda spec: model)
+    monkeypatch.setattr(copilot, "make_importable", lambda project: None)
+    chat = copilot.Copilot(Session(load_project(lab.root), STRUCTURES))
+    chat.ask("Undo that.")
+    assert 'there is no operation "undo?"' in chat.exchanges[0].answer
