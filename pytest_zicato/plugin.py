@@ -1,4 +1,4 @@
-"""Is the entry point that pytest loads. It declares our flags, marker and fixture.
+"""Declares our flags, marker and fixture. This is the entry point that pytest loads.
 
 Every pytest run imports this module, so it imports the rest only once zicato is used.
 """
@@ -52,6 +52,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_load_initial_conftests(
     early_config: pytest.Config, parser: pytest.Parser
 ) -> Generator[None]:
+    # This is `_compat.early_options`, which an unused plugin should not have to import.
     if _starts_a_job(early_config.known_args_namespace):
         from pytest_zicato import activation
 

@@ -30,7 +30,7 @@ class Backend(Protocol):
 
 
 class JobControl(Protocol):
-    """Is what a backend needs of the controller. Only pytest's main thread may call it."""
+    """Lets a backend drive the controller. Only pytest's main thread may call it."""
 
     @property
     def finished(self) -> bool:

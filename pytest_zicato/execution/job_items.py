@@ -170,6 +170,7 @@ class JobItems:
             self._environments = self._probe(session.items)
 
     def _probe(self, items: list[pytest.Item]) -> dict[str, dict[str, str]]:
+        """Return the environment of each entry that may start early, by id."""
         entries = [item for item in items if isinstance(item, EntryItem)]
         after_setup = partial(self._runner.warn_of_patches, self._warn)
         probe = partial(probe_fixtures, entries, after_setup=after_setup, warn=self._warn)
@@ -256,6 +257,7 @@ class JobItems:
 
 
 def _describe_problem(call: pytest.CallInfo[None], report: pytest.TestReport) -> str:
+    """Return why pytest skipped or failed an item, as the error of a missing run."""
     cause = one_line(call.excinfo.exconly()) if call.excinfo else report.outcome
     what = "it was skipped" if report.skipped else f"its {call.when} failed"
     return f"{what} ({cause})."

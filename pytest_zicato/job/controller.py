@@ -90,10 +90,7 @@ class Controller:
                 "To have more, raise `ulimit -n`."
             )
         slots = self._concurrency or workers
-        logger.debug(
-            "starting %s: %d entries, %d workers, %d runs in flight",
-            *(type(self._job).__name__, len(entries), workers, slots),
-        )
+        logger.debug("starting the job on %d entries, with %d runs in flight", len(entries), slots)
         dispatch = Dispatch(backend, self._pool, entries=entries, slots=slots)
         self._thread = JobThread(self._job, dispatch, self._handle)
 

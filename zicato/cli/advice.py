@@ -24,7 +24,10 @@ if TYPE_CHECKING:
 @workspace_option
 @json_option
 def health(workspace: str | None, output: Output) -> None:
-    """List signs that evolve is not measuring what you think, each with a remedy."""
+    """List signs that evolve is not measuring what you think.
+
+    Each comes with a remedy.
+    """
     view = EpochView.of(open_workspace(workspace))
     none = Line(f"No findings in {view.config.id}.", "good")
     output.show(view.health_json(), list(finding_lines(view.findings)) or [none])

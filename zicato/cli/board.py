@@ -25,7 +25,7 @@ from zicato.workspace.files import rewrite_text
 
 @click.group()
 def board() -> None:
-    """List, edit and check the tasks on which generations are compared."""
+    """List, edit and check the tasks that generations are tested on."""
 
 
 def read_board(project: Project) -> tuple[list[str], Board]:

@@ -46,7 +46,10 @@ def _merge_with_working_tree(
 @workspace_option
 @json_option
 def diff(generation: str | None, workspace: str | None, output: Output) -> None:
-    """Print the champion's change, or GENERATION's, as a patch for `git apply`."""
+    """Print the champion's change, as a patch for `git apply`.
+
+    GENERATION names another generation.
+    """
     store = open_workspace(workspace)
     epoch, name = store.generation(generation)
     ancestry = store.line(epoch, name)
@@ -78,9 +81,9 @@ def diff(generation: str | None, workspace: str | None, output: Output) -> None:
 @workspace_option
 @json_option
 def apply(generation: str | None, workspace: str | None, output: Output) -> None:
-    """Write the champion's change, or GENERATION's, into the working tree.
+    """Write the champion's change into the working tree.
 
-    If any part conflicts with your own edits, nothing is written.
+    GENERATION names another generation. If any part conflicts with your edits, nothing is written.
     """
     project = open_project(workspace)
     store = Workspace(project.workspace)

@@ -67,8 +67,9 @@ def status(workspace: str | None, output: Output) -> None:
 @workspace_option
 @json_option
 def show(entry: str, generation: str | None, workspace: str | None, output: Output) -> None:
-    """Show how often each generation passed an entry, and a passing run beside a failing one.
+    """Show an entry's stored runs.
 
+    You see how often each generation passed, and a passing run beside a failing one.
     For a marked test, ENTRY can be any part of its node id that no other test has.
     """
     store = open_workspace(workspace)
@@ -141,7 +142,10 @@ def _limits(point: Point) -> str:
 @workspace_option
 @json_option
 def validate(workspace: str | None, output: Output) -> None:
-    """Check the settings, the contract and the markers, as evolve would. This makes no runs."""
+    """Check the project as evolve would, without making a run.
+
+    This covers the settings, the contract and the markers.
+    """
     continue_in_pytest(_validate, workspace, output)
 
 

@@ -84,5 +84,8 @@ def audit(runs: int, **options: Any) -> None:
 )
 @_job_options(*JOBS)
 def preflight(runs: int, points: int, **options: Any) -> None:
-    """Audit, then degrade mutation points to see whether the board notices. This makes runs."""
+    """Check that the board notices a worse harness.
+
+    This makes runs: an audit, and then some with mutation points degraded on purpose.
+    """
     _start_job(command=encode_command(AUDIT_COMMAND, runs=runs, points=points), **options)

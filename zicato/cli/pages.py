@@ -67,7 +67,10 @@ def dashboard(port: int, workspace: str | None, output: Output) -> None:
 @workspace_option
 @json_option
 def builder(port: int, workspace: str | None, output: Output) -> None:
-    """Edit a draft of the contract in a browser, and see its cost before you apply it."""
+    """Edit a draft of the contract in a browser.
+
+    You see what the draft would cost before you apply it.
+    """
     _require_extra("web")
     continue_in_pytest(_builder, workspace, output, pytest_args=["--capture=no"], port=port)
 
@@ -82,7 +85,10 @@ def _builder(given: InPytest, *, port: int) -> None:
 @click.command()
 @workspace_option
 def mcp(workspace: str | None) -> None:
-    """Offer the builder's operations, and the results, to a coding agent over stdio."""
+    """Serve the builder and the results to a coding agent.
+
+    It speaks the Model Context Protocol over standard input and output.
+    """
     _require_extra("mcp")
     output = Output(as_json=False)
     continue_in_pytest(

@@ -54,7 +54,10 @@ _settings_options = combined(
 @click.command()
 @_settings_options
 def init(output: Output, **keys: Any) -> None:
-    """Write [tool.zicato], and create a board, a brief and a scoring file if they are missing."""
+    """Set up a project in this directory.
+
+    This writes [tool.zicato], and creates a board, a brief and a scoring file if they are missing.
+    """
     project = _write_settings(Path.cwd() / PYPROJECT, keys)
     settings = project.settings
     scaffold = {
