@@ -20,10 +20,14 @@ WITHOUT_OTHER_PLUGINS = [f"-pno:{name}" for name in OTHER_PLUGINS]
 
 _NOT_IMPORTABLE = ("zicato.__main__", "zicato.builder.mcp_server")
 _IMPORTED_ON_DEMAND = [
+    "encodings.unicode_escape",
+    "encodings.utf_8_sig",
     "jinja2",
     "jsonschema",
     "numpy.random",
     "pdb",
+    "pydantic.dataclasses",
+    "rapidfuzz",
     "xdist.dsession",
     "xdist.workermanage",
     "yaml",
@@ -35,7 +39,8 @@ def load_pytest():
     import pytest
 
     os.environ.pop("PYTEST_ADDOPTS", None)
-    pytest.main(["--collect-only", "-pno:cacheprovider", "-pno:langsmith_plugin"])
+    quiet = "-oasyncio_default_fixture_loop_scope=function"
+    pytest.main(["--collect-only", "-pno:cacheprovider", "-pno:langsmith_plugin", quiet])
 
 
 def load_product():
@@ -46,6 +51,20 @@ def load_product():
                 importlib.import_module(module.name)
     for name in _IMPORTED_ON_DEMAND:
         importlib.import_module(name)
+
+
+def prepare_product():
+    """Compile the templates and build the pydantic models, which zicato does at their first use."""
+    import pydantic
+
+    from zicato.report.html import templating
+
+    templating.compile_report()
+    models = [pydantic.BaseModel]
+    for model in models:
+        models += model.__subclasses__()
+        if model.__module__.startswith("zicato."):
+            model.model_rebuild()
 
 
 def cache_package_metadata():

@@ -36,6 +36,7 @@ def load(name):
 
         preloading.load_pytest()
         preloading.load_product()
+        preloading.prepare_product()
         preloading.cache_package_metadata()
     else:
         for module in SERVER_MODULES + (SDK_MODULES if name == "sdk" else []):
