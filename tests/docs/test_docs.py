@@ -40,7 +40,7 @@ def run(lab, line, status=0):
         return ""
     if program == "zicato":
         return lab.cli(*arguments, status=status).stdout
-    result = lab.pytest(*arguments, apart=True)
+    result = lab.pytest(*arguments, in_subprocess=True)
     assert (program, result.ret) == ("pytest", status), result.text
     return result.text
 
