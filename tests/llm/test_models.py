@@ -75,6 +75,7 @@ def test_a_third_refused_with_the_harness_own_client(lab, server):
 
 
 @pytest.mark.parametrize("own_client", [False, True])
+@pytest.mark.slow_variants
 def test_retry_after_is_obeyed_and_not_charged_to_the_entry(lab, server, own_client):
     lab.agent(OWN_CLIENT.format(url=server.url, retries=2) if own_client else THROUGH_CTX)
     lab.board(entry("q1", budget_s=2))
@@ -162,6 +163,7 @@ def test_an_infrastructure_error_is_retried_until_patience_ends(lab):
 
 @pytest.mark.parametrize("harness", ["def", "async def"])
 @pytest.mark.parametrize("model", ["def", "async def"])
+@pytest.mark.slow_variants
 def test_any_callable_serves_any_harness(lab, harness, model):
     lab.write("llms.py", f"{model} echo(system, user, model): return system + user + model")
     second = "await ctx.acall_llm('d', 'e')" if harness == "async def" else "ctx.call_llm('d', 'e')"
@@ -222,6 +224,7 @@ def test_an_error_sent_with_a_200_is_an_outage(server):
 
 
 @pytest.mark.parametrize("through", ["openai", "anthropic", "callable"])
+@pytest.mark.slow_variants
 def test_earlier_turns_reach_the_model(lab, server, through):
     lab.agent("async def answer(m, ctx): return await ctx.acall_llm('s', m, history=ctx.history)")
     turns = {"kind": "multi_turn_scripted", "turns": [{"user": "one"}, {"user": "two"}]}

@@ -25,7 +25,7 @@ def pytest_terminal_summary(terminalreporter):
 @pytest.mark.cold_start
 def test_the_assertion_rewriter_and_the_garbage_collector_are_left_alone(lab):
     lab.write("conftest.py", WATCHER)
-    result = lab.pytest("board.jsonl::q1", apart=True)
+    result = lab.pytest("board.jsonl::q1", in_subprocess=True)
     assert "states: {(True, True)}, frozen: 0" in result.text
 
 

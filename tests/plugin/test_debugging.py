@@ -38,6 +38,7 @@ def test_a_failure_shows_all_that_happened(lab):
 
 @pytest.mark.parametrize("kind", ["def", "async def"])
 @pytest.mark.parametrize("ending", ["return 'no'", "return deeper(secret)"])
+@pytest.mark.slow_variants
 def test_pdb_lands_in_the_harness_after_a_miss_or_a_crash(lab, kind, ending):
     lab.agent(
         f"def deeper(secret): raise KeyError\n{kind} answer(message):\n secret = 6 * 7\n {ending}"
@@ -98,6 +99,7 @@ def test_coverage_sees_the_harness(lab, monkeypatch, flags):
 
 
 @pytest.mark.parametrize("flags", [(), ("-n", "2")])
+@pytest.mark.slow_variants
 def test_replicates_give_a_pass_rate_with_its_interval(lab, flags):
     lab.agent(
         "def answer(message, ctx): return 'yes' if ctx.replicate >= 2 * int(message) else 'no'"

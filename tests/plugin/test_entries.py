@@ -5,6 +5,7 @@ from lab import entry, questions
 
 
 @pytest.mark.parametrize("flags", [(), ("-n", "2")])
+@pytest.mark.slow_variants
 def test_a_named_board_runs_against_the_working_tree(lab, flags):
     result = lab.pytest("board.jsonl", *flags)
     result.assert_outcomes(passed=1, failed=3)
@@ -154,6 +155,7 @@ def test_fixtures_set_the_environment_even_for_the_import(lab):
 
 
 @pytest.mark.parametrize("imported", ["import agent.core", ""])
+@pytest.mark.slow_variants
 def test_a_fixture_that_patches_the_harness_is_warned_about(lab, imported):
     lab.board(*questions(1))
     lab.write(

@@ -120,6 +120,7 @@ def test_a_skip_or_fixture_error_is_missing_data(lab, obstacle, flags):
         ("-k", "none", "-n", "2"),
     ],
 )
+@pytest.mark.slow_variants
 def test_a_selection_is_refused(lab, selection):
     lab.board(entry("q1", tags=["smoke"]), entry("q2"))
     assert "evolve runs the whole board" in lab.refused(*selection)

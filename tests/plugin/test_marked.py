@@ -358,6 +358,7 @@ def test_editing_a_marked_test_rolls_the_epoch_and_nothing_else_does(marked):
     assert "contract changed (board) - rolled e0 -> e1" in marked.evolve().text
 
 
+@pytest.mark.slow
 def test_the_gate_runs_marked_tests_and_names_those_that_changed(marked):
     marked.agent(OPEN_AGENT.replace("<= 1", "<= 3"))
     marked.write("tests/test_gone.py", TESTS)

@@ -129,6 +129,7 @@ def test_a_fixture_that_hides_harness_is_refused_unless_it_wraps_it(marked):
     assert marked.evolve().decisions == ["promoted"]
 
 
+@pytest.mark.slow
 def test_the_board_is_the_same_from_any_folder_and_under_a_projects_own_option(marked, monkeypatch):
     marked.board(entry("q1"))
     marked.write("pytest.ini", "[pytest]\ntestpaths = checks\n")

@@ -169,6 +169,7 @@ def test_a_host_without_the_plugin_is_named(lab, tmp_path):
     assert "Its Python needs pytest-zicato" in result.text
 
 
+@pytest.mark.slow
 def test_tracked_data_is_ours_and_no_variable_outlives_an_invocation(lab, hosts):
     flags, homes = hosts
     lab.write("data/word.bin", "NO")

@@ -56,6 +56,7 @@ def test_it_reads_through_native_tools_and_then_submits(lab, server, provider):
 
 
 @BOTH
+@pytest.mark.slow_variants
 def test_when_its_steps_run_out_it_must_answer_in_the_schema(lab, server, provider):
     lab.scoring(**ONE_SAMPLE)
     server.reply = lambda system, user, number: (
@@ -143,6 +144,7 @@ def test_a_plain_callable_gets_a_text_protocol_and_the_reason_for_a_refusal(lab)
         ("time.sleep(60)", "no answer within 0.5 s", 1),
     ],
 )
+@pytest.mark.slow_variants
 def test_nonsense_a_crash_or_a_hang_costs_one_slot(lab, body, reason, calls):
     lab.scoring(**ONE_SAMPLE)
     lab.configure(proposer_timeout_seconds=0.5 if calls == 1 else 60)
@@ -178,6 +180,7 @@ def test_an_outage_costs_no_slot_and_no_proposal_is_paid_for_twice(lab):
     assert not list(lab.root.glob(".zicato/epochs/e0/rounds/*.slot*"))
 
 
+@pytest.mark.slow
 def test_a_provider_outage_stops_the_round_and_it_resumes(lab, server):
     lab.configure(auxiliary_call_llm=server.spec(), outage_patience_seconds=0)
     server.reply = lambda *_: error(503)
@@ -196,6 +199,7 @@ def test_calls_made_side_by_side_keep_within_the_token_cap(lab):
     assert 2000 < result.data["usage"]["tokens"] <= 4000
 
 
+@pytest.mark.slow
 def test_room_held_for_other_calls_does_not_end_the_work(lab, server):
     lab.board(*questions(4))
     lab.write("brief.md", "Long. " * 1000)

@@ -32,6 +32,7 @@ def test_the_critic_picks_among_samples_and_knows_no_more_than_they_did(lab):
     ("quality", "critic", "calls"),
     [({}, "return '{\"choice\": 7}'", 4), ({"critique_enabled": False}, PICKS_4, 3)],
 )
+@pytest.mark.slow_variants
 def test_without_a_working_critic_the_first_is_taken(lab, quality, critic, calls):
     lab.scoring(proposer_quality=quality)
     lab.model(BY_ANGLE.format(levels=[2, 4, 3], critic=critic))
@@ -115,6 +116,7 @@ def test_the_panel_rotates_and_holds_train_entries_only(lab):
 
 
 @pytest.mark.parametrize(("veto_only", "chosen"), [(False, "2"), (True, "4")])
+@pytest.mark.slow_variants
 def test_the_screen_orders_survivors_unless_it_may_only_veto(lab, veto_only, chosen):
     lab.agent(AGENT.replace("    return", "    ctx.metric('latency:ms', LEVEL)\n    return"))
     quality = {"screen_entries": 1, "screen_veto_only": veto_only, "critique_enabled": False}

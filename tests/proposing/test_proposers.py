@@ -128,6 +128,7 @@ def test_the_holdout_never_reaches_a_proposer(lab):
         ("return {'a': float('nan')}", "ValueError"),
     ],
 )
+@pytest.mark.slow_variants
 def test_a_failing_proposer_costs_its_slot_only(lab, body, reason):
     lab.board(entry("q2"))
     lab.propose({"level": 3})

@@ -46,6 +46,7 @@ def test_it_opens_with_the_answer_that_the_json_gives(lab):
     assert "epoch e0 (closed" in lab.read(REPORT)
 
 
+@pytest.mark.slow
 def test_the_gains_of_several_evolves_add_up_to_that_of_the_change_shown(lab):
     lab.board(*questions(8))
     lab.scoring(**NO_HOLDOUT)

@@ -42,6 +42,7 @@ def save_while_proposing(lab, name, text):
         ("data/new.bin", None, "4", "1 + 3 * os.path.exists('data/new.bin')"),
     ],
 )
+@pytest.mark.slow_variants
 def test_an_edit_during_evolve_reaches_neither_side(lab, name, before, after, expression):
     lab.agent(reading(expression))
     lab.write(name if before else "data/other.bin", before or "")
@@ -52,6 +53,7 @@ def test_an_edit_during_evolve_reaches_neither_side(lab, name, before, after, ex
 
 
 @pytest.mark.parametrize("name", ["model.bin", ".env", "gold.txt"])
+@pytest.mark.slow_variants
 def test_a_file_that_cannot_be_frozen_stops_the_job_when_it_changes(lab, monkeypatch, name):
     monkeypatch.setattr(frozen, "MOST_BYTES", 10_000)
     lab.write(name, "1".ljust(20_000 if name == "model.bin" else 1))
@@ -140,6 +142,7 @@ def model(monkeypatch): monkeypatch.setenv(NAME, MODEL)
         ("conftest.py", '"CI"', '"USER"', 0),
     ],
 )
+@pytest.mark.slow_variants
 def test_a_change_that_only_pytest_applies_is_never_passed_in_silence(
     lab, name, before, after, status
 ):

@@ -63,7 +63,7 @@ def test_a_baseline_that_sometimes_crashes_is_scored(lab):
 
 
 @pytest.mark.parametrize("flags", [(), ("-n", "2")])
-@pytest.mark.slow_variants
+@pytest.mark.slow
 def test_an_editable_install_or_an_early_import_cannot_stand_in(lab, monkeypatch, flags):
     (lab.root / "lib").mkdir()
     (lab.root / "agent").rename(lab.root / "lib/agent")

@@ -1,6 +1,7 @@
 """A small project in pytester's folder, and ways to run the product on it."""
 
 import contextlib
+import glob
 import json
 import re
 import subprocess
@@ -133,6 +134,9 @@ class Lab:
         path = self.root / name
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(text if isinstance(text, bytes) else textwrap.dedent(text).encode())
+        # Python would take the old bytecode for an edit of the same size in the same second.
+        for compiled in path.parent.glob(f"__pycache__/{glob.escape(path.stem)}.*.pyc"):
+            compiled.unlink()
         return path
 
     def read(self, name):
@@ -168,9 +172,9 @@ class Lab:
         """Return the system and user prompts that the model has had."""
         return [json.loads(path.read_text()) for path in sorted(self.root.glob("calls/*"))]
 
-    def pytest(self, *args, in_subprocess=False, apart=False):
+    def pytest(self, *args, in_subprocess=False):
         """Run pytest, in this process if it can be. The result also has all output as `text`."""
-        separate = in_subprocess or apart or "-n" in args or "no:xdist" in args
+        separate = in_subprocess or "-n" in args or "no:xdist" in args
         run = self.pytester.runpytest_subprocess if separate else self.pytester.runpytest_inprocess
         result = run(*args)
         result.text = result.stdout.str() + "\n" + result.stderr.str()

@@ -35,6 +35,7 @@ def post(url, body):
 
 
 @pytest.mark.parametrize("name", ["dashboard", "builder"])
+@pytest.mark.slow_variants
 def test_the_token_the_host_and_the_origin_are_checked(lab, name):
     with lab.serving(name) as url, lab.serving(name) as other:
         root = f"http://{urlsplit(url).netloc}"
