@@ -92,7 +92,7 @@ with tempfile.TemporaryDirectory() as folder:
 """
 
 
-class CachingEvaluator:
+class Bench:
     def __init__(self, folder: Path, rivals: str | None, repeats: int) -> None:
         self.folder, self._python, self._repeats = folder, rivals, repeats
         for name, text in FILES.items():
@@ -320,7 +320,7 @@ def main() -> None:
     options = parser.parse_args()
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job would ignore it
     with tempfile.TemporaryDirectory() as folder:
-        bench = CachingEvaluator(Path(folder), options.rivals, options.repeats)
+        bench = Bench(Path(folder), options.rivals, options.repeats)
         bench.tests(1, SPREAD)  # so that no timed command compiles anything
         bench.evolve(2, SPREAD)
         for part in options.parts or PARTS:

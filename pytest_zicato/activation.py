@@ -95,6 +95,7 @@ def activate(config: pytest.Config, *, is_job: bool) -> None:
 
 
 def _activate_job(config: pytest.Config) -> None:
+    """Register the plugin that runs a job here, or the one that serves it on a worker."""
     from pytest_zicato.job.controller import Controller
     from pytest_zicato.job.modes import create_job
 
@@ -117,7 +118,7 @@ def _activate_entries(config: pytest.Config) -> None:
         pyproject = find_pyproject(file.parent)
         if file.name != "board.jsonl" and not (pyproject and b"zicato" in pyproject.read_bytes()):
             continue  # It belongs to some other plugin.
-        project = load_project(file.parent, overrides(config, config.option))
+        project = load_project(file.parent, overrides=overrides(config, config.option))
         if project.board.resolve() == file.resolve():
             from pytest_zicato.entries.board_tests import BoardTests
 
@@ -127,6 +128,7 @@ def _activate_entries(config: pytest.Config) -> None:
 
 
 def _activate_remote_hosts(config: pytest.Config, project: Project) -> None:
+    """Register the plugin that sends the project to other machines, if `--tx` names any."""
     if not process.asks_for_remote_workers(config):
         return
     from pytest_zicato.distributed.remote import RemoteHosts

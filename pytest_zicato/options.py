@@ -51,7 +51,7 @@ def overrides(config: pytest.Config, options: argparse.Namespace) -> dict[str, A
 def project_of(config: pytest.Config, options: argparse.Namespace) -> Project:
     """Load the project that holds the first path argument, or else the current directory."""
     arguments = _compat.path_arguments(options) or ["."]
-    return load_project(path_of(config, arguments[0]), overrides(config, options))
+    return load_project(path_of(config, arguments[0]), overrides=overrides(config, options))
 
 
 def refuse_other_flags(config: pytest.Config, mode: str) -> None:

@@ -14,7 +14,7 @@ ENTRIES = "entries run as ordinary tests"
 JOBS = (EVOLVE, GATE)
 ALL_MODES = (*JOBS, ENTRIES)
 
-AUDIT_COMMAND = "calibrate"
+AUDIT_COMMAND = "audit"
 """The name by which `--zicato-command` starts an audit. An audit takes the flags of evolve."""
 
 

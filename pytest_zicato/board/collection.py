@@ -64,6 +64,7 @@ class BoardFile(pytest.Module):
         self.obj = ModuleType(self.path.stem)
 
     def collect(self) -> Iterator[EntryItem]:
+        """Yield an item for each entry, with the entry's tags as marks."""
         for name, line in self._board.lines.items():
             entry = self._board.by_id[name]
             item = EntryItem.from_parent(

@@ -57,7 +57,6 @@ def open_server_pool(config: pytest.Config, project: Project, seed: int) -> Serv
     given = _compat.worker_input(config)
     if checkout := given.get(CHECKOUT):
         moved = replace(project, root=Path(checkout["root"]))
-        pool = ServerPool(moved, Path(checkout["folder"]), seed=seed)
-        pool.working_source = frozenset(checkout["source"])  # This checkout has no git to ask.
-        return pool
+        folder = Path(checkout["folder"])
+        return ServerPool(moved, folder, seed=seed, working_source=checkout["source"])
     return ServerPool(project, Path(given.get(FOLDER) or private_folder(config)), seed=seed)

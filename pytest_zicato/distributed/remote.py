@@ -149,7 +149,7 @@ def set_up_host(channel: execnet.Channel) -> None:
     home = Path.cwd()
     channel.send(_versions())
     bundle = channel.receive()
-    channel.send(remote.lacking(bundle, home))
+    channel.send(remote.missing_data(bundle, home))
     bundle["files"] |= channel.receive()
     _undo_setup.callback(_restore, dict(os.environ), list(sys.path))
     checkout = remote.RemoteCheckout.enter(bundle["invocation"], home)
@@ -163,8 +163,8 @@ def set_up_host(channel: execnet.Channel) -> None:
     channel.send(
         {
             "folder": str(checkout.folder),
-            "lock": checkout.tenancy,
-            "root": str(checkout.top / bundle["place"]),
+            "lock": checkout.lock_descriptor,
+            "root": str(checkout.top / bundle["subdirectory"]),
             "source": bundle["source"],
         }
     )

@@ -20,9 +20,9 @@ from pytest_zicato.options import seed_of
 from zicato.contract.loading import load_contract, read_texts
 from zicato.contract.settings import Project
 from zicato.errors import ConfigError
-from zicato.isolation.open_files import most_in_flight
-from zicato.report.runs import describe_run, headline, pass_rate, succeeded
+from zicato.report.terminal.runs import describe_run, headline, pass_rate
 from zicato.running.callables import callable_problems
+from zicato.running.open_files import fit_concurrency
 from zicato.running.record import RunRecord, RunRequest
 from zicato.stats.constants import FLOAT_TOLERANCE
 
@@ -93,7 +93,7 @@ class BoardTests:
             if not record.scored:
                 pytest.fail(_describe_failure(item, record), pytrace=False)
             records.append(record)
-        failures = [record for record in records if not succeeded(record)]
+        failures = [record for record in records if not record.succeeded]
         passed = len(records) - len(failures)
         rate = pass_rate(passed, len(records)) if self._replicates else None
         if rate:
@@ -129,7 +129,7 @@ class BoardTests:
 def _runs_in_flight(config: pytest.Config, project: Project) -> int:
     """Return how many runs this process may have in flight: 1 if a person is watching them."""
     share = process.share_of_concurrency(config, project.settings.concurrency or 1)
-    in_flight = most_in_flight(share)
+    in_flight = fit_concurrency(share)
     is_watched = config.getoption("--pdb", False) or shows_output_live(config)
     return 1 if is_watched or config.getoption("--setup-only", False) else in_flight
 

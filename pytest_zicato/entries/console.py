@@ -11,7 +11,7 @@ from pytest_zicato._compat import uncaptured
 from pytest_zicato.distributed.process import is_worker
 from pytest_zicato.entries.coverage_settings import coverage_settings
 from zicato.contract.board import Entry
-from zicato.report.runs import describe_run
+from zicato.report.terminal.runs import describe_run
 from zicato.running.record import RunRecord
 
 _MAX_HELD_OUTPUT = 4_000
@@ -24,7 +24,7 @@ def shows_output_live(config: pytest.Config) -> bool:
 
 
 class TerminalConsole:
-    """Implements the `Console` of one run that is made during its test."""
+    """Implements the `RunTerminal` of one run that is made during its test."""
 
     def __init__(self, item: pytest.Item, entry: Entry) -> None:
         self.coverage = coverage_settings()
@@ -78,7 +78,7 @@ class TerminalConsole:
 
 
 class UnattendedConsole(TerminalConsole):
-    """Implements the `Console` of a run that is made before its test, and so has no terminal."""
+    """Implements the `RunTerminal` of a run that is made before its test, with no terminal."""
 
     def show(self, printed: bytes) -> bool:
         return False

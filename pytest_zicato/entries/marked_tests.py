@@ -20,7 +20,7 @@ from zicato.contract.board import Board, MarkedTest, parse_board
 from zicato.contract.scoring import Scoring
 from zicato.contract.settings import find_pyproject, load_project
 from zicato.errors import ConfigError
-from zicato.report.runs import describe_run
+from zicato.report.terminal.runs import describe_run
 from zicato.running.callables import callable_problems
 from zicato.running.run import Run
 
@@ -72,7 +72,7 @@ class _MarkedTests:
 
     def _open_project(self, folder: Path) -> tuple[ItemRunner, RequestFactory]:
         config = self._config
-        project = load_project(folder, overrides(config, config.option))
+        project = load_project(folder, overrides=overrides(config, config.option))
         if problems := list(callable_problems(project)):
             raise ConfigError(*problems)
         name = project.settings.board

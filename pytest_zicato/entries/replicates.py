@@ -7,7 +7,7 @@ from collections import defaultdict
 import pytest
 
 from pytest_zicato.marked.items import copy_test, is_marked
-from zicato.report.runs import pass_rate
+from zicato.report.terminal.runs import pass_rate
 
 PASS_RATE = "pass_rate"
 """The user property in which an entry of the board file reports its own pass rate."""
@@ -33,6 +33,7 @@ class Replicates:
         items[:] = [copy for item in items for copy in self._copies(item)]
 
     def _copies(self, item: pytest.Item) -> list[pytest.Item]:
+        """Return one copy of a marked test for each replicate, and any other item as it is."""
         if not is_marked(item):
             return [item]
         copies: list[pytest.Item] = [copy_test(item, f"[r{n}]") for n in range(self._number)]
@@ -52,6 +53,7 @@ class Replicates:
             self._passed[str(properties[_REPLICATE_OF])][report.nodeid] = report.passed
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        """Show the pass rate of each entry."""
         rates = self._rates | {
             name: pass_rate(sum(copies.values()), len(copies))
             for name, copies in self._passed.items()

@@ -19,7 +19,7 @@ from zicato.contract.board import Board, Entry
 from zicato.contract.scoring import Scoring
 from zicato.isolation.client import socket_parent
 from zicato.running.executor import Executor
-from zicato.running.harness.conversation import Console
+from zicato.running.harness.conversation import RunTerminal
 from zicato.running.record import RunRecord, RunRequest
 from zicato.running.run import Run
 from zicato.running.server_pool import ServerPool
@@ -75,14 +75,19 @@ class ItemRunner:
             warn(warning)
 
     def prepare(
-        self, entry: Entry, request: RunRequest, warn: Warn, *, console: Console | None = None
+        self, entry: Entry, request: RunRequest, warn: Warn, *, console: RunTerminal | None = None
     ) -> Run:
         """Return a run for a marked test to drive, in the environment that the test has set."""
         self.warn_of_patches(warn)
         return self._executor.prepare(entry, request, dict(os.environ), console=console)
 
     def run(
-        self, item: EntryItem, request: RunRequest, warn: Warn, *, console: Console | None = None
+        self,
+        item: EntryItem,
+        request: RunRequest,
+        warn: Warn,
+        *,
+        console: RunTerminal | None = None,
     ) -> RunRecord:
         """Make a run during its item's call phase, and return the record."""
         self.warn_of_patches(warn)
@@ -96,7 +101,7 @@ class ItemRunner:
         request: RunRequest,
         environment: Mapping[str, str],
         *,
-        console: Console | None = None,
+        console: RunTerminal | None = None,
     ) -> RunRecord:
         """Make a run before its item starts, on any thread, and return the record.
 

@@ -24,12 +24,12 @@ from zicato.engine.events import Event, RunFinished
 from zicato.engine.job import Job
 from zicato.engine.results import ExitStatus, Result
 from zicato.errors import describe
-from zicato.isolation.open_files import most_in_flight
 from zicato.jobs.evolve import events
 from zicato.jobs.gate.result import GateResult
 from zicato.report.terminal.progress import progress_lines
 from zicato.report.terminal.results import result_lines
 from zicato.report.terminal.text import Line
+from zicato.running.open_files import fit_concurrency
 from zicato.running.server_pool import ServerPool
 
 logger = logging.getLogger(__name__)
@@ -65,7 +65,7 @@ class Controller:
         self._thread: JobThread | None = None
         self._warnings: set[str] = set()
         wanted = job.project.settings.concurrency
-        self._concurrency = wanted and most_in_flight(wanted)
+        self._concurrency = wanted and fit_concurrency(wanted)
         config.pluginmanager.register(self._terminal)
 
     @functools.cached_property
@@ -169,6 +169,7 @@ class Controller:
             session.exitstatus = int(status)
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        """Show the job's result, in a section of its own."""
         if self._thread is None or (result := self._thread.result) is None:
             return
         terminalreporter.section("zicato")

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 
 
 def _gate(config: pytest.Config, project: Project) -> Job[Result]:
+    """Create the CI gate from the flags."""
     from zicato.jobs.gate.job import Gate, GateOptions
 
     option = config.option
@@ -47,6 +48,7 @@ def _gate(config: pytest.Config, project: Project) -> Job[Result]:
 
 
 def _audit(config: pytest.Config, project: Project) -> Job[Result]:
+    """Create an audit or a preflight from the arguments of the `zicato` command."""
     from zicato.contract.loading import Texts
     from zicato.jobs.audit.job import Audit
 
@@ -58,6 +60,7 @@ def _audit(config: pytest.Config, project: Project) -> Job[Result]:
 
 
 def _evolve(config: pytest.Config, project: Project) -> Job[Result]:
+    """Create an evolve from the flags."""
     from zicato.jobs.evolve.job import Evolve
 
     options = _evolve_options(config)
@@ -135,6 +138,7 @@ def _flag_for(option: str) -> str:
 
 
 def _evolve_options(config: pytest.Config) -> EvolveOptions:
+    """Return the options that the flags give to evolve, or to an audit."""
     from zicato.jobs.evolve.options import EvolveOptions
 
     option = config.option

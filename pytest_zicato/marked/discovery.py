@@ -29,7 +29,7 @@ from zicato._util.text import last_line, one_line
 from zicato.contract.board import MarkedTest
 from zicato.contract.settings import PYPROJECT, Project
 from zicato.errors import ConfigError
-from zicato.running.graders.reads import Reads
+from zicato.running.graders.reads import ReadRecorder
 from zicato.source.snapshot import files_with_marker
 
 logger = logging.getLogger(__name__)
@@ -90,7 +90,7 @@ class MarkedTestFinder:
         # Expensive tests are often kept out of `testpaths`, so we look at these files as well.
         self._marker_files = [project.root / name for name in files_with_marker(project)]
         self._test_paths = default_test_paths(config, project.root)
-        self._reads = Reads(project.root)
+        self._reads = ReadRecorder(project.root)
         self._data_files: dict[Path | None, set[str]] = defaultdict(set)
         """What was read while each test file was collected. None stands for all test files."""
 

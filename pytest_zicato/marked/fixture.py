@@ -61,10 +61,10 @@ class HarnessFixture:
                 raise RuntimeError("harness() was called after its test had ended")
             if self.run is None:
                 self.run = self._prepare()
-            if self.run.goes_on:
+            if self.run.can_continue:
                 _say(self.run, message)
             record = self.run.record
-        if not self.run.goes_on:
+        if not self.run.can_continue:
             status = record.status.replace("_", " ")
             details = f"\n\n{record.error}" if "\n" in record.error else ""
             pytest.fail(f"harness {status}: {last_line(record.error)}{details}", pytrace=False)
@@ -81,8 +81,8 @@ class HarnessFixture:
         """
         if self.run is not None and self._record is None:
             with self.run as run:
-                if run.goes_on:
-                    with run.noting_outages():
+                if run.can_continue:
+                    with run.recording_outages():
                         _grade(run.record, list(_flatten(errors)))
                 self._record = run.finish()
         return self._record

@@ -11,7 +11,7 @@ from pytest_zicato import _compat
 from pytest_zicato.marked.fixture import HarnessFixture
 from pytest_zicato.marked.items import imported_files, is_project_file, relative
 from zicato._util.text import one_line
-from zicato.running.graders.reads import Reads
+from zicato.running.graders.reads import ReadRecorder
 from zicato.running.record import RunRecord
 
 
@@ -20,13 +20,13 @@ class UsedFiles:
 
     def __init__(self, root: Path) -> None:
         self._root = root
-        self._reads = Reads(root, listens=False)
+        self._reads = ReadRecorder(root, is_recording=False)
         self._module_count = 0
         self._imported: list[str] = []
 
     def begin_test(self) -> None:
         """Start to track reads, before a marked test's fixtures are set up."""
-        self._reads.listens = True
+        self._reads.is_recording = True
 
     def add_to(self, record: RunRecord) -> None:
         """Store on a record the files that have been imported and read."""
@@ -43,7 +43,7 @@ class UsedFiles:
 
         Otherwise they are kept for the next run, since a fixture of wide scope reads only once.
         """
-        self._reads.listens = False
+        self._reads.is_recording = False
         if was_recorded:
             self._reads.forget()
 
@@ -68,7 +68,7 @@ def score_test(
     elif report.failed:  # A plugin has failed it without an exception.
         errors.append(AssertionError(report.longreprtext))
     is_miss = bool(errors) and harness.are_misses(errors)
-    if call.when == "setup" and harness.run.goes_on and not is_miss:
+    if call.when == "setup" and harness.run.can_continue and not is_miss:
         return harness.finish([]) if is_final else None
     report.outcome = "passed"
     report.longrepr = None

@@ -9,8 +9,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from lab import AGENT, entry, questions
 
+from zicato.builder.editor import DraftEditor
 from zicato.builder.operations import BUILDING, call
-from zicato.builder.session import Session
 from zicato.contract.settings import load_project
 from zicato.errors import ConfigError
 from zicato.tournament.structures import STRUCTURES
@@ -30,7 +30,7 @@ def do(lab):
     lab.board(*questions(8))
     lab.propose({"level": 3})
     return lambda name, /, **arguments: call(
-        Session(load_project(lab.root), STRUCTURES), name, arguments
+        DraftEditor(load_project(lab.root), STRUCTURES), name, arguments
     )
 
 

@@ -1,7 +1,7 @@
 """The builder's copilot, without its page. tests/web has the rest."""
 
 from zicato.builder import copilot
-from zicato.builder.session import Session
+from zicato.builder.editor import DraftEditor
 from zicato.contract.settings import load_project
 from zicato.tournament.structures import STRUCTURES
 
@@ -14,6 +14,6 @@ def test_the_copilot_goes_on_after_half_a_character(lab, monkeypatch):
     lab.configure(auxiliary_call_llm="models:chat")
     monkeypatch.setattr(copilot, "load_backend", lambda spec: model)
     monkeypatch.setattr(copilot, "make_importable", lambda project: None)
-    chat = copilot.Copilot(Session(load_project(lab.root), STRUCTURES))
+    chat = copilot.Copilot(DraftEditor(load_project(lab.root), STRUCTURES))
     chat.ask("Undo that.")
-    assert 'there is no operation "undo?"' in chat.exchanges[0].answer
+    assert 'there is no operation "undo?"' in chat.turns[0].answer

@@ -30,7 +30,7 @@ def test_apply_keeps_unrelated_edits_line_ends_and_mode(evolved):
 
 def test_a_later_champion_applies_over_an_earlier_one_even_across_epochs(evolved):
     evolved.cli("apply")
-    assert "moved on" not in evolved.jobs.evolve().text
+    assert "has changed since" not in evolved.jobs.evolve().text
     evolved.write("brief.md", "New.")
     evolved.propose({"level": 4})
     evolved.jobs.evolve()

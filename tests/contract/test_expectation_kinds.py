@@ -8,7 +8,7 @@ from zicato.contract.board import parse_board
 from zicato.contract.expectation_kind import ExpectationKind, GraderTools, Needs, Outcome
 from zicato.contract.expectations import KINDS
 from zicato.errors import ConfigError
-from zicato.report.runs import headline
+from zicato.report.terminal.runs import headline
 from zicato.running.graders.grading import Grading
 from zicato.running.record import RunRecord
 from zicato.running.result import RunResult
@@ -48,7 +48,7 @@ def test_a_listed_kind_is_validated_graded_and_reported(monkeypatch):
         entry_with("starts_with", 3)
 
     entry = entry_with("Starts_With", "YES")
-    assert (entry.giveaways, entry.has_verdict, entry.needs_model) == (["yes"], True, False)
+    assert (entry.revealing_texts, entry.has_verdict, entry.needs_model) == (["yes"], True, False)
 
     record = RunRecord.model_construct(status="completed")
     result = RunResult(entry_id="a", input="hi", final_output="no")

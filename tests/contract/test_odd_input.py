@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from zicato._util.text import parse_json
+from zicato._util.strict_json import parse_json
 from zicato.contract.brief import forbidden_ids
 from zicato.contract.expectations import Expectation
 

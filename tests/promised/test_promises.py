@@ -15,8 +15,8 @@ from pydantic import BaseModel
 
 import zicato
 from pytest_zicato import hookspecs
+from zicato.builder.editor import DraftEditor
 from zicato.builder.operations import OPERATIONS, call
-from zicato.builder.session import Session
 from zicato.cli import zicato as command
 from zicato.contract import board, expectations, scoring, tournament
 from zicato.contract.settings import Settings, load_project
@@ -176,7 +176,7 @@ def test_a_stored_workspace_opens_whole_and_resumes(lab, bundle):
     assert [run["transcript"][-1]["content"] for run in runs] == ["yes"] * 6
     lab.cli("report", "--epoch=e0", "--output=old.html")
     assert "Answer more" in lab.read("old.html")
-    session = Session(load_project(lab.root), STRUCTURES)
+    session = DraftEditor(load_project(lab.root), STRUCTURES)
     assert call(session, "get_draft", {})["brief"] == "Be brief."
 
     result = lab.evolve()

@@ -83,7 +83,7 @@ def test_the_gate_says_no_more_than_its_interval_shows(lab, level, status, lines
     bounds = f"{100 * rate['low']:+.0f} to {100 * rate['high']:+.0f}"
     for text in (result.text, lab.read("../gate.md").replace("\\", ""), lab.read("../gate.html")):
         assert text.index(f"new tasks: {bounds}") < text.lower().index("for these entries only")
-        assert ("could hide" in text) == (rate["low"] < 0 < rate["high"])
+        assert ("could have gone undetected" in text) == (rate["low"] < 0 < rate["high"])
         assert ("entries would show a change of 5 points" in text) == (level != 2)
 
 
@@ -171,7 +171,7 @@ def test_holdout_entries_that_are_added_later_measure_the_carried_champion(lab):
     lab.board(*questions(4), *(entry(f"q{n}", tags=["holdout"]) for n in (5, 6, 7)))
     result = lab.jobs.evolve()
     assert (result.decisions, rates(result)) == (["rejected"], (0, 4, 3, "holdout"))
-    assert "`zicato apply` takes it" in result.text
+    assert "`zicato apply` writes it to your source" in result.text
 
 
 def test_without_a_holdout_there_is_no_claim_about_new_tasks(lab):

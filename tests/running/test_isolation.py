@@ -118,7 +118,7 @@ def test_a_module_added_later_is_not_in_an_older_generation(lab):
     )
     lab.evolve()
     lab.write("agent/late.py", "def answer(m, c): return 'yes'")
-    assert "moved on" in lab.evolve().text
+    assert "has changed since" in lab.evolve().text
     assert "No module named 'agent.late'" in lab.run_record("v2", "q1")["error"]
 
 

@@ -103,7 +103,7 @@ def _run(create, *, status=0, max_runs=None, max_tokens=None, max_seconds=None, 
     events = []
     writer = ReportWriter(events.append)
     with _own_imports():
-        project = load_project(Path.cwd(), settings)
+        project = load_project(Path.cwd(), overrides=settings)
         job = create(project, caps=caps, spell=_flag, **options)
         with local_runner(job.project, job.contract, seed=job.seed) as runner:
             result = job.run(runner, writer)

@@ -260,7 +260,7 @@ def test_an_interrupted_duel_keeps_its_whole_pairs_only(sequential):
 
 def test_a_cap_that_cannot_buy_a_verdict_is_named_before_any_run(sequential):
     sequential.evolve("--zicato-max-runs=9").stdout.fnmatch_lines(
-        ["*cannot buy a verdict*", "round 0"]
+        ["*too low for a verdict*", "round 0"]
     )
 
 

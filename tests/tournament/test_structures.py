@@ -305,4 +305,4 @@ def test_the_estimate_covers_a_capped_climb_and_a_resumed_round(lab):
         world.play(600, 48)
         assert cost.min_runs <= world.runs <= cost.max_runs
     lab.evolve("--zicato-max-runs=7")
-    assert "cannot buy" not in lab.evolve("--zicato-max-runs=1").text
+    assert "too low" not in lab.evolve("--zicato-max-runs=1").text

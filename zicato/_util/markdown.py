@@ -10,7 +10,7 @@ from tabulate import tabulate
 from zicato._util.text import one_line
 
 
-def escape(text: str, limit: int = 400) -> str:
+def escape(text: str, *, limit: int = 400) -> str:
     """Return `text` as one line that can start no markup, link, mention or HTML."""
     line = re.sub(r"[\\`*\[\]<>|&#~!$]|(?<!\w)_|_(?!\w)", r"\\\g<0>", one_line(text, limit))
     # Sites such as GitHub link these even when escaped. An invisible word joiner prevents that.
@@ -23,7 +23,7 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     return tabulate(cells, headers, tablefmt="github", disable_numparse=True)
 
 
-def code_block(text: str, language: str = "") -> str:
+def code_block(text: str, *, language: str = "") -> str:
     """Return `text` in a fence that is longer than any run of backticks inside it."""
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall(r"`+", text))])
     return f"{fence}{language}\n{text.rstrip()}\n{fence}"

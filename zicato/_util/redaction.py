@@ -26,7 +26,11 @@ class Redactor:
     """
 
     def __init__(
-        self, environment: Mapping[str, str], root: Path, folders: Mapping[Path, str] | None = None
+        self,
+        environment: Mapping[str, str],
+        root: Path,
+        *,
+        folders: Mapping[Path, str] | None = None,
     ) -> None:
         names = {
             Path(tempfile.gettempdir()): "<tmp>",

@@ -10,7 +10,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from zicato._util.text import MAX_FILE_BYTES, count, json_problem, one_line, read_text
+from zicato._util.strict_json import json_problem
+from zicato._util.text import count, one_line
+from zicato._util.text_files import MAX_FILE_BYTES, read_text
 from zicato.errors import ConfigError, suggest
 
 _SEPARATORS = ",;\t|"

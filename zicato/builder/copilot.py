@@ -13,7 +13,8 @@ from dataclasses import dataclass, field
 from importlib import resources
 
 from zicato._util.redaction import Redactor
-from zicato._util.text import one_line, parse_json, shorten
+from zicato._util.strict_json import parse_json
+from zicato._util.text import one_line, shorten
 from zicato.builder import operations
 from zicato.builder.editor import DraftEditor
 from zicato.builder.operations import OPERATIONS
@@ -78,14 +79,14 @@ class Copilot:
     def __init__(self, editor: DraftEditor) -> None:
         self._editor = editor
         self._lock = threading.Lock()
-        self.exchanges: list[ChatTurn] = []
+        self.turns: list[ChatTurn] = []
 
     @property
     def model(self) -> str | None:
         return self._editor.project.settings.auxiliary_call_llm
 
     def ask(self, question: str) -> None:
-        """Send a message to the model, and append the turn to `exchanges`.
+        """Send a message to the model, and append the turn to `turns`.
 
         Raises `ConfigError` if the message cannot be sent. A later failure becomes the answer.
         """
@@ -102,7 +103,7 @@ class Copilot:
             except Exception as error:  # the edits so far stay, and can be undone
                 turn.answer = f"The model failed: {one_line(describe(error), 400)}"
             turn.answer = Redactor(os.environ, project.root)(turn.answer)
-            self.exchanges = [*self.exchanges, turn][-TURNS_REMEMBERED:]
+            self.turns = [*self.turns, turn][-TURNS_REMEMBERED:]
 
     def _converse(self, spec: str, turn: ChatTurn) -> str:
         """Call the model and run its tools until it answers in text, and return that answer."""
@@ -110,7 +111,7 @@ class Copilot:
         has_native_tools = bool(provider_of(spec))
         history = [
             {"role": role, "content": text}
-            for past in self.exchanges
+            for past in self.turns
             for role, text in (("user", past.question), ("assistant", past.answer))
         ]
         steps: list[Step] = []

@@ -10,7 +10,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from zicato._util.text import parse_json
+from zicato._util.strict_json import parse_json
 from zicato.contract.board import Board, parse_board
 from zicato.contract.loading import Texts
 from zicato.contract.scoring import Scoring, scoring_data

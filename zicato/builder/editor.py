@@ -13,7 +13,7 @@ from dataclasses import asdict, replace
 import tomlkit
 
 from zicato._util.redaction import Redactor
-from zicato._util.text import read_text
+from zicato._util.text_files import read_text
 from zicato.builder import comparing
 from zicato.builder.assessment import PREFLIGHT_SWEEPS, Assessment, assess
 from zicato.builder.draft import Draft, Json, Rejected

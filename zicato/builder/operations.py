@@ -206,7 +206,7 @@ BUILDING: dict[str, Operation] = {
         proposer=_string("auto, search, llm, a folder, pkg.module:callable or command:ARGV"),
     ),
     "set_proposer_quality": _setter("set_proposer_quality", "Set how proposals are sampled."),
-    "set_screening": _setter("set_screening", "Set the tryout of candidates."),
+    "set_screening": _setter("set_screening", "Set how candidates are screened."),
     "set_experiment_memory": _setter("set_experiment_memory", "Set what the proposer remembers."),
     "set_weights": _setter("set_weights", "Set the weights of the loss."),
     "set_namespace_weights": _setter("set_namespace_weights", "Set the channels' weights."),

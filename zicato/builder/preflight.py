@@ -17,6 +17,7 @@ from zicato.builder.assessment import PREFLIGHT_POINTS, PREFLIGHT_SWEEPS
 from zicato.builder.draft import Draft, Json
 from zicato.contract.settings import Project
 from zicato.errors import ConfigError
+from zicato.flags import AUDIT_COMMAND
 from zicato.workspace import files
 
 logger = logging.getLogger(__name__)
@@ -44,7 +45,7 @@ def preflight(project: Project, draft: Draft, max_runs: int) -> Json:
         files.write_text(texts, json.dumps(asdict(draft.texts)))
         job = {"runs": PREFLIGHT_SWEEPS, "points": PREFLIGHT_POINTS, "draft": str(texts)}
         flags = {
-            "command": json.dumps(["calibrate", job]),
+            "command": json.dumps([AUDIT_COMMAND, job]),
             "workspace": workspace,
             "proposer": draft.proposer,
             "max-runs": max_runs,

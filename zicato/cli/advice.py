@@ -90,7 +90,7 @@ def _round_cost(given: InPytest, *, mode: str, max_runs: int | None, seed: int) 
     notes = [
         f"After a promotion, measuring the gain takes up to {gain_runs:,} more runs, once.",
         *(line.text for line in cost_warnings(estimate, max_runs)),
-        "Least: no challenger is any good.",
+        "Least: every challenger is worse than the champion.",
     ]
     if calls and any(calls):
         notes.insert(0, "The proposer makes {:,} to {:,} model calls.".format(*calls))
@@ -114,5 +114,5 @@ def _cost_lines(estimate: Cost, subject: str, notes: list[str], width: int) -> l
         for term in estimate.breakdown
     ]
     rows.append((subject, f"{estimate.min_runs:,}", f"{estimate.max_runs:,}"))
-    lines += text.table(["runs for", "least", "most"], rows, width)
-    return [*lines, "", *notes, "Most: every test goes on as long as it can."]
+    lines += text.table(["step", "least", "most"], rows, width)
+    return [*lines, "", *notes, "Most: every statistical test uses all the runs that it may."]

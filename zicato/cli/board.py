@@ -7,7 +7,8 @@ from typing import Any
 
 import click
 
-from zicato._util.text import count, json_problem, one_line, parse_json
+from zicato._util.strict_json import json_problem, parse_json
+from zicato._util.text import count, one_line
 from zicato.cli.common import (
     Output,
     json_option,
@@ -68,7 +69,7 @@ def _list(project: Project, output: Output) -> None:
             entry.kind,
             ",".join(entry.tags),
             ",".join(expectation.kind for expectation in entry.expectations),
-            one_line(entry.said[0], 60),
+            one_line(entry.task_texts[0], 60),
         )
         for entry in parsed.entries
     ]

@@ -10,7 +10,7 @@ import click
 from zicato.cli.common import Output, json_option, open_project, open_workspace, workspace_option
 from zicato.contract.settings import Project
 from zicato.errors import ConfigError
-from zicato.mutation.merge import transplant
+from zicato.mutation.merge import merge_champion
 from zicato.mutation.surface import Surface
 from zicato.report.terminal import text
 from zicato.report.terminal.text import Line
@@ -31,7 +31,7 @@ def _merge_with_working_tree(
     `ancestry` holds the snapshots from the baseline to the generation. Nothing is written.
     """
     tree = take_snapshot(project)
-    result, conflicts = transplant(ancestry, tree, Surface(project.settings.mutable_files))
+    result, conflicts = merge_champion(ancestry, tree, Surface(project.settings.mutable_files))
     # A snapshot leaves out what git ignores, and that must not be overwritten.
     name_clashes = [
         f"{path}: you have another file of that name"
@@ -52,7 +52,7 @@ def diff(generation: str | None, workspace: str | None, output: Output) -> None:
     """
     store = open_workspace(workspace)
     epoch, name = store.generation(generation)
-    ancestry = store.line(epoch, name)
+    ancestry = store.ancestry(epoch, name)
     before = ancestry[0]
     after = ancestry[-1]
     with contextlib.suppress(ConfigError):  # A workspace can be read without its project.
@@ -88,7 +88,7 @@ def apply(generation: str | None, workspace: str | None, output: Output) -> None
     project = open_project(workspace)
     store = Workspace(project.workspace)
     epoch, name = store.generation(generation)
-    tree, result, conflicts = _merge_with_working_tree(project, store.line(epoch, name))
+    tree, result, conflicts = _merge_with_working_tree(project, store.ancestry(epoch, name))
     paths = [] if conflicts else changed_paths(tree, result)
     replace_files({project.root / path: result.files.get(path) for path in paths})
     if conflicts:

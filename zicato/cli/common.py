@@ -90,7 +90,9 @@ json_option = click.option(
 
 def open_project(workspace: str | None) -> Project:
     """Load the project that holds the current directory. `workspace` is that of `--workspace`."""
-    return load_project(Path.cwd(), {"workspace": workspace and os.path.abspath(workspace)})
+    return load_project(
+        Path.cwd(), overrides={"workspace": workspace and os.path.abspath(workspace)}
+    )
 
 
 def open_workspace(workspace: str | None) -> Workspace:

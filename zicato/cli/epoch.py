@@ -162,7 +162,7 @@ def set_goal(epoch_id: str | None, goal: str, workspace: str | None, output: Out
         chosen.require_open()
         chosen.config.goal = goal
         chosen.save()
-        store.index(chosen)
+        store.update_lineage(chosen)
     output.show(_as_json(store)[chosen.id], [f"The goal of {chosen.id} is set."])
 
 

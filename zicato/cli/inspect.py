@@ -22,9 +22,9 @@ from zicato.contract.brief import forbidden_ids
 from zicato.errors import ConfigError
 from zicato.mutation.point import Point
 from zicato.mutation.surface import Surface
-from zicato.report.runs import side_by_side
 from zicato.report.terminal import text
 from zicato.report.terminal.rounds import challenger_table, improvement_lines
+from zicato.report.terminal.runs import side_by_side
 from zicato.report.terminal.text import Line
 from zicato.report.view import NO_EPOCH, EpochView
 from zicato.source.snapshot import take_snapshot
@@ -89,7 +89,8 @@ def _entry_named(typed: str, board: Board) -> str:
     tests = [entry for entry in board.by_id if is_node_id(entry) and name in entry]
     if len(tests) > 1:
         raise ConfigError(
-            f'"{typed}" is in {len(tests)} ids, such as {tests[0]}. Give more of one.'
+            f'"{typed}" is in {len(tests)} ids, such as {tests[0]}. Type more of the id that '
+            "you mean."
         )
     return tests[0] if tests else name
 
@@ -160,7 +161,7 @@ def _validate(given: InPytest) -> None:
         plan = Plan(given.project, EvolveOptions(), given.structures)
         live = plan.checked.live
         warnings = list(plan.checked.warnings)
-        points = plan.checked.surface.open_points(live.tree)
+        points = plan.checked.surface.patchable_points(live.tree)
         warnings += check_pools(plan.checked, live.tree)[1]
     except ConfigError as error:
         output.show({"valid": False, "errors": list(error.problems)}, [])

@@ -76,10 +76,10 @@ def builder(port: int, workspace: str | None, output: Output) -> None:
 
 
 def _builder(given: InPytest, *, port: int) -> None:
-    from zicato.builder.session import Session
+    from zicato.builder.editor import DraftEditor
     from zicato.web.builder import routes
 
-    _serve("builder", routes(Session(given.project, given.structures)), port, given.output)
+    _serve("builder", routes(DraftEditor(given.project, given.structures)), port, given.output)
 
 
 @click.command()
@@ -97,10 +97,10 @@ def mcp(workspace: str | None) -> None:
 
 
 def _mcp(given: InPytest, *, descriptor: int) -> None:
+    from zicato.builder.editor import DraftEditor
     from zicato.builder.mcp_server import serve
-    from zicato.builder.session import Session
 
-    serve(Session(given.project, given.structures), descriptor)
+    serve(DraftEditor(given.project, given.structures), descriptor)
 
 
 def _require_extra(extra: str) -> None:

@@ -11,7 +11,7 @@ import tomlkit
 from tomlkit.exceptions import TOMLKitError
 
 from zicato._util.importing import is_spec, split_spec
-from zicato._util.text import read_text
+from zicato._util.text_files import read_text
 from zicato.cli.common import Output, combined, flag_option, json_option, workspace_option
 from zicato.contract.settings import PYPROJECT, Project, find_pyproject, parse_settings
 from zicato.errors import ConfigError
@@ -76,7 +76,8 @@ def init(output: Output, **keys: Any) -> None:
         "                 or  put @pytest.mark.zicato on a test that calls the harness fixture",
         f"  2. Try them:       pytest {settings.board}  or  pytest -m zicato",
         "  3. Gate a change:  pytest --zicato-gate=HEAD",
-        '  4. Mark a value:   # zicato:mutable id="limit" min=1 max=10  on the line above it',
+        "To also let zicato improve the harness:",
+        '  4. Mark a value:   put  # zicato:mutable id="limit" min=1 max=10  on the line above it',
         "  5. Evolve:         pytest --zicato-evolve",
     ]
     _report(project, output, created, steps)

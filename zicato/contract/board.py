@@ -12,7 +12,8 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, ValidationError, field_validator, model_validator
 
-from zicato._util.text import json_problem, one_line, parse_json
+from zicato._util.strict_json import json_problem, parse_json
+from zicato._util.text import one_line
 from zicato.contract.expectation_kind import ExpectationKind, Needs
 from zicato.contract.expectations import Expectation, Judge
 from zicato.contract.validation import AtLeastOne, Positive, Share, Strict, Text, explain
@@ -143,7 +144,7 @@ class Entry(Strict):
         return [turn.user for turn in self.turns or []][: self.max_turns]
 
     @property
-    def said(self) -> list[str]:
+    def task_texts(self) -> list[str]:
         """Return the text of the task: the user's messages, or an emulated user's goal."""
         return [self.user_persona.goal] if self.user_persona else self.script
 
@@ -153,7 +154,7 @@ class Entry(Strict):
         return [answer for checker in self.checkers for answer in checker.answers]
 
     @property
-    def giveaways(self) -> list[str]:
+    def revealing_texts(self) -> list[str]:
         """Return every text that could reveal the answer to a proposer."""
         return self.answers
 
@@ -207,7 +208,7 @@ class MarkedTest(Entry):
         return True
 
     @property
-    def said(self) -> list[str]:
+    def task_texts(self) -> list[str]:
         return self.likely_inputs or [self.id]
 
     @property
@@ -215,7 +216,7 @@ class MarkedTest(Entry):
         return self.likely_answers
 
     @property
-    def giveaways(self) -> list[str]:
+    def revealing_texts(self) -> list[str]:
         return self.likely_answers + self.other_texts
 
     @property

@@ -16,7 +16,7 @@ from pydantic_core import PydanticKnownError
 
 from zicato._util import json_schema
 from zicato._util.importing import is_spec
-from zicato._util.text import json_problem, parse_json
+from zicato._util.strict_json import json_problem, parse_json
 from zicato.contract.expectation_kind import (
     CompletedRun,
     ExpectationKind,

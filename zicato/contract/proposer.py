@@ -14,7 +14,8 @@ from types import ModuleType
 from typing import Literal
 
 from zicato._util import importing
-from zicato._util.text import one_line, read_text
+from zicato._util.text import one_line
+from zicato._util.text_files import read_text
 from zicato.contract.loading import make_importable, source_files
 from zicato.contract.scoring import ProposerQuality
 from zicato.contract.settings import Project

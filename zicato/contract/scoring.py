@@ -16,7 +16,7 @@ from pydantic import (
     model_validator,
 )
 
-from zicato._util.text import json_problem, parse_json
+from zicato._util.strict_json import json_problem, parse_json
 from zicato.contract.expectations import Severity
 from zicato.contract.tournament import Tournament
 from zicato.contract.validation import (

@@ -13,14 +13,14 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, Field, ValidationError
 
 from zicato._util.importing import is_spec
-from zicato._util.text import read_text
+from zicato._util.text_files import read_text
 from zicato.contract.board import MarkedTest
 from zicato.contract.models import PROVIDERS, parse_provider, provider_of
 from zicato.contract.validation import NonNegative, Positive, Spec, Strict, Text, explain, line_of
 from zicato.errors import ConfigError
 
 PYPROJECT = "pyproject.toml"
-MOST_IN_FLIGHT = 256
+MAX_CONCURRENCY = 256
 """The highest `concurrency`. Each run in flight takes a thread and at least one process."""
 
 
@@ -69,7 +69,7 @@ class Settings(Strict):
     harness_call_llm: ModelSpec | None = None
     auxiliary_call_llm: ModelSpec | None = None
     harness_setup: Spec | None = None
-    concurrency: Annotated[int, Field(ge=1, le=MOST_IN_FLIGHT)] | None = None
+    concurrency: Annotated[int, Field(ge=1, le=MAX_CONCURRENCY)] | None = None
     outage_patience_seconds: NonNegative = 90
 
 
@@ -96,7 +96,7 @@ class Project:
 
     def reloaded(self, **flags: Any) -> Project:
         """Return this project with the settings that the file has now, overridden by `flags`."""
-        now = load_project(self.root, {**self.flags, **flags})
+        now = load_project(self.root, overrides={**self.flags, **flags})
         return replace(self, settings=now.settings, flags=now.flags)
 
     def read_optional(self, name: str) -> str:
@@ -117,7 +117,7 @@ def find_pyproject(start: Path) -> Path | None:
     return next((path for path in candidates if path.is_file()), None)
 
 
-def load_project(start: Path, overrides: Mapping[str, Any] | None = None) -> Project:
+def load_project(start: Path, *, overrides: Mapping[str, Any] | None = None) -> Project:
     """Load the project at or above `start`. Each override that is not None replaces its setting."""
     remedy = "Run `zicato init --entrypoint pkg.module:function` in the project's folder."
     if (path := find_pyproject(start)) is None:

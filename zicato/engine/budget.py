@@ -135,6 +135,7 @@ class Budget:
         self._ungraded += record.status == "ungraded"
 
     def _exceeded(self, more_tokens: int, *, now: int = 0, later: int = 0) -> CapReached | None:
+        """Return the first cap that these further tokens and runs would exceed."""
         caps = self.caps
         later += self.reserved_runs
         if caps.runs is not None and self.runs + now + later > caps.runs:

@@ -258,6 +258,7 @@ class CachingEvaluator:
         self._remember(record)
 
     def _remember(self, record: RunRecord) -> None:
+        """Keep a run's loss, or its grading error, for the rest of the round."""
         current = self._round
         key = _key_of(record)
         if record.scored:
@@ -272,6 +273,7 @@ class CachingEvaluator:
             )
 
     def _work(self, key: RunKey) -> Work:
+        """Return the request for a run, with the source that it runs."""
         version = self._versions(key.generation)
         is_baseline = key.generation == self._round.baseline
         request = RunRequest(
@@ -307,6 +309,7 @@ def _fixture_scope(key: RunKey) -> str:
 
 
 def _finished(record: RunRecord) -> RunFinished:
+    """Return the event that announces a run."""
     return RunFinished(
         generation=record.generation,
         entry_id=record.entry,

@@ -86,4 +86,6 @@ class Execution:
 def make_scorer(contract: Contract) -> Scorer:
     """Return the contract's scorer, with its `scalar_fn` imported if it names one."""
     spec = contract.scoring.scalar_fn
-    return Scorer(contract.scoring, contract.board, importing.load(spec) if spec else None)
+    return Scorer(
+        contract.scoring, contract.board, scalar_fn=importing.load(spec) if spec else None
+    )

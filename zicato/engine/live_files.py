@@ -31,6 +31,7 @@ class LiveFiles:
         if changed:
             raise Stopped(
                 StopCode.FILE_CHANGED,
-                f"{changed} changed while runs were using it, so they cannot be compared. "
-                "Run the same command again. If your harness writes that file, have git ignore it.",
+                f"{changed} changed while runs were using it, so they cannot be compared. Run "
+                "the same command again. If your harness writes that file, add it to "
+                ".gitignore.",
             )

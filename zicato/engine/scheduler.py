@@ -279,6 +279,7 @@ class Scheduler:
             self._listener(Notice(NoticeCode.RUN, warning))
 
     def _deliver(self, batch: _Batch, record: RunRecord) -> None:
+        """Pass a record to `accept`, and drop the rest of the batch if that says so."""
         if record.status != "outage":
             self.note_success()
         if record.status == "completed":

@@ -88,7 +88,7 @@ class ServerSpec(NamedTuple):
     """An interpreter other than the client's. Its own import path follows that of `location`."""
 
 
-def failure(error: BaseException) -> Message:
+def failure_message(error: BaseException) -> Message:
     """Return the answer that reports an exception: an outage, or else the user's traceback."""
     if outage := as_outage(error):
         return outage_message(outage)
@@ -128,14 +128,14 @@ def flush_output() -> None:
             stream.flush()
 
 
-class Imports:
+class ImportTracker:
     """Tracks which files under `folder` this process has imported."""
 
     def __init__(self, folder: str) -> None:
         self._folder = os.path.join(folder, "")
         self._module_count = len(sys.modules)
 
-    def news(self) -> list[str]:
+    def files_if_changed(self) -> list[str]:
         """Return all those files, or an empty list if nothing was imported since the last call."""
         if self._module_count == len(sys.modules):
             return []
@@ -156,7 +156,7 @@ class Imports:
         )
 
 
-class Loop:
+class SharedEventLoop:
     """Runs all the coroutines of a process on one event loop.
 
     A client's pooled connections are bound to the loop that opened them.

@@ -30,10 +30,10 @@ from zicato._util import clock, importing
 from zicato.isolation import file_guard, fork_hazards, import_redirect, reaping, wire
 from zicato.isolation.program import (
     CodeLocation,
-    Imports,
+    ImportTracker,
     Program,
     ServerSpec,
-    failure,
+    failure_message,
     flush_output,
 )
 from zicato.isolation.wire import Link, Message
@@ -157,18 +157,18 @@ def _import_and_serve(
     stderr = os.dup(_STDERR)
     _redirect_output(output_writer)
     descriptors_before = fork_hazards.open_descriptors()
-    imports = Imports(spec.location.cwd)
+    imports = ImportTracker(spec.location.cwd)
     started = time.monotonic()
     try:
         program = _load(spec)
         status: Message = {
             "type": "ready",
             "seconds": time.monotonic() - started,
-            "imported": imports.news(),
+            "imported": imports.files_if_changed(),
             "hazard": fork_hazards.fork_hazard(descriptors_before),
         }
     except BaseException as error:
-        status = failure(error)
+        status = failure_message(error)
     _redirect_output(stderr)
     with open(status_writer, "wb") as file:
         file.write(wire.encode_answer(status))
@@ -315,4 +315,4 @@ class _Server:
             flush_output()
             if os.getpid() == link_owner:  # a child of the run also gets here, by sys.exit()
                 with contextlib.suppress(OSError):
-                    link.send(failure(error))
+                    link.send(failure_message(error))

@@ -48,7 +48,7 @@ class Meter(Protocol):
         """Record that retries have ended. Whatever the caller does next must not be scored."""
 
 
-def estimate(characters: int) -> int:
+def estimate_tokens(characters: int) -> int:
     """Return about how many tokens a text of this length has."""
     return math.ceil(characters / CHARACTERS_PER_TOKEN)
 
@@ -70,6 +70,7 @@ class Model:
         backend: Backend,
         patience: float,
         meter: Meter,
+        *,
         warn: Callable[[str], None] = lambda text: None,
     ) -> None:
         self._backend = backend
@@ -159,8 +160,10 @@ class Model:
         if not is_reported:
             written = len(reply.text) + sum(len(call.arguments) for call in reply.calls)
             self._meter.usage(
-                estimate(chat.characters) if reply.input_tokens is None else reply.input_tokens,
-                estimate(written) if reply.output_tokens is None else reply.output_tokens,
+                estimate_tokens(chat.characters)
+                if reply.input_tokens is None
+                else reply.input_tokens,
+                estimate_tokens(written) if reply.output_tokens is None else reply.output_tokens,
             )
         return reply
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from zicato._util.hashing import digest
 from zicato.mutation.markers import is_marker_line
 from zicato.mutation.patches import apply_patches
-from zicato.mutation.point import Point, as_number, bounds, listed
+from zicato.mutation.point import Point, as_number, bounds, list_attribute
 from zicato.mutation.proposal import Patch, Refused
 from zicato.mutation.surface import Surface
 from zicato.source.snapshot import Snapshot
@@ -24,7 +24,7 @@ def degraded(snapshot: Snapshot, surface: Surface) -> Iterator[tuple[str, Snapsh
     def priority(point: Point) -> tuple[bool, int, str]:
         return _is_code(point), -len(point.content), digest(point.id)
 
-    for point in sorted(surface.open_points(snapshot).values(), key=priority):
+    for point in sorted(surface.patchable_points(snapshot).values(), key=priority):
         try:
             patch = Patch(mutation_id=point.id, new_content=_worse_content(point))
             yield point.id, apply_patches(snapshot, [patch], surface)
@@ -39,7 +39,7 @@ def _is_code(point: Point) -> bool:
 def _worse_content(point: Point) -> str:
     """Return another choice, a number's farthest bound, `pass` for code, or garbled text."""
     old = point.content.strip()
-    if choices := [choice for choice in listed(point, "enum") if choice != old]:
+    if choices := [choice for choice in list_attribute(point, "enum") if choice != old]:
         return point.content.replace(old, choices[-1], 1)
     if (number := as_number(old)) is not None:
         ends = [end for end in bounds(point) if math.isfinite(end)] or [0, 1]

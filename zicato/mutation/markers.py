@@ -11,10 +11,18 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import accumulate
 
-from zicato._util.text import not_utf8, one_line
+from zicato._util.text import one_line
+from zicato._util.text_files import not_utf8
 from zicato.errors import ConfigError, suggest
 from zicato.mutation.literals import BOM, Literals, split_lines
-from zicato.mutation.point import Kind, Point, as_number, bounds, listed, missing_placeholders
+from zicato.mutation.point import (
+    Kind,
+    Point,
+    as_number,
+    bounds,
+    list_attribute,
+    missing_placeholders,
+)
 
 _KINDS: dict[str, Kind] = {"mutable": "span", "mutable:code": "code", "mutable:file": "file"}
 """The kind of point that each marker word starts."""
@@ -247,7 +255,7 @@ def _attribute_problems(point: Point) -> Iterator[str]:
         yield "min is above max. Swap them."
     elif limits and "examples" not in attributes and as_number(point.content) is None:
         yield f"min and max need a number or examples, and this is {one_line(point.content, 40)!r}."
-    choices = listed(point, "enum")
+    choices = list_attribute(point, "enum")
     if "enum" in attributes and not choices:
         yield 'enum lists no value. Write enum="a,b".'
     if point.is_number and any(as_number(choice) is None for choice in choices):

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from zicato.mutation.patches import splice, strayed, syntax_error
+from zicato.mutation.patches import changed_outside_points, splice, syntax_error
 from zicato.mutation.point import Point
 from zicato.mutation.surface import Surface
 from zicato.source.diff import changed_paths
@@ -24,7 +24,7 @@ class MergeResult(NamedTuple):
     conflicts: list[str]
 
 
-def transplant(lineage: Sequence[Snapshot], tree: Snapshot, surface: Surface) -> MergeResult:
+def merge_champion(lineage: Sequence[Snapshot], tree: Snapshot, surface: Surface) -> MergeResult:
     """Merge the champion's changes into `tree`.
 
     `lineage` runs from the first generation to the champion, and `tree` may already have the
@@ -45,7 +45,8 @@ def transplant(lineage: Sequence[Snapshot], tree: Snapshot, surface: Surface) ->
         path
         for path in paths
         if any(
-            strayed(_only(old, path), _only(champion, path), changed, surface) for old in lineage
+            changed_outside_points(_only(old, path), _only(champion, path), changed, surface)
+            for old in lineage
         )
     }
     by_point = paths - by_line

@@ -17,7 +17,7 @@ from zicato._util.text import one_line
 from zicato.errors import ConfigError, suggest
 from zicato.mutation.literals import string_literal
 from zicato.mutation.markers import normal_line_ends
-from zicato.mutation.point import Point, as_number, bounds, listed, missing_placeholders
+from zicato.mutation.point import Point, as_number, bounds, list_attribute, missing_placeholders
 from zicato.mutation.proposal import Patch, Refused
 from zicato.mutation.surface import Surface
 from zicato.source.diff import changed_paths
@@ -34,9 +34,9 @@ def apply_patches(parent: Snapshot, patches: Sequence[Patch], surface: Surface) 
     for patch in patches:
         name = patch.mutation_id
         if name not in points:
-            advice = suggest(name, surface.open_points(parent))
+            advice = suggest(name, surface.patchable_points(parent))
             raise Refused(f'there is no point "{one_line(name)}". {advice}')
-        if reason := surface.barred(points[name]):
+        if reason := surface.why_forbidden(points[name]):
             raise Refused(f'the point "{name}" is {reason}.')
         if name in contents:
             raise Refused(f'the point "{name}" is patched twice.')
@@ -57,7 +57,9 @@ def apply_patches(parent: Snapshot, patches: Sequence[Patch], surface: Surface) 
     return child
 
 
-def strayed(parent: Snapshot, child: Snapshot, patched: Collection[str], surface: Surface) -> str:
+def changed_outside_points(
+    parent: Snapshot, child: Snapshot, patched: Collection[str], surface: Surface
+) -> str:
     """Return the first file that changed outside the patched points, or the empty string."""
     for path in changed_paths(parent, child):
         try:
@@ -147,10 +149,10 @@ def _verify(parent: Snapshot, child: Snapshot, wanted: Mapping[str, str], surfac
         if name in wanted and point.content != wanted[name]:
             raise Refused(f'"{name}" would not hold exactly the new text.')
         if point.content != before[name].content:
-            if reason := surface.barred(point):
+            if reason := surface.why_forbidden(point):
                 raise Refused(f'the patch changes "{name}", which is {reason}.')
             _check_limits(before[name], point.content)
-    if path := strayed(parent, child, wanted, surface):
+    if path := changed_outside_points(parent, child, wanted, surface):
         raise Refused(f"{path} would change outside the patched points.")
 
 
@@ -160,7 +162,7 @@ def _check_limits(point: Point, content: str) -> None:
     number = as_number(content)
     if "examples" not in point.attributes and number is not None and not low <= number <= high:
         raise Refused(f'"{point.id}" must stay between {low:g} and {high:g}.')
-    choices = listed(point, "enum")
+    choices = list_attribute(point, "enum")
     if choices and _number_or_text(content.strip()) not in map(_number_or_text, choices):
         raise Refused(f'"{point.id}" must be one of: {", ".join(choices)}.')
     if missing := missing_placeholders(point, content):

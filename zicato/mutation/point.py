@@ -32,7 +32,7 @@ class Point:
         return f'{self.path}:{self.line}: point "{self.id}"'
 
 
-def listed(point: Point, attribute: str) -> list[str]:
+def list_attribute(point: Point, attribute: str) -> list[str]:
     """Return the items of an attribute that is a comma-separated list."""
     return [item.strip() for item in point.attributes.get(attribute, "").split(",") if item.strip()]
 
@@ -55,7 +55,7 @@ def as_number(text: str) -> int | float | None:
 
 def placeholders(point: Point) -> list[str]:
     """Return the required placeholders, with braces added to those that are listed without."""
-    names = listed(point, "required_placeholders")
+    names = list_attribute(point, "required_placeholders")
     return [name if "{" in name else "{" + name + "}" for name in names]
 
 

@@ -68,12 +68,12 @@ class Surface:
             if not point.is_number
         )
 
-    def barred(self, point: Point) -> str | None:
+    def why_forbidden(self, point: Point) -> str | None:
         """Return why a point may not be patched, or None if it may."""
         if point.id in self.forbidden:
             return "forbidden by the brief"
         return "in a file that grades" if point.path in self.grader_files else None
 
-    def open_points(self, snapshot: Snapshot) -> dict[str, Point]:
+    def patchable_points(self, snapshot: Snapshot) -> dict[str, Point]:
         """Return the points that may be patched, by id."""
-        return {name: p for name, p in self.points(snapshot).items() if not self.barred(p)}
+        return {name: p for name, p in self.points(snapshot).items() if not self.why_forbidden(p)}

@@ -61,7 +61,7 @@ class ProposerContext:
 
     def usage(self, input_tokens: int, output_tokens: int) -> None:
         """Count one model call that you made with your own client, unless a span counted it."""
-        self._meter.own_call(input_tokens, output_tokens)
+        self._meter.user_reported_call(input_tokens, output_tokens)
 
     def _with_recording(self, function: Callable[..., str]) -> Callable[..., str]:
         """Wrap a tool, so that each call and its result are recorded."""

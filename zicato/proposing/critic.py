@@ -11,7 +11,7 @@ from zicato.mutation.proposal import Hypothesis, Refused
 from zicato.proposing.processes import ProposerProcesses
 from zicato.proposing.prompting import prompt
 from zicato.proposing.prompting.replies import find_object
-from zicato.proposing.request import Exchange, ProposalRequest
+from zicato.proposing.request import MessageLog, ProposalRequest
 
 CANDIDATE_CHARACTERS = 32_000
 """The limit for all diffs together: as much as the prompt gives to the mutation points."""
@@ -21,7 +21,7 @@ def choose(
     processes: ProposerProcesses,
     request: ProposalRequest,
     candidates: Sequence[tuple[Hypothesis, str]],
-    messages: Exchange,
+    messages: MessageLog,
 ) -> int:
     """Return the index of the candidate that the model prefers. Raises `Refused`.
 

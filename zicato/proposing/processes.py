@@ -17,9 +17,9 @@ from zicato.contract.proposer import ProposerSpec
 from zicato.errors import InfrastructureError, ServiceError
 from zicato.isolation.client import Process, Server, ServerLost
 from zicato.llm.chat import Chat, Reply, ToolCall
-from zicato.llm.model import estimate
+from zicato.llm.model import estimate_tokens
 from zicato.mutation.proposal import Refused
-from zicato.proposing.request import Exchange, Message
+from zicato.proposing.request import Message, MessageLog
 from zicato.running.dialogue import Dialogue, Failed, Overdue, raise_for
 from zicato.running.record import Usage
 from zicato.running.server_pool import ServerPool, split_environment
@@ -50,7 +50,7 @@ class Connection:
     """Sends the requests of one proposal to one process. They share one time limit."""
 
     def __init__(
-        self, process: Process, budget: ProposerBudget, messages: Exchange, seconds: float
+        self, process: Process, budget: ProposerBudget, messages: MessageLog, seconds: float
     ) -> None:
         self.process = process
         self.has_chatted = False
@@ -81,7 +81,7 @@ class Connection:
             self.record("user", added)
         self.has_chatted = True
         self._last_chat = chat
-        with self._budget.calling(estimate(chat.characters)):
+        with self._budget.calling(estimate_tokens(chat.characters)):
             reply = Reply(*self.ask("chat", chat))
         reply = reply._replace(calls=[ToolCall(*call) for call in reply.calls])
         calls = (f"{call.name}({call.arguments})" for call in reply.calls)
@@ -126,7 +126,7 @@ class ProposerProcesses:
         self._idle: list[tuple[Process, contextlib.ExitStack]] = []
 
     @contextlib.contextmanager
-    def connect(self, messages: Exchange) -> Iterator[Connection]:
+    def connect(self, messages: MessageLog) -> Iterator[Connection]:
         """Yield a connection to a process, for one proposal.
 
         Raises `Refused` if the failure is the proposal's, and `InfrastructureError` for an outage.

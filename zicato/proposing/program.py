@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from zicato._util import importing
-from zicato.isolation.program import Loop, failure
+from zicato.isolation.program import SharedEventLoop, failure_message
 from zicato.isolation.wire import Link
 from zicato.llm.chat import Chat, Reply
 from zicato.llm.model import Backend, Model, load_backend
@@ -56,7 +56,7 @@ class ProposerProgram:
                     answer = {"type": "done", "value": getattr(handler, method)(*arguments)}
                 json.dumps(answer, allow_nan=False)  # raises if the answer cannot be sent
             except Exception as error:
-                answer = failure(error)
+                answer = failure_message(error)
                 # "error" would end this process, which still works and may hold the user's state.
                 if answer["type"] == "error":
                     answer["type"] = "raised"
@@ -78,8 +78,8 @@ class _Handler:
         self._meter = meter
         self._propose = propose
         self._backend = backend
-        self._model = Model(backend, patience, meter, meter.warn) if backend else None
-        self._loop = Loop()
+        self._model = Model(backend, patience, meter, warn=meter.warn) if backend else None
+        self._loop = SharedEventLoop()
 
     def chat(self, chat: Chat) -> Reply:
         """Call the auxiliary model. If it rejects tools or a schema, call again without them.

@@ -11,7 +11,7 @@ from zicato.mutation.point import Point
 if TYPE_CHECKING:  # the proposer's fork server imports this module, and does not need pydantic
     from zicato.mutation.proposal import Patch
 
-ATTEMPTS = 3
+MAX_ATTEMPTS = 3
 """Attempts at one proposal. After a refusal, the proposer is told the reason and tries again.
 
 More attempts would rescue more slots, but a proposer that cannot succeed pays for all of them.
@@ -108,7 +108,7 @@ class Message:
     content: str
 
 
-Exchange = list[Message]
+MessageLog = list[Message]
 """The messages of one attempt, in order. They are stored in `proposer.json`."""
 
 
@@ -119,7 +119,7 @@ class Exhausted(Exception):
 class Proposer(Protocol):
     """Makes proposals. The implementations are in `zicato.proposing.proposers`."""
 
-    def propose(self, inputs: ProposerInput, messages: Exchange, /) -> object:
+    def propose(self, inputs: ProposerInput, messages: MessageLog, /) -> object:
         """Return a proposal, which the caller validates. Several threads may call this at once.
 
         Every message to or from a model or a command is appended to `messages`.

@@ -90,7 +90,7 @@ class GateReport:
 
         return [
             f"{count(len(entries), 'entry', 'entries')} {verb}: "
-            + name_some(list(map(named, entries)), ENTRIES_NAMED)
+            + name_some(list(map(named, entries)), most=ENTRIES_NAMED)
             for verb, entries in {"fell": found.fell, "rose": found.rose}.items()
             if entries
         ]
@@ -112,7 +112,8 @@ class GateReport:
             *self.conclusions,
             *self.moved_entries,
             f"Gain (fall in loss), for these entries only: {gain}",
-            f"Seen: loss {found.base.scalar:.3f} -> {found.head.scalar:.3f} over {found.evidence}",
+            f"Observed: loss {found.base.scalar:.3f} -> {found.head.scalar:.3f} over "
+            f"{found.evidence}",
         ]
         if elsewhere := self.result.compared_elsewhere:
             facts.append(f"The comparison includes changes in {name_some(list(elsewhere))}")
@@ -122,7 +123,7 @@ class GateReport:
 def _difference(found: Comparison, base: str) -> str:
     """Say `better` or `worse` no more firmly than the interval for new tasks allows."""
     failed = [rule for rule in found.rules if not rule.passed]
-    entries = name_some(found.broken_entries, 3)
+    entries = name_some(found.broken_entries, most=3)
     if found.pass_rate and found.pass_rate.shown == found.verdict:
         return f"{found.verdict} than {base}"
     if found.decided_by:

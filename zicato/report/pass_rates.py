@@ -78,11 +78,11 @@ def resolution(rate: PassRate) -> str:
     """Return what change the board could have missed, and what size of board would see more."""
     if rate.low is None or rate.high is None:
         return (
-            "To get one, add new entries with the tag holdout. "
-            f"About {rate.entries_needed:,} would show a change of {_NOTABLE} points."
+            "To get an estimate, add new entries with the tag holdout. About "
+            f"{rate.entries_needed:,} entries would show a change of {_NOTABLE} points."
         )
     low, high = (points(bound).lstrip("+-") for bound in (rate.low, rate.high))
-    hidden = f"A fall of up to {low} points, or a gain of up to {high}, could hide."
+    hidden = f"A fall of up to {low} points, or a gain of up to {high}, could have gone undetected."
     if rate.shown == "better":
         hidden = f"The gain could be as small as {low} points."
     elif rate.shown == "worse":

@@ -16,7 +16,7 @@ from zicato.tournament.gain import Gain, Improvement, chained
 from zicato.workspace.epoch import Epoch
 from zicato.workspace.health import Finding, findings
 from zicato.workspace.records import BASELINE, GenerationSummary, Invocation, Round
-from zicato.workspace.runs import UNSTORED
+from zicato.workspace.runs import UNSTORED_FIELDS
 from zicato.workspace.store import Workspace
 
 LATEST_ROUNDS = 10
@@ -50,7 +50,7 @@ class EpochView:
 
     @cached_property
     def latest_rounds(self) -> list[Round]:
-        return self.epoch.rounds(LATEST_ROUNDS)
+        return self.epoch.rounds(last=LATEST_ROUNDS)
 
     @cached_property
     def invocations(self) -> list[Invocation]:
@@ -150,7 +150,9 @@ class EpochView:
 
     def runs_json(self, entry: str, records: Sequence[RunRecord]) -> dict[str, Any]:
         """Return the JSON of `zicato show`, without the fields that are not public."""
-        private: Any = dict.fromkeys([*UNSTORED, "entry", "purpose", "batch", "import_ms"], True)
+        private: Any = dict.fromkeys(
+            [*UNSTORED_FIELDS, "entry", "purpose", "batch", "import_ms"], True
+        )
         private["checks"] = {"__all__": {"is_source"}}
         runs = [record.model_dump(exclude=private) for record in records]
         return {"epoch": self.config.id, "entry_id": entry, "runs": runs}

@@ -80,7 +80,7 @@ class RunContext:
 
     def usage(self, input_tokens: int, output_tokens: int) -> None:
         """Count one model call that was made with a client of your own, unless a span has."""
-        self._meter.own_call(input_tokens, output_tokens)
+        self._meter.user_reported_call(input_tokens, output_tokens)
 
     def drift(self, kind: str, severity: str = "warning", detail: str = "") -> None:
         """Report that the agent went off course. `severity` is info, warning or critical."""

@@ -9,9 +9,9 @@ from pathlib import Path
 from zicato._util.redaction import Redactor
 from zicato.contract.board import Board, Entry
 from zicato.contract.scoring import Scoring
-from zicato.running.harness.conversation import Console
+from zicato.running.harness.conversation import RunTerminal
 from zicato.running.record import RunRecord, RunRequest
-from zicato.running.run import Run, Setting
+from zicato.running.run import Run, RunConfig
 from zicato.running.server_pool import ServerPool, split_environment
 
 _GRADER_PROGRAM = "zicato.running.graders.program:GraderProgram"
@@ -46,7 +46,7 @@ class Executor:
         self,
         request: RunRequest,
         environment: Mapping[str, str],
-        console: Console | None = None,
+        console: RunTerminal | None = None,
         *,
         seconds: float | None = None,
     ) -> RunRecord:
@@ -63,11 +63,11 @@ class Executor:
         entry: Entry,
         request: RunRequest,
         environment: Mapping[str, str],
-        console: Console | None,
+        console: RunTerminal | None,
     ) -> Run:
         """Return a run that has not started. The caller drives, finishes and closes it."""
         shared, late = split_environment(environment)
-        setting = Setting(
+        config = RunConfig(
             pool=self._pool,
             meta=self._board.meta,
             scoring=self._scoring,
@@ -76,10 +76,10 @@ class Executor:
             grader=lambda: self._pool.server(_GRADER_PROGRAM, self._grader_arguments, shared),
             redactor=lambda checkout: self._redactor(checkout, tuple(shared.items())),
         )
-        return Run(setting, entry, request, console)
+        return Run(config, entry, request, console)
 
     def _make_redactor(
         self, checkout: Path | None, environment: Iterable[tuple[str, str]]
     ) -> Redactor:
         folders = {self._pool.folder: "<tmp>", checkout or self._pool.project.root: "."}
-        return Redactor(dict(environment), self._pool.project.root, folders)
+        return Redactor(dict(environment), self._pool.project.root, folders=folders)

@@ -28,7 +28,7 @@ class Harness(NamedTuple):
     python: str | None = None
 
     @classmethod
-    def of(cls, settings: Settings, python: str | None = None) -> Harness:
+    def of(cls, settings: Settings, *, python: str | None = None) -> Harness:
         """Return the harness that these settings describe."""
         return cls(settings.entrypoint, settings.harness_setup, settings.harness_call_llm, python)
 
@@ -189,6 +189,11 @@ class RunRecord(_EagerData):
     def scored(self) -> bool:
         """Return whether the run counts: it completed, or failed by the harness's own fault."""
         return self.status in ("completed", "crashed", "timeout", "import_failed")
+
+    @property
+    def succeeded(self) -> bool:
+        """Return whether the run completed, and missed no expectation."""
+        return self.status == "completed" and self.passed is not False
 
     @property
     def user_messages(self) -> list[str]:

@@ -14,7 +14,7 @@ from zicato.contract.scoring import Scoring
 from zicato.errors import InfrastructureError, ServiceError, ServiceUnavailable, describe
 from zicato.isolation.client import Cancelled, Server, ServerLost
 from zicato.running.graders.grading import Grading
-from zicato.running.harness.conversation import Console, Conversation
+from zicato.running.harness.conversation import Conversation, RunTerminal
 from zicato.running.record import GradingError, RunRecord, RunRequest
 from zicato.running.result import RunResult
 from zicato.running.server_pool import ServerPool
@@ -40,7 +40,7 @@ _ESCAPE_REMEDY = (
 )
 
 
-class Setting(NamedTuple):
+class RunConfig(NamedTuple):
     """Holds what a run needs besides its entry and its request."""
 
     pool: ServerPool
@@ -63,7 +63,7 @@ class Run(contextlib.ExitStack):
     """
 
     def __init__(
-        self, config: Setting, entry: Entry, request: RunRequest, console: Console | None
+        self, config: RunConfig, entry: Entry, request: RunRequest, console: RunTerminal | None
     ) -> None:
         super().__init__()
         self._config = config
@@ -77,30 +77,30 @@ class Run(contextlib.ExitStack):
         self._begun = False
 
     @property
-    def goes_on(self) -> bool:
+    def can_continue(self) -> bool:
         """Return whether nothing has gone wrong so far, so that the run can take another turn."""
         return self.record.status == "completed"
 
     def say(self, message: str) -> None:
         """Send the harness one user message. Call this only while the run `goes_on`."""
-        with self.noting_outages(of_harness=True):
+        with self.recording_outages(of_harness=True):
             if self._begin():
                 self._conversation.say(message, self._entry.wall_clock_budget_seconds)
 
     def play(self) -> None:
         """Play every turn of the entry: its script, and then its emulated user."""
         entry = self._entry
-        with self.noting_outages(of_harness=True):
+        with self.recording_outages(of_harness=True):
             self._begin()  # a broken import is found before an emulated user costs anything
-        with self.noting_outages():
+        with self.recording_outages():
             for message in entry.script:
-                if self.goes_on:
+                if self.can_continue:
                     self.say(message)
             emulated_turns = (
                 (entry.max_turns or DEFAULT_EMULATED_TURNS) if entry.user_persona else 0
             )
             for _ in range(emulated_turns):
-                if not self.goes_on or (said := self._grading.next_user_message()) is None:
+                if not self.can_continue or (said := self._grading.next_user_message()) is None:
                     break
                 self.say(said)
 
@@ -108,7 +108,7 @@ class Run(contextlib.ExitStack):
         """End the conversation, grade and score it, and return the record, ready to be stored."""
         record = self.record
         checkout = self._conversation.checkout
-        with self.noting_outages():
+        with self.recording_outages():
             self._conversation.end()
             if checkout and (path := checkout.escaped_to()):
                 record.status = "missing"
@@ -116,9 +116,9 @@ class Run(contextlib.ExitStack):
                 record.remedy = _ESCAPE_REMEDY
             if checkout and (path := checkout.shared_file()):
                 record.warnings.append(_SHARED_FILE_WARNING.format(path))
-            if self.goes_on and not record.grading_errors:
+            if self.can_continue and not record.grading_errors:
                 self._grading.grade(self._result())
-        with self.noting_outages():
+        with self.recording_outages():
             if record.scored and record.grading_errors:
                 first = record.grading_errors[0]
                 record.status = "ungraded"
@@ -138,7 +138,7 @@ class Run(contextlib.ExitStack):
         return _fit_to_store(record, self._config.redactor(checkout.folder if checkout else None))
 
     @contextlib.contextmanager
-    def noting_outages(self, *, of_harness: bool = False) -> Iterator[None]:
+    def recording_outages(self, *, of_harness: bool = False) -> Iterator[None]:
         """Catch an outage or a cancellation in the block, and write it to the record.
 
         On a last try, a service's error is no longer an outage. It counts as a crash if the block
@@ -185,7 +185,7 @@ class Run(contextlib.ExitStack):
                 "environment": config.late_environment,
             }
             self._conversation.begin(config.environment, start)
-        return self.goes_on
+        return self.can_continue
 
     def _result(self) -> RunResult:
         """Return the run as graders see it."""
@@ -217,7 +217,7 @@ class Run(contextlib.ExitStack):
         violations = [] if "custom" in map(str.lower, disabled) else record.violations
         loss = run_loss(
             drift,
-            completed=self.goes_on,
+            completed=self.can_continue,
             score=min(scores, default=0.0) if self._entry.has_verdict else None,
             violations=[(violation.judge, violation.severity) for violation in violations],
             metrics=metrics,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import threading
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -59,16 +59,24 @@ class ServerPool:
     """Starts fork servers on demand, and keeps them for later runs. Any thread may use it.
 
     `folder` is private to the user, and shared by the workers of one machine. `is_alone` says that
-    no other process makes runs in it.
+    no other process makes runs in it. `working_source` lists the mutable source of a project that
+    has no git to ask.
     """
 
     def __init__(
-        self, project: Project, folder: Path, seed: int = 0, *, is_alone: bool = False
+        self,
+        project: Project,
+        folder: Path,
+        *,
+        seed: int = 0,
+        is_alone: bool = False,
+        working_source: Collection[str] | None = None,
     ) -> None:
         self.project = project
         self.folder = folder
         self._seed = seed
         self._is_alone = is_alone
+        self._given_source = working_source
         self.cancellation = Cancellation()
         self.checkouts = CheckoutPool(project.root, folder, lambda: self.frozen)
         self._servers: dict[_ServerKey, Server] = {}
@@ -158,7 +166,8 @@ class ServerPool:
     @cached_property
     def working_source(self) -> frozenset[str]:
         """Return the paths of the mutable source in the working tree."""
-        return frozenset(mutable_source(self.project))
+        given = self._given_source
+        return frozenset(mutable_source(self.project) if given is None else given)
 
     @cached_property
     def frozen(self) -> FrozenProject:

@@ -47,7 +47,7 @@ class Scorer:
     """Turns the losses of a generation's runs into its `Score`."""
 
     def __init__(
-        self, scoring: Scoring, board: Board, scalar_fn: Callable[[Any], Any] | None = None
+        self, scoring: Scoring, board: Board, *, scalar_fn: Callable[[Any], Any] | None = None
     ) -> None:
         self.scoring = scoring
         self.weights = {entry.id: entry.weight for entry in board.entries}

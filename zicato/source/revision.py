@@ -54,7 +54,7 @@ class _Difference:
     unreadable: list[str] = field(default_factory=list)
 
 
-def read_revision(project: Project, ref: str, outputs: Collection[Path] = ()) -> Revision:
+def read_revision(project: Project, ref: str, *, outputs: Collection[Path] = ()) -> Revision:
     """Return the project at `ref`, or raise `ConfigError`.
 
     `outputs` are the reports that this command writes, which are not part of the project.

@@ -65,8 +65,8 @@ def ladder_is_spent(scoring: Scoring, spent: int) -> bool:
 
 
 LADDER_SPENT = (
-    "the holdout has answered all the queries of its budget. Start a new epoch with "
-    "`zicato epoch new NAME`, ideally with new entries, or raise overfitting.ladder.budget"
+    "the holdout has been used as often as overfitting.ladder.budget allows. Start a new "
+    "epoch with `zicato epoch new NAME`, ideally with new entries, or raise that budget"
 )
 
 

@@ -177,7 +177,7 @@ def _play_final(
         )
         verdict = final.decide(config.holdout_queries)
         if name == REPEATED_FINAL:
-            note = "both sides ran again, since earlier runs no longer held"
+            note = "both sides ran again, since earlier runs gave other results when repeated"
             verdict = replace(verdict, evidence=f"{verdict.evidence}; {note}")
         if verdict.objection or final.stands_on_fresh_runs():
             return final, verdict

@@ -48,6 +48,7 @@ class Rule:
         object.__setattr__(self, "code", code)
 
     def _usual_code(self) -> ReasonCode:
+        """Return the code that the rule's name implies, or for a margin rule its numbers."""
         if self.name not in ("margin", "ratings"):
             return _CODES.get(self.name, ReasonCode.CHANNEL_ROSE)
         if self.passed is None:

@@ -11,7 +11,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, JSONResponse, Response
 from starlette.routing import Route
 
-from zicato._util.text import json_problem, parse_json
+from zicato._util.strict_json import json_problem, parse_json
 from zicato.builder import operations
 from zicato.builder.copilot import Copilot
 from zicato.builder.editor import DraftEditor

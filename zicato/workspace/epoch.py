@@ -1,4 +1,4 @@
-"""Reads and writes the files in one epoch's directory. `docs/workspace.md` lists them."""
+"""Reads and writes the files in one epoch's directory. `docs/reference/workspace.md` lists them."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import Any
 
 from pydantic import model_validator
 
-from zicato._util.text import read_text
+from zicato._util.text_files import read_text
 from zicato.contract.board import Board, MarkedTest, parse_board
 from zicato.contract.loading import Texts
 from zicato.contract.scoring import Scoring, parse_scoring
@@ -135,12 +135,12 @@ class Epoch:
         """Write a generation's `gen_score.json`."""
         data = {**asdict(scores.train), **scores.model_dump(exclude={"train"})}
         path = self._generation_path(generation) / "gen_score.json"
-        files.write_text(path, files.stamped(data, indent=2))
+        files.write_text(path, files.versioned_json(data, indent=2))
 
     def round(self, index: int) -> Round | None:
         return files.find_record(self._rounds / f"{index}.json", Round)
 
-    def rounds(self, last: int | None = None) -> list[Round]:
+    def rounds(self, *, last: int | None = None) -> list[Round]:
         """Return all closed rounds, or the `last` few, followed by the open round if any."""
         first = 0 if last is None else max(self.config.rounds - last, 0)
         return [r for index in range(first, self.config.rounds + 1) if (r := self.round(index))]
@@ -153,16 +153,16 @@ class Epoch:
         self._rounds.mkdir(exist_ok=True)
         files.write_record(self._rounds / f"{record.round_index}.json", record)
 
-    def open_slate(self, index: int, slot: int) -> SlotSamples | None:
+    def slot_samples(self, index: int, slot: int) -> SlotSamples | None:
         """Return the proposals so far for a slot that has no generation, or None."""
         return files.find_record(self._samples_path(index, slot), SlotSamples)
 
-    def save_slate(self, index: int, slot: int, samples: SlotSamples) -> None:
+    def save_slot_samples(self, index: int, slot: int, samples: SlotSamples) -> None:
         """Store a slot's proposals, so that a resumed round does not pay for them again."""
         self._rounds.mkdir(exist_ok=True)
         files.write_record(self._samples_path(index, slot), samples)
 
-    def drop_slate(self, index: int, slot: int) -> None:
+    def drop_slot_samples(self, index: int, slot: int) -> None:
         """Delete the proposals that were stored for a slot while it had no generation."""
         self._samples_path(index, slot).unlink(missing_ok=True)
 

@@ -80,7 +80,7 @@ def new_folder(path: Path) -> Iterator[Path]:
     _flush(path.parent)
 
 
-def stamped(data: dict[str, Any], *, indent: int | None = None) -> str:
+def versioned_json(data: dict[str, Any], *, indent: int | None = None) -> str:
     """Return the data as JSON text, with `format_version` as its first key."""
     record = {"format_version": FORMAT_VERSION, **data}
     return json.dumps(record, indent=indent, ensure_ascii=False, allow_nan=False) + "\n"
@@ -88,7 +88,7 @@ def stamped(data: dict[str, Any], *, indent: int | None = None) -> str:
 
 def write_record(path: Path, record: BaseModel, *, durable: bool = True) -> None:
     """Write a record as indented JSON, atomically. See `write_text` for `durable`."""
-    write_text(path, stamped(record.model_dump(mode="json"), indent=2), durable=durable)
+    write_text(path, versioned_json(record.model_dump(mode="json"), indent=2), durable=durable)
 
 
 def read_record(path: Path, model: type[M]) -> M:

@@ -81,7 +81,7 @@ class _Checks:
         ]
         self._scores = [scores for name in self._recent if (scores := epoch.scores(name))]
         self._rounds = [
-            r for r in epoch.rounds(RECENT_ROUNDS) if r.round_index < epoch.config.rounds
+            r for r in epoch.rounds(last=RECENT_ROUNDS) if r.round_index < epoch.config.rounds
         ]
 
     def placebo(self) -> Iterator[Finding]:
@@ -126,7 +126,8 @@ class _Checks:
                 "flat_scoring",
                 "warning",
                 f"The last {flat} challengers scored exactly what the champion did.",
-                "The board may not reach the mutation points. `zicato board preflight` tests that.",
+                "The mutation points may not affect any entry. `zicato board preflight` "
+                "tests that.",
             )
 
     def broken_graders(self) -> Iterator[Finding]:
@@ -139,8 +140,8 @@ class _Checks:
                 "grader_breaks",
                 "warning",
                 f"The {grader.removeprefix('the ')} broke on {count(times, 'run')}: {cause}",
-                "Such runs have no score, and their duels no verdict. "
-                "See ungraded.json in their folders.",
+                "Such a run has no score, so its duel has no verdict. See ungraded.json in "
+                "the run's folder.",
             )
 
     def generalization_gap(self) -> Iterator[Finding]:
@@ -158,7 +159,8 @@ class _Checks:
                     "generalization_gap",
                     "warning",
                     f"Train loss fell by {train:.3f}, and holdout loss by only {holdout:.3f}.",
-                    "The champion may be fitting the train entries. Add new ones to the board.",
+                    "The champion may be overfitting the train entries. Add new entries to "
+                    "the board.",
                 )
 
     def stalled(self) -> Iterator[Finding]:
@@ -191,7 +193,8 @@ class _Checks:
             yield Finding(
                 "max_generations_reached",
                 "warning",
-                f"{tried} generations have met this board; max_generations_per_contract is {most}.",
+                f"{tried} generations have been tested on this board, and "
+                f"max_generations_per_contract is {most}.",
                 "Refresh the board, or rotate the holdout with `zicato epoch new NAME`.",
             )
 
@@ -204,14 +207,14 @@ class _Checks:
         idle = {e: s[0] for e, s in seen.items() if len(s) > ENOUGH and len(set(s)) == 1}
         if idle:
             failing = [entry for entry, score in idle.items() if not score]
-            never = f" None ever passed {name_some(failing, 3)}." if failing else ""
+            never = f" None ever passed {name_some(failing, most=3)}." if failing else ""
             yield Finding(
                 "entries_never_discriminate",
                 "info",
                 f"{count(len(idle), 'entry', 'entries')} gave every generation the same score "
-                f"({name_some(sorted(idle), 3)}).{never}",
-                "They cost runs and decide nothing yet. Check them, "
-                "and keep those that guard something.",
+                f"({name_some(sorted(idle), most=3)}).{never}",
+                "Such an entry costs runs, and has not affected any verdict. Check that it "
+                "is right, and keep it if it could catch a regression.",
             )
 
     def silent_judges(self) -> Iterator[Finding]:
@@ -224,6 +227,6 @@ class _Checks:
                 "judge_never_fires",
                 "info",
                 f"No violation was ever found by {name_some(silent)}.",
-                "Try each on a run that should break its rule; "
-                "reword or remove those that stay silent.",
+                "Try each judge on a run that breaks its rule. Reword or remove the judges "
+                "that still find nothing.",
             )

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from zicato._util import markdown
 from zicato._util.markdown import escape
-from zicato._util.text import count, figure, shorten
+from zicato._util.text import count, format_loss, shorten
 from zicato.source.diff import unified_diff
 from zicato.workspace.epoch import Epoch
 from zicato.workspace.records import BASELINE, Experiment, Round
@@ -62,8 +62,8 @@ def analysis(epoch: Epoch) -> str:
                     record.round_index,
                     challenger.id,
                     challenger.idea,
-                    figure(challenger.champion_scalar),
-                    figure(challenger.scalar),
+                    format_loss(challenger.champion_scalar),
+                    format_loss(challenger.scalar),
                     _yes_no(outcome.hypothesis_match if outcome else None),
                     challenger.decision,
                     challenger.reason,
@@ -97,7 +97,7 @@ def analysis(epoch: Epoch) -> str:
     if config.champion != BASELINE:
         patch = unified_diff(epoch.snapshot(BASELINE), epoch.snapshot(config.champion))
         text = shorten(patch.decode(errors="replace"), _MOST_DIFF_CHARACTERS)
-        parts += ["## The champion's change", markdown.code_block(text, "diff")]
+        parts += ["## The champion's change", markdown.code_block(text, language="diff")]
     return "\n\n".join(parts) + "\n"
 
 

@@ -213,8 +213,8 @@ class Slot(Data):
             fork=fork,
             proposals=len(samples.attempts),
             refusals=[attempt.refusal for attempt in samples.attempts if attempt.refusal],
-            vetoed=[digest for digest, tryout in samples.screen.items() if tryout.failed_twice],
-            screen_runs=sum(tryout.runs for tryout in samples.screen.values()),
+            vetoed=[digest for digest, result in samples.screen.items() if result.failed_twice],
+            screen_runs=sum(result.runs for result in samples.screen.values()),
         )
 
 

@@ -12,14 +12,14 @@ from zicato._util.hashing import digest
 from zicato.contract.board import is_node_id
 from zicato.running.record import RunRecord
 from zicato.tournament.evaluator import RunKey
-from zicato.workspace.files import intact_record, stamped, write_text
+from zicato.workspace.files import intact_record, versioned_json, write_text
 
-UNSTORED = {
+UNSTORED_FIELDS = {
     *("imported", "grader_imported", "grader_read"),
     *("retry", "retry_after", "from_service", "is_unavailable", "waited", "remedy", "warnings"),
 }
 """The fields of a `RunRecord` that matter only to the running job, and are not written."""
-SCREENED = "screen-"
+SCREEN_PREFIX = "screen-"
 """The prefix of the name of a candidate that is being screened, and is not a generation."""
 
 
@@ -57,9 +57,13 @@ class Runs:
         path = self._path(key, "loss" if record.scored else "ungraded")
         path.parent.mkdir(parents=True, exist_ok=True)
         # The events are written first, because the run counts as stored once `path` exists.
-        events = "".join(map(stamped, record.events))
+        events = "".join(map(versioned_json, record.events))
         write_text(self._path(key, "events", suffix=".jsonl"), events, durable=False)
-        write_text(path, stamped(record.model_dump(exclude={"events", *UNSTORED})), durable=False)
+        write_text(
+            path,
+            versioned_json(record.model_dump(exclude={"events", *UNSTORED_FIELDS})),
+            durable=False,
+        )
 
     def of(self, generation: str, entry: str = "*", *, kind: str = "loss") -> Iterator[RunRecord]:
         """Return a generation's runs on one entry or on all, by entry and then by replicate."""
@@ -74,7 +78,7 @@ class Runs:
         """Return the path of one of a run's files. Replicate 0 has no number in its name."""
         name = f"{kind}.r{key.replicate}{suffix}" if key.replicate else kind + suffix
         directory = _directory_name(key.entry)
-        if key.generation.startswith(SCREENED):
+        if key.generation.startswith(SCREEN_PREFIX):
             return self._generations.with_name("screen").joinpath(key.generation, directory, name)
         return self._generations.joinpath(key.generation, "runs", directory, name)
 

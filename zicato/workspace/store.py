@@ -98,7 +98,7 @@ class Workspace:
         epoch = self.epoch(epoch_id) if epoch_id else self.require_current()
         return epoch, epoch.experiment(generation or epoch.config.champion).generation_id
 
-    def line(self, epoch: Epoch, generation: str) -> list[Snapshot]:
+    def ancestry(self, epoch: Epoch, generation: str) -> list[Snapshot]:
         """Return the source of the original working tree, of each ancestor, and of the generation.
 
         Raises `ConfigError` if one differs from its stored hash, since the caller may write it
@@ -120,7 +120,7 @@ class Workspace:
                 return [origin, *reversed(steps)]
             epoch, name = carried
 
-    def remembered(self, epoch: Epoch) -> list[Epoch]:
+    def epochs_in_memory(self, epoch: Epoch) -> list[Epoch]:
         """Return the earlier epochs whose experiments a proposer is shown, the latest first."""
         chain = [epoch]
         cross_epoch = epoch.scoring.experiment_memory.cross_epoch
@@ -173,7 +173,7 @@ class Workspace:
         """Return the index entries of an epoch's generations."""
         return next((x.generations for x in self.lineage().epochs if x.id == epoch.id), [])
 
-    def index(self, epoch: Epoch, experiments: Sequence[Experiment] = ()) -> None:
+    def update_lineage(self, epoch: Epoch, experiments: Sequence[Experiment] = ()) -> None:
         """Update `lineage.json` for an epoch, its unlisted generations, and these experiments."""
         config = epoch.config
         summaries = {summary.id: summary for summary in self.lineage().epochs}

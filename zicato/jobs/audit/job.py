@@ -146,7 +146,9 @@ class Audit(Job[AuditResult]):
         execution.listener(started)
         if cap := execution.budget.limit_exceeded_by(now=started.runs):
             raise Stopped(
-                StopCode.CAP_TOO_LOW, f"nothing was spent, since finishing would have {cap}"
+                StopCode.CAP_TOO_LOW,
+                f"this {result.mode} needs {started.runs:,} runs, which would exceed {cap.cap}, so "
+                "nothing was spent. Raise the limit, or ask for fewer runs.",
             )
 
     def _probe_loss(self, evaluator: Evaluator, name: str, cells: Sequence[Cell]) -> float | None:
@@ -158,6 +160,7 @@ class Audit(Job[AuditResult]):
         return None if score.not_completed == score.runs else score.scalar
 
     def _with_advice(self, result: AuditResult, floor: NoiseFloor, holdout: int) -> AuditResult:
+        """Return the result with the preflight's signal, findings and verdict."""
         scoring = self.contract.scoring
         deltas = [abs(probe.delta) for probe in result.probes if probe.delta is not None]
         signal = max(deltas, default=None)

@@ -44,9 +44,9 @@ def never_trained_on(workspace: Workspace, epoch: Epoch) -> list[str]:
             held = set(earlier.config.holdout)
             train = [entry for entry in earlier.board.entries if entry.id not in held]
             ids.update(entry.id for entry in train)
-            texts.update(tuple(entry.said) for entry in train)
+            texts.update(tuple(entry.task_texts) for entry in train)
     return [
         name
         for name in epoch.config.holdout
-        if name not in ids and tuple(epoch.board.by_id[name].said) not in texts
+        if name not in ids and tuple(epoch.board.by_id[name].task_texts) not in texts
     ]

@@ -64,7 +64,7 @@ def resolve_epoch(
     """Return the epoch that has the project's contract, and start one if there is none."""
     if epoch := find_epoch(workspace, live):
         _retake_unused_baseline(epoch, live.tree)
-        workspace.index(epoch, [epoch.experiment(BASELINE)])
+        workspace.update_lineage(epoch, [epoch.experiment(BASELINE)])
         workspace.switch(epoch)
         return epoch
     current = workspace.current()
@@ -129,8 +129,8 @@ def start_epoch(
         if baseline.digest != live.tree.digest:  # else the user has applied it
             origin = _rescope(previous.origin(), previous, live)
 
-    read = {tuple(entry.said) for entry in _entries_shown(epochs)}
-    seen = {entry.id for entry in contract.board.entries if tuple(entry.said) in read}
+    read = {tuple(entry.task_texts) for entry in _entries_shown(epochs)}
+    seen = {entry.id for entry in contract.board.entries if tuple(entry.task_texts) in read}
     holdout = choose_holdout(contract.board, contract.scoring.overfitting, name, seen=seen)
     if stale := seen.intersection(holdout):
         entries = count(len(stale), "holdout entry", "holdout entries")
@@ -157,7 +157,7 @@ def start_epoch(
         holdout=holdout,
     )
     epoch = workspace.create(config, contract.texts, live.project.tests, baseline, origin)
-    workspace.index(epoch)
+    workspace.update_lineage(epoch)
     workspace.switch(epoch)
     return epoch
 
@@ -181,7 +181,7 @@ def close_epoch(workspace: Workspace, epoch: Epoch, listener: Listener) -> None:
     if not epoch.config.closed_at:
         epoch.config.closed_at = now()
         files.write_text(epoch.folder / "analysis.md", analysis(epoch))
-        workspace.index(epoch)
+        workspace.update_lineage(epoch)
         epoch.save()
         listener(events.EpochClosed(workspace=workspace.folder, epoch=epoch.id))
 

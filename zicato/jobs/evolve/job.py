@@ -139,6 +139,7 @@ class _Invocation:
         return replace(self._result, spending=execution.budget.spending(), stop=execution.stop)
 
     def _work(self) -> None:
+        """Set up the proposer, play the rounds, and measure the gain."""
         plan = self._plan
         epoch = self._epoch
         execution = self._execution
@@ -149,7 +150,7 @@ class _Invocation:
         measurement.reserve_runs()
         self._announce()
         requests = RequestBuilder(
-            plan.checked, epoch, plan.workspace.remembered(epoch), plan.scorer, cache
+            plan.checked, epoch, plan.workspace.epochs_in_memory(epoch), plan.scorer, cache
         )
         for warning in requests.warnings(self._versions.snapshot(epoch.config.champion)):
             execution.listener(Notice(NoticeCode.SECRET_VISIBLE, warning))
@@ -224,6 +225,7 @@ class _Invocation:
             raise Stopped(StopCode.NO_TOKENS, text)
 
     def _play_round(self, setup: ChallengerSetup, measurement: FinalMeasurement) -> None:
+        """Play the next round, with its share of the run cap, and add it to the result."""
         budget = self._execution.budget
         config = self._plan.round_config(
             self._epoch,

@@ -65,7 +65,7 @@ class FinalMeasurement:
         wanted = self._runs_for_both if self._has_promoted else self._runs_for_pass_rate
         cap = budget.limit_exceeded_by(later=wanted) if reserved < wanted else None
         if cap:
-            found = Measurement(missing_because=f"its {wanted:,} runs would have {cap}")
+            found = Measurement(missing_because=f"its {wanted:,} runs would exceed {cap.cap}")
             if not reserved and budget.limit_exceeded_by(later=self._runs_for_pass_rate):
                 return found
         execution.listener(MeasuringGain(champion=self._champion, source=self.source))
@@ -91,7 +91,7 @@ class FinalMeasurement:
         duel = Duel(evaluator, self._scorer, self.source, self._champion)
         found = measure_pass_rate(duel, self._entries, self._unseen, sweeps)
         if self.source == ORIGIN and not found.source_ran:
-            raise Unfinished("the source that this line began from does not run in this epoch")
+            raise Unfinished("your original source does not run under this epoch's contract")
         if found.leading_channel is None:
             return found
         challengers = (c for record in self._epoch.rounds() for c in record.challengers)

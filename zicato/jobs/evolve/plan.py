@@ -24,8 +24,8 @@ from zicato.jobs.evolve.ancestry import never_trained_on, users_source
 from zicato.jobs.evolve.checks.integrity import require_intact
 from zicato.jobs.evolve.options import WORKTREE, EvolveOptions
 from zicato.jobs.evolve.project_checks import check_project
-from zicato.proposing.proposers.model import STEPS
-from zicato.proposing.request import ATTEMPTS
+from zicato.proposing.proposers.model import MAX_TOOL_TURNS
+from zicato.proposing.request import MAX_ATTEMPTS
 from zicato.tournament.cost.estimate import Cost
 from zicato.tournament.cost.round import rest_of_round_cost, round_cost
 from zicato.tournament.evaluator import RunKey
@@ -69,8 +69,8 @@ class Plan:
         """Raise `ConfigError` if only some entries were selected."""
         if set(entries) != self.contract.board.by_id.keys():
             raise ConfigError(
-                "evolve runs the whole board, since a selection would change the board under an "
-                "unchanged contract. Remove whatever selects some entries, or edit the board."
+                "evolve runs the whole board, so that all its rounds can be compared. Remove "
+                "the paths and options that select entries, or edit the board."
             )
 
     def find_epoch(self) -> Epoch | None:
@@ -165,7 +165,7 @@ class Plan:
             epoch, runs=options.caps.runs, rounds=options.rounds or 1, has_candidates=has_candidates
         )
         samples = self.checked.live.proposer.samples(self.contract.scoring.proposer_quality)
-        config = replace(config, candidates_per_slot=ATTEMPTS * samples)
+        config = replace(config, candidates_per_slot=MAX_ATTEMPTS * samples)
         if epoch is None:
             return round_cost(config, ReplicateAllocator(Draws(), options.seed, fast=options.fast))
         allocator = self.cache(epoch).allocator
@@ -188,7 +188,9 @@ class Plan:
         if not capabilities.uses_builtin_prompt:
             return (0, 0) if capabilities.is_free else None
         quality = self.contract.scoring.proposer_quality
-        calls = quality.best_of_n * ATTEMPTS * (1 + STEPS if capabilities.has_tools else 1)
+        calls = (
+            quality.best_of_n * MAX_ATTEMPTS * (1 + MAX_TOOL_TURNS if capabilities.has_tools else 1)
+        )
         has_critic = quality.critique_enabled and quality.best_of_n > 1
         return slots * quality.best_of_n, slots * (calls + has_critic)
 
@@ -199,8 +201,8 @@ class Plan:
             raise ConfigError(f"{spell('rebase')} opens a new epoch. Drop {spell('epoch')}.")
         if self._rewrites_scoring:
             raise ConfigError(
-                f"{spell('epoch')} runs a frozen contract, "
-                "which the tournament flags cannot change."
+                f"{spell('epoch')} uses the frozen contract of that epoch, so its tournament "
+                "cannot be changed. Drop the tournament options."
             )
         epoch = self.workspace.epoch(name)
         epoch.require_open()
@@ -209,7 +211,7 @@ class Plan:
         if changed := [test.id for test in epoch.tests if live.get(test.id) != test.fingerprint]:
             raise ConfigError(
                 f'epoch "{epoch.id}" has marked tests that were edited or removed since: '
-                f"{name_some(changed, 3)}. Restore them, or drop {spell('epoch')}."
+                f"{name_some(changed, most=3)}. Restore them, or drop {spell('epoch')}."
             )
         frozen = epoch.config.model_dump(
             include={"entrypoint", "mutable_trees", "mutable_files", "proposer"}
@@ -230,22 +232,24 @@ class Plan:
         return replace(texts, scoring=json.dumps(data, indent=2, ensure_ascii=False) + "\n")
 
     def _warn_if_race_is_on_holdout(self, epoch: Epoch, listener: Listener) -> None:
+        """Warn if `board_ids` names entries that the race may not run."""
         raced = set(self.contract.scoring.tournament.params.get("board_ids", ()))
         if self._structure is Racing and (held := sorted(raced.intersection(epoch.config.holdout))):
-            rest = "the others" if len(held) < len(raced) else "the whole train slice"
-            text = f"board_ids: the holdout has {name_some(held)}, so the race is on {rest}."
+            rest = "the others" if len(held) < len(raced) else "all the train entries"
+            text = f"board_ids: the holdout has {name_some(held)}, so the race uses {rest}."
             listener(Notice(NoticeCode.INPUT, text))
 
     def _warn_if_tree_has_moved(self, epoch: Epoch, listener: Listener) -> None:
+        """Warn if the working tree is neither the epoch's origin nor one of its champions."""
         generations = self.workspace.generations(epoch)
         champions = {g.snapshot for g in generations if g.decision in (None, "promoted")}
         is_known = self.checked.live.tree.digest in {epoch.config.origin, *champions}
         if not is_known and WORKTREE not in self.options.candidates:
             spell = self.options.spell
             text = (
-                f"the working tree has moved on since {epoch.id} began, and "
-                f"{epoch.config.champion} does not have your edits. "
-                f"{spell('rebase')} starts from them; "
-                f"{spell('candidate')}={WORKTREE} enters them as a challenger."
+                f"the working tree has changed since {epoch.id} began, and "
+                f"{epoch.config.champion} does not have your edits. To start again from your "
+                f"edits, use {spell('rebase')}. To test them as a challenger, use "
+                f"{spell('candidate')}={WORKTREE}."
             )
             listener(Notice(NoticeCode.TREE_MOVED, text))

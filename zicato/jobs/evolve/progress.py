@@ -69,6 +69,7 @@ class InvocationLog:
             self._ended.wait(SECONDS_BETWEEN_SAVES)
 
     def _save(self) -> None:
+        """Write the record. Only the last write is flushed to the disk."""
         result = self._result_so_far()
         spending = result.spending
         measured = result.measurement

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from zicato._util.redaction import Redactor
 from zicato._util.secrets import SHORTEST_REAL_KEY, named_secrets
-from zicato._util.text import count, fold
+from zicato._util.text import count, words_only
 from zicato.contract import identity
 from zicato.contract.brief import forbidden_ids
 from zicato.contract.loading import Texts, load_contract
@@ -74,15 +74,15 @@ def check_project(project: Project, texts: Texts, structures: Collection[str]) -
         if name not in points
     ]
     warnings += [
-        f"{point.where}: left alone, since the file also holds a predicate, "
-        "judge, scoring plugin or marked test."
+        f"{point.where}: no proposer may change this point, since the file also holds a "
+        "predicate, judge, scoring plugin or marked test."
         for point in points.values()
         if point.path in surface.grader_files
     ]
     if shares_the_harness_model(project, proposer):
         warnings.append(
-            f"{project.where('proposer')}: it uses the harness's own model, and so shares its "
-            "blind spots. A different, stronger model proposes better."
+            f"{project.where('proposer')}: it uses the harness's own model, so it may "
+            "overlook the same mistakes. A different, stronger model proposes better changes."
         )
     components = identity.components(project, contract, proposer)
     return CheckedProject(
@@ -93,7 +93,7 @@ def check_project(project: Project, texts: Texts, structures: Collection[str]) -
 def require_points(checked: CheckedProject, snapshot: Snapshot) -> None:
     """Raise `ConfigError` unless the snapshot has a point that the proposer can change."""
     project = checked.live.project
-    points = checked.surface.open_points(snapshot)
+    points = checked.surface.patchable_points(snapshot)
     if not points:
         raise ConfigError(
             f"{project.where('mutable_trees')}: no mutation point may be patched. Put "
@@ -111,16 +111,20 @@ def require_points(checked: CheckedProject, snapshot: Snapshot) -> None:
 def check_pools(checked: CheckedProject, snapshot: Snapshot) -> tuple[dict[str, Pool], list[str]]:
     """Return the few-shot pool of each point, without the board's own inputs, and warnings."""
     live = checked.live
-    points = checked.surface.open_points(snapshot)
+    points = checked.surface.patchable_points(snapshot)
 
-    inputs = {fold(text) or text for e in live.contract.board.entries for text in e.said}
+    inputs = {
+        words_only(text) or text for e in live.contract.board.entries for text in e.task_texts
+    }
     pools = {}
     warnings = []
     for point in points.values():
         if "examples" in point.attributes:
             pool = load_pool(live.project.root, point)
             apart = [
-                row for row in pool.examples if inputs.isdisjoint(fold(c) or c for c in row.cells)
+                row
+                for row in pool.examples
+                if inputs.isdisjoint(words_only(c) or c for c in row.cells)
             ]
             pools[point.id] = Pool(apart, pool.pattern)
             if shared := len(pool.examples) - len(apart):

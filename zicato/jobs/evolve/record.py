@@ -78,7 +78,7 @@ class RoundRecorder:
         record.slots.append(slot)
         self._epoch.save_round(record)
         if slot.generation:  # the generation's folder has the samples now
-            self._epoch.drop_slate(record.round_index, len(record.slots) - 1)
+            self._epoch.drop_slot_samples(record.round_index, len(record.slots) - 1)
 
     def add_placebo(self, champion: Snapshot) -> str:
         """Store a copy of the champion, unless the round has one, and return its name."""
@@ -100,7 +100,9 @@ class RoundRecorder:
             record.champion_eval_mode = "fast-degraded"
         if record.slots:
             epoch.save_round(record)
-            self._workspace.index(epoch, [epoch.experiment(c.id) for c in record.challengers])
+            self._workspace.update_lineage(
+                epoch, [epoch.experiment(c.id) for c in record.challengers]
+            )
 
     def close(self, outcome: RoundOutcome, replicates: Mapping[str, Draw]) -> None:
         """Store the verdicts, the scores and the journal, and move the epoch on."""
@@ -128,12 +130,13 @@ class RoundRecorder:
         config.generations += len(experiments)
         config.vetoed += [digest for slot in record.slots for digest in slot.vetoed]
         config.holdout_queries += outcome.queried_holdout
-        self._workspace.index(epoch, experiments)
+        self._workspace.update_lineage(epoch, experiments)
         epoch.save()
 
     def _next_experiment(
         self, parent: str, snapshot: Snapshot, hypothesis: Hypothesis
     ) -> Experiment:
+        """Return the experiment of a new generation, under the next free name."""
         record = self.record
         number = self._epoch.config.generations + len(record.challengers) + bool(record.placebo)
         return Experiment(

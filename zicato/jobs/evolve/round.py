@@ -55,7 +55,9 @@ class EvolveRound:
         if not self.record.slots:
             if exhausted := self._challengers.exhausted:
                 raise Stopped(StopCode.NO_CHALLENGER, exhausted)
-            raise Stopped(StopCode.NO_ROOM, "there is no room for another round")
+            raise Stopped(
+                StopCode.NO_ROOM, "too few runs are left under the limit for another round"
+            )
         for name, verdict in outcome.verdicts.items():
             logger.debug("%s: %s (%s)", name, verdict.decision, verdict.code or "no objection")
         recorder.close(outcome, self._cache.allocator.draws.open)

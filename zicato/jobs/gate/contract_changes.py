@@ -39,7 +39,7 @@ def contract_changes(project: Project, contract: Contract, revision: Revision) -
     board = text_at(project, revision, was.board)
     tests = test_files(project, revision)
     if changed := sorted(touched(project, revision, tests)):
-        yield f"Marked tests changed: {name_some(changed, _MOST_NAMED)}"
+        yield f"Marked tests changed: {name_some(changed, most=_MOST_NAMED)}"
     if not board.strip() and not tests:
         yield "The base has no board, so every entry is new"
         return
@@ -107,7 +107,8 @@ def _board_changes(contract: Contract, text: str) -> Iterator[str]:
     edited = [name for name in before if name in after and before[name] != after[name]]
     for verb, names in {"Removed": removed, "Edited": edited}.items():
         if names:
-            yield f"{verb} {count(len(names), 'entry', 'entries')}: {name_some(names, _MOST_NAMED)}"
+            entries = count(len(names), "entry", "entries")
+            yield f"{verb} {entries}: {name_some(names, most=_MOST_NAMED)}"
     if added := [name for name in after if name not in before]:
         yield f"Added {count(len(added), 'entry', 'entries')}: {name_some(added)}"
     if board.meta != contract.board.meta:

@@ -26,7 +26,7 @@ class ExampleStore:
     def write(self, record: RunRecord, snapshot: Snapshot) -> None:
         self.grader_files.update(record.grader_imported, record.grader_read)
         kept = self.samples.setdefault((record.generation, record.entry), [])
-        if _succeeded(record) not in map(_succeeded, kept):
+        if all(run.succeeded != record.succeeded for run in kept):
             kept.append(record)
         if record.generation == HEAD and record.passed is False:
             self.misses.setdefault(record.entry, record)
@@ -46,7 +46,3 @@ class ExampleStore:
     def crashes(self) -> list[RunRecord]:
         """Return the misses in which the head did not even complete."""
         return [run for run in self.misses.values() if run.status != "completed"]
-
-
-def _succeeded(record: RunRecord) -> bool:
-    return record.status == "completed" and record.passed is not False

@@ -150,8 +150,8 @@ class Gate(Job[GateResult]):
         if options.caps.runs is not None and options.caps.runs < cost.min_runs:
             raise Stopped(
                 StopCode.CAP_TOO_LOW,
-                f"{options.spell('max_runs')}={options.caps.runs} cannot buy a verdict, "
-                "so nothing was spent",
+                f"{options.spell('max_runs')}={options.caps.runs} is too low for a verdict, which "
+                f"takes at least {cost.min_runs:,} runs, so nothing was spent",
             )
         versions = {BASE: Version(sides.base, self._base_harness), HEAD: Version(sides.head)}
         evaluator = CachingEvaluator(

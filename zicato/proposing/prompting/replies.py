@@ -7,7 +7,8 @@ import re
 from collections.abc import Collection
 from typing import get_args
 
-from zicato._util.text import TOO_DEEP, is_too_deep, one_line
+from zicato._util.strict_json import TOO_DEEP, is_too_deep
+from zicato._util.text import one_line
 from zicato.llm.chat import Json, ToolCall, object_schema
 from zicato.mutation.proposal import Direction, Refused
 

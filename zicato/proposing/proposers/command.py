@@ -21,7 +21,7 @@ from zicato.proposing.processes import ProposerProcesses
 from zicato.proposing.prompting import prompt
 from zicato.proposing.prompting.replies import find_object
 from zicato.proposing.prompting.tools import ReadOnlyTools
-from zicato.proposing.request import Exchange, ProposalRequest, ProposerInput
+from zicato.proposing.request import MessageLog, ProposalRequest, ProposerInput
 from zicato.source.snapshot import MAX_SOURCE_BYTES, Snapshot
 
 logger = logging.getLogger(__name__)
@@ -41,7 +41,7 @@ class CommandProposer:
         self._argv = argv
         self._surface = surface
 
-    def propose(self, inputs: ProposerInput, messages: Exchange) -> object:
+    def propose(self, inputs: ProposerInput, messages: MessageLog) -> object:
         parent = Snapshot(inputs.files)
         instructions = prompt.render("command", folder=_REQUEST_DIRECTORY)
         request = f"{instructions}\n\n{prompt.task(inputs.request)}\n"
@@ -61,7 +61,7 @@ class CommandProposer:
             }
         return {"hypothesis": hypothesis, "patches": patches}
 
-    def _run(self, scratch: Path, request: str, messages: Exchange) -> str:
+    def _run(self, scratch: Path, request: str, messages: MessageLog) -> str:
         """Run the command and return what it printed. Exit status 75 reports an outage."""
         path = str(scratch / _REQUEST_FILE)
         argv = [word.replace("{request}", path) for word in self._argv]

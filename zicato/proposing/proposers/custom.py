@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from zicato.proposing.processes import ProposerProcesses
 from zicato.proposing.prompting.replies import find_proposal
-from zicato.proposing.request import Exchange, ProposerInput
+from zicato.proposing.request import MessageLog, ProposerInput
 
 
 class CustomProposer:
@@ -16,7 +16,7 @@ class CustomProposer:
         self._processes = processes
         self._skills = skills
 
-    def propose(self, inputs: ProposerInput, messages: Exchange) -> object:
+    def propose(self, inputs: ProposerInput, messages: MessageLog) -> object:
         with self._processes.connect(messages) as connection:
             proposal = connection.ask("propose", inputs, self._skills)
             if not isinstance(proposal, str):

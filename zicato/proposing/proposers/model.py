@@ -17,9 +17,9 @@ from zicato.proposing.prompting.replies import (
     tool_call_from_json,
 )
 from zicato.proposing.prompting.tools import ReadOnlyTools
-from zicato.proposing.request import Exchange, ProposerInput
+from zicato.proposing.request import MessageLog, ProposerInput
 
-STEPS = 8
+MAX_TOOL_TURNS = 8
 """The turns in which the model may call tools. Each turn pays for the whole prompt again."""
 MAX_TOOL_CHARACTERS = 60_000
 """How much tool calls and their results may add to the prompt: five results of full size."""
@@ -37,7 +37,7 @@ class ModelProposer:
         self._skills = skills
         self._native = native
 
-    def propose(self, inputs: ProposerInput, messages: Exchange) -> object:
+    def propose(self, inputs: ProposerInput, messages: MessageLog) -> object:
         chat = Chat(
             prompt.render("system", skills=self._skills),
             prompt.task(inputs.request),
@@ -86,9 +86,9 @@ def _explore_with_native_calls(
     """Offer tools through the provider's API. Return the proposal, if the model makes one."""
     assert chat.schema is not None
     tools = [*history.tools.definitions, Tool(_SUBMIT, "Hand in your proposal.", chat.schema)]
-    system = f"{chat.system}\n\n{prompt.render('tools', native=True, steps=STEPS)}"
+    system = f"{chat.system}\n\n{prompt.render('tools', native=True, steps=MAX_TOOL_TURNS)}"
     steps: list[Step] = []
-    while len(steps) < STEPS and not history.is_full:
+    while len(steps) < MAX_TOOL_TURNS and not history.is_full:
         reply = connection.chat(Chat(system, chat.user, steps, tools))
         if submitted := next((call for call in reply.calls if call.name == _SUBMIT), None):
             return _proposal_in(reply._replace(text=submitted.arguments))
@@ -110,9 +110,11 @@ def _explore_with_text_calls(
     connection: Connection, chat: Chat, history: _ToolHistory
 ) -> Json | None:
     """Offer tools that are called by replying with JSON. Return the proposal, if one is made."""
-    protocol = prompt.render("tools", native=False, steps=STEPS, tools=history.tools.definitions)
+    protocol = prompt.render(
+        "tools", native=False, steps=MAX_TOOL_TURNS, tools=history.tools.definitions
+    )
     system = f"{chat.system}\n\n{protocol}"
-    while len(history.calls) < STEPS and not history.is_full:
+    while len(history.calls) < MAX_TOOL_TURNS and not history.is_full:
         reply = connection.chat(Chat(system, history.appended_to(chat.user, is_last=False)))
         try:
             found = find_object(reply.text, ("tool", "patches"))

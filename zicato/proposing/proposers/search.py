@@ -13,13 +13,13 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from zicato._util.text import count
-from zicato.mutation.point import Point, as_number, bounds, listed
+from zicato.mutation.point import Point, as_number, bounds, list_attribute
 from zicato.mutation.pools import Pool
 from zicato.mutation.proposal import Patch
 from zicato.proposing.proposers.few_shot import reselect
 from zicato.proposing.request import (
-    Exchange,
     Exhausted,
+    MessageLog,
     PastExperiment,
     ProposalRequest,
     ProposerInput,
@@ -77,7 +77,7 @@ class SearchProposer:
         """`pools` holds the example pool of each few-shot point, by the point's id."""
         self._pools = pools
 
-    def propose(self, inputs: ProposerInput, messages: Exchange) -> object:
+    def propose(self, inputs: ProposerInput, messages: MessageLog) -> object:
         assert inputs.is_new is not None
         request = inputs.request
         rng = random.Random(request.seed)
@@ -111,7 +111,7 @@ class SearchProposer:
         old = point.content.strip()
         patch: dict[str, Any] = {"mutation_id": point.id}
         new: str | float
-        if choices := listed(point, "enum"):
+        if choices := list_attribute(point, "enum"):
             new = rng.choice([choice for choice in choices if choice != old] or choices)
             patch |= {"op": "set_enum", "new_enum": new}
         else:

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
-from zicato._util.text import fold
+from zicato._util.text import words_only
 from zicato.contract.board import Entry
 from zicato.running.record import RunRecord
 
@@ -35,18 +35,18 @@ class Censor:
         """`source_words` are the words of the harness's source."""
         private = [
             entry.id,
-            *entry.said,
-            *entry.giveaways,
+            *entry.task_texts,
+            *entry.revealing_texts,
             json.dumps(entry.context, ensure_ascii=False),
         ]
         private += [message["content"] for message in record.transcript]
         private += [event["text"] for event in record.events if event["type"] == "reasoning"]
-        self._private_words = set(fold(" ".join(private)).split())
+        self._private_words = set(words_only(" ".join(private)).split())
         self._source_words = source_words
 
     def name(self, name: str) -> str:
         """Mask the name of a drift kind or a metric, which a harness could build from the task."""
-        is_from_source = all(word in self._source_words for word in fold(name).split())
+        is_from_source = all(word in self._source_words for word in words_only(name).split())
         if is_from_source and len(name) <= NAME_CHARACTERS:
             return name
         return _mask(name[:NAME_CHARACTERS], lambda word: word not in self._private_words)

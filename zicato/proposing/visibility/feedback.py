@@ -20,7 +20,7 @@ pytest adds the objects behind an assertion, which may hold every test case, and
 
 
 def build_feedback(
-    records: Sequence[RunRecord], board: Board, scorer: Scorer, text: bool
+    records: Sequence[RunRecord], board: Board, scorer: Scorer, *, text: bool
 ) -> Feedback:
     """Summarise one training run per entry. If `text` is false, give only counts and scores."""
     score = scorer.score({record.entry: [record.loss] for record in records})

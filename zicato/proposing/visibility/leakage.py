@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
-from zicato._util.text import fold
+from zicato._util.text import words_only
 from zicato.contract.board import Entry
 from zicato.mutation.point import Point
 from zicato.mutation.pools import Pool
@@ -77,8 +77,8 @@ class LeakageCheck:
     def __init__(self, entries: Iterable[Entry], pools: Mapping[str, Pool]) -> None:
         self._inputs: dict[str, _BoardInput] = {}
         for entry in entries:
-            answers = set(filter(None, map(fold, entry.answers)))
-            for turn, text in enumerate(map(fold, entry.said)):
+            answers = set(filter(None, map(words_only, entry.answers)))
+            for turn, text in enumerate(map(words_only, entry.task_texts)):
                 # An input that equals its answer is skipped, or a list of labels would be refused.
                 if text and text not in answers:
                     known = self._inputs.setdefault(text, _BoardInput(text))
@@ -87,7 +87,7 @@ class LeakageCheck:
         # Pool rows are exempt. None is a board entry, but one may contain a short input.
         self._pool_rows = {example.line for pool in pools.values() for example in pool.examples}
 
-    def pastes(self, before: Mapping[str, Point], after: Mapping[str, Point]) -> bool:
+    def detects_leak(self, before: Mapping[str, Point], after: Mapping[str, Point]) -> bool:
         """Return whether a change to the points adds enough evidence of copying to be refused."""
         changed = [name for name in after if after[name].content != before[name].content]
         old = self._normalized(before[name] for name in changed)
@@ -103,4 +103,4 @@ class LeakageCheck:
         """Return the points' contents as one normalized text, without the rows of pools."""
         lines = (line for point in points for line in point.content.split("\n"))
         text = " ".join(line for line in lines if line.strip() not in self._pool_rows)
-        return f" {fold(text)} "
+        return f" {words_only(text)} "

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Collection, Iterable
 
-from zicato._util.text import fold
+from zicato._util.text import words_only
 from zicato.contract.board import Entry
 from zicato.mutation.surface import Surface
 from zicato.source.snapshot import Snapshot
@@ -25,12 +25,12 @@ def is_distinctive(folded: str) -> bool:
 class Quotes:
     """Finds ids, inputs and answers of the `secret` entries, whatever the case or punctuation."""
 
-    def __init__(self, secret: Iterable[Entry], shared_answers: Collection[str] = ()) -> None:
+    def __init__(self, secret: Iterable[Entry], shared_answers: Collection[str]) -> None:
         """`shared_answers` are not sought, because they do not identify a secret entry."""
         phrases = {
-            fold(text)
+            words_only(text)
             for entry in secret
-            for text in (entry.id, *entry.said, *entry.giveaways)
+            for text in (entry.id, *entry.task_texts, *entry.revealing_texts)
             if text not in shared_answers
         }
         self._words_by_phrase = {p: set(p.split()) for p in phrases if is_distinctive(p)}
@@ -39,7 +39,7 @@ class Quotes:
 
     def in_text(self, text: str) -> bool:
         """Return whether the text quotes a secret entry."""
-        folded = f" {fold(text)} "
+        folded = f" {words_only(text)} "
         words = set(folded.split())
         # The comparison of word sets is quick, and rules out most phrases without a search.
         return any(
@@ -58,7 +58,7 @@ def visible_files(
 
     A file with a point that may be patched is always included, since the proposer works on it.
     """
-    patchable = {point.path for point in surface.open_points(snapshot).values()}
+    patchable = {point.path for point in surface.patchable_points(snapshot).values()}
 
     def is_withheld(path: str, data: bytes) -> bool:
         grades = path in surface.grader_files or path in used_by_graders

@@ -9,7 +9,7 @@ from typing import Any
 
 from zicato._util.text import count, shorten
 from zicato.contract.board import Board, Entry
-from zicato.report.runs import describe_run, succeeded
+from zicato.report.terminal.runs import describe_run
 from zicato.running.record import RunRecord
 
 _RUN_CHARACTERS = 6_000
@@ -76,9 +76,10 @@ class Grid:
 
 def transcript(entry: Entry, records: Sequence[RunRecord]) -> dict[str, Any]:
     """Return how many runs passed, with the latest that failed and the latest that passed."""
-    examples = {succeeded(record): record for record in records}
+    examples = {record.succeeded: record for record in records}
+    passes = sum(run.succeeded for run in records)
     return {
-        "tally": f"{sum(map(succeeded, records))} of {count(len(records), 'stored run')} passed",
+        "tally": f"{passes} of {count(len(records), 'stored run')} passed",
         "runs": [
             {
                 "title": f"Replicate {record.replicate}: {'passed' if passed else 'failed'}",

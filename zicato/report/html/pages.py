@@ -18,7 +18,7 @@ from zicato.workspace.records import BASELINE, Round
 
 MAX_BYTES = 9_500_000
 """Keeps a report under 10 MB, so that it is easy to open and to share."""
-BRIEF = 0.05
+INTERRUPTED_SHARE = 0.05
 """The share of the limits to use after Ctrl-C, so that the report is written at once."""
 _SHRINK_FACTOR = 3
 """A report that is too large is rendered again with limits this many times smaller."""
@@ -55,7 +55,7 @@ class EpochPage:
         self.view = view
         self.live = live
         self._limits = limits
-        self._charted = view.epoch.rounds(limits.rounds)
+        self._charted = view.epoch.rounds(last=limits.rounds)
         self.loss = charts.loss_chart(self._charted)
         self.rounds = self._rounds_in_detail()
         self.lineage = charts.lineage_chart(self.rounds, view.generations)

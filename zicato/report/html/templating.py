@@ -14,7 +14,7 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from zicato._util.text import count, figure, one_line, shorten
+from zicato._util.text import count, format_loss, one_line, shorten
 from zicato.contract.board import is_node_id
 from zicato.report import pass_rates
 from zicato.report.terminal import text
@@ -33,7 +33,7 @@ def environment() -> jinja2.Environment:
         auto_reload=False,
     )
     templates.filters |= {
-        "figure": figure,
+        "figure": format_loss,
         "percent": pass_rates.percent,
         "in_points": pass_rates.in_points,
         "new_task_interval": pass_rates.interval,

@@ -52,7 +52,7 @@ class ReportWriter:
                 return None
             from zicato.report.html import pages  # with Jinja, which no run should wait for
 
-            page = pages.epoch_report(view, share=pages.BRIEF if brief else 1)
+            page = pages.epoch_report(view, share=pages.INTERRUPTED_SHARE if brief else 1)
             files.write_text(view.epoch.report, page, durable=False)
         except Exception as error:
             text = f"the report could not be written: {describe(error)}"

@@ -28,6 +28,7 @@ def finding_lines(findings: Iterable[Finding]) -> Iterator[Line]:
 
 
 def _spending_line(spending: Spending) -> Line:
+    """Return the line that counts runs, model calls and tokens."""
     parts = [f"{spending.executed:,} executed"]
     parts[0] += f" ({spending.for_gain:,} to measure the gain)" if spending.for_gain else ""
     others = {"cached": spending.cached, "retried": spending.retried, "ungraded": spending.ungraded}

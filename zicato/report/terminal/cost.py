@@ -20,15 +20,21 @@ def cost_warnings(cost: Cost, cap: int | None) -> Iterator[Line]:
     """Yield a warning if the next round cannot reach a verdict, or cannot promote."""
     flag = f"--zicato-max-runs={cap}"
     if cap is not None and cap < cost.min_runs:
-        needs = f"the cheapest takes {cost.min_runs:,} runs. A later invocation can resume"
-        yield Line(f"{flag} cannot buy a verdict: {needs}.", "warning")
+        needs = (
+            f"that takes at least {cost.min_runs:,} runs. Running the command again resumes the "
+            "round"
+        )
+        yield Line(f"{flag} is too low for a verdict: {needs}.", "warning")
     elif cost.promotion_runs is None:
         cause = "Its gate allows too few sweeps for this board"
         if cap:
-            cause = f"Either {flag} cannot buy a verdict, or the gate allows too few sweeps"
+            cause = f"Either {flag} is too low for a verdict, or the gate allows too few sweeps"
         yield Line(
             f"Even a perfect challenger could not be promoted in this round. {cause}.", "warning"
         )
     elif cap is not None and cap < cost.promotion_runs:
         needs = f"that takes at least {cost.promotion_runs:,} runs"
-        yield Line(f"{flag} can reject, but cannot buy a promotion: {needs}.", "warning")
+        yield Line(
+            f"{flag} is enough to reject a challenger, but too low for a promotion: {needs}.",
+            "warning",
+        )

@@ -53,6 +53,7 @@ def evolve_lines(
 
 
 def _warnings(result: EvolveResult) -> Iterator[Line]:
+    """Yield the warnings about scoring plugins, the kind of board, and the epoch's health."""
     challengers = [challenger for record in result.rounds for challenger in record.challengers]
     for note in sorted({note for challenger in challengers for note in challenger.fallbacks}):
         yield Line(
@@ -75,6 +76,7 @@ def _lost_by_entries(challenger: Challenger) -> bool:
 
 
 def _measurement_lines(result: EvolveResult) -> Iterator[Line]:
+    """Yield the pass rate and the gain, or why they were not measured."""
     measured = result.measurement
     missing = f"not measured, since {measured.missing_because}"
     if measured.improvement:
@@ -91,10 +93,13 @@ def _measurement_lines(result: EvolveResult) -> Iterator[Line]:
 
 
 def _next_steps(result: EvolveResult) -> Iterator[Line]:
+    """Yield advice on what to run next."""
     if result.can_resume:
         yield Line("Next: run the same command to resume. Finished runs are not paid for again.")
     if result.champion != result.source:
         lead = "Or:" if result.can_resume else "Next:"
-        yield Line(f"{lead} `zicato diff` shows the change, and `zicato apply` takes it.")
+        yield Line(
+            f"{lead} `zicato diff` shows the change, and `zicato apply` writes it to your source."
+        )
     elif not (result.can_resume or result.stop):
         yield Line("Next: try more rounds with --zicato-rounds=N, or see `zicato status`.")

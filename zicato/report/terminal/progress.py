@@ -25,7 +25,10 @@ def progress_lines(event: Event) -> Iterator[Line]:
             yield Line(f"outage, next try in {event.seconds:.1f} s: {error}", "warning")
         case ConcurrencyLowered():
             runs = count(event.limit, "run")
-            yield Line(f"calls keep being refused: {runs} in flight for now", "warning")
+            yield Line(
+                f"the provider keeps refusing calls, so zicato now makes {runs} at a time",
+                "warning",
+            )
         case GateStarted():
             entries = count(event.entries, "entry", "entries")
             yield Line(f"zicato: the working tree against {event.base}, on {entries}")
@@ -35,10 +38,13 @@ def progress_lines(event: Event) -> Iterator[Line]:
         case events.EpochRolled():
             yield Line(f"{event.cause} - rolled {event.before} -> {event.after}", "warning")
             yield Line(
-                f'{event.after} has no goal. Give it one: zicato epoch set-goal --goal "..."'
+                f"{event.after} is a new epoch. To record its goal, run: zicato epoch "
+                'set-goal --goal "..."'
             )
         case events.Rebased() if event.before == event.after:
-            yield Line(f"{event.after} already begins from this working tree, so it goes on.")
+            yield Line(
+                f"{event.after} already begins from this working tree, so evolve continues in it."
+            )
         case events.Rebased():
             text = f"rebased {event.before} -> {event.after}, which begins from the working tree"
             yield Line(text, "warning")
@@ -59,6 +65,7 @@ def progress_lines(event: Event) -> Iterator[Line]:
 
 
 def _audit_started(event: AuditStarted) -> Line:
+    """Return the line that says how many runs an audit makes, and on what."""
     plan = f"{event.sweeps} sweeps of {event.champion}"
     if event.probes:
         copies = count(event.probes, "degraded copy", "degraded copies")
@@ -68,6 +75,7 @@ def _audit_started(event: AuditStarted) -> Line:
 
 
 def _evolve_started(event: events.EvolveStarted) -> Iterator[Line]:
+    """Yield the lines that describe the epoch, and what its next round costs."""
     scoring = event.scoring
     entries = count(event.entries, "entry", "entries")
     if scoring.is_sample:
@@ -79,24 +87,28 @@ def _evolve_started(event: events.EvolveStarted) -> Iterator[Line]:
         gate = "evidence"
     how = f"{scoring.tournament.structure}, {gate} gate, proposer {one_line(event.proposer, 40)}"
     yield Line(f"zicato: epoch {event.epoch}, champion {event.champion}, {entries}, {how}")
-    gain = f"measuring a gain, {event.gain_runs:,} more"
+    gain = f"measuring a gain takes {event.gain_runs:,} more runs"
     yield Line(f"zicato: the next round costs {run_range(event.cost)}; {gain}")
     yield from cost_warnings(event.cost, event.max_runs)
 
 
 def _slot_answered(event: events.SlotAnswered) -> Iterator[Line]:
+    """Yield a warning for each thing that went wrong in filling a slot."""
     slot = event.slot
     if slot.vetoed:
         note = f"the screen vetoed {count(len(slot.vetoed), 'candidate')}"
         yield Line(f"slot {event.index}: {note}", "warning")
     if event.critic_problem:
-        note = f"the critic failed, so the first was taken: {last_line(event.critic_problem)}"
+        note = (
+            f"the critic failed, so the first proposal was used: {last_line(event.critic_problem)}"
+        )
         yield Line(f"slot {event.index}: {note}", "warning")
     if slot.generation is None:
         yield Line(f"slot {event.index} is skipped: {slot.refusals[-1]}", "warning")
 
 
 def _round_closed(event: events.RoundClosed) -> Iterator[Line]:
+    """Yield a round's matches, its standings, and the verdict on its finalist."""
     record = event.record
     for match in record.matches:
         sides = ", ".join(

@@ -10,9 +10,9 @@ from zicato.jobs.audit.result import AuditResult
 from zicato.jobs.evolve.result import EvolveResult
 from zicato.jobs.gate.result import GateResult
 from zicato.report.gate import EXAMPLES_SHOWN, GateReport
-from zicato.report.runs import headline
 from zicato.report.terminal.common import closing_lines, finding_lines
 from zicato.report.terminal.evolve import evolve_lines
+from zicato.report.terminal.runs import headline
 from zicato.report.terminal.text import Line, Tone
 from zicato.tournament import noise
 
@@ -32,6 +32,7 @@ def result_lines(
 
 
 def _gate_lines(result: GateResult) -> Iterator[Line]:
+    """Yield the verdict, what to check, the figures, and some failing examples."""
     report = GateReport(result)
     yield Line(f"Gate {report.headline}", "bad" if result.exit_status else "good")
     yield from (Line(f"CHECK: {caution}", "warning") for caution in report.cautions)
@@ -42,10 +43,12 @@ def _gate_lines(result: GateResult) -> Iterator[Line]:
 
 
 def _audit_lines(result: AuditResult) -> Iterator[Line]:
+    """Yield the noise floor, the effect of each degraded point, and the advice."""
     if floor := result.floor:
         yield Line(
-            f"Noise floor of {floor.generation}: delta_std {floor.delta_std:.3g}, "
-            f"widest gap {floor.max_abs_delta:.3g} in {floor.sweeps} sweeps"
+            f"Noise floor of {floor.generation}: delta_std {floor.delta_std:.3g} (the "
+            "standard deviation of the difference between two identical versions). The "
+            f"largest difference was {floor.max_abs_delta:.3g}, in {floor.sweeps} sweeps."
         )
         advice = "any; no noise was seen"
         if floor.delta_std:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from zicato._util.text import figure, last_line
+from zicato._util.text import format_loss, last_line
 from zicato.report import pass_rates
 from zicato.report.terminal.text import Line, Tone, table
 from zicato.tournament.gain import Improvement
@@ -23,7 +23,7 @@ def challenger_table(rounds: Sequence[Round], width: int) -> list[Line]:
     for record in rounds:
         for c in (*record.challengers, *([record.placebo] if record.placebo else [])):
             before = "" if c.champion_scalar is None else f"{c.champion_scalar:.3f} -> "
-            loss = before + figure(c.scalar)
+            loss = before + format_loss(c.scalar)
             loss += f" ({c.leading_channel})" if c.leading_channel else ""
             reason = ("placebo; " if c is record.placebo else "") + (c.reason or c.idea)
             rows.append((record.round_index, c.id, duel_rates(c) or "-", loss, c.decision, reason))

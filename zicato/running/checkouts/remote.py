@@ -30,14 +30,14 @@ from zicato.source.snapshot import (
     source_paths,
 )
 
-Parcel = dict[str, Any]
+ProjectPayload = dict[str, Any]
 """The project as plain data, which execnet can send to another machine."""
 
 
-def pack(project: Project, top: Path, extra_files: Collection[Path]) -> Parcel:
+def pack(project: Project, top: Path, extra_files: Collection[Path]) -> ProjectPayload:
     """Return the project's source and contract, and a hash of each tracked data file.
 
-    `extra_files` are other files to send, at or below `top`. In the result, `place` is the
+    `extra_files` are other files to send, at or below `top`. In the result, `subdirectory` is the
     project's path from `top`, `depth` is how deep it lies in its repository, and `above` has the
     files that are outside it.
     """
@@ -50,7 +50,7 @@ def pack(project: Project, top: Path, extra_files: Collection[Path]) -> Parcel:
     tracked = _tracked_files(root)
     return {
         "settings": settings.model_dump(),
-        "place": str(root.relative_to(top)),
+        "subdirectory": str(root.relative_to(top)),
         "depth": len(root.relative_to(repository_top(root)).parts),
         "files": files,
         "in_git": bool(tracked),
@@ -63,7 +63,7 @@ def pack(project: Project, top: Path, extra_files: Collection[Path]) -> Parcel:
     }
 
 
-def lacking(payload: Parcel, home: Path) -> list[str]:
+def missing_data(payload: ProjectPayload, home: Path) -> list[str]:
     """Return the tracked data files that `home` lacks, or has in another version."""
     return [
         path
@@ -110,10 +110,10 @@ class RemoteCheckout:
     The workers that one invocation has in one directory share it, and the last to leave removes it.
     """
 
-    def __init__(self, folder: Path, tenancy: int) -> None:
+    def __init__(self, folder: Path, lock_descriptor: int) -> None:
         self.folder = folder
         self.top = folder / "project"
-        self.tenancy = tenancy
+        self.lock_descriptor = lock_descriptor
         """The descriptor of this worker's shared lock on `folder`."""
 
     @classmethod
@@ -123,13 +123,13 @@ class RemoteCheckout:
         folder.mkdir(mode=0o700, exist_ok=True)
         return cls(folder.resolve(), shared_lock.hold(folder))
 
-    def unpack(self, payload: Parcel, home: Path) -> None:
+    def unpack(self, payload: ProjectPayload, home: Path) -> None:
         """Write the project, unless another worker has. `home`, the local copy, is only read."""
         with FileLock(self.folder / "project.lock"):
             if self.top.exists():
                 return
             draft = self.folder / "draft"
-            root = draft / payload["place"]
+            root = draft / payload["subdirectory"]
             shutil.rmtree(draft, ignore_errors=True)
             self._lay_out_project(payload, home, root)
             for path in payload["above"]:
@@ -145,9 +145,9 @@ class RemoteCheckout:
         for name, module in list(sys.modules.items()):
             if module and str(vars(module).get("__file__")).startswith(str(self.top)):
                 del sys.modules[name]
-        shared_lock.release(self.tenancy, remove_if_last=self.folder)
+        shared_lock.release(self.lock_descriptor, remove_if_last=self.folder)
 
-    def _lay_out_project(self, payload: Parcel, home: Path, root: Path) -> None:
+    def _lay_out_project(self, payload: ProjectPayload, home: Path, root: Path) -> None:
         """Write the controller's files to `root`, with links to everything else around `home`."""
         local = Project(home, Settings.model_validate(payload["settings"]))
         stale = [path for path in source_paths(local, ["."]) if path.endswith(".py")]

@@ -11,7 +11,8 @@ import re
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from zicato._util.text import parse_json, shorten
+from zicato._util.strict_json import parse_json
+from zicato._util.text import shorten
 from zicato.contract.board import Persona
 from zicato.contract.expectations import Judge
 from zicato.llm.model import Model

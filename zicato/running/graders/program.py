@@ -15,11 +15,11 @@ from zicato._util import importing
 from zicato.contract.board import Persona
 from zicato.contract.expectation_kind import CompletedRun, GraderTools, Outcome
 from zicato.contract.expectations import Expectation, Judge
-from zicato.isolation.program import Imports, LinkMeter, Loop, failure
+from zicato.isolation.program import ImportTracker, LinkMeter, SharedEventLoop, failure_message
 from zicato.isolation.wire import Link
 from zicato.llm.model import Model, load_backend
 from zicato.running.graders import model, user_code
-from zicato.running.graders.reads import Reads
+from zicato.running.graders.reads import ReadRecorder
 from zicato.running.result import RunResult
 from zicato.scoring.plugins import call_plugin
 
@@ -35,14 +35,14 @@ class GraderProgram:
     def __init__(
         self, *, specs: Sequence[str], modules: Sequence[str], model: str | None, patience: float
     ) -> None:
-        self._imports = Imports(os.getcwd())
-        self._reads = Reads(os.getcwd())
+        self._imports = ImportTracker(os.getcwd())
+        self._reads = ReadRecorder(os.getcwd())
         self._callables = {spec: importing.load(spec) for spec in specs}
         self._backend = load_backend(model) if model else None
         self._patience = patience
         for module in modules:
             importlib.import_module(module)
-        self._imported = self._imports.news()
+        self._imported = self._imports.files_if_changed()
 
     def serve(self, link: Link) -> None:
         """Answer the requests of one run. Each is a method of `_Handler` and its arguments."""
@@ -58,8 +58,8 @@ class GraderProgram:
             except user_code.BadVerdict as error:
                 answer = {"type": "error", "error": str(error)}
             except Exception as error:
-                answer = failure(error)
-            imported = self._imports.news()
+                answer = failure_message(error)
+            imported = self._imports.files_if_changed()
             # A module that is first imported after the fork is read from the working tree in
             # every run, like a data file.
             read = sorted({*self._reads.files(), *imported} - {*self._imported})
@@ -74,7 +74,7 @@ class _Handler(GraderTools):
     ) -> None:
         self._callables = callables
         self._auxiliary = auxiliary
-        self._loop = Loop()
+        self._loop = SharedEventLoop()
 
     def expect(self, expectation: Expectation, result: RunResult) -> dict[str, Any]:
         """Check an expectation, and return the fields of its `Outcome`."""

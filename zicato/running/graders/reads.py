@@ -8,15 +8,15 @@ import threading
 from typing import Any
 
 
-class Reads:
+class ReadRecorder:
     """Records the files under `root` that any thread opens, except zicato's own threads.
 
-    Python cannot remove an audit hook, so set `listens` to False to stop recording.
+    Python cannot remove an audit hook, so set `is_recording` to False to stop recording.
     """
 
-    def __init__(self, root: os.PathLike[str] | str, *, listens: bool = True) -> None:
+    def __init__(self, root: os.PathLike[str] | str, *, is_recording: bool = True) -> None:
         self._root = os.path.join(root, "")
-        self.listens = listens
+        self.is_recording = is_recording
         self._read: set[str] = set()
         self._written: set[str] = set()
         sys.addaudithook(self._on_audit_event)
@@ -31,7 +31,7 @@ class Reads:
 
     def _on_audit_event(self, event: str, arguments: tuple[Any, ...]) -> None:
         """Record an `open` event, whose arguments are a path or descriptor, a mode and flags."""
-        if event != "open" or not self.listens or isinstance(arguments[0], int):
+        if event != "open" or not self.is_recording or isinstance(arguments[0], int):
             return
         path = os.path.abspath(os.fsdecode(arguments[0]))
         name = path.removeprefix(self._root)

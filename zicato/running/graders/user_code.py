@@ -14,7 +14,7 @@ from typing import Any
 from zicato._util.text import one_line
 from zicato.contract.expectation_kind import CompletedRun, Outcome
 from zicato.contract.expectations import Judge
-from zicato.isolation.program import Loop
+from zicato.isolation.program import SharedEventLoop
 from zicato.running.result import RunResult, Violation
 
 
@@ -22,7 +22,9 @@ class BadVerdict(Exception):
     """Reports that a grader returned something that is not a verdict."""
 
 
-def run_predicate(predicate: Callable[..., Any], run: CompletedRun, loop: Loop) -> Outcome:
+def run_predicate(
+    predicate: Callable[..., Any], run: CompletedRun, loop: SharedEventLoop
+) -> Outcome:
     """Call a predicate and return its score. A failed `assert` scores 0."""
     try:
         verdict = loop.resolve(predicate(run))
@@ -73,7 +75,7 @@ def _only_asserts(predicate: Callable[..., Any]) -> bool:
 
 
 def ask_python_judge(
-    body: Callable[..., Any], judge: Judge, result: RunResult, loop: Loop
+    body: Callable[..., Any], judge: Judge, result: RunResult, loop: SharedEventLoop
 ) -> Violation | None:
     """Return the violation that a judge finds, if any. `body` is a function or a class."""
     evaluate = body().evaluate if isinstance(body, type) else body

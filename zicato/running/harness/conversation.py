@@ -23,7 +23,7 @@ _WRITE_WARNING = (
 )
 
 
-class Console(Protocol):
+class RunTerminal(Protocol):
     """Connects a run to the terminal of someone who runs an entry as an ordinary test."""
 
     coverage: dict[str, Any] | None
@@ -48,7 +48,7 @@ class Conversation(contextlib.ExitStack):
     """
 
     def __init__(
-        self, pool: ServerPool, request: RunRequest, record: RunRecord, console: Console | None
+        self, pool: ServerPool, request: RunRequest, record: RunRecord, console: RunTerminal | None
     ) -> None:
         super().__init__()
         self._pool = pool

@@ -16,7 +16,7 @@ from types import AsyncGeneratorType, CodeType, FunctionType, GeneratorType
 from typing import TYPE_CHECKING, Any
 
 from zicato._util import importing
-from zicato.isolation.program import Imports, Loop, failure, flush_output
+from zicato.isolation.program import ImportTracker, SharedEventLoop, failure_message, flush_output
 from zicato.isolation.wire import Link, Message
 from zicato.llm.model import Model, load_backend
 from zicato.llm.outages import watch_sdk_backoff
@@ -50,9 +50,9 @@ class HarnessProgram:
         self._entrypoint = entrypoint
         self._patience = patience
         self._debug_options = debug_options
-        self._imports = Imports(os.getcwd())
+        self._imports = ImportTracker(os.getcwd())
         self._spans = SpanWatch()
-        self._loop = Loop()
+        self._loop = SharedEventLoop()
         self._history: list[dict[str, str]] = []
         with self._measuring_coverage():
             self._harness = importing.load(entrypoint)
@@ -63,7 +63,7 @@ class HarnessProgram:
         if _is_async(self._harness):
             import asyncio  # noqa: F401
         self._spans.warm_up()
-        self._imported = self._imports.news()
+        self._imported = self._imports.files_if_changed()
         watch_sdk_backoff(self._spans.report_backoff)
 
     def serve(self, link: Link) -> None:
@@ -101,7 +101,7 @@ class HarnessProgram:
                 with debugger.watching(self._harness):
                     answer = self._turn(message, context)
             except Exception as error:
-                answer = failure(error)
+                answer = failure_message(error)
             link.send(answer)
         debugger.post_mortem()
         link.send({"type": "done"})
@@ -119,7 +119,7 @@ class HarnessProgram:
             {"role": "assistant", "content": reply},
         ]
         flush_output()
-        return {"type": "reply", "text": reply, "imported": self._imports.news()}
+        return {"type": "reply", "text": reply, "imported": self._imports.files_if_changed()}
 
     def _measuring_coverage(self) -> AbstractContextManager[None]:
         if self._debug_options is None:

@@ -39,7 +39,7 @@ class SpanMeter(LinkMeter):
         with self._lock:
             self._calls.add_report(count, self._current_span(), may_repeat=False)
 
-    def own_call(self, input_tokens: int, output_tokens: int) -> None:
+    def user_reported_call(self, input_tokens: int, output_tokens: int) -> None:
         """Count a call from `ctx.usage`, unless a span has counted it."""
         if min(input_tokens, output_tokens) < 0:
             raise ValueError("token counts cannot be negative")

@@ -16,8 +16,8 @@ from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
 
 from zicato.llm.model import reported_usage
 from zicato.running.telemetry.calls import SpanNode, TokenCount
+from zicato.running.telemetry.errors import printing_errors
 from zicato.running.telemetry.meter import SpanMeter
-from zicato.running.telemetry.watch import printing_errors
 
 _OPERATION = "gen_ai.operation.name"
 _MODEL_OPERATIONS = (

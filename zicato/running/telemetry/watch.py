@@ -7,7 +7,6 @@ import functools
 import importlib
 import os
 import sys
-import traceback
 from collections.abc import Callable, Iterator, Sequence
 from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
@@ -15,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from zicato.isolation.wire import Link
 from zicato.running.telemetry import otel_compat
+from zicato.running.telemetry.errors import printing_errors
 from zicato.running.telemetry.meter import SpanMeter
 
 if TYPE_CHECKING:
@@ -129,15 +129,6 @@ class SpanWatch:
             return usual_tracer
 
         otel_compat.intercept_proxy_tracers(api, choose)
-
-
-@contextlib.contextmanager
-def printing_errors() -> Iterator[None]:
-    """Print an error of ours and go on, so that an unknown OpenTelemetry release fails no run."""
-    try:
-        yield
-    except Exception:
-        traceback.print_exc()
 
 
 @functools.cache

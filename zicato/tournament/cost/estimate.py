@@ -10,7 +10,7 @@ DESCRIPTIONS = {
     "screen": "screen",
     "selection": "selection",
     "final_duel": "final duel",
-    "sweeps": "sweeps of base and head",
+    "sweeps": "base and head on the board",
     "entry_guard": "re-runs of single entries",
     "floors": "min_pass_rate floors",
     "holdout": "holdout",

@@ -44,6 +44,8 @@ def worst_case(*, deterministic: bool, last_game: Callable[[], int] = lambda: 0)
         from zicato.stats.sign_flip import SequentialTest, State  # numpy is slow to import
 
         class Slowest(SequentialTest):
+            """Wins, but only in the last sweep that it may take."""
+
             entries = 0
 
             def add(self, first_side: Sequence[float], second_side: Sequence[float]) -> State:

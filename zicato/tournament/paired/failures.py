@@ -62,7 +62,7 @@ class Failures:
         """Yield what the reader of a verdict should know, though it does not prevent one."""
         if never := sorted(self._lost - self._completed):
             entries = count(len(never), "entry", "entries")
-            yield f"{entries} never completed on either side: {name_some(never, 20)}"
+            yield f"{entries} never completed on either side: {name_some(never, most=20)}"
         if (
             self._trailing_zeros >= FEWEST_TRAILING_ZEROS
             and 2 * self._trailing_zeros >= self._pairs

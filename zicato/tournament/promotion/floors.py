@@ -26,15 +26,15 @@ def floor_rule(duel: Duel, floors: Mapping[str, float]) -> Rule:
     cells = [(entry, number) for number in numbers for entry in floors]
     runs = SideBySide(duel.evaluator, [duel.challenger], cells)
     if runs.missing:
-        raise Unfinished(f"a floor could not be checked: {runs.why_incomplete()}")
+        raise Unfinished(f"min_pass_rate could not be checked: {runs.why_incomplete()}")
     rates = {
         entry: sum(bool(loss.passed) for loss in losses) / FLOOR_RUNS
         for entry, losses in runs.by_entry(duel.challenger).items()
     }
     below = [
-        f"{entry} ({rates[entry]:.0%} of {FLOOR_RUNS} runs, floor {floor:.0%})"
+        f"{entry} ({rates[entry]:.0%} of {FLOOR_RUNS} runs, minimum {floor:.0%})"
         for entry, floor in floors.items()
         if rates[entry] < floor - FLOAT_TOLERANCE
     ]
-    reason = f"min_pass_rate: {name_some(below, 3)}"
+    reason = f"min_pass_rate: {name_some(below, most=3)}"
     return gate.rule("floors", not below, reason, pass_rates=rates, floors=dict(floors))

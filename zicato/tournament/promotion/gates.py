@@ -87,7 +87,7 @@ class RatingsGate(MarginGate):
             rules = [Rule("ratings", True, "", numbers)]
             rules += gate.score_rules(*pairs.scores(), self.scoring)
         return _verdict(
-            pairs, rules, f"{record}, so it is stronger with chance {ratings.confidence:.1%}"
+            pairs, rules, f"{record}, so the chance that it is stronger is {ratings.confidence:.1%}"
         )
 
 
@@ -118,7 +118,7 @@ class SequentialGate(MarginGate):
         margin = gate.margin_rule(parent, child, self.scoring, discount=discount)
         margin = replace(margin, numbers={**margin.numbers, **asdict(found), "most": self.sweeps})
         if found.state == "win":
-            confidence = f"luck alone wins such a duel at most {alpha * 100:.3g}% of the time"
+            confidence = f"the false-positive rate of this test is at most {alpha * 100:.3g}%"
         elif found.state == "futile":
             confidence = "more runs were unlikely to show a gain"
             if margin.passed:
@@ -133,7 +133,7 @@ class SequentialGate(MarginGate):
         if found.steady:
             confidence = f"every run repeated exactly; {confidence}"
         if found.clipped:
-            confidence += f"; {count(found.clipped, 'very unequal pair')} counted for less"
+            confidence += f"; {count(found.clipped, 'very unequal pair')} got a lower weight"
         if discount:
             confidence += f"; {discount:.3g} of its loss is within the noise, and was not counted"
         return replace(_verdict(pairs, [margin], confidence), discount=discount)

@@ -90,7 +90,7 @@ def compare(
     )
     evidence = pairs.describe()
     if found.clipped:
-        evidence += f"; {count(found.clipped, 'very unequal pair')} counted for less"
+        evidence += f"; {count(found.clipped, 'very unequal pair')} got a lower weight"
     evidence += "".join(f"; {note}" for note in sorted({*base.fallbacks, *head.fallbacks}))
     return Comparison(
         verdict="worse" if not found.passed else "better" if better else "no_regression_shown",

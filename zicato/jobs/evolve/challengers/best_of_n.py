@@ -102,9 +102,9 @@ class BestOfN:
 
         def store(samples: SlotSamples) -> None:
             if is_stored:
-                self._epoch.save_slate(index, slot, samples)
+                self._epoch.save_slot_samples(index, slot, samples)
 
-        stored = self._epoch.open_slate(index, slot) if is_stored else None
+        stored = self._epoch.slot_samples(index, slot) if is_stored else None
         return Sampler(
             samples=stored or SlotSamples(samples=[[] for _ in range(self._samples_per_slot)]),
             given=replace(fork.given, request=replace(fork.given.request, slot=slot)),
@@ -176,6 +176,7 @@ class BestOfN:
 
 
 def _refuse_if_vetoed(attempt: Attempt, result: ScreenResult | None) -> None:
+    """Mark an attempt as refused if the screen vetoed it, so that the proposer is asked again."""
     if result and result.failed_twice and not attempt.refusal:
         broken = count(len(result.failed_twice), "entry", "entries")
         attempt.refusal = (

@@ -11,7 +11,7 @@ from zicato.engine.options import Spell
 from zicato.errors import ConfigError
 from zicato.jobs.evolve.options import WORKTREE
 from zicato.jobs.evolve.project_checks import CheckedProject
-from zicato.mutation.merge import transplant
+from zicato.mutation.merge import merge_champion
 from zicato.source.revision import read_revision
 from zicato.source.snapshot import Snapshot, in_scope, is_source
 from zicato.workspace.epoch import Epoch
@@ -58,7 +58,10 @@ def _candidate(checked: CheckedProject, source: str) -> UserCandidate:
     checked.surface.points(snapshot)
     warning = ""
     if left := [path for path in revision.changed if path in files and path not in snapshot.files]:
-        warning = f"{source} also differs in {name_some(left)}, which a generation does not hold."
+        warning = (
+            f"{source} also differs in {name_some(left)}. That is not mutable source, so the "
+            "challenger runs without it."
+        )
     return UserCandidate(f"your change: {source} ({revision.commit[:8]})", snapshot, warning)
 
 
@@ -110,8 +113,8 @@ def former_champion(
         return []
     name = epoch.config.rebased_from
     baseline = epoch.snapshot(BASELINE)
-    snapshot, conflicts = transplant(
-        workspace.line(*workspace.generation(name)), baseline, checked.surface
+    snapshot, conflicts = merge_champion(
+        workspace.ancestry(*workspace.generation(name)), baseline, checked.surface
     )
     for conflict in conflicts:
         text = f"{conflict}, so {name} enters without that change."

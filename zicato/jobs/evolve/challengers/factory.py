@@ -201,7 +201,7 @@ class ChallengerFactory:
                         samples=samples,
                     )
                 else:
-                    setup.epoch.save_slate(self._round.round_index, index, samples)
+                    setup.epoch.save_slot_samples(self._round.round_index, index, samples)
                 problem = samples.critic_problem
                 setup.listener(events.SlotAnswered(index=index, slot=slot, critic_problem=problem))
                 self._recorder.add_slot(slot)

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from zicato._util.importing import split_spec
-from zicato._util.text import fold
+from zicato._util.text import words_only
 from zicato.engine.cache import RunCache
 from zicato.jobs.evolve.challengers.memory import recall
 from zicato.jobs.evolve.project_checks import CheckedProject
@@ -64,7 +64,7 @@ class RequestBuilder:
             epoch.save()
         runs = {key: run for key in keys if (run := epoch.runs.read(key))}
         feedback = build_feedback(
-            list(runs.values()), self._contract.board, self._scorer, self.shows_text
+            list(runs.values()), self._contract.board, self._scorer, text=self.shows_text
         )
         files: dict[str, bytes] = {}
         if not self._writes_text:  # it reads no file, and learns only from decided experiments
@@ -76,7 +76,7 @@ class RequestBuilder:
             )
             feedback = self._censored(without_quotes(feedback, self._secret), runs, files)
         request = ProposalRequest(
-            points=self._surface.open_points(parent),
+            points=self._surface.patchable_points(parent),
             brief=self._contract.texts.brief,
             round_index=round_index,
             feedback=feedback,
@@ -88,13 +88,13 @@ class RequestBuilder:
         """Yield a warning for each secret in the brief or in a mutable file, which it must read."""
         if not self._writes_text:
             return
-        paths = sorted({point.path for point in self._surface.open_points(champion).values()})
+        paths = sorted({point.path for point in self._surface.patchable_points(champion).values()})
         texts = {path: champion.files[path] for path in paths}
         texts["the brief"] = self._contract.texts.brief.encode()
         entries = self._contract.board.entries
         held = set(self._epoch.config.holdout)
         # A prompt may well name a label that only the holdout happens to have.
-        answers = {answer for entry in entries for answer in entry.giveaways}
+        answers = {answer for entry in entries for answer in entry.revealing_texts}
         quotes = Quotes((entry for entry in entries if entry.id in held), answers)
         for name in (name for name, data in texts.items() if quotes.in_file(data)):
             yield (
@@ -109,7 +109,7 @@ class RequestBuilder:
 
     def _graders_own(self, snapshot: Snapshot) -> set[str]:
         """Return the mutable files that graders use, and that are no part of the harness."""
-        worked_on = {point.path for point in self._surface.open_points(snapshot).values()}
+        worked_on = {point.path for point in self._surface.patchable_points(snapshot).values()}
         used = self._cache.mutable_for_grading
         imported = self._cache.mutable_imported
         if not imported:  # no run has shown yet what the harness imports
@@ -125,7 +125,9 @@ class RequestBuilder:
         """The texts of the entries that the proposer may not see."""
         held = set(self._epoch.config.holdout)
         entries = self._contract.board.entries
-        shared = {text for entry in entries if entry.id not in held for text in entry.giveaways}
+        shared = {
+            text for entry in entries if entry.id not in held for text in entry.revealing_texts
+        }
         return Quotes((e for e in entries if e.id in held or not self.shows_text), shared)
 
     def _quotes_a_secret(self, past: PastExperiment) -> bool:
@@ -140,7 +142,7 @@ class RequestBuilder:
         most = self._scorer.scoring.proposer_quality.process_exemplars
         if not most and (self.shows_text or not feedback.drift_counts):
             return feedback
-        source = set(fold(b" ".join(files.values()).decode(errors="replace")).split())
+        source = set(words_only(b" ".join(files.values()).decode(errors="replace")).split())
         windows = []
         names: dict[str, str] = {}
         for key, run in runs.items():

@@ -16,7 +16,7 @@ from zicato.errors import InfrastructureError
 from zicato.mutation.proposal import Proposal, Refused, parse_proposal
 from zicato.proposing.processes import TooSlow
 from zicato.proposing.prompting import prompt
-from zicato.proposing.request import ATTEMPTS, Exchange, Message, Proposer, ProposerInput
+from zicato.proposing.request import MAX_ATTEMPTS, Message, MessageLog, Proposer, ProposerInput
 from zicato.workspace.records import Attempt, SlotSamples
 
 T = TypeVar("T")
@@ -36,7 +36,7 @@ class Caller:
     abandoned: threading.Event = field(default_factory=threading.Event)
     """Set once the round has failed, so that no further call starts."""
 
-    def call(self, ask: Callable[[Exchange], T], record: Exchange) -> T:
+    def call(self, ask: Callable[[MessageLog], T], record: MessageLog) -> T:
         """Return what `ask` returns. What was said goes into `record`, even if it raises."""
         scheduler = self.execution.scheduler
         while True:
@@ -46,7 +46,7 @@ class Caller:
             # A proposal would be wasted if the caps leave no room to run it.
             if cap := self.execution.budget.limit_exceeded_by(now=1):
                 raise cap
-            exchange: Exchange = []
+            exchange: MessageLog = []
             try:
                 answer = ask(exchange)
                 scheduler.note_success()
@@ -92,7 +92,11 @@ class Sampler:
         attempts = self.samples.samples[sample]
         if not attempts:
             return True
-        return bool(attempts[-1].refusal) and not attempts[-1].too_slow and len(attempts) < ATTEMPTS
+        return (
+            bool(attempts[-1].refusal)
+            and not attempts[-1].too_slow
+            and len(attempts) < MAX_ATTEMPTS
+        )
 
     def _attempt(self, sample: int, error: str | None) -> Attempt:
         """Ask once. `error` tells the proposer why its last attempt was refused."""
@@ -103,7 +107,7 @@ class Sampler:
         request = replace(
             request,
             error=error,
-            seed=derive_seed(self.seed, request.slot, sample * ATTEMPTS + len(samples[sample])),
+            seed=derive_seed(self.seed, request.slot, sample * MAX_ATTEMPTS + len(samples[sample])),
             steer=prompt.steer(turn) if self.steers else "",
         )
         given = replace(self.given, request=request)

@@ -10,7 +10,7 @@ from zicato.source.snapshot import Snapshot
 from zicato.tournament.evaluator import Evaluator, RunKey, SideBySide
 from zicato.tournament.replicates import ReplicateKey
 from zicato.workspace.records import ScreenResult
-from zicato.workspace.runs import SCREENED
+from zicato.workspace.runs import SCREEN_PREFIX
 
 
 def choose_entries(passed: Sequence[str], size: int, turn: int) -> list[str]:
@@ -20,7 +20,7 @@ def choose_entries(passed: Sequence[str], size: int, turn: int) -> list[str]:
 
 def name_of(proposal: Snapshot) -> str:
     """Return the name that a proposal's runs are stored under, since it is no generation yet."""
-    return f"{SCREENED}{proposal.digest[:8]}"
+    return f"{SCREEN_PREFIX}{proposal.digest[:8]}"
 
 
 def run(

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from zicato._util.redaction import Redactor
-from zicato._util.text import holds_a_gap
+from zicato._util.text import was_shortened
 from zicato.mutation.patches import apply_patches
 from zicato.mutation.proposal import Patch, Refused
 from zicato.mutation.surface import Surface
@@ -35,9 +35,9 @@ class ProposalValidator:
         before = self._surface.points(parent)
         after = self._surface.points(child)
         for name in (patch.mutation_id for patch in patches):
-            if holds_a_gap(after[name].content) and not holds_a_gap(before[name].content):
+            if was_shortened(after[name].content) and not was_shortened(before[name].content):
                 raise Refused(f'"{name}" was shown shortened, and the patch would lose the rest.')
-        if self._leakage and self._leakage.pastes(before, after):
+        if self._leakage and self._leakage.detects_leak(before, after):
             raise Refused(
                 "the patch pastes board inputs with their answers, which teaches the harness "
                 "nothing. State a general rule, or write examples of your own."

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from zicato.errors import ConfigError
-from zicato.mutation.patches import strayed
+from zicato.mutation.patches import changed_outside_points
 from zicato.mutation.surface import Surface
 from zicato.stats.constants import FLOAT_TOLERANCE
 from zicato.tournament import gate
@@ -21,7 +21,7 @@ def containment_problem(epoch: Epoch, generation: str, surface: Surface) -> str:
     patched = [patch.mutation_id for patch in experiment.patches]
     if not experiment.entered:
         parent = epoch.snapshot(experiment.parent_generation_id)
-        if path := strayed(parent, child, patched, surface):
+        if path := changed_outside_points(parent, child, patched, surface):
             return f"{path} changed outside the patched points"
     if child.digest != experiment.snapshot:
         return "the stored snapshot is not the one that was proposed"

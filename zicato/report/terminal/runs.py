@@ -54,11 +54,6 @@ def pass_rate(passed: int, runs: int) -> str:
     return f"{passed}/{runs} passed, {rate.estimate:.0%} ({interval})"
 
 
-def succeeded(record: RunRecord) -> bool:
-    """Return whether a run completed and missed no expectation."""
-    return record.status == "completed" and record.passed is not False
-
-
 def side_by_side(entry: Entry, records: Sequence[RunRecord], width: int) -> Iterator[Line]:
     """Yield each generation's pass count, then the latest passing and failing runs in columns."""
     if not records:
@@ -66,13 +61,13 @@ def side_by_side(entry: Entry, records: Sequence[RunRecord], width: int) -> Iter
         return
     counts = []
     for generation, runs in groupby(records, lambda record: record.generation):
-        passes = [succeeded(run) for run in runs]
+        passes = [run.succeeded for run in runs]
         counts.append((generation, f"{sum(passes)}/{len(passes)}"))
     yield from table(["generation", "passed"], counts)
     yield Line()
     column_width = max((width - len(_SEPARATOR)) // 2, _NARROWEST_COLUMN)
-    passing = _column("passing", entry, [r for r in records if succeeded(r)], column_width)
-    failing = _column("failing", entry, [r for r in records if not succeeded(r)], column_width)
+    passing = _column("passing", entry, [r for r in records if r.succeeded], column_width)
+    failing = _column("failing", entry, [r for r in records if not r.succeeded], column_width)
     for left, right in zip_longest(passing, failing, fillvalue=""):
         yield Line(f"{left:<{column_width}}{_SEPARATOR}{right}".rstrip())
 

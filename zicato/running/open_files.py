@@ -13,7 +13,7 @@ ROOM_FOR_SERVERS = 8
 """If possible the limit is set to this multiple of the need, since each lease takes one too."""
 
 
-def most_in_flight(wanted: int) -> int:
+def fit_concurrency(wanted: int) -> int:
     """Raise the limit as far as needed and allowed, and return how many of `wanted` runs fit."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     needed = RESERVED + PER_RUN * wanted
