@@ -19,8 +19,8 @@ from gepa.core.adapter import EvaluationBatch
 from trials import mean
 
 from zicato._util.hashing import derive_seed
+from zicato.mutation.example_pools import load_pool
 from zicato.mutation.markers import read_markers
-from zicato.mutation.pools import load_pool
 from zicato.proposing.proposers.search import SearchProposer
 from zicato.proposing.request import (
     EntryResult,

@@ -9,8 +9,8 @@ import pytest
 from pytest_zicato import _compat
 from pytest_zicato.board.collection import BoardCollector, EntryItem
 from pytest_zicato.distributed import process, shards
-from pytest_zicato.entries.console import TerminalConsole, shows_output_live
 from pytest_zicato.entries.coverage_settings import expect_no_coverage_here
+from pytest_zicato.entries.debug_terminal import TerminalConsole, shows_output_live
 from pytest_zicato.entries.prefetch import Prefetcher
 from pytest_zicato.entries.replicates import PASS_RATE
 from pytest_zicato.entries.requests import RequestFactory

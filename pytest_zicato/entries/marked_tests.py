@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from pytest_zicato.distributed.process import open_server_pool
-from pytest_zicato.entries.console import TerminalConsole
 from pytest_zicato.entries.coverage_settings import expect_no_coverage_here
+from pytest_zicato.entries.debug_terminal import TerminalConsole
 from pytest_zicato.entries.replicates import REPLICATE
 from pytest_zicato.entries.requests import RequestFactory
 from pytest_zicato.execution.item_runner import ItemRunner

@@ -15,7 +15,7 @@ import pytest
 
 from pytest_zicato.board.collection import Action, EntryItem
 from pytest_zicato.distributed.shards import items_sure_to_run_here
-from pytest_zicato.entries.console import UnattendedConsole
+from pytest_zicato.entries.debug_terminal import UnattendedConsole
 from pytest_zicato.entries.scheduling import BackgroundRuns
 from pytest_zicato.execution.fixture_probe import probe_fixtures
 from pytest_zicato.execution.item_runner import ItemRunner

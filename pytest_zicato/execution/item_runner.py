@@ -13,7 +13,7 @@ import pytest
 
 from pytest_zicato.board.collection import EntryItem
 from pytest_zicato.execution import timeouts
-from pytest_zicato.execution.patch_watch import PatchWatch
+from pytest_zicato.execution.monkeypatch_watch import MonkeypatchWatch
 from pytest_zicato.marked.fixture import HARNESS
 from zicato.contract.board import Board, Entry
 from zicato.contract.scoring import Scoring
@@ -45,7 +45,7 @@ class ItemRunner:
     ) -> None:
         self.pool = pool
         self._executor = Executor(pool, board, scoring)
-        self._patches = PatchWatch(pool)
+        self._patches = MonkeypatchWatch(pool)
         config.add_cleanup(pool.close)
         config.pluginmanager.register(self)
         if not config.pluginmanager.is_registered(timeouts):

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import pytest
 
 from pytest_zicato import _compat
-from pytest_zicato.marked.guessing import likely_texts
+from pytest_zicato.marked.inferred_texts import likely_texts
 from pytest_zicato.marked.items import entry_of, is_project_file, line_of, relative
 from pytest_zicato.marked.parameters import plain_parameters
 from zicato._util.hashing import digest

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 from zicato.errors import ConfigError
 from zicato.mutation.edits import patches_from_edits
+from zicato.mutation.example_pools import load_pool
 from zicato.mutation.patches import apply_patches, syntax_error
 from zicato.mutation.point import Point, as_number
-from zicato.mutation.pools import load_pool
 from zicato.mutation.proposal import Patch, Refused
 from zicato.mutation.surface import Surface
 from zicato.source.snapshot import Snapshot

@@ -13,7 +13,7 @@ from collections.abc import Sequence
 import click
 
 from zicato._util import log
-from zicato.cli import advice, board, champion, epoch, importing, inspect, jobs, pages, setup
+from zicato.cli import board, champion, diagnostics, epoch, importing, inspect, jobs, pages, setup
 from zicato.errors import ConfigError, cannot_write, is_disk_full
 
 # The exit statuses are pytest's. Click gives 2 for bad usage, which would read as "no verdict".
@@ -38,8 +38,8 @@ for _command in (
     champion.apply,
     inspect.mutations,
     inspect.validate,
-    advice.cost,
-    advice.health,
+    diagnostics.cost,
+    diagnostics.health,
     board.board,
     epoch.epoch,
     pages.report,

@@ -17,6 +17,7 @@ from zicato._util import importing
 from zicato._util.text import one_line
 from zicato._util.text_files import read_text
 from zicato.contract.loading import make_importable, source_files
+from zicato.contract.models import provider_of
 from zicato.contract.scoring import ProposerQuality
 from zicato.contract.settings import Project
 from zicato.errors import ConfigError, describe
@@ -34,10 +35,13 @@ Kind = Literal["search", "llm", "skills", "agent", "function", "command"]
 
 @dataclass(frozen=True, kw_only=True)
 class Capabilities:
-    """What a kind of proposer does and needs. Other code asks these, and never tests the kind."""
+    """What a kind of proposer does and needs. Code that uses a proposer asks these."""
 
     writes_text: bool = True
-    """Whether it can write any text. Only such a proposer could copy a secret into a patch."""
+    """Whether it can write any text. Only such a proposer could copy a secret into a patch.
+
+    One that cannot is limited to points with `min` and `max`, `enum` or `examples`.
+    """
     is_free: bool = False
     """Whether it runs in zicato's own process at no cost, so that no reply needs to be stored."""
     is_slow: bool = True
@@ -126,7 +130,7 @@ def shares_the_harness_model(project: Project, spec: ProposerSpec) -> bool:
     """Return whether the proposer seems to use the same model as the harness."""
 
     def bare(model: str) -> str:
-        if not model.startswith(("openai:", "anthropic:")) and ":" in model:
+        if ":" in model and not provider_of(model):
             return model  # a callable
         return re.split(r"[:/=]", re.split(r"@https?://", model)[0])[-1].casefold()
 

@@ -215,12 +215,12 @@ class CachingEvaluator:
                     f"{name} has no result, so there can be no verdict: "
                     f"{record.error}\n{record.remedy or _USUAL_REMEDY}",
                 )
-            execution.live_files.check(record.grader_read)
+            execution.tree_watch.check(record.grader_read)
             execution.listener(_finished(record))
             self.baseline_ran |= record.generation == self._round.baseline
             return accept(record)
 
-        execution.live_files.check(at_once=True)
+        execution.tree_watch.check(at_once=True)
         controls = functools.partial(self._controls, keys)
         execution.scheduler.run(map(self._work, keys), check_and_accept, controls=controls)
 

@@ -13,12 +13,12 @@ from zicato.contract.loading import Contract
 from zicato.contract.settings import Project
 from zicato.engine.budget import Budget
 from zicato.engine.events import Listener
-from zicato.engine.live_files import LiveFiles
 from zicato.engine.options import Options
 from zicato.engine.results import Result
 from zicato.engine.runner import Runner
 from zicato.engine.scheduler import Scheduler
 from zicato.engine.stops import CAPS, Stop, StopCode, Stopped
+from zicato.engine.working_tree_watch import WorkingTreeWatch
 from zicato.errors import ConfigError, cannot_write
 from zicato.isolation.client import Cancelled
 from zicato.scoring.scalar import Scorer
@@ -51,7 +51,7 @@ class Execution:
         self.listener = listener
         self.budget = Budget(options)
         self.scheduler = Scheduler(runner, self.budget, listener)
-        self.live_files = LiveFiles(runner.pool)
+        self.tree_watch = WorkingTreeWatch(runner.pool)
         self.stop: Stop | None = None
 
     @contextlib.contextmanager

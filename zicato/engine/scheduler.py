@@ -13,7 +13,7 @@ from zicato._util import clock
 from zicato._util.text import one_line
 from zicato.engine.budget import Budget
 from zicato.engine.events import ConcurrencyLowered, Listener, Notice, NoticeCode, OutageWait
-from zicato.engine.persistent_errors import PersistentErrors
+from zicato.engine.recurring_errors import RecurringErrors
 from zicato.engine.runner import Runner
 from zicato.engine.stops import CapReached, StopCode, Stopped, interrupted
 from zicato.engine.throttle import Throttle
@@ -82,7 +82,7 @@ class Scheduler:
         self._listener = listener
         self._backoff = Backoff(runner.pool.project.settings.outage_patience_seconds)
         self._throttle = Throttle(runner.slots)
-        self._persistent = PersistentErrors()
+        self._recurring = RecurringErrors()
         self._paused_until = 0.0
         self._pauses = 0
         self._stop_reason: Stopped | None = None
@@ -108,7 +108,7 @@ class Scheduler:
             self._drain(batch)
             if controls and (failed := batch.gave_up_on):
                 self._require_success(controls(failed), failed)
-                self._persistent.add(failed)
+                self._recurring.add(failed)
                 batch.gave_up_on = None
             elif controls and batch.held:
                 failed = batch.held[-1][1]
@@ -186,7 +186,7 @@ class Scheduler:
             request, snapshot = work = batch.queue.popleft()
             key = RunKey(request.generation, request.entry, request.replicate)
             batch.pending[key] = _PendingRun(work, self._throttle.cuts, self._pauses)
-            is_last_try = self._persistent.is_own_fault(request.generation, request.entry)
+            is_last_try = self._recurring.is_own_fault(request.generation, request.entry)
             logger.debug("starting %s", request.name)
             self._runner.submit(request._replace(is_last_try=is_last_try), snapshot)
 
@@ -223,7 +223,7 @@ class Scheduler:
         )
         if batch.gave_up_on or (is_waited_for and not asks_for_longer):
             return True
-        if self._persistent.has_waited_enough(record):
+        if self._recurring.has_waited_enough(record):
             return False
         return self._pause(record.error, retry=record.retry, retry_after=record.retry_after)
 
@@ -263,7 +263,7 @@ class Scheduler:
         held = batch.held
         batch.held = []
         for work, record in held:
-            if self._persistent.is_own_fault(record.generation, record.entry):
+            if self._recurring.is_own_fault(record.generation, record.entry):
                 self._budget.count_after_all(record)
                 self._deliver(batch, record)
             else:
@@ -283,7 +283,7 @@ class Scheduler:
         if record.status != "outage":
             self.note_success()
         if record.status == "completed":
-            self._persistent.clear(record)
+            self._recurring.clear(record)
         if not batch.accept(record):
             batch.queue.clear()
 

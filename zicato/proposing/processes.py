@@ -20,7 +20,7 @@ from zicato.llm.chat import Chat, Reply, ToolCall
 from zicato.llm.model import estimate_tokens
 from zicato.mutation.proposal import Refused
 from zicato.proposing.request import Message, MessageLog
-from zicato.running.dialogue import Dialogue, Failed, Overdue, raise_for
+from zicato.running.process_calls import Failed, Overdue, ProcessCalls, raise_for
 from zicato.running.record import Usage
 from zicato.running.server_pool import ServerPool, split_environment
 
@@ -58,7 +58,7 @@ class Connection:
         self._budget = budget
         self._messages = messages
         self._seconds = seconds
-        self._dialogue = Dialogue(process, self, set())
+        self._process_calls = ProcessCalls(process, self, set())
         self._last_chat = Chat("", "")
 
     def record(self, role: str, content: str) -> None:
@@ -90,14 +90,14 @@ class Connection:
 
     def ask(self, method: str, *arguments: object) -> Any:
         """Call a method of the handler in `zicato.proposing.program`, and return its result."""
-        seconds_left = self._seconds - self._dialogue.seconds
+        seconds_left = self._seconds - self._process_calls.seconds
         try:
-            answer = self._dialogue.ask((method, *arguments), seconds_left)
+            answer = self._process_calls.ask((method, *arguments), seconds_left)
         finally:
-            self._messages.extend(Message(**event) for event in self._dialogue.events)
-            self._dialogue.events.clear()
-            while self._dialogue.warnings:
-                self._budget.warn(self._dialogue.warnings.pop())
+            self._messages.extend(Message(**event) for event in self._process_calls.events)
+            self._process_calls.events.clear()
+            while self._process_calls.warnings:
+                self._budget.warn(self._process_calls.warnings.pop())
         if answer["type"] == "raised":
             raise Refused(f"the proposer raised an error:\n{answer['error']}")
         return answer["value"]

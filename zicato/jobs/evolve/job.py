@@ -29,7 +29,7 @@ from zicato.jobs.evolve.progress import InvocationLog
 from zicato.jobs.evolve.project_checks import check_pools, require_points
 from zicato.jobs.evolve.result import EvolveResult
 from zicato.jobs.evolve.round import EvolveRound
-from zicato.mutation.pools import Pool
+from zicato.mutation.example_pools import Pool
 from zicato.source.diff import unified_diff
 from zicato.tournament import holdout
 from zicato.workspace.epoch import Epoch
@@ -144,7 +144,7 @@ class _Invocation:
         epoch = self._epoch
         execution = self._execution
         cache = self._opened.cache
-        execution.live_files.check()  # this freezes the project now, and not only at the first run
+        execution.tree_watch.check()  # this freezes the project now, and not only at the first run
         measurement = FinalMeasurement(plan, epoch, execution, may_reuse=not cache.changed)
         self._result = replace(self._result, source=measurement.source)
         measurement.reserve_runs()

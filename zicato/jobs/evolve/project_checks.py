@@ -16,7 +16,7 @@ from zicato.contract.proposer import load_proposer, shares_the_harness_model
 from zicato.contract.settings import Project
 from zicato.errors import ConfigError, suggest
 from zicato.jobs.evolve.epochs import LiveProject
-from zicato.mutation.pools import Pool, load_pool
+from zicato.mutation.example_pools import Pool, load_pool
 from zicato.mutation.surface import Surface
 from zicato.proposing.proposers.search import can_search
 from zicato.running.callables import callable_problems

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from zicato.contract.settings import Project
 from zicato.jobs.gate.fixture_changes import changed_variable_sources
-from zicato.running.checkouts.siblings import sibling_of
+from zicato.running.checkouts.sibling_directories import sibling_of
 from zicato.source.revision import Revision
 from zicato.source.snapshot import Snapshot, is_source, mutable_source, read_files
 

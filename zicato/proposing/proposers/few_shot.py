@@ -13,9 +13,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from zicato.mutation.example_pools import Example, Pool
 from zicato.mutation.markers import is_marker_line
 from zicato.mutation.point import Point, bounds
-from zicato.mutation.pools import Example, Pool
 from zicato.proposing.request import EntryResult
 
 DEFAULT_MAX_EXAMPLES = 50

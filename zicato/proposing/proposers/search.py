@@ -13,8 +13,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from zicato._util.text import count
+from zicato.mutation.example_pools import Pool
 from zicato.mutation.point import Point, as_number, bounds, list_attribute
-from zicato.mutation.pools import Pool
 from zicato.mutation.proposal import Patch
 from zicato.proposing.proposers.few_shot import reselect
 from zicato.proposing.request import (

@@ -11,8 +11,8 @@ from dataclasses import dataclass, field
 
 from zicato._util.text import words_only
 from zicato.contract.board import Entry
+from zicato.mutation.example_pools import Pool
 from zicato.mutation.point import Point
-from zicato.mutation.pools import Pool
 from zicato.proposing.visibility.quotes import is_distinctive
 
 SENTENCE_WORDS = 4

@@ -28,7 +28,7 @@ def result_lines(
             return _gate_lines(result)
         case AuditResult():
             return _audit_lines(result)
-    return closing_lines(result)
+    raise NotImplementedError(f"there are no lines for a {type(result).__name__}")
 
 
 def _gate_lines(result: GateResult) -> Iterator[Line]:

@@ -18,7 +18,7 @@ from zicato._util.importing import is_spec, split_spec
 from zicato.contract.settings import PYPROJECT, Project
 from zicato.errors import ConfigError
 from zicato.running.checkouts.shared_values import load, store
-from zicato.running.checkouts.siblings import reachable_siblings
+from zicato.running.checkouts.sibling_directories import reachable_siblings
 from zicato.source.git import list_files, repository_top, run_git
 from zicato.source.snapshot import is_source, may_hold_keys, source_paths
 

@@ -11,7 +11,7 @@ from zicato.contract.board import Entry
 from zicato.contract.expectation_kind import GraderTools, Needs, Outcome
 from zicato.contract.expectations import Expectation
 from zicato.isolation.client import Server
-from zicato.running.dialogue import Dialogue, Failed, raise_for
+from zicato.running.process_calls import Failed, ProcessCalls, raise_for
 from zicato.running.record import Check, GradingError, JudgedViolation, RunRecord
 from zicato.running.result import RunResult
 from zicato.scoring.api import DriftContext
@@ -39,7 +39,7 @@ class Grading(contextlib.ExitStack):
         self.imported: set[str] = set()
         """The project's files that the graders imported."""
         self._code_seconds = max(entry.wall_clock_budget_seconds, SHORTEST_CODE_SECONDS)
-        self._dialogue: Dialogue | None = None
+        self._process_calls: ProcessCalls | None = None
 
     def next_user_message(self) -> str | None:
         """Return the emulated user's next message, or None if it stops or breaks."""
@@ -95,21 +95,21 @@ class Grading(contextlib.ExitStack):
 
     def _ask(self, request: tuple[Any, ...], seconds: float) -> Any:
         """Send the grading process a request and return its answer, or raise `Failed`."""
-        if self._dialogue is None:
+        if self._process_calls is None:
             logger.debug("starting a grading process for entry %s", self._entry.id)
             server = self._server()
             raise_for(server.status)
             process = self.enter_context(server.fork())
-            self._dialogue = Dialogue(process, self._record.grader_usage, self.imported)
-        warnings = self._dialogue.warnings
+            self._process_calls = ProcessCalls(process, self._record.grader_usage, self.imported)
+        warnings = self._process_calls.warnings
         try:
-            answer = self._dialogue.ask(request, seconds)
+            answer = self._process_calls.ask(request, seconds)
         except Failed:
             self.close()  # The process may be hung, so the next request gets a new one.
-            self._dialogue = None
+            self._process_calls = None
             raise
         finally:
             self._record.warnings = sorted({*self._record.warnings, *warnings})
-        self._record.waited |= self._dialogue.waited
+        self._record.waited |= self._process_calls.waited
         self._record.grader_read = sorted({*self._record.grader_read, *answer["read"]})
         return answer["value"]

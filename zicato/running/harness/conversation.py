@@ -11,7 +11,7 @@ from typing import Any, Protocol
 
 from zicato.isolation.client import Server
 from zicato.running.checkouts.checkout import Checkout
-from zicato.running.dialogue import Dialogue, Failed, Overdue, raise_for
+from zicato.running.process_calls import Failed, Overdue, ProcessCalls, raise_for
 from zicato.running.record import Harness, RunRecord, RunRequest
 from zicato.running.server_pool import ServerPool
 
@@ -55,7 +55,7 @@ class Conversation(contextlib.ExitStack):
         self._request = request
         self._record = record
         self._console = console
-        self._dialogue: Dialogue | None = None
+        self._process_calls: ProcessCalls | None = None
         self.imported: set[str] = set()
         """The project's files that the harness has imported."""
         self.checkout: Checkout | None = None
@@ -67,7 +67,7 @@ class Conversation(contextlib.ExitStack):
         `start` is the first request to the process, less the fields that the `RunRequest` has.
         """
         try:
-            self._dialogue = self._start_process(self._server(environment), start)
+            self._process_calls = self._start_process(self._server(environment), start)
         except Failed as error:
             self._record.status = "import_failed"
             self._record.error = str(error)
@@ -75,11 +75,11 @@ class Conversation(contextlib.ExitStack):
     def say(self, message: str, budget: float) -> None:
         """Send one user message, and record the reply. `budget` is the seconds for all turns."""
         record = self._record
-        dialogue = self._dialogue
-        assert dialogue is not None, "a run that has failed takes no more turns"
+        process_calls = self._process_calls
+        assert process_calls is not None, "a run that has failed takes no more turns"
         record.transcript.append({"role": "user", "content": message})
         try:
-            reply = dialogue.ask(message, budget - dialogue.seconds)["text"]
+            reply = process_calls.ask(message, budget - process_calls.seconds)["text"]
             record.transcript.append({"role": "assistant", "content": reply})
         except Overdue:
             record.status = "timeout"
@@ -88,11 +88,11 @@ class Conversation(contextlib.ExitStack):
             record.status = "crashed"
             record.error = str(error)
         finally:
-            record.events = list(dialogue.events)
-            record.printed = str(dialogue.process.printed)
-            record.runtime_ms = 1000 * dialogue.seconds
-            record.waited |= dialogue.waited
-            record.warnings = sorted({*record.warnings, *dialogue.warnings})
+            record.events = list(process_calls.events)
+            record.printed = str(process_calls.process.printed)
+            record.runtime_ms = 1000 * process_calls.seconds
+            record.waited |= process_calls.waited
+            record.warnings = sorted({*record.warnings, *process_calls.warnings})
 
     def end(self) -> None:
         """Kill the process, unless a post-mortem may need it."""
@@ -102,13 +102,13 @@ class Conversation(contextlib.ExitStack):
     def offer_post_mortem(self) -> None:
         """Open a debugger in the process, if the run failed and the user asked for one."""
         failed = self._record.status == "crashed" or self._record.passed is False
-        if failed and self._dialogue and self._console and self._console.post_mortem:
+        if failed and self._process_calls and self._console and self._console.post_mortem:
             self._console.explain(self._record)
             with contextlib.suppress(Failed):  # a process that has died has no frames to show
-                self._dialogue.ask(None, math.inf)
+                self._process_calls.ask(None, math.inf)
 
     def close(self) -> None:
-        self._dialogue = None
+        self._process_calls = None
         super().close()
 
     def _server(self, environment: Mapping[str, str]) -> Server:
@@ -146,22 +146,22 @@ class Conversation(contextlib.ExitStack):
         self._record.import_ms = 1000 * server.status["seconds"]
         return server
 
-    def _start_process(self, server: Server, start: dict[str, Any]) -> Dialogue:
+    def _start_process(self, server: Server, start: dict[str, Any]) -> ProcessCalls:
         """Fork the run's process, and wait for its set-up, which does not use up the budget."""
         request = self._request
         scratch = self._pool.folder / f"scratch-{os.urandom(8).hex()}"
         self.callback(shutil.rmtree, scratch, ignore_errors=True)
         process = self.enter_context(server.fork())
-        dialogue = Dialogue(process, self._record.usage, self.imported)
+        process_calls = ProcessCalls(process, self._record.usage, self.imported)
         if self._console:
             process.show_output = self._console.show
-            dialogue.read_line = self._console.read_line
+            process_calls.read_line = self._console.read_line
         first_request = start | {
             "seed": request.seed,
             "replicate": request.replicate,
             "scratch": str(scratch),
             "is_last_try": request.is_last_try,
         }
-        dialogue.ask(first_request, request.import_seconds)
-        dialogue.seconds = 0.0
-        return dialogue
+        process_calls.ask(first_request, request.import_seconds)
+        process_calls.seconds = 0.0
+        return process_calls

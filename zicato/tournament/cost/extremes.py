@@ -9,7 +9,7 @@ from zicato.stats.bradley_terry import Ratings
 from zicato.stats.constants import STEADY_SWEEPS
 from zicato.tournament.paired.differences import Differences
 from zicato.tournament.paired.pairs import Pairs
-from zicato.tournament.paired.sample_sweeps import EXACT_REPEATS, Answer, Question, look_size
+from zicato.tournament.paired.sequential_sample import EXACT_REPEATS, Answer, Question, look_size
 from zicato.tournament.paired.tester import Statistics
 
 HUGE = 1e9

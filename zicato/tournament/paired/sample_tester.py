@@ -15,7 +15,7 @@ from zicato.tournament import gate
 from zicato.tournament.paired.conclusion import is_worse, no_regression
 from zicato.tournament.paired.measures import Measure, Measures
 from zicato.tournament.paired.pairs import Pairs
-from zicato.tournament.paired.sample_sweeps import Answer, Question
+from zicato.tournament.paired.sequential_sample import Answer, Question
 from zicato.tournament.paired.tester import REGRESSION_ALPHA, Statistics
 from zicato.tournament.verdict import Rule
 

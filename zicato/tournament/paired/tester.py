@@ -12,7 +12,7 @@ from zicato.stats import bradley_terry, e_value
 from zicato.tournament.paired.conclusion import PROMISING_Z, Conclusion
 from zicato.tournament.paired.measures import Measure, Measures
 from zicato.tournament.paired.pairs import Pair, Pairs
-from zicato.tournament.paired.sample_sweeps import Answer, Question, ask
+from zicato.tournament.paired.sequential_sample import Answer, Question, ask
 
 if TYPE_CHECKING:
     from zicato.stats.sign_flip import SequentialTest

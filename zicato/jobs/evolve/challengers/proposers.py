@@ -15,7 +15,7 @@ from zicato.engine.job import Execution
 from zicato.jobs.evolve.challengers.sampling import Caller
 from zicato.jobs.evolve.challengers.validation import ProposalValidator
 from zicato.jobs.evolve.project_checks import CheckedProject
-from zicato.mutation.pools import Pool
+from zicato.mutation.example_pools import Pool
 from zicato.proposing.processes import ProposerProcesses
 from zicato.proposing.proposers.command import CommandProposer
 from zicato.proposing.proposers.custom import CustomProposer

@@ -46,7 +46,7 @@ class UsageSink(Protocol):
     def add(self, other: Usage, /) -> None: ...
 
 
-class Dialogue:
+class ProcessCalls:
     """Sends a process one request at a time, and collects what it reports before each answer.
 
     Model calls are added to `usage`, and the project's files that it imports to `imported`.

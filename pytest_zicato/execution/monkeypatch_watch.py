@@ -10,7 +10,7 @@ from types import FunctionType, ModuleType
 from zicato.running.server_pool import ServerPool
 
 
-class PatchWatch:
+class MonkeypatchWatch:
     """Compares the harness's modules before and after an item's fixtures are set up."""
 
     def __init__(self, pool: ServerPool) -> None:

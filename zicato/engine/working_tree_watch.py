@@ -12,7 +12,7 @@ TIME_BETWEEN_CHECKS = 50
 """As a multiple of the time that a check takes, so that checks take at most 2% of a job."""
 
 
-class LiveFiles:
+class WorkingTreeWatch:
     """Watches the files that runs are linked to, and those that graders read."""
 
     def __init__(self, pool: ServerPool) -> None:

@@ -11,7 +11,7 @@ TRIES_FOR_A_KNOWN_ERROR = 4
 """A few tries outlast a short hiccup, without waiting out the whole patience for each run."""
 
 
-class PersistentErrors:
+class RecurringErrors:
     """Tells which runs cause their own errors, such as a prompt that the provider always rejects.
 
     The next failure of such a run is scored, and is not waited out as an outage.
