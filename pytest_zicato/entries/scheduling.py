@@ -6,6 +6,7 @@ There are no limits on spending here, and no control runs. An outage that outlas
 
 from __future__ import annotations
 
+import contextlib
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -15,6 +16,7 @@ from zicato.engine.options import Options
 from zicato.engine.runner import Runner, ThreadRunner
 from zicato.engine.scheduler import Scheduler, Work
 from zicato.engine.stops import Stopped
+from zicato.isolation.client import Cancelled
 from zicato.running.record import RunRecord, RunRequest
 from zicato.running.server_pool import ServerPool
 from zicato.source.snapshot import Snapshot
@@ -112,7 +114,11 @@ class _InlineRunner:
         self._records.append(self._make_run(request))
 
     def next_record(self, seconds: float | None) -> RunRecord | None:
-        return self._records.pop()
+        if self._records:
+            return self._records.pop()
+        with contextlib.suppress(Cancelled):  # The scheduler is waiting out an outage.
+            self.pool.cancellation.wait([], seconds or 0)
+        return None
 
     def retire(self, digest: str) -> None:
         self.pool.retire(digest)

@@ -60,7 +60,9 @@ class Outputs:
 
     def write_json(self, result: Result) -> None:
         """Write the result for `--zicato-json`, and for the `--json` of the `zicato` command."""
-        text = files.versioned_json(result.as_json(), indent=2)
+        data = result.as_json()
+        data["stopped"] = data["stopped"] or self.write_failure or None
+        text = files.versioned_json(data, indent=2)
         if self._json:
             self._write(self._json, text)
         if descriptor := self._config.option.zicato_json_descriptor:

@@ -51,3 +51,26 @@ def test_under_exit_first_the_next_run_starts_as_soon_as_a_test_has_passed(lab):
 def test_an_entry_that_is_collected_twice_runs_twice(lab):
     lab.write("conftest.py", "def pytest_collection_modifyitems(items): items += items[:2]")
     lab.pytest("board.jsonl", "--zicato-concurrency=3").assert_outcomes(passed=2, failed=4)
+
+
+def test_one_entry_waiting_out_an_outage_holds_up_no_other_and_uses_none_of_its_patience(lab):
+    lab.agent(
+        f"""
+        import os, time, zicato
+
+        def answer(message):
+            mark = "{lab.root}/tried-"
+            is_first_try = not os.path.exists(mark + message)
+            open(mark + message, "w").close()
+            if message == "1" and not is_first_try:
+                return "yes" if os.path.exists(mark + "3") else "the others had to wait"
+            if message == "3" and is_first_try:
+                time.sleep(0.7)
+            if message != "2" and is_first_try:
+                raise zicato.InfrastructureError("busy", retry_after=1)
+            return "yes"
+        """
+    )
+    lab.board(*questions(3))
+    lab.configure(outage_patience_seconds=1.5)
+    lab.pytest("board.jsonl", "--zicato-concurrency=2").assert_outcomes(passed=3)

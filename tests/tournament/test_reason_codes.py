@@ -33,20 +33,21 @@ def test_a_code_is_the_opening_words_of_its_reason(seed, scoring, points):
 
 
 @pytest.mark.parametrize(
-    ("name", "passed", "numbers", "code"),
+    ("name", "passed", "reason", "code"),
     [
-        ("margin", True, {}, None),
-        ("margin", None, {}, ReasonCode.NOT_SETTLED),
-        ("margin", False, {"champion": 0.5, "challenger": 0.7}, ReasonCode.REGRESSED),
-        ("margin", False, {"champion": 0.5, "challenger": 0.5}, ReasonCode.INSUFFICIENT_GAIN),
-        ("ratings", False, {}, ReasonCode.REGRESSED),
-        ("holdout", False, {}, ReasonCode.HOLDOUT_FAILED),
-        ("judge:", False, {}, ReasonCode.CHANNEL_ROSE),
-        ("tournament", False, {}, ReasonCode.NOT_FINALIST),
+        ("margin", True, "", None),
+        ("margin", None, "any wording", ReasonCode.NOT_SETTLED),
+        ("margin", False, "challenger regressed: loss rose by 0.2", ReasonCode.REGRESSED),
+        ("margin", False, "insufficient improvement: loss rose", ReasonCode.INSUFFICIENT_GAIN),
+        ("ratings", False, "challenger regressed: won 0 of 6 sweeps", ReasonCode.REGRESSED),
+        ("holdout", False, "any wording", ReasonCode.HOLDOUT_FAILED),
+        ("judge:", False, "any wording", ReasonCode.CHANNEL_ROSE),
+        ("tournament", False, "any wording", ReasonCode.NOT_FINALIST),
     ],
 )
-def test_a_rule_that_was_stored_without_a_code_gets_one(name, passed, numbers, code):
-    stored = {"name": name, "passed": passed, "reason": "any wording", "numbers": numbers}
+def test_a_rule_that_was_stored_without_a_code_gets_one(name, passed, reason, code):
+    numbers = {"champion": 0.5, "challenger": 0.7}
+    stored = {"name": name, "passed": passed, "reason": reason, "numbers": numbers}
     assert TypeAdapter(Rule).validate_python(stored).code is code
 
 

@@ -17,7 +17,7 @@ from zicato.running.record import RunRecord, Usage
 class Budget:
     """The one account of what a job has spent. The methods for proposers are thread-safe."""
 
-    def __init__(self, options: Options) -> None:
+    def __init__(self, options: Options, *, started_at: float | None = None) -> None:
         self.caps = options.caps
         self.reserved_runs = 0
         """Runs that the caps must leave room for, to measure a gain at the end."""
@@ -29,7 +29,7 @@ class Budget:
         self._usage = {role: Usage() for role in ("harness", "graders", "proposer")}
         self._warnings: Counter[str] = Counter()
         self._spell = options.spell
-        self._started = clock.now()
+        self._started = clock.now() if started_at is None else started_at
         self._largest_run = 0
         self._longest_reply = 0
         self._tokens_in_flight = 0

@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import Generic, TypeVar
 
-from zicato._util import importing
+from zicato._util import clock, importing
 from zicato.contract.loading import Contract
 from zicato.contract.settings import Project
 from zicato.engine.budget import Budget
@@ -32,7 +32,10 @@ class Job(ABC, Generic[R_co]):
     def __init__(self, project: Project, contract: Contract, options: Options) -> None:
         self.project = project
         self.contract = contract
+        self.options = options
         self.seed = options.seed
+        self.created_at = clock.now()
+        """A cap on time counts from here, so that it includes the start of the runner."""
 
     @abstractmethod
     def run(self, runner: Runner, listener: Listener) -> R_co:
@@ -46,10 +49,10 @@ class Job(ABC, Generic[R_co]):
 class Execution:
     """One execution of a job: its budget, its scheduler, and the reason for which it stopped."""
 
-    def __init__(self, runner: Runner, listener: Listener, options: Options) -> None:
+    def __init__(self, job: Job[Result], runner: Runner, listener: Listener) -> None:
         self.runner = runner
         self.listener = listener
-        self.budget = Budget(options)
+        self.budget = Budget(job.options, started_at=job.created_at)
         self.scheduler = Scheduler(runner, self.budget, listener)
         self.tree_watch = WorkingTreeWatch(runner.pool)
         self.stop: Stop | None = None

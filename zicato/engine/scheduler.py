@@ -67,10 +67,24 @@ class _Batch:
     """A run whose outage has outlasted the patience."""
     held: list[tuple[Work, RunRecord]] = field(default_factory=list)
     """Last tries that failed. They count only once another run has succeeded after them."""
+    backoffs: dict[RunKey, Backoff] = field(default_factory=dict)
+    waiting: dict[RunKey, tuple[float, Work]] = field(default_factory=dict)
+    """Without controls: the runs that wait out an outage, each with the time of its next try."""
 
     @property
     def may_start(self) -> bool:
         return bool(self.queue) and not (self.stopped or self.gave_up_on)
+
+    def seconds_to_next_retry(self) -> float | None:
+        times = [time for time, _ in self.waiting.values()]
+        return max(min(times) - clock.now(), 0) if times else None
+
+    def requeue_due_retries(self) -> None:
+        """Move the runs whose wait is over to the front of the queue."""
+        for key, (time, work) in list(self.waiting.items()):
+            if time <= clock.now():
+                del self.waiting[key]
+                self.queue.appendleft(work)
 
 
 class Scheduler:
@@ -80,7 +94,8 @@ class Scheduler:
         self._runner = runner
         self._budget = budget
         self._listener = listener
-        self._backoff = Backoff(runner.pool.project.settings.outage_patience_seconds)
+        self._patience = runner.pool.project.settings.outage_patience_seconds
+        self._backoff = Backoff(self._patience)
         self._throttle = Throttle(runner.slots)
         self._recurring = RecurringErrors()
         self._paused_until = 0.0
@@ -97,9 +112,12 @@ class Scheduler:
     ) -> None:
         """Make these runs, and pass each record to `accept`. Raises `Stopped`.
 
-        If a service's error outlasts the patience, control runs decide whether that is an outage,
-        which stops the job, or the run's own fault, which is scored. Without `controls`, the
-        record of the outage goes to `accept` like any other.
+        With `controls`, the runs are compared with each other, so an outage pauses them all. If a
+        service's error outlasts the patience, control runs decide whether that is an outage, which
+        stops the job, or the run's own fault, which is scored.
+
+        Without `controls`, the runs are independent. Each waits out its own outages with its own
+        patience, and after that the record of the outage goes to `accept` like any other.
 
         Each time that runs could start, `more` is asked for work that has arrived meanwhile.
         """
@@ -153,14 +171,14 @@ class Scheduler:
 
     def _drain(self, batch: _Batch) -> None:
         """Make the batch's runs, until none is left or an outage has outlasted the patience."""
-        while batch.pending or batch.may_start:
+        while batch.pending or batch.waiting or batch.may_start:
             if not batch.pending:
                 self.wait_for_pause()
             pause = self._paused_until - clock.now()
             if pause <= 0:
                 self._start_runs(batch)
-            timeout = pause if pause > 0 else None
-            record = self._runner.next_record(timeout) if batch.pending else None
+            timeout = pause if pause > 0 else batch.seconds_to_next_retry()
+            record = self._runner.next_record(timeout) if batch.pending or batch.waiting else None
             if record is None or record.status == "cancelled":
                 self._note_cancellation(record)
                 if batch.stopped and not isinstance(batch.stopped, CapReached) and self._wait(0):
@@ -178,7 +196,10 @@ class Scheduler:
     def _start_runs(self, batch: _Batch) -> None:
         """Start as many runs as the throttle and the caps allow."""
         batch.queue.extend(batch.more())
-        while batch.may_start and len(batch.pending) < self._throttle.limit:
+        batch.requeue_due_retries()
+        # A waiting run keeps its slot, or every queued run would be tried during an outage.
+        limit = min(self._throttle.limit, self._runner.slots - len(batch.waiting))
+        while batch.may_start and len(batch.pending) < limit:
             if cap := self._budget.limit_exceeded_by(now=len(batch.pending) + 1):
                 # The runs in flight may use less than was assumed, which would make room.
                 batch.stopped = None if batch.pending else cap
@@ -202,16 +223,26 @@ class Scheduler:
                 batch.held.append((run.work, record))
             else:
                 self._deliver(batch, record)
-        elif self._pause_for_retry(batch, run, record):
-            batch.queue.appendleft(run.work)
         elif batch.controls is None:
-            self._deliver(batch, record)
+            self._retry_alone(batch, run.work, record)
         else:
             batch.queue.appendleft(run.work)
+            if self._pause_for_retry(batch, run, record):
+                return
             if record.from_service:
                 batch.gave_up_on = record
             else:
                 self.stop(_lasting_outage(record.error))
+
+    def _retry_alone(self, batch: _Batch, work: Work, record: RunRecord) -> None:
+        """Let one run wait for its next try, or deliver its outage if its patience has run out."""
+        key = RunKey(record.generation, record.entry, record.replicate)
+        backoff = batch.backoffs.setdefault(key, Backoff(self._patience))
+        delay = backoff.next_delay(record.retry_after) if record.retry else None
+        if delay is None:
+            self._deliver(batch, record)
+        else:
+            batch.waiting[key] = clock.now() + delay, work
 
     def _pause_for_retry(self, batch: _Batch, run: _PendingRun, record: RunRecord) -> bool:
         """Pause after a run that met an outage, and return whether it gets another try."""
@@ -280,8 +311,7 @@ class Scheduler:
 
     def _deliver(self, batch: _Batch, record: RunRecord) -> None:
         """Pass a record to `accept`, and drop the rest of the batch if that says so."""
-        if record.status != "outage":
-            self.note_success()
+        self.note_success()
         if record.status == "completed":
             self._recurring.clear(record)
         if not batch.accept(record):

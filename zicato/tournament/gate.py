@@ -60,7 +60,8 @@ def margin_rule(parent: Score, child: Score, scoring: Scoring, *, discount: floa
     values = [v for side in (parent, child) for v in (side.scalar, side.mean_score)]
     values += [v for side in (parent, child) for v in side.namespace_aggregates.values()]
     if not all(map(math.isfinite, values)):
-        return Rule("margin", False, "insufficient improvement: a score is not a finite number")
+        reason = "insufficient improvement: a score is not a finite number"
+        return Rule("margin", False, reason, code=ReasonCode.INSUFFICIENT_GAIN)
     gain = parent.scalar - child.scalar + discount
     margin = scoring.promote_margin
     numbers = {"champion": parent.scalar, "challenger": child.scalar, "margin": margin}

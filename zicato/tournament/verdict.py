@@ -6,7 +6,6 @@ from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, Literal
 
 from zicato.scoring.scalar import Score
-from zicato.stats.constants import FLOAT_TOLERANCE
 from zicato.tournament.reasons import ReasonCode
 
 Decision = Literal["promoted", "rejected", "deferred", "pending"]
@@ -48,15 +47,15 @@ class Rule:
         object.__setattr__(self, "code", code)
 
     def _usual_code(self) -> ReasonCode:
-        """Return the code that the rule's name implies, or for a margin rule its numbers."""
+        """Return the code that the rule's name implies."""
         if self.name not in ("margin", "ratings"):
             return _CODES.get(self.name, ReasonCode.CHANNEL_ROSE)
         if self.passed is None:
             return ReasonCode.NOT_SETTLED
-        rise = self.numbers.get("challenger", 0) - self.numbers.get("champion", 0)
-        if self.name == "ratings" or rise > FLOAT_TOLERANCE:
-            return ReasonCode.REGRESSED
-        return ReasonCode.INSUFFICIENT_GAIN
+        # These two fail in two ways, so they are made with a code. Only a record from before there
+        # were codes gets here, and its reason begins with the code's value.
+        is_regression = self.reason.startswith(ReasonCode.REGRESSED)
+        return ReasonCode.REGRESSED if is_regression else ReasonCode.INSUFFICIENT_GAIN
 
 
 @dataclass(frozen=True)

@@ -79,7 +79,7 @@ class Audit(Job[AuditResult]):
             epoch = plan.open_epoch(listener)
             board = self.contract.board
             cache = _ChampionOnlyCache(self.project, epoch, board, seed=self.seed, fast=True)
-            execution = Execution(runner, listener, plan.options)
+            execution = Execution(self, runner, listener)
             result = AuditResult(
                 spending=execution.budget.spending(),
                 mode="preflight" if self._points else "audit",

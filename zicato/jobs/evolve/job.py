@@ -64,7 +64,7 @@ class Evolve(Job[EvolveResult]):
         plan = self._plan
         plan.require_whole_board(runner.entries)
         with plan.workspace.writing():
-            return _Invocation(plan, self._open(listener), runner, listener).run()
+            return _Invocation(self, plan, self._open(listener), runner, listener).run()
 
     def _open(self, listener: Listener) -> _Opened:
         """Open the epoch, and check what could not be checked without it. Raises `ConfigError`."""
@@ -97,7 +97,9 @@ class Evolve(Job[EvolveResult]):
 class _Invocation:
     """One invocation of evolve in an open epoch."""
 
-    def __init__(self, plan: Plan, opened: _Opened, runner: Runner, listener: Listener) -> None:
+    def __init__(
+        self, job: Evolve, plan: Plan, opened: _Opened, runner: Runner, listener: Listener
+    ) -> None:
         epoch = opened.epoch
         champion = epoch.config.champion
         self._plan = plan
@@ -106,7 +108,7 @@ class _Invocation:
         self._most_rounds = plan.options.rounds or (None if plan.options.caps else 1)
         redact = Redactor(os.environ, plan.project.root)
         self._log = InvocationLog(epoch, self._result_so_far, listener, redact, plan.options.caps)
-        self._execution = Execution(runner, self._log.listen, plan.options)
+        self._execution = Execution(job, runner, self._log.listen)
         self._versions = EpochVersions(epoch)
         self._evaluator = CachingEvaluator(
             self._execution, opened.cache, self._versions, baseline=champion
@@ -144,6 +146,7 @@ class _Invocation:
         epoch = self._epoch
         execution = self._execution
         cache = self._opened.cache
+        execution.scheduler.raise_if_stopped()
         execution.tree_watch.check()  # this freezes the project now, and not only at the first run
         measurement = FinalMeasurement(plan, epoch, execution, may_reuse=not cache.changed)
         self._result = replace(self._result, source=measurement.source)

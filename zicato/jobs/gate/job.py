@@ -78,7 +78,7 @@ class Gate(Job[GateResult]):
             listener(Notice(NoticeCode.INPUT, warning))
         project = self.project
         revision = self._revision
-        execution = Execution(runner, listener, self._options)
+        execution = Execution(self, runner, listener)
         store = ExampleStore(self.seed)
         result = GateResult(
             spending=execution.budget.spending(),

@@ -82,7 +82,8 @@ class RatingsGate(MarginGate):
             )
             rules = [Rule("ratings", None, f"not settled: {record}. {remedy}", numbers)]
         elif ratings.lead < 0:
-            rules = [Rule("ratings", False, f"challenger regressed: {record}", numbers)]
+            reason = f"challenger regressed: {record}"
+            rules = [Rule("ratings", False, reason, numbers, ReasonCode.REGRESSED)]
         else:
             rules = [Rule("ratings", True, "", numbers)]
             rules += gate.score_rules(*pairs.scores(), self.scoring)
