@@ -52,7 +52,7 @@ def test_what_would_mislead_is_refused(lab, scoring, arguments, message):
 def test_a_race_on_held_out_entries_warns(lab):
     lab.board(*questions(2), entry("q3", tags=["holdout"]))
     lab.scoring(tournament={"structure": "Racing", "params": {"board_ids": ["q3"]}})
-    assert "the holdout has q3, so the race is on the whole train" in lab.jobs.evolve().text
+    assert "the holdout has q3, so the race uses all the train entries" in lab.jobs.evolve().text
 
 
 def test_a_small_board_is_split_only_if_asked(lab):
@@ -82,7 +82,7 @@ def test_naming_an_auxiliary_model_rolls_no_epoch(lab):
     result = lab.jobs.evolve()
     assert result.data["epoch"] == "e0"
     assert lab.calls()
-    assert "has no goal" in lab.jobs.evolve(proposer="llm").text
+    assert "To record its goal" in lab.jobs.evolve(proposer="llm").text
 
 
 def test_a_tag_that_resembles_a_pytest_marker_still_selects(lab):

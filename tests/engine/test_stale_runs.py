@@ -35,7 +35,7 @@ def test_a_change_of_provider_promotes_no_bystander(lab, provider, before, after
     provider(*after)
     said, result = lab.cli_json("cost"), lab.jobs.evolve(rounds=1)
     assert result.decisions == ["rejected"]
-    assert "earlier runs no longer held" in result.challengers[0]["evidence"]
+    assert "earlier runs gave other results when repeated" in result.challengers[0]["evidence"]
     assert result.data["runs"]["executed"] <= said["max_runs"]
     assert lab.jobs.evolve().data["runs"] == {
         "executed": 8,

@@ -143,7 +143,7 @@ def test_refused_calls_lower_the_number_in_flight(lab, server):
     lab.scoring(**NO_HOLDOUT)
     server.reply = lambda system, user, number: error(429) if number <= 8 else "yes"
     result = lab.evolve("--zicato-concurrency=8", f"--zicato-harness-call-llm={server.spec()}")
-    assert "calls keep being refused: 4 runs in flight" in result.text
+    assert "so zicato now makes 4 runs at a time" in result.text
     assert result.challengers[0]["champion_scalar"] == pytest.approx(0.00101)
 
 

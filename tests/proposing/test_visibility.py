@@ -204,7 +204,7 @@ ENTRIES = [
         ("I was charged twice => billing", "Be brief.\nI was charged twice => billing", False),
     ],
 )
-def test_what_counts_as_pasting(before, after, detects_leak):
+def test_what_counts_as_pasting(before, after, pastes):
     board = parse_board("\n".join(map(json.dumps, ENTRIES)), "board.jsonl")
     sides = ({"p": Point("p", "span", text, {}, "m.py", 1)} for text in (before, after))
-    assert LeakageCheck(board.entries, {}).detects_leak(*sides) == detects_leak
+    assert LeakageCheck(board.entries, {}).detects_leak(*sides) == pastes

@@ -70,7 +70,7 @@ def _route_for(options, environment):
     if "zicato.isolation.server" in target:
         kind = "server"
     elif target in _PYTEST_TARGETS and not options["start_new_session"]:
-        kind = "pytest"  # The regression suite has its own session, and is waited for by its id.
+        kind = "pytest"
     else:
         return None
     if kind not in routes:

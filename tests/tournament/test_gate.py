@@ -209,7 +209,7 @@ def test_a_floor_outweighs_any_gain(lab):
     flaky = "def answer(m, ctx): return 'no' if m == '1' and ctx.replicate in {} else 'yes'"
     lab.propose({"body": flaky.format((3, 4))}, {"body": flaky.format((13,))})
     result = lab.evolve("--zicato-rounds=2")
-    assert result.reasons == ["min_pass_rate: q1 (80% of 10 runs, floor 90%)", ""]
+    assert result.reasons == ["min_pass_rate: q1 (80% of 10 runs, minimum 90%)", ""]
 
 
 @pytest.mark.parametrize("block", [True, False])

@@ -82,7 +82,7 @@ class Run(contextlib.ExitStack):
         return self.record.status == "completed"
 
     def say(self, message: str) -> None:
-        """Send the harness one user message. Call this only while the run `goes_on`."""
+        """Send the harness one user message. Call this only while the run `can_continue`."""
         with self.recording_outages(of_harness=True):
             if self._begin():
                 self._conversation.say(message, self._entry.wall_clock_budget_seconds)
@@ -175,7 +175,7 @@ class Run(contextlib.ExitStack):
             self._config.pool.release(None)
 
     def _begin(self) -> bool:
-        """Start the harness's process unless it has been started, and return `goes_on`."""
+        """Start the harness's process unless it has been started, and return `can_continue`."""
         if not self._begun:
             self._begun = True
             config = self._config
