@@ -9,9 +9,12 @@ from collections.abc import Callable, Sequence
 # The modes, named as error messages name them.
 EVOLVE = "--zicato-evolve"
 GATE = "--zicato-gate"
+EVAL = "--zicato-eval"
+COMPARE = "--zicato-compare"
 ENTRIES = "entries run as ordinary tests"
 
-JOBS = (EVOLVE, GATE)
+SCORING_JOBS = (EVAL, COMPARE)
+JOBS = (EVOLVE, GATE, *SCORING_JOBS)
 ALL_MODES = (*JOBS, ENTRIES)
 
 AUDIT_COMMAND = "audit"
@@ -146,18 +149,37 @@ _PUBLIC = (
         modes=[GATE],
         choices=["no-regression", "improvement"],
     ),
+    Flag("base-python", "PATH", "Run the gate's git ref with this Python.", modes=[GATE]),
+    Flag(
+        "cache",
+        "DIR",
+        "Keep verdicts in this directory, and repeat one if nothing has changed since.",
+        modes=[GATE],
+    ),
+    Flag(
+        "cache-key",
+        "TEXT",
+        "Repeat a kept verdict only if this text is the same too, such as a model's name.",
+        modes=[GATE],
+    ),
+    Flag("max-runs", "N", "Stop before exceeding this many runs.", modes=JOBS, parse=_COUNT),
+    Flag("max-tokens", "N", "Stop before exceeding this many tokens.", modes=JOBS, parse=_COUNT),
+    Flag(
+        "max-usd",
+        "N",
+        "Stop before exceeding this many US dollars, by estimated prices.",
+        modes=JOBS,
+        parse=_positive(float),
+    ),
+    Flag("max-seconds", "N", "Stop after this many seconds.", modes=JOBS, parse=_positive(float)),
+    Flag("json", "PATH", "Write the result to this file, as JSON.", modes=JOBS),
     Flag(
         "markdown",
         "PATH",
-        "Write the gate's summary to this file, as Markdown for a pull request.",
-        modes=[GATE],
+        "Write a summary to this file, as Markdown for a pull request.",
+        modes=JOBS,
     ),
-    Flag("report", "PATH", "Write the gate's report to this file, as HTML.", modes=[GATE]),
-    Flag("base-python", "PATH", "Run the gate's git ref with this Python.", modes=[GATE]),
-    Flag("max-runs", "N", "Stop before exceeding this many runs.", modes=JOBS, parse=_COUNT),
-    Flag("max-tokens", "N", "Stop before exceeding this many tokens.", modes=JOBS, parse=_COUNT),
-    Flag("max-seconds", "N", "Stop after this many seconds.", modes=JOBS, parse=_positive(float)),
-    Flag("json", "PATH", "Write the result to this file, as JSON.", modes=JOBS),
+    Flag("report", "PATH", "Write a report to this file, as HTML.", modes=[GATE, *SCORING_JOBS]),
     Flag(
         "generation",
         "GEN|REF",

@@ -42,6 +42,8 @@ def _gate(config: pytest.Config, project: Project) -> Job[Result]:
         ref=option.zicato_gate,
         require_improvement=option.zicato_require == "improvement",
         base_python=option.zicato_base_python,
+        cache=option.zicato_cache and path_of(config, option.zicato_cache),
+        cache_key=option.zicato_cache_key or "",
         outputs=[path_of(config, name) for name in outputs if name],
     )
     return Gate(project, options)
@@ -128,6 +130,7 @@ def _common_options(config: pytest.Config) -> dict[str, Any]:
     caps = Caps(
         runs=option.zicato_max_runs,
         tokens=option.zicato_max_tokens,
+        usd=option.zicato_max_usd,
         seconds=option.zicato_max_seconds,
     )
     return {"seed": seed_of(config), "caps": caps, "spell": _flag_for}

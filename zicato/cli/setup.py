@@ -27,6 +27,7 @@ Say here what a better harness does. Proposers read this.
 
 List the ids of points that must not change, one bullet each, in backticks.
 """
+DEFAULT_IGNORE = ["README.md", ".github/**"]
 DEFAULT_SCORING = {
     "board_kind": "sample",
     "tournament": {"structure": "climb_if_capped"},
@@ -112,6 +113,8 @@ def _write_settings(path: Path, keys: dict[str, Any]) -> Project:
         )
     if not {"mutable_trees", "mutable_files"} & {*given, *table} and is_spec(str(entrypoint)):
         given["mutable_trees"] = _guess_mutable_trees(path.parent, entrypoint)
+    if not table:
+        given["ignore"] = DEFAULT_IGNORE
     settings = parse_settings(table, text, given)
     tool = document.setdefault("tool", tomlkit.table(is_super_table=True))
     if "zicato" in tool:

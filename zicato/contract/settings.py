@@ -16,6 +16,7 @@ from zicato._util.importing import is_spec
 from zicato._util.text_files import read_text
 from zicato.contract.board import MarkedTest
 from zicato.contract.models import PROVIDERS, parse_provider, provider_of
+from zicato.contract.prices import Price
 from zicato.contract.validation import NonNegative, Positive, Spec, Strict, Text, explain, line_of
 from zicato.errors import ConfigError
 
@@ -71,6 +72,8 @@ class Settings(Strict):
     harness_setup: Spec | None = None
     concurrency: Annotated[int, Field(ge=1, le=MAX_CONCURRENCY)] | None = None
     outage_patience_seconds: NonNegative = 90
+    ignore: list[ProjectPath] = Field(default_factory=list)
+    prices: dict[Text, Price] = Field(default_factory=dict)
 
 
 @dataclass(frozen=True)

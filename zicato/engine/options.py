@@ -15,10 +15,11 @@ class Caps:
 
     runs: int | None = None
     tokens: int | None = None
+    usd: float | None = None
     seconds: float | None = None
 
     def __bool__(self) -> bool:
-        return any(cap is not None for cap in (self.runs, self.tokens, self.seconds))
+        return any(cap is not None for cap in vars(self).values())
 
 
 @dataclass(frozen=True, kw_only=True)

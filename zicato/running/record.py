@@ -71,12 +71,22 @@ class Usage(_EagerData):
     calls: int = 0
     input_tokens: int = 0
     output_tokens: int = 0
+    usd: float | None = None
+    """The estimated price of the calls. It is None if there is no call, or one has no price."""
 
     @property
     def tokens(self) -> int:
         return self.input_tokens + self.output_tokens
 
+    @property
+    def is_empty(self) -> bool:
+        return not (self.calls or self.tokens)
+
     def add(self, other: Usage) -> None:
+        if self.is_empty:
+            self.usd = other.usd
+        elif not other.is_empty:
+            self.usd = None if self.usd is None or other.usd is None else self.usd + other.usd
         self.calls += other.calls
         self.input_tokens += other.input_tokens
         self.output_tokens += other.output_tokens
@@ -216,6 +226,7 @@ class RunRecord(_EagerData):
             self.per_judge_loss,
             self.metrics,
             self.scoring_provenance,
+            self.usage.usd,
         )
 
     def set_loss(self, loss: Loss) -> None:

@@ -29,6 +29,8 @@ class Loss:
     per_judge_loss: Mapping[str, float] = field(default_factory=dict)
     metrics: Mapping[str, float] = field(default_factory=dict)
     scoring_provenance: str = "builtin"
+    usd: float | None = None
+    """The estimated price of the harness's model calls, if it is known."""
 
     @property
     def passed(self) -> bool | None:

@@ -45,6 +45,8 @@ class GateOptions(Options):
     ref: str
     require_improvement: bool = False
     base_python: str | None = None
+    cache: Path | None = None
+    cache_key: str = ""
     outputs: Sequence[Path] = ()
     """Files that the caller will write, which are therefore no part of the change."""
 
