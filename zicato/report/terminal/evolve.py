@@ -25,7 +25,7 @@ def evolve_lines(
     """Yield the table of challengers, the warnings, the champion, its gain, and what to do next."""
     if rows := challenger_table(result.rounds, width):
         yield from (*rows, Line())
-    yield from _warnings(result)
+    yield from warning_lines(result)
     if result.champion != result.first_champion:
         yield from (*diff_lines(result.change, None if verbose else DIFF_LINES), Line())
         yield Line(
@@ -34,13 +34,7 @@ def evolve_lines(
         )
     else:
         yield Line(f"Champion: still {result.champion} (epoch {result.epoch})")
-    yield from _measurement_lines(result)
-    if result.growth and any(result.growth):
-        before, after = result.growth
-        share = f" ({after / before - 1:+.0%})" if before else ""
-        yield Line(
-            f"Prompt growth: {before:,} -> {after:,} characters in the mutation points{share}"
-        )
+    yield from measured_lines(result)
     slots = [slot for record in result.rounds for slot in record.slots]
     if refused := sum(len(slot.refusals) for slot in slots):
         yield Line(
@@ -52,7 +46,7 @@ def evolve_lines(
     yield from _next_steps(result)
 
 
-def _warnings(result: EvolveResult) -> Iterator[Line]:
+def warning_lines(result: EvolveResult) -> Iterator[Line]:
     """Yield the warnings about scoring plugins, the kind of board, and the epoch's health."""
     challengers = [challenger for record in result.rounds for challenger in record.challengers]
     for note in sorted({note for challenger in challengers for note in challenger.fallbacks}):
@@ -75,8 +69,8 @@ def _lost_by_entries(challenger: Challenger) -> bool:
     return rose and challenger.code in (ReasonCode.PASS_RATE_FELL, ReasonCode.HOLDOUT_FAILED)
 
 
-def _measurement_lines(result: EvolveResult) -> Iterator[Line]:
-    """Yield the pass rate and the gain, or why they were not measured."""
+def measured_lines(result: EvolveResult) -> Iterator[Line]:
+    """Yield the pass rate and the gain, or why they were not measured, and the prompts' growth."""
     measured = result.measurement
     missing = f"not measured, since {measured.missing_because}"
     if measured.improvement:
@@ -90,6 +84,12 @@ def _measurement_lines(result: EvolveResult) -> Iterator[Line]:
         yield Line(f"{label}: {pass_rates.gain_with_interval(measured.gain)}")
     elif result.champion != result.first_champion:
         yield Line(f"Gain: {missing}", "warning")
+    if result.growth and any(result.growth):
+        before, after = result.growth
+        share = f" ({after / before - 1:+.0%})" if before else ""
+        yield Line(
+            f"Prompt growth: {before:,} -> {after:,} characters in the mutation points{share}"
+        )
 
 
 def _next_steps(result: EvolveResult) -> Iterator[Line]:
