@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import posixpath
-import re
 import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -12,12 +11,20 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field, ValidationError
 
-from zicato._util.importing import is_spec
 from zicato._util.text_files import read_text
 from zicato.contract.board import MarkedTest
-from zicato.contract.models import PROVIDERS, parse_provider, provider_of
 from zicato.contract.prices import Price
-from zicato.contract.validation import NonNegative, Positive, Spec, Strict, Text, explain, line_of
+from zicato.contract.validation import (
+    ModelSpec,
+    NonNegative,
+    Positive,
+    Spec,
+    Strict,
+    Text,
+    explain,
+    line_of,
+)
+from zicato.contract.variants import VariantName, VariantSpec
 from zicato.errors import ConfigError
 
 PYPROJECT = "pyproject.toml"
@@ -39,20 +46,7 @@ def _board_file(text: str) -> str:
     return text
 
 
-def _model(text: str) -> str:
-    """Return `text` if it names a provider's model or a callable, or raise `ValueError`."""
-    if re.search(r"://[^/]*@", text):
-        raise ValueError("the URL holds a password. Put the key in the provider's variable.")
-    if provider_of(text):
-        parse_provider(text)
-    elif not is_spec(text):
-        forms = ", ".join(f'"{name}:MODEL[@URL]"' for name in PROVIDERS)
-        raise ValueError(f'write {forms} or "pkg.module:callable".')
-    return text
-
-
 ProjectPath = Annotated[Text, AfterValidator(_inside_project)]
-ModelSpec = Annotated[str, AfterValidator(_model)]
 
 
 class Settings(Strict):
@@ -74,6 +68,7 @@ class Settings(Strict):
     outage_patience_seconds: NonNegative = 90
     ignore: list[ProjectPath] = Field(default_factory=list)
     prices: dict[Text, Price] = Field(default_factory=dict)
+    variants: dict[VariantName, VariantSpec] = Field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -106,12 +101,12 @@ class Project:
         """Return the text of a file in the project, or the empty string if it does not exist."""
         return read_text(self.root / name, name) if (self.root / name).exists() else ""
 
-    def where(self, key: str) -> str:
-        """Return where a setting was given, as the start of an error message."""
+    def where(self, key: str, *inner: str) -> str:
+        """Return where a setting, or a key within it, was given, to begin an error message with."""
         if key in self.flags:
             return f"command line: {key}"
-        text = read_text(self.root / PYPROJECT, PYPROJECT)
-        return f"{PYPROJECT}:{line_of(text, ('tool.zicato', key))}: {key}"
+        line = line_of(read_text(self.root / PYPROJECT, PYPROJECT), ("tool.zicato", key, *inner))
+        return f"{PYPROJECT}:{line}: {'.'.join((key, *inner))}"
 
 
 def find_pyproject(start: Path) -> Path | None:

@@ -20,6 +20,7 @@ from pydantic_core import ErrorDetails, InitErrorDetails, PydanticCustomError
 
 from zicato._util.importing import is_spec
 from zicato._util.text import one_line
+from zicato.contract.models import PROVIDERS, parse_provider, provider_of
 from zicato.errors import suggest
 
 Location = tuple[int | str, ...]
@@ -128,7 +129,7 @@ def line_of(text: str, location: Sequence[int | str]) -> int:
     """Return the line of a JSON or TOML text that has the deepest key of `location`."""
     position = 0
     for key in location:
-        pattern = re.compile(rf"""(?<![\w-])["']?{re.escape(str(key))}["']?\s*[:=\]]""")
+        pattern = re.compile(rf"""(?<![\w-])["']?{re.escape(str(key))}["']?\s*[:=\].]""")
         if isinstance(key, str) and (found := pattern.search(text, position)):
             position = found.start()
     return text.count("\n", 0, position) + 1
@@ -140,7 +141,20 @@ def _check_spec(text: str) -> str:
     return text
 
 
+def _check_model(text: str) -> str:
+    """Return `text` if it names a provider's model or a callable, or raise `ValueError`."""
+    if re.search(r"://[^/]*@", text):
+        raise ValueError("the URL holds a password. Put the key in the provider's variable.")
+    if provider_of(text):
+        parse_provider(text)
+    elif not is_spec(text):
+        forms = ", ".join(f'"{name}:MODEL[@URL]"' for name in PROVIDERS)
+        raise ValueError(f'write {forms} or "pkg.module:callable".')
+    return text
+
+
 Spec = Annotated[str, AfterValidator(_check_spec)]
+ModelSpec = Annotated[str, AfterValidator(_check_model)]
 NonNegative = Annotated[float, Field(ge=0)]
 Positive = Annotated[float, Field(gt=0)]
 Share = Annotated[float, Field(ge=0, le=1)]

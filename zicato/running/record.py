@@ -26,6 +26,8 @@ class Harness(NamedTuple):
     setup: str | None
     model: str | None
     python: str | None = None
+    variables: tuple[tuple[str, str], ...] = ()
+    """Environment variables that replace those of the process and of fixtures."""
 
     @classmethod
     def of(cls, settings: Settings, *, python: str | None = None) -> Harness:
@@ -47,6 +49,8 @@ class RunRequest(NamedTuple):
     """Whether a service's error is scored, since other runs have shown that the service works."""
     harness: Harness | None = None
     """How to call the generation, or None to use the project's settings."""
+    replay: str = ""
+    """An earlier record, as JSON. If it is given, its replies are graded, and no harness is run."""
 
     @property
     def name(self) -> str:
@@ -158,6 +162,8 @@ class RunRecord(_EagerData):
     """Whether that service could not be reached, or said that it is down."""
     waited: bool = False
     """Whether a model call was refused, and made again within the run."""
+    is_replayed: bool = False
+    """Whether the replies are those of an earlier run, so that only the grading was paid for."""
 
     score: float | None = None
     passed: bool | None = None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import threading
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -96,15 +96,17 @@ class ServerPool:
         checkout: Checkout | None = None,
         import_seconds: float = BASELINE_IMPORT_SECONDS,
         python: str | None = None,
+        variables: Sequence[tuple[str, str]] = (),
     ) -> Server:
         """Return a server that imported under exactly this environment, since imports read it too.
 
-        Without a `checkout`, the server runs the working tree. The pool closes it.
+        Without a `checkout`, the server runs the working tree. The pool closes it. `variables` are
+        a version's own, so servers that differ in them never replace each other.
         """
-        environment = self._with_our_variables(environment)
+        environment = self._with_our_variables({**environment, **dict(variables)})
         key = _ServerKey(
             program=program,
-            settings_digest=digest([arguments, python]),
+            settings_digest=digest([arguments, python, variables]),
             snapshot=checkout.snapshot.digest if checkout else None,
             checkout=checkout.home if checkout else None,
             environment=frozenset(environment.items()),

@@ -35,7 +35,7 @@ class NewTaskChange(NamedTuple):
     error: float
 
 
-def wilson_interval(passed: int, runs: int) -> Interval:
+def wilson_interval(passed: float, runs: float) -> Interval:
     """Return a pass rate with Wilson's interval, which still has a width at 0% and at 100%."""
     rate = passed / runs
     spread = Z_95**2 / runs
@@ -44,22 +44,58 @@ def wilson_interval(passed: int, runs: int) -> Interval:
     return Interval(rate, max(centre - half, 0), min(centre + half, 1))
 
 
-def change_on_new_tasks(changes: Sequence[tuple[float, float]]) -> NewTaskChange:
+def rate_on_new_tasks(scores: Sequence[tuple[float, float]]) -> Interval:
+    """Return the mean score with its 95% interval for new tasks, given each weight and score.
+
+    If every score is 0 or 1 and the weights are equal, this is Wilson's interval. Scores between
+    the two vary less, so they count as more entries.
+    """
+    total = sum(weight for weight, _ in scores)
+    squared_weights = sum(weight**2 for weight, _ in scores)
+    effective_entries = total**2 / squared_weights
+    rate = min(sum(weight * score for weight, score in scores) / total, 1.0)
+    variance = sum((weight * (score - rate)) ** 2 for weight, score in scores) / squared_weights
+    # This allows for one entry at the far end, which so few entries may happen to lack.
+    unseen = 1 / effective_entries
+    effective_entries *= max((rate * (1 - rate) + unseen) / (variance + unseen), 1)
+    bounds = wilson_interval(rate * effective_entries, effective_entries)
+    return Interval(rate, min(bounds.low, rate), max(bounds.high, rate))
+
+
+def change_among_several(changes: Sequence[tuple[float, float]], comparisons: int) -> Interval:
+    """Return a change on new tasks, with bounds that hold at 95% for all `comparisons` together.
+
+    A bound on how far a variant may have fallen must also hold if it breaks a few tasks and fixes
+    none. So that bound allows for a whole entry that broke. The bound on a gain is its mirror.
+    """
+    estimate = sum(weight * change for weight, change in changes) / sum(w for w, _ in changes)
+    low, high, _ = change_on_new_tasks(changes, comparisons=comparisons)
+    if low <= 0:
+        low = min(low, change_on_new_tasks(changes, comparisons=comparisons, lean=-1).low)
+    if high >= 0:
+        high = max(high, change_on_new_tasks(changes, comparisons=comparisons, lean=1).high)
+    return Interval(estimate, min(low, estimate), max(high, estimate))
+
+
+def change_on_new_tasks(
+    changes: Sequence[tuple[float, float]], *, comparisons: int = 1, lean: int = 0
+) -> NewTaskChange:
     """Return the 95% bounds for new tasks, given each entry's weight and change in score.
 
     The entry is the unit, since rerunning an entry says nothing about other tasks. Half an entry
     that was fixed and half an entry that broke are added: without them, the interval is too
-    narrow whenever a small board happens to have few entries that changed.
+    narrow whenever a small board happens to have few entries that changed. With a `lean` of 1 or
+    -1, the whole added entry was fixed, or broke. The `comparisons` share the 5% of error equally.
     """
     total = sum(weight for weight, _ in changes)
     # The added entry weighs what an entry does that is picked in proportion to its weight.
     added = sum(weight**2 for weight, _ in changes) / total
     effective_entries = total / added
-    centre = sum(weight * change for weight, change in changes) / (total + added)
+    centre = (sum(weight * change for weight, change in changes) + lean * added) / (total + added)
     squares = sum((weight * (change - centre)) ** 2 for weight, change in changes)
-    squares += added**2 * (1 + centre**2)
+    squares += added**2 * (1 - 2 * lean * centre + centre**2)
     error = math.sqrt(squares / (total * (total + added)))
-    half = t_quantile(effective_entries) * error
+    half = t_quantile(effective_entries, tail=0.025 / comparisons) * error
     return NewTaskChange(max(centre - half, -1.0), min(centre + half, 1.0), error)
 
 
@@ -129,9 +165,9 @@ def unequal_difference_deviation(
     return one_sweep * math.sqrt(1 / sweeps[0] + 1 / sweeps[1])
 
 
-def t_quantile(degrees: float) -> float:
-    """Return the 97.5th percentile of Student's t, by Abramowitz and Stegun's series 26.7.5."""
-    z = _EXACT_Z_95
+def t_quantile(degrees: float, *, tail: float = 0.025) -> float:
+    """Return what Student's t exceeds with the chance `tail`, by Abramowitz and Stegun's 26.7.5."""
+    z = NormalDist().inv_cdf(1 - tail)
     terms = [
         z,
         (z**3 + z) / 4,

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-Purpose = Literal["screen", "select", "crown", "guard", "gain", "audit"]
+Purpose = Literal["screen", "select", "crown", "guard", "gain", "audit", "eval"]
 """What runs are for. `select` runs choose a finalist, and `crown` runs test it."""
 Check = Literal["", "entry", "steady", "floor"]
 """Which check a `guard` run serves: for a broken entry, for determinism, or for `min_pass_rate`."""

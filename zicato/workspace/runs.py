@@ -17,6 +17,7 @@ from zicato.workspace.files import intact_record, versioned_json, write_text
 UNSTORED_FIELDS = {
     *("imported", "grader_imported", "grader_read"),
     *("retry", "retry_after", "from_service", "is_unavailable", "waited", "remedy", "warnings"),
+    "is_replayed",
 }
 """The fields of a `RunRecord` that matter only to the running job, and are not written."""
 SCREEN_PREFIX = "screen-"

@@ -137,6 +137,7 @@ class Conversation(contextlib.ExitStack):
             checkout=self.checkout,
             import_seconds=request.import_seconds,
             python=harness.python,
+            variables=harness.variables,
         )
         raise_for(server.status)
         if acquired:

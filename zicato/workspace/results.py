@@ -1,0 +1,173 @@
+"""Stores the results of eval and compare, each in a directory such as `results/r3`."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import re
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+from pydantic import Field, ValidationError
+
+from zicato.contract.board import Board, MarkedTest, parse_board
+from zicato.errors import ConfigError, suggest
+from zicato.running.record import Data, RunRecord
+from zicato.workspace import files
+from zicato.workspace.records import MarkedTests
+from zicato.workspace.runs import UNSTORED_FIELDS
+
+_HEADER = "result.json"
+_PLAN = "plan.json"
+_BOARD = "board.jsonl"
+_TESTS = "tests.json"
+_RUNS = "runs.jsonl"
+
+
+class ResultHeader(Data):
+    """Says what a result is of. It is small, so that listing many results is quick."""
+
+    id: str
+    started_at: str
+    variants: list[str]
+    entries: int
+    replicates: int
+    seed: int
+    regraded_from: str | None = None
+    is_finished: bool = False
+    """Whether every run has been made."""
+    pass_rates: dict[str, float | None] = Field(default_factory=dict)
+    usd: float | None = None
+    """The estimated price of all its stored runs, graders included."""
+    tolerance: float | None = None
+    cautions: list[str] = Field(default_factory=list)
+
+
+class ResultPlan(Data):
+    """Holds what a result needs in order to be resumed."""
+
+    entries: list[str]
+    inputs: dict[str, str]
+    """A hash of each thing that its runs depend on, by a name that the user would recognise."""
+    outputs: list[str] = Field(default_factory=list)
+    """The files that the command wrote, which no run depends on."""
+
+
+class StoredResult:
+    """Reads and writes one result.
+
+    Runs are appended to one file, a line each. A line that a crash has cut short counts as missing.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        self.id = folder.name
+        self.report = folder / "report.html"
+        self._folder = folder
+        self._lock = FileLock(folder / ".lock", thread_local=False)
+
+    @cached_property
+    def header(self) -> ResultHeader:
+        return files.read_record(self._folder / _HEADER, ResultHeader)
+
+    @cached_property
+    def plan(self) -> ResultPlan:
+        return files.read_record(self._folder / _PLAN, ResultPlan)
+
+    def board(self) -> Board:
+        """Return the board as it was when the runs were made."""
+        path = self._folder / _BOARD
+        tests = files.read_record(self._folder / _TESTS, MarkedTests).tests
+        return parse_board(path.read_bytes().decode(), str(path)).with_tests(tests)
+
+    def runs(self) -> Iterator[RunRecord]:
+        """Yield the runs in the order in which they finished."""
+        return (record for _, record in self.runs_with_offsets())
+
+    def runs_with_offsets(self) -> Iterator[tuple[int, RunRecord]]:
+        """Yield each run with the offset that `run_at` takes."""
+        offset = 0
+        with open(self._folder / _RUNS, "rb") as lines:
+            for line in lines:
+                with contextlib.suppress(ValidationError):
+                    yield offset, RunRecord.model_validate_json(line)
+                offset += len(line)
+
+    def run_at(self, offset: int) -> RunRecord:
+        with open(self._folder / _RUNS, "rb") as lines:
+            lines.seek(offset)
+            return RunRecord.model_validate_json(lines.readline())
+
+    def try_lock(self) -> bool:
+        """Become the only process that writes this result, unless another one already is."""
+        try:
+            self._lock.acquire(timeout=0)
+        except Timeout:
+            return False
+        return True
+
+    def unlock(self) -> None:
+        self._lock.release()
+
+    def append(self, record: RunRecord) -> int:
+        """Store a run, and return its offset."""
+        line = files.versioned_json(record.model_dump(exclude=UNSTORED_FIELDS)).encode()
+        with open(self._folder / _RUNS, "a+b") as lines:
+            if end := lines.tell():
+                lines.seek(end - 1)
+                end += 0 if lines.read(1) == b"\n" else lines.write(b"\n")
+            lines.write(line)
+        return end
+
+    def save(self, header: ResultHeader) -> None:
+        files.write_record(self._folder / _HEADER, header)
+        self.header = header
+
+
+class Results:
+    """Gives access to all the results of a workspace."""
+
+    def __init__(self, workspace: Path) -> None:
+        self._folder = workspace / "results"
+
+    def all(self) -> list[StoredResult]:
+        """Return the results, the oldest first."""
+        folders = (path.parent for path in self._folder.glob(f"r*/{_HEADER}"))
+        numbered = (folder for folder in folders if re.fullmatch(r"r\d+", folder.name))
+        return list(map(StoredResult, sorted(numbered, key=lambda folder: int(folder.name[1:]))))
+
+    def latest(self) -> StoredResult | None:
+        return next(reversed(self.all()), None)
+
+    def get(self, name: str) -> StoredResult:
+        """Return the result with this id. Raises `ConfigError` if there is none."""
+        known = {result.id: result for result in self.all()}
+        if (found := known.get(name.strip().lower())) is None:
+            advice = suggest(name, known) if known else "`zicato eval` makes one."
+            raise ConfigError(f'there is no result "{name}". {advice}')
+        return found
+
+    def create(
+        self, header: ResultHeader, plan: ResultPlan, board: str, tests: Sequence[MarkedTest]
+    ) -> StoredResult:
+        """Store a result that has no runs yet, under the next free id. It is returned locked."""
+        folder = self._new_folder()
+        result = StoredResult(folder)
+        result.try_lock()
+        files.write_text(folder / _BOARD, board)
+        files.write_record(folder / _TESTS, MarkedTests(tests=list(tests)))
+        files.write_record(folder / _PLAN, plan)
+        (folder / _RUNS).touch()
+        # The result exists once its header does.
+        result.save(header.model_copy(update={"id": folder.name}))
+        return result
+
+    def _new_folder(self) -> Path:
+        """Create the directory of a new result. Creating it is what claims its id."""
+        latest = self.latest()
+        for number in itertools.count(int(latest.id[1:]) + 1 if latest else 1):
+            with contextlib.suppress(FileExistsError):
+                (folder := self._folder / f"r{number}").mkdir(parents=True)
+                return folder
+        raise AssertionError("the numbers never end")
