@@ -1,5 +1,6 @@
 """The private attributes of libraries that a run's process relies on."""
 
+import contextlib
 import random
 import re
 import tempfile
@@ -33,6 +34,9 @@ def test_a_proxy_tracer_starts_its_spans_with_the_tracer_that_we_choose(monkeypa
         def start_span(self, name, *arguments, **named):
             started.append(name)
             return trace.INVALID_SPAN
+
+        def start_as_current_span(self, name, *arguments, **named):
+            return contextlib.nullcontext(self.start_span(name))
 
     otel_compat.intercept_proxy_tracers(trace, lambda proxy, usual: Chosen())
     proxy = trace.ProxyTracerProvider().get_tracer("some.library")
