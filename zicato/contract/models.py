@@ -55,11 +55,15 @@ class ProviderSpec(NamedTuple):
     def default_key_variable(self) -> str:
         return f"{self.provider.upper()}_API_KEY"
 
+    def custom_url(self, environment: Mapping[str, str]) -> str | None:
+        """Return the server's address, or None if it is left to the SDK."""
+        return self.url or environment.get(f"{self.provider.upper()}_BASE_URL")
+
     def third_party_host(self, environment: Mapping[str, str]) -> str | None:
         """Return the server's host, or None if it is the provider's own."""
         from urllib.parse import urlsplit  # Imported late: every harness process loads this module.
 
-        url = self.url or environment.get(f"{self.provider.upper()}_BASE_URL")
+        url = self.custom_url(environment)
         host = urlsplit(url).hostname if url else None
         return None if host is None or host.endswith(PROVIDERS[self.provider].domains) else host
 

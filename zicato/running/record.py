@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -12,6 +13,8 @@ from zicato.scoring.loss import Loss
 
 BASELINE_IMPORT_SECONDS = 300.0
 """The time limit of an import whose usual duration is unknown. It is meant only to end a hang."""
+USD_DECIMALS = 12
+"""Far below the price of any token. Rounding to this keeps float noise out of sums of dollars."""
 
 
 def run_seed(seed: int, entry: str, replicate: int) -> int:
@@ -86,11 +89,22 @@ class Usage(_EagerData):
     def is_empty(self) -> bool:
         return not (self.calls or self.tokens)
 
+    @classmethod
+    def total(cls, parts: Iterable[Usage]) -> Usage:
+        """Return the sum of `parts`."""
+        total = cls()
+        for part in parts:
+            total.add(part)
+        return total
+
     def add(self, other: Usage) -> None:
-        if self.is_empty:
-            self.usd = other.usd
-        elif not other.is_empty:
-            self.usd = None if self.usd is None or other.usd is None else self.usd + other.usd
+        if other.is_empty:
+            return
+        so_far = 0.0 if self.is_empty else self.usd
+        if so_far is None or other.usd is None:
+            self.usd = None
+        else:
+            self.usd = round(so_far + other.usd, USD_DECIMALS)
         self.calls += other.calls
         self.input_tokens += other.input_tokens
         self.output_tokens += other.output_tokens
