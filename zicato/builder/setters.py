@@ -123,6 +123,8 @@ SETTERS: dict[str, SettingTable] = {
         ),
         **_under(
             "",
+            minimize="Look for a saving in this at the same quality; empty to improve quality",
+            quality_tolerance="With minimize, how far the pass rate may fall below the baseline's",
             promote_margin="How much the loss must fall for a promotion",
             pass_rate_monotonicity="Reject a challenger whose pass rate falls",
             pass_rate_monotonicity_scope="Per entry, or for the whole board. Only for checks",

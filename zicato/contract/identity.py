@@ -84,8 +84,10 @@ def canonical_scoring(scoring: Scoring) -> Any:
     }
     for key, value in neutral.items():
         data[key] = {name: given for name, given in data[key].items() if given != value}
-    if scoring.is_sample:  # A sample uses the sequential gate, whatever this key says.
+    if scoring.is_sample or scoring.minimize:  # These are sequential, whatever this key says.
         del data["sequential_gate"]["enabled"]
+    if not scoring.minimize:
+        del data["quality_tolerance"]
     if scoring.tournament.structure == "racing":
         data["tournament"]["params"].get("board_ids", []).sort()
     defaults = _round_floats(Scoring().model_dump()) | {"pass_transform": linear}

@@ -55,6 +55,7 @@ def _kind(name: str) -> str:
 
 Channel = Annotated[str, AfterValidator(_channel)]
 Kind = Annotated[str, AfterValidator(_kind)]
+Minimize = Literal["usd", "tokens", "latency"]
 
 
 class Transform(Strict):
@@ -137,6 +138,8 @@ class Scoring(Strict):
     """Holds the keys of `scoring.json`. The manual explains each key and its default."""
 
     board_kind: Literal["checks", "sample"] = "checks"
+    minimize: Minimize | None = None
+    quality_tolerance: Annotated[float, Field(gt=0, lt=1)] = 0.02
     pass_weight: NonNegative = 1
     severity_weights: dict[Severity, NonNegative] = Field(
         default={"info": 1.0, "warning": 3.0, "critical": 10.0}
@@ -232,6 +235,7 @@ class Scoring(Strict):
     def _check_gates(self) -> Self:
         if self.is_sequential and self.tournament.confidence_threshold is not None:
             first = '"board_kind": "sample"' if self.is_sample else '"sequential_gate"'
+            first = '"minimize"' if self.minimize else first
             raise ValueError(f'{first} and "promote_confidence_threshold" are two gates. Keep one.')
         return self
 
@@ -253,8 +257,8 @@ class Scoring(Strict):
 
     @property
     def is_sequential(self) -> bool:
-        """Return whether the sequential gate decides duels."""
-        return self.is_sample or self.sequential_gate.enabled
+        """Return whether sequential tests decide duels."""
+        return self.is_sample or self.sequential_gate.enabled or self.minimize is not None
 
     @property
     def guards_each_entry(self) -> bool:
@@ -296,6 +300,9 @@ def parse_scoring(text: str, name: str) -> tuple[Scoring, list[str]]:
         f'{name}:{line_of(text, location)}: "{".".join(location)}" has no effect on a sample.'
         for location in _unused_on_a_sample(scoring)
     ]
+    if "quality_tolerance" in scoring.model_fields_set and not scoring.minimize:
+        line = line_of(text, ["quality_tolerance"])
+        warnings.append(f'{name}:{line}: "quality_tolerance" has no effect without "minimize".')
     return scoring, warnings
 
 

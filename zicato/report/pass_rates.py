@@ -6,8 +6,11 @@ from zicato._util.text import count
 from zicato.stats.intervals import Interval
 from zicato.tournament.channels import ChannelChange
 from zicato.tournament.gain import Improvement
+from zicato.tournament.minimize.amounts import NOUNS, change_in_words
+from zicato.tournament.minimize.quality import rate_in_points
+from zicato.tournament.minimize.saving import Saving
 from zicato.tournament.pass_rate import NOTABLE_CHANGE, PassRate
-from zicato.workspace.records import ORIGIN
+from zicato.workspace.records import BASELINE, ORIGIN
 
 SAMPLE_ADVICE = (
     "This board is read as checks, each of which must hold. If its entries are examples of your "
@@ -116,9 +119,23 @@ def source_name(source: str) -> str:
     return "your original source" if source == ORIGIN else source
 
 
+def saving_line(saving: Saving) -> str:
+    """Return the line that says what a run spends, before and after."""
+    change = change_in_words(saving.of, saving.before, saving.after)
+    line = f"{NOUNS[saving.of].capitalize()} per run: {change}"
+    if saving.low is None or saving.high is None:
+        return line
+    return f"{line} (95% interval for the saving: {saving.low:z.0%} to {saving.high:z.0%})"
+
+
 def improvement_lines(found: Improvement) -> list[str]:
     """Return what follows `change_line` for an evolve."""
-    lines = []
+    lines = [saving_line(found.saving)] if found.saving else []
+    if found.quality_tolerance is not None:
+        lines.append(
+            f"On this board, the pass rate of {found.champion} is shown to be at most "
+            f"{rate_in_points(found.quality_tolerance)} below that of {BASELINE}."
+        )
     if rate := found.pass_rate:
         lines.append(conclusion(rate, found.champion, source_name(found.source)))
         if not rate.shown:

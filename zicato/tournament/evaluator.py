@@ -52,7 +52,9 @@ class Evaluator(Protocol):
 class SideBySide:
     """The runs of several versions on the same cells. Constructing it makes the runs.
 
-    The versions take turns on each cell, so a provider that drifts affects them all alike.
+    The versions take turns on each cell, so a provider that drifts affects them all alike. With
+    `alternate` they also take turns to go first, since a provider's cache of prompts can make the
+    later run cheaper and faster.
     """
 
     def __init__(
@@ -62,10 +64,15 @@ class SideBySide:
         cells: Sequence[Cell],
         *,
         seconds: float | None = None,
+        alternate: bool = False,
     ) -> None:
         self._evaluator = evaluator
         self.keys = [RunKey(version, *cell) for cell in cells for version in versions]
-        self.losses = evaluator.run(self.keys, seconds=seconds) if self.keys else {}
+        order = self.keys
+        if alternate:
+            turns = (versions, versions[::-1])
+            order = [RunKey(v, *c) for n, c in enumerate(cells) for v in turns[n % 2]]
+        self.losses = evaluator.run(order, seconds=seconds) if order else {}
         self.missing = [key for key in self.keys if key not in self.losses]
         """The runs that have no loss, because a grader failed or the time ran out."""
 

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Protocol
 
 from zicato.scoring.loss import Loss
-from zicato.scoring.scalar import Score, Scorer
+from zicato.scoring.scalar import Losses, Score, Scorer
 from zicato.tournament.challengers import ChallengerSource
 from zicato.tournament.evaluator import Cell, Evaluator, RunKey, SideBySide
 from zicato.tournament.replicates import ReplicateKey
@@ -49,6 +49,8 @@ class Allowance:
     runs: int
     reserved: int
     """How many of those are kept for after the final's sweeps: guards, holdout and gain."""
+    least_for_final: int = 0
+    """How many of the others the final needs, if that is more than it usually does."""
 
 
 class Field:
@@ -80,6 +82,10 @@ class Field:
         self.matches: list[Match] = []
         self.scores: dict[str, Score] = {}
         """Each generation's latest score, on whatever entries it last ran."""
+        self.rank_by: Callable[[Losses], float] | None = None
+        """What takes the place of the loss in ranking, if anything does."""
+        self.latest: dict[str, float] = {}
+        """The number that each generation was last ranked by."""
         self.ungraded: dict[str, str] = {}
         """Generations on which a grader failed. They rank last: it may fail on bad replies."""
         self.asked: set[RunKey] = set()
@@ -146,9 +152,11 @@ class Field:
         return losses
 
     def score(self, generation: str, losses: Mapping[str, Sequence[Loss]]) -> float:
-        """Score these runs as a generation's latest, and return its loss."""
-        self.scores[generation] = self._scorer.score(losses, self._source.complexity(generation))
-        return self.scores[generation].scalar
+        """Score these runs as a generation's latest, and return the number to rank it by."""
+        score = self._scorer.score(losses, self._source.complexity(generation))
+        self.scores[generation] = score
+        self.latest[generation] = self.rank_by(losses) if self.rank_by else score.scalar
+        return self.latest[generation]
 
     def rank(self, scalars: Mapping[str, float], stage: str = "", keep: int = 1) -> list[str]:
         """Return the generations, best first. A tie goes to the older one.

@@ -5,12 +5,15 @@ The runs that promoted a champion overstate its gain, since it was chosen for do
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from zicato.contract.scoring import Scoring
 from zicato.stats.intervals import Interval, fall_on_these_entries, sum_of_independent
 from zicato.tournament.channels import ChannelChange, leading_channel
+from zicato.tournament.minimize.amounts import SPENDING_CHANNELS, Unmeasurable
+from zicato.tournament.minimize.saving import Saving, estimate_saving
 from zicato.tournament.paired.measures import Measures
 from zicato.tournament.paired.pairs import Duel, Pair, Pairs
 from zicato.tournament.pass_rate import PassRate, pass_rate_change
@@ -39,11 +42,16 @@ class Improvement:
     """Whether any run of the source completed."""
     is_decided_by_channel: bool = False
     """Whether `leading_channel`, and not the pass rate, brought about a promotion."""
+    saving: Saving | None = None
+    """Under `minimize`, what the same runs spent."""
+    quality_tolerance: float | None = None
+    """How far the champion is shown to be from the epoch's baseline at most, if it was tested."""
 
 
 def gain_sweeps(scoring: Scoring, max_runs: int | None) -> int:
     """Return how many sweeps measure the gain."""
-    if scoring.is_sample:  # three would make the interval for new tasks at most a sixth narrower
+    # Three would make the interval for new tasks at most a sixth narrower.
+    if scoring.is_sample or scoring.minimize:
         return 1
     return 2 if max_runs is not None and max_runs <= SMALL_CAP else 3
 
@@ -69,12 +77,21 @@ def measure_pass_rate(
     It shares its runs with `measure_gain`. Raises `Unfinished`.
     """
     scorer = duel.scorer
-    before, after = _fresh_pairs(duel, unseen or entries, sweeps).scores()
+    pairs = _fresh_pairs(duel, unseen or entries, sweeps)
+    before, after = pairs.scores()
+    leading = leading_channel(before, after, scorer.scoring.promote_margin)
+    saving = None
+    if scorer.scoring.minimize:
+        with contextlib.suppress(Unmeasurable):  # a source from an earlier epoch may have no price
+            saving = estimate_saving(scorer, pairs.all)
     return Improvement(
         source=duel.champion,
         champion=duel.challenger,
         pass_rate=pass_rate_change(before, after, scorer.weights, "holdout" if unseen else "train"),
-        leading_channel=leading_channel(before, after, scorer.scoring.promote_margin),
+        leading_channel=None
+        if saving and leading and leading.channel in SPENDING_CHANNELS
+        else leading,
+        saving=saving,
         source_ran=before.not_completed < before.runs,
     )
 

@@ -70,15 +70,18 @@ LADDER_SPENT = (
 )
 
 
-def ladder_rule(gain: float, scoring: Scoring, spent: int) -> Rule:
-    """Return the rule that a gain must earn a query of the holdout, and that one must be left."""
+def ladder_rule(gain: float | None, scoring: Scoring, spent: int) -> Rule:
+    """Return the rule that a gain must earn a query of the holdout, and that one must be left.
+
+    `gain` is None if a saving has earned the query.
+    """
     ladder = scoring.overfitting.ladder
     threshold = scoring.promote_margin if ladder.threshold is None else ladder.threshold
     needed = threshold + ladder.noise_scale
     numbers = {"gain": gain, "needed": needed, "spent": spent, "budget": ladder.budget}
     if ladder_is_spent(scoring, spent):
         return Rule("ladder", None, f"ladder: {LADDER_SPENT}", numbers)
-    if gain < needed - FLOAT_TOLERANCE:
+    if gain is not None and gain < needed - FLOAT_TOLERANCE:
         reason = (
             f"ladder: a train gain of {gain:.3g} is less than the {needed:g} that is needed to try "
             "the holdout. Combine it with another gain, or lower overfitting.ladder.threshold"

@@ -14,6 +14,8 @@ class ReasonCode(StrEnum):
 
     REGRESSED = "challenger regressed"
     INSUFFICIENT_GAIN = "insufficient improvement"
+    INSUFFICIENT_SAVING = "insufficient saving"
+    OUTSIDE_TOLERANCE = "outside quality_tolerance"
     NOT_SETTLED = "not settled"
     PASS_RATE_FELL = "pass-rate regression"
     CHANNEL_ROSE = "monotonicity_regression"

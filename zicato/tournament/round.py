@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 
 from zicato.contract.scoring import Scoring
-from zicato.scoring.scalar import Score, Scorer
+from zicato.scoring.scalar import Losses, Score, Scorer
+from zicato.stats.tolerance import fewest_pairs
 from zicato.tournament.challengers import ChallengerSource
 from zicato.tournament.evaluator import Evaluator
 from zicato.tournament.field import Allowance, Field, Standings, Structure
 from zicato.tournament.holdout import BoardSplit
+from zicato.tournament.minimize.amounts import require_measurable
+from zicato.tournament.minimize.ranking import RelativeSpending
 from zicato.tournament.paired.pairs import Duel
 from zicato.tournament.paired.tester import Statistics
 from zicato.tournament.promotion.final import (
@@ -23,6 +27,7 @@ from zicato.tournament.promotion.final import (
 from zicato.tournament.promotion.floors import FLOOR_RUNS
 from zicato.tournament.promotion.gates import MarginGate, RatingsGate, SequentialGate
 from zicato.tournament.promotion.sample_gate import SampleGate
+from zicato.tournament.promotion.saving_final import SavingFinal, SavingGate
 from zicato.tournament.verdict import Rule, Verdict
 
 MOST_FOR_GAIN = 0.25
@@ -30,6 +35,8 @@ MOST_FOR_GAIN = 0.25
 USUAL_HOLDOUT_SWEEPS = 3
 USUAL_PLACEBO_SWEEPS = 5
 """How many sweeps to reserve for these two sequential tests. Most end within that many."""
+QUALITY_SHARE = 0.5
+"""The share of a round's runs to keep for the final under `minimize`, which takes many."""
 _PLACEBO_WON = "placebo crowned: the gate would have promoted a copy of the champion"
 
 
@@ -42,6 +49,8 @@ class RoundConfig:
     structure: Callable[[], Structure]
     champion: str
     _: KW_ONLY
+    baseline: str = "v0"
+    """The generation that the epoch began with, whose quality `minimize` must keep."""
     index: int = 0
     seed: int = 0
     holdout_queries: int = 0
@@ -93,11 +102,18 @@ def allowance(scoring: Scoring, split: BoardSplit, runs: int, gain_runs: int) ->
         reserved += 2 * placebo_sweeps * len(split.train)
     if gain_runs <= MOST_FOR_GAIN * runs:
         reserved += gain_runs
-    return Allowance(runs, reserved)
+    if not scoring.minimize:
+        return Allowance(runs, reserved)
+    # The saving takes a sweep, and the test of quality begins with a cautious one.
+    least = 2 * (fewest_pairs(scoring.quality_tolerance) + 2 * len(split.train))
+    return Allowance(runs, reserved, max(least, round(QUALITY_SHARE * runs)))
 
 
 def play_round(config: RoundConfig, evaluator: Evaluator, source: ChallengerSource) -> RoundOutcome:
-    """Play a round, and return its verdicts. The same config, runs and challengers repeat them."""
+    """Play a round, and return its verdicts. The same config, runs and challengers repeat them.
+
+    Raises `Unmeasurable`.
+    """
     champion = config.champion
     contest = Field(
         evaluator,
@@ -108,11 +124,15 @@ def play_round(config: RoundConfig, evaluator: Evaluator, source: ChallengerSour
         allowance=config.allowance,
     )
     # Proposers learn from these runs, and a champion that cannot run is found before any proposal.
-    contest.scalars([champion], replicates=1)
+    first_runs = _first_sweep(contest, champion)
+    contest.score(champion, first_runs)
     opening = contest.scores[champion]
+    if what := config.scorer.scoring.minimize:
+        require_measurable(what, ((entry, runs[0]) for entry, runs in first_runs.items()))
+        _rank_by_spending(config, contest, first_runs)
     standings = _play_structure(config, contest)
     order = standings.order
-    criterion = _choose_gate(config, most_sweeps=standings.final_sweeps)
+    criterion = _choose_gate(config, first_runs, most_sweeps=standings.final_sweeps)
     # Runs that chose a challenger must never test it.
     may_use_cache = all(key.generation == champion for key in contest.asked)
 
@@ -157,6 +177,20 @@ def play_round(config: RoundConfig, evaluator: Evaluator, source: ChallengerSour
     )
 
 
+def _first_sweep(contest: Field, generation: str) -> Losses:
+    return contest.losses([generation], [(entry, 0) for entry in contest.entries])[generation]
+
+
+def _rank_by_spending(config: RoundConfig, contest: Field, first_runs: Losses) -> None:
+    """Make the structure look for a saving. The baseline runs only if something is ranked."""
+
+    @functools.cache
+    def ranking() -> RelativeSpending:
+        return RelativeSpending(config.scorer, first_runs, _first_sweep(contest, config.baseline))
+
+    contest.rank_by = lambda losses: ranking()(losses)
+
+
 def _play_structure(config: RoundConfig, contest: Field) -> Standings:
     """Let the structure rank its challengers, and check what it returns."""
     decided = config.structure().play(contest)
@@ -172,9 +206,12 @@ def _play_final(
 ) -> tuple[PromotionTest, Verdict]:
     """Decide the final. If a promotion rests on runs that no longer repeat, play it once more."""
     for name in (FINAL, REPEATED_FINAL):
-        final = PromotionTest(
-            duel, config.split, criterion, name=name, may_use_cache=may_use_cache and name == FINAL
-        )
+        final: PromotionTest
+        if isinstance(criterion, SavingGate):
+            final = SavingFinal(duel, config.split, criterion, name=name)
+        else:
+            is_cached = may_use_cache and name == FINAL
+            final = PromotionTest(duel, config.split, criterion, name=name, may_use_cache=is_cached)
         verdict = final.decide(config.holdout_queries)
         if name == REPEATED_FINAL:
             note = "both sides ran again, since earlier runs gave other results when repeated"
@@ -197,9 +234,20 @@ def _eliminated(name: str, contest: Field, finalist: str | None) -> Verdict:
     return Verdict((rule,), challenger=contest.scores.get(name))
 
 
-def _choose_gate(config: RoundConfig, *, most_sweeps: int | None) -> MarginGate:
+def _choose_gate(config: RoundConfig, opening: Losses, *, most_sweeps: int | None) -> MarginGate:
     """Return the gate that the scoring asks for. `most_sweeps` limits one that can stop early."""
     scoring = config.scorer.scoring
+    if scoring.minimize:
+        # A deferral would waste a long test. One that a cap cuts off can be resumed.
+        sweeps = scoring.sequential_gate.max_sweeps
+        return SavingGate(
+            scoring,
+            config.seed,
+            config.statistics,
+            sweeps,
+            baseline=config.baseline,
+            opening=opening,
+        )
     params = scoring.tournament.resolved
     kind: type[MarginGate]
     if scoring.is_sequential:

@@ -14,7 +14,7 @@ from zicato.tournament.evaluator import Evaluator
 from zicato.tournament.gain import Improvement, gain_sweeps, measure_gain, measure_pass_rate
 from zicato.tournament.paired.pairs import Duel, Unfinished
 from zicato.workspace.epoch import Epoch
-from zicato.workspace.records import ORIGIN
+from zicato.workspace.records import BASELINE, ORIGIN
 
 
 class FinalMeasurement:
@@ -92,6 +92,9 @@ class FinalMeasurement:
         found = measure_pass_rate(duel, self._entries, self._unseen, sweeps)
         if self.source == ORIGIN and not found.source_ran:
             raise Unfinished("your original source does not run under this epoch's contract")
+        scoring = self._scorer.scoring
+        if scoring.minimize and self._champion != BASELINE:
+            found = replace(found, quality_tolerance=scoring.quality_tolerance)
         if found.leading_channel is None:
             return found
         challengers = (c for record in self._epoch.rounds() for c in record.challengers)

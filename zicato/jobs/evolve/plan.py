@@ -145,6 +145,7 @@ class Plan:
                 split=self.split(stored.holdout),
                 structure=self._structure,
                 champion=stored.champion,
+                baseline=BASELINE,
                 index=stored.rounds,
                 seed=derive_seed(self.options.seed, "round", stored.rounds),
                 holdout_queries=stored.holdout_queries,

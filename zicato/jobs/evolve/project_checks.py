@@ -65,6 +65,11 @@ def check_project(project: Project, texts: Texts, structures: Collection[str]) -
         raise ConfigError(
             f'{settings.board}: every entry is tagged "holdout". Leave some to train on.'
         )
+    if contract.scoring.minimize and not any(e.has_verdict for e in contract.board.entries):
+        raise ConfigError(
+            f'{settings.scoring}: "minimize" keeps the pass rate, but no entry can pass or fail. '
+            "Give entries an expectation, or give their rubrics a threshold."
+        )
     surface = Surface.of(project, contract)
     points = surface.points(tree)
     warnings = contract.warnings + [

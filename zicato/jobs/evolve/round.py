@@ -11,6 +11,7 @@ from zicato.jobs.evolve import events
 from zicato.jobs.evolve.challengers.factory import ChallengerFactory, ChallengerSetup
 from zicato.jobs.evolve.plan import Plan
 from zicato.jobs.evolve.record import RoundRecorder
+from zicato.tournament.minimize.amounts import Unmeasurable
 from zicato.tournament.round import RoundConfig, play_round
 from zicato.workspace.records import Round
 
@@ -33,6 +34,7 @@ class EvolveRound:
         cache: RunCache,
     ) -> None:
         self._config = config
+        self._spell = plan.options.spell
         self._evaluator = evaluator
         self._cache = cache
         self._epoch = setup.epoch
@@ -50,6 +52,12 @@ class EvolveRound:
         self._listener(events.RoundStarted(index=self._config.index, resumed=recorder.is_resumed))
         try:
             outcome = play_round(self._config, self._evaluator, self._challengers)
+        except Unmeasurable as problem:
+            raise Stopped(
+                StopCode.UNFINISHED,
+                f'scoring.json has "minimize": "{self._config.scorer.scoring.minimize}", but '
+                f"{problem}. If you edit the harness, go on with {self._spell('rebase')}.",
+            ) from None
         finally:
             recorder.save_open(champion_ran=self._evaluator.baseline_ran)
         if not self.record.slots:

@@ -79,10 +79,11 @@ def measured_lines(result: EvolveResult) -> Iterator[Line]:
             yield Line("An earlier evolve measured this, and it was not measured again.")
     elif measured.missing_because:
         yield Line(f"Pass rate: {missing}", "warning")
-    if measured.gain:
+    is_about_saving = measured.improvement and measured.improvement.saving
+    if measured.gain and not is_about_saving:
         label = f"Gain (fall in loss) over {result.first_champion}, for these entries only"
         yield Line(f"{label}: {pass_rates.gain_with_interval(measured.gain)}")
-    elif result.champion != result.first_champion:
+    elif result.champion != result.first_champion and not is_about_saving:
         yield Line(f"Gain: {missing}", "warning")
     if result.growth and any(result.growth):
         before, after = result.growth

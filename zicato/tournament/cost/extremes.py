@@ -63,4 +63,10 @@ def worst_case(*, deterministic: bool, last_game: Callable[[], int] = lambda: 0)
     def fit(wins: float, games: int) -> Ratings:
         return Ratings(HUGE if games >= last_game() else 0.0, 1.0)
 
-    return Statistics(test=slowest, entry_state=lambda *_: "suspect", fit=fit, ask=_answer_at_last)
+    return Statistics(
+        test=slowest,
+        entry_state=lambda *_: "suspect",
+        fit=fit,
+        ask=_answer_at_last,
+        takes_every_sweep=True,
+    )

@@ -21,6 +21,8 @@ from zicato.tournament.round import RoundConfig, play_round
 
 _TINY = 1e-4
 """A rise in loss that is enough to lose a duel."""
+_TYPICAL_SPENDING = 0.7
+"""Under `minimize`, the typical challenger saves something, since its test is what costs runs."""
 
 
 def round_cost(
@@ -35,7 +37,7 @@ def round_cost(
     simulator = _RoundSimulator(config, allocator, first, stored)
     best = simulator.play(_TINY).runs
     promotion = simulator.play(-HUGE)
-    checks_determinism = scoring.is_sequential and not scoring.is_sample
+    checks_determinism = scoring.is_sequential and not (scoring.is_sample or scoring.minimize)
     slow_plays = [
         simulator.play(-HUGE, is_worst_case=True, deterministic=deterministic)
         for deterministic in ([False, True] if checks_determinism else [False])
@@ -101,8 +103,22 @@ class _RoundSimulator:
 
     def count_runs(self, draw: DrawLoss) -> int:
         """Return the runs that the round pays for, if `draw` gives their results."""
-        evaluator = SimulatedEvaluator(copy.deepcopy(self._allocator), draw, stored=self._stored)
-        play_round(self._config, evaluator, SimulatedChallengers(first=self._first))
+        config = self._config
+
+        def with_spending(key: RunKey) -> Loss:
+            is_old = key.generation in (
+                config.champion,
+                config.baseline,
+                SimulatedChallengers.PLACEBO,
+            )
+            return _spending(draw(key).score, 1.0 if is_old else _TYPICAL_SPENDING)
+
+        evaluator = SimulatedEvaluator(
+            copy.deepcopy(self._allocator),
+            with_spending if config.scorer.scoring.minimize else draw,
+            stored=self._stored,
+        )
+        play_round(config, evaluator, SimulatedChallengers(first=self._first))
         return sum(not self._stored(key) for key in evaluator.losses) + len(evaluator.repeated)
 
     def play(
@@ -118,8 +134,13 @@ class _RoundSimulator:
             loss = 0.0
             if key.generation == SimulatedChallengers.PLACEBO:
                 loss = step if is_worst_case else _TINY
-            elif key.generation != config.champion:
+            elif key.generation not in (config.champion, config.baseline):
                 loss = step * (int(key.generation[1:]) - self._first + 1)
+            if scoring.minimize:
+                spent = 1 + loss if loss >= 0 else 1 / (1 - loss / HUGE)
+                return replace(
+                    found := _spending(1.0, spent), channels={**found.channels, **guarded}
+                )
             use = evaluator.replicate_keys[key.replicate]
             repeats = not is_worst_case or (deterministic and use.part == "train")
             if use.check == "steady" and not repeats:
@@ -161,8 +182,13 @@ class _RoundSimulator:
             runs + Counter({"recheck": len(evaluator.repeated)}),
             promoted=outcome.verdict is not None and outcome.verdict.objection is None,
             slots=len(outcome.field.challengers),
-            fits_itself_to_the_cap=final_sweeps is not None,
+            fits_itself_to_the_cap=final_sweeps is not None and not scoring.minimize,
         )
+
+
+def _spending(score: float | None, amount: float) -> Loss:
+    """Return a run that spent this much, in each unit that can be minimized."""
+    return Loss(score, channels={"runtime:": amount}, metrics={"cost:tokens": amount}, usd=amount)
 
 
 def _step(key: RunKey, use: ReplicateKey, holdout: set[str], field: Field) -> str:

@@ -58,7 +58,8 @@ class Pairs:
     A sweep is one pair for each entry. `name` and `part` keep the replicate numbers of different
     duels apart. `sequential` is for a sequential test, which needs both runs of a pair to be
     equally recent. On a board of checks it also lets the champion's runs serve several duels. That
-    is unsafe if the provider changes between them, so on a sample both runs are fresh.
+    is unsafe if the provider changes between them, so on a sample, and under `minimize`, both runs
+    are fresh.
     """
 
     def __init__(
@@ -84,7 +85,8 @@ class Pairs:
             else ReplicateKey(purpose, 0, name, part)
         )
         self._sequential = sequential
-        self._shares_runs = sequential and not duel.scorer.scoring.is_sample
+        scoring = duel.scorer.scoring
+        self._shares_runs = sequential and not (scoring.is_sample or scoring.minimize)
         self._by_sweep: dict[tuple[int, str], Pair] = {}
 
     @property
@@ -113,13 +115,19 @@ class Pairs:
 
     def sweep(self, index: int, *, entries: Sequence[str] | None = None) -> list[Pair]:
         """Return a sweep's pairs, of all entries or of some, and run those that are missing."""
-        entries = self.entries if entries is None else entries
-        self._fill([index], entries)
-        return [self._by_sweep[index, entry] for entry in entries]
+        return self.at([(index, entry) for entry in (self.entries if entries is None else entries)])
+
+    def at(self, places: Sequence[tuple[int, str]]) -> list[Pair]:
+        """Return the pair for each sweep and entry, and run all that are missing at once."""
+        missing = sorted((p for p in places if not self.has(*p)), key=lambda place: place[0])
+        pairs = self._run([(self._sweep_key._replace(position=i), entry) for i, entry in missing])
+        self._by_sweep.update(zip(missing, pairs, strict=True))
+        self.sweeps = max([self.sweeps, *(index + 1 for index, _ in missing)])
+        return [self._by_sweep[place] for place in places]
 
     def extend_to(self, sweeps: int) -> None:
         """Run whatever the first `sweeps` sweeps lack."""
-        self._fill(range(sweeps), self.entries)
+        self.at([(index, entry) for index in range(sweeps) for entry in self.entries])
 
     def rerun_to_check_determinism(self, entries: Sequence[str], times: int) -> list[Pair]:
         """Return fresh pairs for these entries. They stay out of the sweeps and the scores."""
@@ -146,14 +154,6 @@ class Pairs:
             return f"{count(self.sweeps, 'sweep')} of {entries}"
         return f"{count(len(self._by_sweep), 'pair')} of runs on {entries}"
 
-    def _fill(self, indexes: Sequence[int], entries: Sequence[str]) -> None:
-        """Run, all at once, whatever these sweeps lack of these entries."""
-        missing = [(i, entry) for i in indexes for entry in entries if not self.has(i, entry)]
-        keys = {index: self._sweep_key._replace(position=index) for index in indexes}
-        pairs = self._run([(keys[index], entry) for index, entry in missing])
-        self._by_sweep.update(zip(missing, pairs, strict=True))
-        self.sweeps = max([self.sweeps, *(index + 1 for index, _ in missing)])
-
     def _run(self, wanted: Sequence[tuple[ReplicateKey, str]]) -> list[Pair]:
         """Return a pair for each key and entry. Raises `Unfinished`."""
         duel = self.duel
@@ -165,7 +165,8 @@ class Pairs:
                 number = self._whole_pair_number(key, entry, usual) if self._sequential else usual
                 cells.append((entry, number))
         sides = duel.champion, duel.challenger
-        runs = SideBySide(duel.evaluator, sides, cells, seconds=duel.seconds)
+        alternate = duel.scorer.scoring.minimize is not None
+        runs = SideBySide(duel.evaluator, sides, cells, seconds=duel.seconds, alternate=alternate)
         if runs.missing:
             raise Unfinished(
                 f"{len(runs.missing)} of {len(runs.keys)} runs have no score: "

@@ -42,6 +42,8 @@ class Statistics:
     entry_state: Callable[..., e_value.State] = e_value.entry_state
     fit: Callable[[float, int], bradley_terry.Ratings] = bradley_terry.fit
     ask: Callable[[Pairs, Question], Answer] = ask
+    takes_every_sweep: bool = False
+    """Whether the tests of `minimize` first make all the runs that they could ever ask for."""
 
 
 class PairedTester:

@@ -92,9 +92,12 @@ def compare(
     if found.clipped:
         evidence += f"; {count(found.clipped, 'very unequal pair')} got a lower weight"
     evidence += "".join(f"; {note}" for note in sorted({*base.fallbacks, *head.fallbacks}))
+    reasons = [rule.reason for rule in found.rules if not rule.passed]
+    if reasons and scoring.minimize:
+        reasons[-1] += ". A saving does not make up for that: minimize applies only to evolve"
     return Comparison(
         verdict="worse" if not found.passed else "better" if better else "no_regression_shown",
-        reasons=[rule.reason for rule in found.rules if not rule.passed],
+        reasons=reasons,
         broken_entries=found.broken,
         pass_rate=pass_rate_change(base, head, duel.scorer.weights, "board"),
         decided_by=_deciding_channel(found, before, after, scoring, better=better),

@@ -55,5 +55,5 @@ def _knock_out(field: Field, alive: list[str], stage: str) -> tuple[list[str], l
     """
     pairs = list(zip(alive[::2], alive[1::2], strict=False))
     results = field.duel(pairs, stage) if pairs else []
-    losers = field.rank({loser: field.scores[loser].scalar for _, loser in results})
+    losers = field.rank({loser: field.latest[loser] for _, loser in results})
     return alive[2 * len(pairs) :] + [winner for winner, _ in results], losers

@@ -62,7 +62,7 @@ def _plan(field: Field) -> tuple[int, int | None]:
     if cap is None:
         return size or SMALLEST_SLICE, None
     final = max(round(FINAL_SHARE * cap.runs), 2 * FEWEST_FINAL_SWEEPS * len(field.entries))
-    budget = cap.runs - final - cap.reserved
+    budget = cap.runs - max(final, cap.least_for_final) - cap.reserved
     proposals = max(cap.runs / RUNS_PER_PROPOSAL, 1)
     return size or max(SMALLEST_SLICE, int(budget / (SLICES_PER_PROPOSAL * proposals))), budget
 

@@ -23,9 +23,10 @@ from zicato.jobs.evolve.record import RoundRecorder
 from zicato.mutation.proposal import Patch, Refused
 from zicato.proposing.recombine import unions
 from zicato.proposing.request import Exhausted
-from zicato.scoring.scalar import Scorer
+from zicato.scoring.scalar import Losses, Scorer
 from zicato.source.diff import changed_lines
 from zicato.source.snapshot import Snapshot
+from zicato.tournament.minimize.ranking import RelativeSpending
 from zicato.tournament.paired.pairs import Pairs
 from zicato.tournament.verdict import Rule, Verdict
 from zicato.workspace.epoch import Epoch
@@ -258,13 +259,23 @@ class ChallengerFactory:
             screen=functools.partial(self._screen, entries) if entries else None,
         )
 
-    def _champion_scores(self) -> dict[str, float]:
-        """Return the champion's score on each train entry, from the runs that began the round."""
+    def _champion_runs(self) -> Losses:
+        """Return the champion's run of each train entry, with which the round began."""
         keys = list(self._evaluator.selection_runs[self._champion].values())
-        losses = self._evaluator.run(keys)
-        return {key.entry: loss.score for key, loss in losses.items() if loss.score is not None}
+        return {key.entry: [loss] for key, loss in self._evaluator.run(keys).items()}
+
+    def _champion_scores(self) -> dict[str, float]:
+        runs = self._champion_runs()
+        return {entry: loss.score for entry, (loss,) in runs.items() if loss.score is not None}
 
     def _screen(self, entries: Sequence[str], proposals: Sequence[Snapshot]) -> list[ScreenResult]:
         named = {screen.name_of(snapshot): snapshot for snapshot in proposals}
         self._setup.versions.screened = named
-        return screen.run(self._evaluator, self._setup.scorer, list(named), entries)
+        return screen.run(self._evaluator, self._screen_rank, list(named), entries)
+
+    def _screen_rank(self, losses: Losses) -> float:
+        scorer = self._setup.scorer
+        if not scorer.scoring.minimize:
+            return scorer.score(losses).scalar
+        champion = self._champion_runs()
+        return RelativeSpending(scorer, champion, baseline=champion)(losses)

@@ -9,7 +9,7 @@ from zicato.mutation.proposal import Proposal
 from zicato.proposing.recombine import Child
 from zicato.proposing.request import PastExperiment
 from zicato.workspace.epoch import Epoch
-from zicato.workspace.records import Experiment
+from zicato.workspace.records import Experiment, Outcome
 
 RECENT_GENERATIONS = 48
 """How many generations recombination looks at. The number of pairs grows with its square."""
@@ -66,5 +66,17 @@ def _as_known(experiments: Iterable[Experiment], prefix: str) -> Iterator[PastEx
                 decision=outcome.tournament_decision if outcome else "pending",
                 # Only the code, since the full reason can name entries of the holdout.
                 reason=outcome.code.value if outcome and outcome.code else "",
-                scalar_delta=outcome.scalar_score_delta if outcome else None,
+                scalar_delta=_change(outcome) if outcome else None,
             )
+
+
+def _change(outcome: Outcome) -> float | None:
+    """Return the change in loss or, under `minimize`, the relative change in spending.
+
+    A saving that was rejected for its quality counts as a rise, so that search turns back.
+    """
+    rule = next((rule for rule in outcome.rules if rule.name == "saving"), None)
+    if rule is None:
+        return outcome.scalar_score_delta
+    saving: float = rule.numbers["saving"]
+    return saving if rule.passed and outcome.tournament_decision == "rejected" else -saving

@@ -12,6 +12,7 @@ from zicato._util.text import words_only
 from zicato.engine.cache import RunCache
 from zicato.jobs.evolve.challengers.memory import recall
 from zicato.jobs.evolve.project_checks import CheckedProject
+from zicato.proposing.prompting import prompt
 from zicato.proposing.request import Feedback, PastExperiment, ProposalRequest, ProposerInput
 from zicato.proposing.visibility import exemplars
 from zicato.proposing.visibility.feedback import build_feedback, without_quotes
@@ -21,6 +22,7 @@ from zicato.running.record import RunRecord
 from zicato.scoring.scalar import Scorer
 from zicato.source.snapshot import Snapshot
 from zicato.tournament.evaluator import RunKey
+from zicato.tournament.minimize.amounts import SMALLEST_SAVING
 from zicato.workspace.epoch import Epoch
 
 MEMORY = 24
@@ -77,7 +79,7 @@ class RequestBuilder:
             feedback = self._censored(without_quotes(feedback, self._secret), runs, files)
         request = ProposalRequest(
             points=self._surface.patchable_points(parent),
-            brief=self._contract.texts.brief,
+            brief=self._brief(),
             round_index=round_index,
             feedback=feedback,
             memory=journal[-MEMORY:],
@@ -106,6 +108,20 @@ class RequestBuilder:
                 f"a grader seems to read {path}, which the proposer may read and change. If it is "
                 "the grader's own, list its points under Forbidden in the brief."
             )
+
+    def _brief(self) -> str:
+        """Return the user's brief, after the goal if `minimize` sets one."""
+        scoring = self._scorer.scoring
+        brief = self._contract.texts.brief
+        if not scoring.minimize:
+            return brief
+        goal = prompt.render(
+            "goal",
+            what=scoring.minimize,
+            saving=f"{SMALLEST_SAVING:.0%}",
+            tolerance=f"{100 * scoring.quality_tolerance:g}",
+        )
+        return f"{goal}\n\n{brief}"
 
     def _graders_own(self, snapshot: Snapshot) -> set[str]:
         """Return the mutable files that graders use, and that are no part of the harness."""

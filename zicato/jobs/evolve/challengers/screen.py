@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from zicato.scoring.loss import Loss
-from zicato.scoring.scalar import Scorer
+from zicato.scoring.scalar import Losses
 from zicato.source.snapshot import Snapshot
 from zicato.tournament.evaluator import Evaluator, RunKey, SideBySide
 from zicato.tournament.replicates import ReplicateKey
@@ -24,7 +24,10 @@ def name_of(proposal: Snapshot) -> str:
 
 
 def run(
-    evaluator: Evaluator, scorer: Scorer, names: Sequence[str], entries: Sequence[str]
+    evaluator: Evaluator,
+    rank_by: Callable[[Losses], float],
+    names: Sequence[str],
+    entries: Sequence[str],
 ) -> list[ScreenResult]:
     """Run each proposal on the entries, and once more on those that it fails.
 
@@ -40,7 +43,7 @@ def run(
             name=name,
             entries=list(entries),
             runs=len(entries) + sum(key.generation == name for key in retries),
-            scalar=scorer.score(runs.by_entry(name)).scalar,
+            scalar=rank_by(runs.by_entry(name)),
             failed_twice=[key.entry for key in failed_twice if key.generation == name],
         )
         for name in names

@@ -53,4 +53,6 @@ def contradiction(epoch: Epoch, train: Pairs, verdict: Verdict) -> str:
     for stored, claimed in ((parent, verdict.champion), (child, verdict.challenger)):
         if claimed is None or not abs(stored.scalar - claimed.scalar) <= FLOAT_TOLERANCE:
             return f"the stored runs score {stored.scalar:.6g}, which is not what the gate saw"
+    if duel.scorer.scoring.minimize:  # a saving needs no fall in loss
+        return ""
     return gate.margin_rule(parent, child, duel.scorer.scoring, discount=verdict.discount).reason

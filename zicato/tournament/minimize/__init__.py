@@ -1,0 +1,1 @@
+"""Evolve under `minimize`: a challenger wins by spending less at the same quality."""
