@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import os
 import sys
+from binascii import crc32
 from collections.abc import Collection
 from typing import Any
 
@@ -22,6 +23,14 @@ ESCAPED = "escaped"
 """Names the note that a run opened a file of the working tree, though its own copy differs."""
 SHARED = "shared"
 """Names the note that a run read a linked file that has changed since the copy was made."""
+IGNORED = "ignored"
+"""Names the note that a run opened a file that `ignore` lists."""
+READ = "read"
+"""Names the directory with a note for each file of the working tree that a run read."""
+IGNORED_LIST = "ignored-list"
+"""Names the file, beside the notes, that lists the ignored files."""
+NOWHERE = "nowhere"
+"""Names the missing directory, beside the notes, that the links of ignored files lead into."""
 
 
 class _Guard:
@@ -45,6 +54,11 @@ class _Guard:
         self._frozen_at_ns = frozen_at_ns
         self._notes_dir = notes_dir
         self._seen: set[str] = set()
+        self._nowhere = os.path.join(notes_dir, NOWHERE, "")
+        self._ignored: set[str] = set()
+        listed = os.path.join(notes_dir, IGNORED_LIST)
+        with contextlib.suppress(FileNotFoundError), open(listed, "rb") as file:
+            self._ignored = set(os.fsdecode(file.read()).split("\0"))
 
     def check(self, opened: str, flags: int) -> None:
         """Leave a note if the file is a problem, or raise `PermissionError` if it is hidden."""
@@ -54,6 +68,10 @@ class _Guard:
         if folder.endswith("__pycache__"):  # an import may open the bytecode and never the source
             opened = os.path.join(os.path.dirname(folder), name.partition(".")[0] + ".py")
         real = os.path.realpath(opened)
+        for top in (self._nowhere, self._checkout_top, self._top):
+            if real.startswith(top) and real[len(top) :] in self._ignored:
+                self._note(IGNORED, real[len(top) :])
+                return
         if (
             real.startswith(self._checkout_top)
             or not real.startswith(self._top)
@@ -64,9 +82,12 @@ class _Guard:
         if f"{path}/".startswith(self._hidden):
             raise PermissionError(f"a run may not open {path}, which holds the right answers")
         self._seen.add(real)
+        is_read = not flags & (os.O_WRONLY | os.O_RDWR)
+        if is_read:
+            self._note(f"{READ}/{crc32(os.fsencode(path)):x}-{os.path.basename(path)[:50]}", path)
         if path not in self._shared and (path in self._absent or self._differs(path)):
             self._note(ESCAPED, path)
-        elif not flags & (os.O_WRONLY | os.O_RDWR) and self._is_new(real):
+        elif is_read and self._is_new(real):
             self._note(SHARED, path)
 
     def _note(self, kind: str, path: str) -> None:

@@ -58,6 +58,19 @@ class GateReport:
         return cautions
 
     @property
+    def savings(self) -> list[str]:
+        """Why the gate made no run, if a stored verdict or `ignore` is the reason."""
+        result = self.result
+        if result.reused_from:
+            return [
+                f"Reused the verdict of {result.reused_from:%Y-%m-%d %H:%M} UTC, with no run: the "
+                "files, the settings and the packages are the same as then"
+            ]
+        if result.verdict == "unchanged" and result.ignored:
+            return [f"Only files that ignore lists have changed: {name_some(list(result.ignored))}"]
+        return []
+
+    @property
     def conclusions(self) -> list[str]:
         """The sentences that follow the pass rate: what it shows, and what decided."""
         if (found := self.result.comparison) is None:
@@ -105,9 +118,10 @@ class GateReport:
     def facts(self) -> list[str]:
         """All that the runs showed, the most important first."""
         if (found := self.result.comparison) is None:
-            return []
+            return self.savings
         gain = pass_rates.gain_with_interval(found.gain)
         facts = [
+            *self.savings,
             *([pass_rates.change_line(found.pass_rate)] if found.pass_rate else []),
             *self.conclusions,
             *self.moved_entries,

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import os
 import subprocess
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from zicato._util.text import one_line
@@ -53,6 +54,24 @@ def list_files(folder: Path, *arguments: str) -> list[str]:
         return run_git(folder, "ls-files", "-z", *arguments).split("\0")[:-1]
     except ConfigError:
         return []
+
+
+def visible_files(folder: Path, places: Collection[str]) -> Iterator[str]:
+    """Yield the files at or below `places` that git does not ignore, in submodules too.
+
+    Bytecode and virtual environments are left out. A tracked file may have been deleted.
+    """
+    pathspecs = [f":(literal){place}" for place in places]
+    paths = list_files(folder, "--cached", "--others", "--exclude-standard", "--", *pathspecs)
+    environments = tuple(p.removesuffix("pyvenv.cfg") for p in paths if p.endswith("/pyvenv.cfg"))
+    for path in paths:
+        if path.startswith(environments) or "__pycache__/" in path:
+            continue
+        if os.path.exists(f"{folder}/{path}/.git") and not os.path.islink(f"{folder}/{path}"):
+            inner = visible_files(folder / path, ["."])
+            yield from (f"{path.rstrip('/')}/{name}" for name in inner)
+        else:
+            yield path
 
 
 def require_readable(folder: Path) -> None:

@@ -9,13 +9,15 @@ import re
 import shlex
 import shutil
 import tempfile
+import tomllib
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from zicato.contract.settings import PYPROJECT, Project
+from zicato.contract.settings import PYPROJECT, Project, parse_settings
 from zicato.errors import ConfigError
 from zicato.source.git import run_git
+from zicato.source.ignore import IgnoreList
 from zicato.source.snapshot import Snapshot, in_scope, mutable_source, read_files, source_paths
 
 _SUBMODULE = "160000"
@@ -30,9 +32,13 @@ class Revision:
 
     commit: str
     snapshot: Snapshot
+    """What a run needs: the mutable source, and the files that differ and are not `ignored`."""
+    with_ignored: Snapshot
     """The mutable source, and every other file that differs from the working tree."""
     changed: list[str]
     """The files that the working tree has changed, added or removed since, in the repository."""
+    ignored: list[str]
+    """Those of `changed` that both the commit and the working tree list under `ignore`."""
     untracked: list[str]
     """Data files in the mutable trees that git does not track. Both versions use the same ones."""
     submodules: list[str]
@@ -83,10 +89,15 @@ def read_revision(project: Project, ref: str, *, outputs: Collection[Path] = ())
     differing = {*found.files, *found.links}
     same = read_files(project, set(mutable) - differing - added)
     others = run_git(root, "ls-files", "-z", "--others", "--exclude-standard").split("\0")[:-1]
+    whole = Snapshot(same | found.files, tuple(sorted(added)), found.links)
+    changed = sorted(differing | added)
+    ignored = _ignored_by_both(project, whole, changed)
     return Revision(
         commit,
-        Snapshot(same | found.files, tuple(sorted(added)), found.links),
-        changed=sorted(differing | added),
+        whole.without(set(ignored)),
+        with_ignored=whole,
+        changed=changed,
+        ignored=ignored,
         untracked=[
             path
             for path in others
@@ -97,6 +108,22 @@ def read_revision(project: Project, ref: str, *, outputs: Collection[Path] = ())
         submodules=found.submodules,
         unreadable=found.unreadable,
     )
+
+
+def _ignored_by_both(project: Project, commit: Snapshot, changed: Collection[str]) -> list[str]:
+    """Return the changed files that both sides ignore, so that no change can exempt itself."""
+    then = project
+    if PYPROJECT in commit.absent:
+        return []
+    if PYPROJECT in commit.files:
+        text = commit.files[PYPROJECT].decode("utf-8-sig", errors="replace")
+        try:
+            table = tomllib.loads(text).get("tool", {}).get("zicato", {})
+            then = replace(project, settings=parse_settings(table, text, {}))
+        except (tomllib.TOMLDecodeError, ConfigError):
+            return []
+    before, after = IgnoreList(then), IgnoreList(project)
+    return [path for path in changed if path in before and path in after]
 
 
 def _add_linked_names(root: Path, paths: Collection[str], found: _Difference) -> None:

@@ -52,6 +52,14 @@ class Snapshot:
         hashes = {path: hashlib.sha256(data).hexdigest() for path, data in self.files.items()}
         return digest([hashes, self.absent, self.links] if self.absent or self.links else hashes)
 
+    def without(self, paths: Collection[str]) -> Snapshot:
+        """Return a snapshot that says nothing about these paths."""
+        return Snapshot(
+            {path: data for path, data in self.files.items() if path not in paths},
+            tuple(path for path in self.absent if path not in paths),
+            {path: link for path, link in self.links.items() if path not in paths},
+        )
+
     def write(self, folder: Path) -> None:
         """Write the files under `folder`."""
         for path, data in self.files.items():
@@ -129,7 +137,7 @@ def source_paths(
     root = project.root
     settings = project.settings
     contract = (PYPROJECT, settings.board, settings.brief, settings.scoring, settings.workspace)
-    excluded = _git_ignored(root) | {os.path.relpath(root / name, root) for name in contract}
+    excluded = git_ignored(root) | {os.path.relpath(root / name, root) for name in contract}
 
     def is_allowed(path: str) -> bool:
         return excluded.isdisjoint(map(str, (path, *PurePosixPath(path).parents)))
@@ -204,8 +212,9 @@ def is_source(path: str, size: int) -> bool:
     return name.endswith(".py") or (size <= MAX_SOURCE_BYTES and not _SECRET_NAME.search(name))
 
 
-def _git_ignored(root: Path) -> set[str]:
-    """Return the files and folders under `root` that git ignores."""
-    paths = list_files(root, "--others", "--ignored", "--exclude-standard", "--directory")
+def git_ignored(root: Path, siblings: Collection[str] = ()) -> set[str]:
+    """Return the files and folders that git ignores, under `root` and in these siblings of it."""
+    where = ["--", ".", *(f":(literal){sibling}" for sibling in siblings)] if siblings else []
+    paths = list_files(root, "--others", "--ignored", "--exclude-standard", "--directory", *where)
     # "." means that an outer repository ignores the whole project, which says nothing of its files.
     return {path.rstrip("/") for path in paths} - {"", "."}

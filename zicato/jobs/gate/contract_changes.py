@@ -34,10 +34,12 @@ def settings_at(project: Project, revision: Revision) -> Settings:
 
 
 def contract_changes(project: Project, contract: Contract, revision: Revision) -> Iterator[str]:
-    """Yield a sentence for each change to the board, the marked tests or the scoring."""
+    """Yield a sentence for each change to the board, marked tests, scoring or `ignore`."""
     was = settings_at(project, revision)
     board = text_at(project, revision, was.board)
     tests = test_files(project, revision)
+    if added := [pattern for pattern in project.settings.ignore if pattern not in was.ignore]:
+        yield f"Added to ignore: {name_some(added, most=_MOST_NAMED)}"
     if changed := sorted(touched(project, revision, tests)):
         yield f"Marked tests changed: {name_some(changed, most=_MOST_NAMED)}"
     if not board.strip() and not tests:
@@ -87,9 +89,8 @@ def touched(project: Project, revision: Revision, files: set[str]) -> set[str]:
 
 def test_files(project: Project, revision: Revision) -> set[str]:
     """Return the files of both sides' marked tests. The base's tests cannot be collected."""
-    then = {
-        p for p, data in revision.snapshot.files.items() if p[-3:] == ".py" and MARKER.search(data)
-    }
+    files = revision.with_ignored.files
+    then = {path for path, data in files.items() if path.endswith(".py") and MARKER.search(data)}
     # A test's module may import the harness, which reads its prompts.
     data = {name for test in project.tests for name in test.data_files}
     data -= set(mutable_source(project) if data else ())
@@ -121,7 +122,7 @@ def _differing(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[str]
 
 def text_at(project: Project, revision: Revision, name: str) -> str:
     """Return a file as the commit has it, or the empty string if the commit lacks it."""
-    snapshot = revision.snapshot  # it holds only the files that differ from the working tree
+    snapshot = revision.with_ignored  # it holds only the files that differ from the working tree
     path = project.root / name
     if name in snapshot.absent or not (name in snapshot.files or path.is_file()):
         return ""

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from zicato.engine.no_cache import NoCache
 from zicato.running.record import RunRecord
 from zicato.source.snapshot import Snapshot
@@ -19,8 +21,22 @@ class ExampleStore(NoCache):
         """By side and entry: the first run that failed, and the first that passed."""
         self.grader_files: set[str] = set()
 
+    def restore(self, records: Iterable[RunRecord], grader_files: Iterable[str]) -> None:
+        """Take over the `records` and the `grader_files` of an earlier store."""
+        self.grader_files.update(grader_files)
+        for record in records:
+            self._keep(record)
+
+    def records(self) -> list[RunRecord]:
+        """Return every run that was kept."""
+        samples = [run for runs in self.samples.values() for run in runs]
+        return [*samples, *self.misses.values()]
+
     def write(self, record: RunRecord, snapshot: Snapshot) -> None:
         self.grader_files.update(record.grader_imported, record.grader_read)
+        self._keep(record)
+
+    def _keep(self, record: RunRecord) -> None:
         kept = self.samples.setdefault((record.generation, record.entry), [])
         if all(run.succeeded != record.succeeded for run in kept):
             kept.append(record)

@@ -1,16 +1,18 @@
-"""The CI gate: compares the working tree with a commit, and stores nothing."""
+"""The CI gate: compares the working tree with a commit, and writes no workspace."""
 
 from __future__ import annotations
 
 import os
 import shutil
 import subprocess
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from zicato._util.hashing import derive_seed
-from zicato._util.text import last_line
+from zicato._util.redaction import Redactor
+from zicato._util.text import last_line, name_some
 from zicato.contract.loading import load_contract, read_texts
 from zicato.contract.settings import PYPROJECT, Project
 from zicato.engine.evaluator import CachingEvaluator, Version
@@ -19,16 +21,19 @@ from zicato.engine.job import Execution, Job, make_scorer
 from zicato.engine.options import Options, Spell
 from zicato.engine.runner import Runner
 from zicato.engine.stops import StopCode, Stopped
-from zicato.errors import ConfigError
+from zicato.errors import ConfigError, cannot_write
 from zicato.jobs.gate.contract_changes import changed_graders, contract_changes, settings_at
 from zicato.jobs.gate.examples import ExampleStore
 from zicato.jobs.gate.fixture_changes import changed_conftests
+from zicato.jobs.gate.inputs import files_used, hash_files, verdict_key
 from zicato.jobs.gate.result import GateResult
 from zicato.jobs.gate.sides import Sides, make_sides, obstacles
+from zicato.jobs.gate.verdict_cache import Evidence, VerdictCache
 from zicato.running.callables import callable_problems
 from zicato.running.checkouts.frozen import from_top
 from zicato.running.record import Harness
 from zicato.source.git import repository_top
+from zicato.source.ignore import IgnoreList
 from zicato.source.revision import read_revision
 from zicato.tournament.cost.estimate import Cost
 from zicato.tournament.cost.gate import comparison_cost
@@ -46,7 +51,9 @@ class GateOptions(Options):
     require_improvement: bool = False
     base_python: str | None = None
     cache: Path | None = None
+    """The directory in which verdicts are kept."""
     cache_key: str = ""
+    """What else must be the same for a kept verdict to be repeated."""
     outputs: Sequence[Path] = ()
     """Files that the caller will write, which are therefore no part of the change."""
 
@@ -68,6 +75,7 @@ class Gate(Job[GateResult]):
         if problems := list(callable_problems(project)):
             raise ConfigError(*problems)
         self._options = options
+        self._cache = _verdict_cache(options)
         self._revision = read_revision(project, options.ref, outputs=options.outputs)
         python = options.base_python and _interpreter(options.base_python, options.spell)
         self._base_harness = Harness.of(settings_at(project, self._revision), python=python)
@@ -81,7 +89,7 @@ class Gate(Job[GateResult]):
         project = self.project
         revision = self._revision
         execution = Execution(self, runner, listener)
-        store = ExampleStore(self.seed)
+        folder = os.path.relpath(project.root, repository_top(project.root))
         result = GateResult(
             spending=execution.budget.spending(),
             ref=self._options.ref,
@@ -92,13 +100,15 @@ class Gate(Job[GateResult]):
             board_entries=len(self.contract.board.entries),
             contract_changes=self._contract_changes,
             not_compared=revision.untracked,
+            ignored=[from_top(folder, path) for path in revision.ignored],
         )
         with execution.running():
             sides = make_sides(project, revision, lambda: runner.pool.frozen.siblings)
-            folder = os.path.relpath(project.root, repository_top(project.root))
+            self._warn_of_needed_files(sides, listener)
             out_of_reach = [from_top(folder, path) for path in sides.out_of_reach]
             result = replace(result, not_compared=[*revision.untracked, *out_of_reach])
             result = replace(result, shared_settings=self._check_comparable(sides))
+            store = ExampleStore(self.seed)
             if not sides.changed and not self._options.base_python:
                 result = replace(result, verdict="unchanged")
             else:
@@ -106,13 +116,68 @@ class Gate(Job[GateResult]):
                 changed = [path for path in sides.changed if path.startswith(elsewhere)]
                 result = replace(result, compared_elsewhere=changed)
                 with execution.recording_stops():
-                    comparison = self._compare(execution, store, sides, result.base)
-                    result = self._with_comparison(result, comparison, store)
-                # What a grader imports or reads counts too, unless it is the harness under test.
-                helpers = store.grader_files - runner.pool.working_source
-                graders = changed_graders(project, self.contract, revision, helpers)
-                result = replace(result, contract_changes=[*self._contract_changes, *graders])
+                    result = self._decide(result, execution, store, sides)
+            # What a grader imports or reads counts too, unless it is the harness under test.
+            helpers = store.grader_files - runner.pool.working_source
+            graders = changed_graders(project, self.contract, revision, helpers)
+            result = replace(result, contract_changes=[*self._contract_changes, *graders])
         return replace(result, spending=execution.budget.spending(), stop=execution.stop)
+
+    def _warn_of_needed_files(self, sides: Sides, listener: Listener) -> None:
+        """Say why changed files are compared although `ignore` matches them."""
+        ignore = IgnoreList(self.project)
+        if needed := [path for path in sides.changed if ignore.lists(path) and path not in ignore]:
+            text = (
+                f"{self.project.where('ignore')}: does not apply to {name_some(needed)}. Mutable "
+                "source, the contract and pytest's own files are always compared."
+            )
+            listener(Notice(NoticeCode.INPUT, text))
+
+    def _decide(
+        self, result: GateResult, execution: Execution, store: ExampleStore, sides: Sides
+    ) -> GateResult:
+        """Return the result with a verdict, from the cache or from new runs. Raises `Stopped`."""
+        if (cache := self._cache) is None:
+            comparison = self._compare(execution, store, sides, result.base)
+            return self._with_comparison(result, comparison, store)
+        root = self.project.root
+        key = self._key(execution.runner, sides, cache)
+        for made_at, kept in cache.find(key):
+            if hash_files(root, kept.files_used) == kept.files_used:
+                store.restore(kept.examples, kept.grader_files)
+                for warning in Counter(kept.warnings).elements():
+                    execution.budget.warn(warning)
+                result = replace(result, reused_from=made_at)
+                return self._with_comparison(result, kept.comparison, store)
+        comparison = self._compare(execution, store, sides, result.base)
+        redact = Redactor(os.environ, root)
+        warnings = execution.budget.spending().warnings
+        used = files_used(execution.runner.pool, sides, store.grader_files)
+        evidence = Evidence(
+            comparison=comparison,
+            examples=store.records(),
+            grader_files=sorted(store.grader_files),
+            warnings={redact(text): times for text, times in warnings.items()},
+            files_used=used,
+        )
+        try:
+            cache.keep(key, evidence)
+        except OSError as error:
+            text = f"the verdict was not kept: {cannot_write(error)}"
+            execution.listener(Notice(NoticeCode.NOT_WRITTEN, text))
+        return self._with_comparison(result, comparison, store)
+
+    def _key(self, runner: Runner, sides: Sides, cache: VerdictCache) -> str:
+        """Return the key under which this comparison's verdict is kept."""
+        options = self._options
+        return verdict_key(
+            runner,
+            self.contract,
+            sides,
+            options=[self.seed, options.require_improvement, options.cache_key],
+            base_python=self._base_harness.python,
+            outputs=[*options.outputs, cache.folder],
+        )
 
     def _check_comparable(self, sides: Sides) -> list[str]:
         """Return a sentence for each setting that both sides share.
@@ -192,6 +257,18 @@ class Gate(Job[GateResult]):
                 (entries[name], store.misses[name]) for name in shown if name in store.misses
             ],
         )
+
+
+def _verdict_cache(options: GateOptions) -> VerdictCache | None:
+    """Return the cache that the options name, if they name one. Raises `ConfigError`."""
+    spell = options.spell
+    if not options.cache:
+        if options.cache_key:
+            raise ConfigError(f"{spell('cache_key')} has no effect without {spell('cache')}.")
+        return None
+    if any(path.exists() and not path.is_dir() for path in (options.cache, *options.cache.parents)):
+        raise ConfigError(f"{spell('cache')}={options.cache}: not a directory.")
+    return VerdictCache(options.cache)
 
 
 def _interpreter(name: str, spell: Spell) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
+from datetime import datetime
 from typing import Any, Literal
 
 from zicato.contract.board import Entry
@@ -32,6 +33,10 @@ class GateResult(Result):
     """A sentence for each setting that both sides had, though a reader may expect otherwise."""
     compared_elsewhere: Sequence[str] = ()
     """The changed files of submodules, and of the project's siblings in its repository."""
+    ignored: Sequence[str] = ()
+    """Files that differ, but that `ignore` lists on both sides."""
+    reused_from: datetime | None = None
+    """When the verdict was reached, if it comes from the cache of verdicts."""
     verdict: GateVerdict = "undecided"
     comparison: Comparison | None = None
     examples: Sequence[tuple[Entry, RunRecord]] = ()
@@ -66,6 +71,8 @@ class GateResult(Result):
             "mode": "gate",
             "pass_rate": found and found.pass_rate and found.pass_rate.as_json(),
             "verdict": self.verdict,
+            "reused": self.reused_from is not None,
+            "reused_from": self.reused_from and self.reused_from.isoformat(),
             "base": self.commit,
             "reasons": found.reasons if found else [],
             "broken_entries": found.broken_entries if found else [],

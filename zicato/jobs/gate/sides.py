@@ -20,7 +20,7 @@ class Sides:
     base: Snapshot
     head: Snapshot
     changed: list[str]
-    """The files that differ, in the project and in the siblings that it can reach."""
+    """The files that differ, in the project and in the siblings it can reach. None is ignored."""
     out_of_reach: list[str]
     """The repository's other files that differ."""
 
@@ -35,19 +35,17 @@ def make_sides(
         sibling = sibling_of(path)
         return not sibling or not os.path.lexists(root / sibling) or sibling in siblings()
 
-    changed = list(filter(is_reached, revision.changed))
-    base = Snapshot(
-        {path: data for path, data in revision.snapshot.files.items() if is_reached(path)},
-        tuple(filter(is_reached, revision.snapshot.absent)),
-        {path: link for path, link in revision.snapshot.links.items() if is_reached(path)},
-    )
+    relevant = set(revision.changed).difference(revision.ignored)
+    changed = sorted(filter(is_reached, relevant))
+    out_of_reach = relevant.difference(changed)
+    base = revision.snapshot.without(out_of_reach)
     files = (p for p in changed if (root / p).is_file() and not (root / p).is_symlink())
     source = [path for path in files if is_source(path, (root / path).stat().st_size)]
     head = Snapshot(
         read_files(project, {*mutable_source(project), *source}),
         tuple(path for path in changed if not os.path.lexists(root / path)),
     )
-    return Sides(base, head, changed, sorted(set(revision.changed) - set(changed)))
+    return Sides(base, head, changed, sorted(out_of_reach))
 
 
 def obstacles(project: Project, revision: Revision, sides: Sides) -> Iterator[str]:

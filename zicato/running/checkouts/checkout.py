@@ -14,7 +14,8 @@ from filelock import FileLock
 from zicato.isolation import file_guard, import_redirect
 from zicato.isolation.program import CodeLocation, GuardSpec
 from zicato.running.checkouts import changes, import_paths, layout
-from zicato.running.checkouts.frozen import FrozenProject, from_top
+from zicato.running.checkouts.frozen import FrozenProject, from_top, list_folder
+from zicato.running.checkouts.ignored_files import IgnoredFiles
 from zicato.running.checkouts.shared_values import load, store
 from zicato.source.git import repository_top
 from zicato.source.snapshot import Snapshot
@@ -66,6 +67,7 @@ class Checkout:
         """The copy of the repository's top directory."""
         self.folder = self.top / self._subdirectory
         """The copy of the project's directory."""
+        self.ignored_files = IgnoredFiles(home, self.top, self._subdirectory)
         self._location_file = home / "location.pickle"
         self._baseline_file = home / "baseline.pickle"
         self._baseline: changes.Manifest | None = None
@@ -84,11 +86,15 @@ class Checkout:
         return location
 
     def build(self, frozen: FrozenProject, *, hide_answers: bool = True) -> None:
-        """Write the copy. `hide_answers` leaves out the board, marked tests and the workspace."""
+        """Write the copy.
+
+        `hide_answers` leaves out the board, marked tests, the workspace and the ignored files.
+        """
         snapshot = self.snapshot
         shutil.rmtree(self.home, ignore_errors=True)  # a killed worker may have left half a build
         hidden = frozen.hidden if hide_answers else frozenset()
-        not_copied = {*hidden, *snapshot.absent, *snapshot.links}
+        ignored = frozen.ignored if hide_answers else frozenset()
+        not_copied = {*hidden, *ignored, *snapshot.absent, *snapshot.links}
         files = {path: data for path, data in frozen.files.items() if path not in not_copied}
         files |= {path: data for path, data in snapshot.files.items() if path not in hidden}
         executable = {path for path in snapshot.files if os.access(f"{self._root}/{path}", os.X_OK)}
@@ -102,6 +108,10 @@ class Checkout:
             listings=frozen.listings,
         )
         self.folder.mkdir(parents=True, exist_ok=True)
+        self.ignored_files.leave_out(
+            sorted(map(self._from_top, ignored)),
+            own=set(map(self._from_top, {*snapshot.files, *snapshot.links})),
+        )
         store(self._location_file, self._make_location(frozen, files.keys(), hidden))
 
     def environment(self, given: Mapping[str, str]) -> dict[str, str]:
@@ -109,6 +119,8 @@ class Checkout:
         absent = [f"{self._from_top(path)}/" for path in self.snapshot.absent]
 
         def is_in_checkout(rest: str) -> bool:
+            if self.ignored_files.has_link_at(rest):  # following it would count as a run's attempt
+                return True
             copy = Path(f"{self.top}{rest}").resolve()
             is_absent = any(path.startswith(f"{rest.strip('/')}/") for path in absent)
             return copy.is_relative_to(self.top) and (copy.exists() or is_absent)
@@ -181,6 +193,11 @@ class Checkout:
         """Return a linked file that a run read, and that has changed since the job began."""
         return self._read_note(file_guard.SHARED)
 
+    def linked_files_read(self) -> list[str]:
+        """Return the files that runs have read through a link, relative to the project."""
+        notes = list_folder(self.home / file_guard.READ).values()
+        return [os.path.relpath(self._original_top / path, self._root) for path in notes if path]
+
     def _make_location(
         self, frozen: FrozenProject, copied: Iterable[str], hidden: Collection[str]
     ) -> CodeLocation:
@@ -203,6 +220,7 @@ class Checkout:
         # The random name changes the server's spec, so no server of an earlier build is reused.
         site_dir = self.home / f"site-{os.urandom(4).hex()}"
         site_dir.mkdir()
+        (self.home / file_guard.READ).mkdir()
         text = _SITECUSTOMIZE.format(
             finder=import_redirect.__file__,
             finder_arguments=(pinned, guard.top, guard.checkout_top),

@@ -20,6 +20,7 @@ from zicato.errors import ConfigError
 from zicato.running.checkouts.shared_values import load, store
 from zicato.running.checkouts.sibling_directories import reachable_siblings
 from zicato.source.git import list_files, repository_top, run_git
+from zicato.source.ignore import IgnoreList
 from zicato.source.snapshot import is_source, may_hold_keys, source_paths
 
 MOST_FILES = 10_000
@@ -51,6 +52,8 @@ class FrozenProject:
     mutable: frozenset[str]
     hidden: frozenset[str]
     """The paths that hold the right answers: the board, marked tests and the workspace."""
+    ignored: frozenset[str]
+    """The files that `ignore` lists. The project's own tests see them, and runs do not."""
     untracked: frozenset[str]
     """Those of `files` that git does not know and that are not code. They may be logs."""
     siblings: frozenset[str]
@@ -130,11 +133,15 @@ def freeze(project: Project, mutable: frozenset[str]) -> FrozenProject:
         return list_files(root, "--recurse-submodules", "--", f":(literal){sibling}")
 
     env_files = _env_files(root, levels=len(Path(subdirectory).parts))
+    ignore = IgnoreList(project)
+
+    def texts(names: Iterable[str]) -> Iterable[bytes]:
+        return _read_source(root, (name for name in names if name not in ignore))
+
     siblings = reachable_siblings(
-        root,
-        _read_source(root, paths | mutable | env_files),
-        lambda sibling: _read_source(root, files_of(sibling)),
+        root, texts(paths | mutable | env_files), lambda sibling: texts(files_of(sibling))
     )
+    ignored = {path for path in ignore.files(siblings) if not path.startswith(hidden_folders)}
     tracked.update(path for sibling in siblings for path in files_of(sibling))
     paths |= {path for path in tracked if path.startswith("../")} | env_files
 
@@ -150,12 +157,13 @@ def freeze(project: Project, mutable: frozenset[str]) -> FrozenProject:
         executable=frozenset(path for path in files if stats[path].st_mode & stat.S_IXUSR),
         mutable=mutable,
         hidden=hidden,
+        ignored=frozenset(ignored),
         untracked=frozenset(path for path in files.keys() - tracked if not path.endswith(".py")),
         siblings=frozenset(siblings),
         listings={folder: list_folder(top / folder) for folder in folders_above(reached)},
         signatures={path: _signature(found) for path, found in stats.items()},
         time_ns=time.clock_gettime_ns(time.CLOCK_REALTIME),
-        linked=tuple(sorted(stats.keys() - files.keys())),
+        linked=tuple(sorted(stats.keys() - files.keys() - ignored)),
     )
 
 
