@@ -31,7 +31,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         from zicato._util import log
 
         log.enable_if_requested()  # No later hook runs before pytest captures standard error.
-    group = parser.getgroup("zicato", "evolving and gating an LLM harness")
+    group = parser.getgroup("zicato", "scoring, gating and evolving an LLM harness")
     for flag in FLAGS.values():
         name = f"--zicato-{flag.name}"
         if flag.metavar is None:

@@ -1,4 +1,4 @@
-"""Evolve and gate an LLM agent's harness. The names in `__all__` are the public surface.
+"""Score, gate and evolve an LLM agent's harness. The names in `__all__` are the public surface.
 
 PYTEST_DONT_REWRITE: a remote worker imports this module before pytest starts. Without that
 marker, pytest would warn that it cannot rewrite the module's assertions.
@@ -10,7 +10,17 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from zicato.errors import InfrastructureError
+    from zicato.api.jobs import compare, evaluate, evolve, gate
+    from zicato.api.results import (
+        Difference,
+        EvalResult,
+        EvolveResult,
+        GateResult,
+        Rate,
+        RateChange,
+        VariantResult,
+    )
+    from zicato.errors import ConfigError, InfrastructureError
     from zicato.mutation.point import Point
     from zicato.proposing.context import ProposerContext
     from zicato.proposing.request import EntryResult, Feedback, PastExperiment, ProposalRequest
@@ -18,32 +28,56 @@ if TYPE_CHECKING:
     from zicato.running.result import RunResult, Violation
 
 __all__ = [
+    "ConfigError",
+    "Difference",
     "EntryResult",
+    "EvalResult",
+    "EvolveResult",
     "Feedback",
+    "GateResult",
     "InfrastructureError",
     "PastExperiment",
     "Point",
     "ProposalRequest",
     "ProposerContext",
+    "Rate",
+    "RateChange",
     "RunContext",
     "RunResult",
+    "VariantResult",
     "Violation",
+    "compare",
     "current_run",
+    "evaluate",
+    "evolve",
+    "gate",
 ]
 
 # Each name is imported on first use, because every harness process imports this module.
 _DEFINED_IN = {
+    "ConfigError": "errors",
+    "Difference": "api.results",
     "EntryResult": "proposing.request",
+    "EvalResult": "api.results",
+    "EvolveResult": "api.results",
     "Feedback": "proposing.request",
+    "GateResult": "api.results",
     "InfrastructureError": "errors",
     "PastExperiment": "proposing.request",
     "Point": "mutation.point",
     "ProposalRequest": "proposing.request",
     "ProposerContext": "proposing.context",
+    "Rate": "api.results",
+    "RateChange": "api.results",
     "RunContext": "running.context",
     "RunResult": "running.result",
+    "VariantResult": "api.results",
     "Violation": "running.result",
+    "compare": "api.jobs",
     "current_run": "running.context",
+    "evaluate": "api.jobs",
+    "evolve": "api.jobs",
+    "gate": "api.jobs",
 }
 
 if not TYPE_CHECKING:  # A type checker that saw `__getattr__` would accept any name.

@@ -4,7 +4,7 @@ Every pytest run imports this module, even if it does not use zicato, so it must
 """
 
 import argparse
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 # The modes, named as error messages name them.
 EVOLVE = "--zicato-evolve"
@@ -71,9 +71,52 @@ def _positive(kind: type[int] | type[float]) -> Callable[[str], float]:
     return number
 
 
+def _share(text: str) -> float:
+    """Parse a share between 0 and 1, which may be written as a percentage."""
+    value = float(text.strip().removesuffix("%")) / (100 if text.strip().endswith("%") else 1)
+    if not 0 <= value <= 1:
+        raise argparse.ArgumentTypeError(f"write a share such as 0.05 or 5%, not {text}")
+    return value
+
+
+_share.__name__ = "share"  # argparse's message for text that is no number has this name.
 _COUNT = _positive(int)
 
 _PUBLIC = (
+    Flag(
+        "eval",
+        None,
+        "Score the working tree: its pass rate, its failing entries, its cost and its latency.",
+        modes=[EVAL],
+        starts_job=True,
+    ),
+    Flag(
+        "compare",
+        "A,B,C",
+        "Score these variants on the same entries, and compare each with the first.",
+        modes=[COMPARE],
+        starts_job=True,
+    ),
+    Flag(
+        "regrade",
+        "ID",
+        "Grade the stored replies of this result again, and do not call the harness.",
+        modes=[EVAL],
+    ),
+    Flag(
+        "tolerance",
+        "SHARE",
+        "Say whether each variant's pass rate is within this much of the first's, such as 0.05.",
+        modes=SCORING_JOBS,
+        parse=_share,
+    ),
+    Flag(
+        "fail-under",
+        "RATE",
+        "Exit with status 1 if a pass rate is below this, such as 0.8.",
+        modes=SCORING_JOBS,
+        parse=_share,
+    ),
     Flag(
         "evolve",
         None,
@@ -84,7 +127,7 @@ _PUBLIC = (
     Flag(
         "rounds",
         "N",
-        "How many rounds to play. Default: 1, or until a limit on runs, tokens or time.",
+        "How many rounds to play. Default: 1, or until a limit on runs, tokens, dollars or time.",
         modes=[EVOLVE],
         parse=_COUNT,
     ),
@@ -92,7 +135,7 @@ _PUBLIC = (
         "mode",
         "fast|full",
         "fast (the default) reuses stored runs. full makes every run again.",
-        modes=[EVOLVE],
+        modes=[EVOLVE, *SCORING_JOBS],
         choices=["fast", "full"],
     ),
     Flag(
@@ -190,7 +233,7 @@ _PUBLIC = (
         "replicates",
         "N",
         "Run each entry N times, and show its pass rate.",
-        modes=[ENTRIES],
+        modes=[*SCORING_JOBS, ENTRIES],
         parse=_COUNT,
     ),
     Flag(
@@ -210,8 +253,24 @@ _PRIVATE = (
     Flag("command", "JSON", argparse.SUPPRESS, starts_job=True),
     # An open file descriptor to write the result to, for the command's `--json`.
     Flag("json-descriptor", "N", argparse.SUPPRESS, parse=int),
+    # A file to write the result and its runs to, for the Python API.
+    Flag("export", "PATH", argparse.SUPPRESS),
     # Makes this process collect the marked tests, and write them to this file.
     Flag("find", "PATH", argparse.SUPPRESS),
 )
 
 FLAGS = {flag.name: flag for flag in (*_PUBLIC, *_PRIVATE)}
+
+
+def as_arguments(values: Mapping[str, object]) -> list[str]:
+    """Return pytest's arguments for values by name, such as `max_runs`.
+
+    None and False give no argument. A tuple or a list repeats the flag.
+    """
+    arguments = []
+    for name, given in values.items():
+        flag = f"--zicato-{name.replace('_', '-')}"
+        for value in given if isinstance(given, tuple | list) else [given]:
+            if value is not None and value is not False:
+                arguments.append(flag if value is True else f"{flag}={value}")
+    return arguments

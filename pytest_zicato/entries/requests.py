@@ -17,9 +17,9 @@ class RequestFactory:
         self._seed = seed_of(config)
         self._template = RunRequest("worktree", entry="", replicate=0, seed=0)
         if name := config.option.zicato_generation:
-            from zicato.jobs.versions import find_generation
+            from zicato.jobs.versions import find_version
 
-            snapshot, harness = find_generation(pool.project, name)
+            snapshot, harness, *_ = find_version(pool.project, name)
             pool.add_snapshot(snapshot)
             self._template = self._template._replace(
                 generation=name, snapshot=snapshot.digest, harness=harness

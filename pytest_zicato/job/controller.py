@@ -25,7 +25,6 @@ from zicato.engine.job import Job
 from zicato.engine.results import ExitStatus, Result
 from zicato.errors import describe
 from zicato.jobs.evolve import events
-from zicato.jobs.gate.result import GateResult
 from zicato.report.terminal.progress import progress_lines
 from zicato.report.terminal.results import result_lines
 from zicato.report.terminal.text import Line
@@ -148,8 +147,9 @@ class Controller:
                 if thread.error:
                     with usage_errors():
                         raise thread.error
-                if isinstance(thread.result, GateResult):
-                    self._outputs.report_gate(thread.result)
+                if thread.result:
+                    self._outputs.report_verdict(thread.result)
+                    self._outputs.write_reports(thread.result)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         """Pass a run's record to the job."""
@@ -185,6 +185,7 @@ class Controller:
 
     def _handle(self, event: Event) -> None:
         """Show an event of the job, and pass it to its hook if it has one."""
+        self._outputs.note(event)
         for line in progress_lines(event):
             self._terminal.say(line)
         if type(event) not in _HOOKS:

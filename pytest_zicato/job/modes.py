@@ -35,8 +35,6 @@ def _gate(config: pytest.Config, project: Project) -> Job[Result]:
     from zicato.jobs.gate.job import Gate, GateOptions
 
     option = config.option
-    junit = config.getoption("--junitxml", None)
-    outputs = (option.zicato_json, option.zicato_markdown, option.zicato_report, junit)
     options = GateOptions(
         **_common_options(config),
         ref=option.zicato_gate,
@@ -44,9 +42,34 @@ def _gate(config: pytest.Config, project: Project) -> Job[Result]:
         base_python=option.zicato_base_python,
         cache=option.zicato_cache and path_of(config, option.zicato_cache),
         cache_key=option.zicato_cache_key or "",
-        outputs=[path_of(config, name) for name in outputs if name],
+        outputs=_output_files(config),
     )
     return Gate(project, options)
+
+
+def _eval(config: pytest.Config, project: Project) -> Job[Result]:
+    """Create an eval or a comparison from the flags."""
+    from zicato.jobs.eval.job import Eval, EvalOptions
+
+    option = config.option
+    names = [name.strip() for name in (option.zicato_compare or "").split(",") if name.strip()]
+    if option.zicato_compare is not None and not names:
+        raise ConfigError(f"{flags.COMPARE}: name the variants, as in worktree,origin/main.")
+    if option.zicato_regrade is not None:
+        for name in ("replicates", "seed", "harness-call-llm"):
+            if config.getoption(flags.FLAGS[name].dest) is not None:
+                raise ConfigError(f"--zicato-{name} has no effect with --zicato-regrade.")
+    options = EvalOptions(
+        **_common_options(config),
+        variants=names,
+        replicates=option.zicato_replicates or 1,
+        tolerance=option.zicato_tolerance,
+        fail_under=option.zicato_fail_under,
+        regrade=option.zicato_regrade,
+        resume=option.zicato_mode != "full",
+        outputs=_output_files(config),
+    )
+    return Eval(project, options)
 
 
 def _audit(config: pytest.Config, project: Project) -> Job[Result]:
@@ -82,6 +105,8 @@ class Mode(NamedTuple):
 
 MODES = (
     Mode(lambda config: config.option.zicato_gate is not None, _gate, flags.GATE),
+    Mode(lambda config: bool(config.option.zicato_eval), _eval, flags.EVAL),
+    Mode(lambda config: config.option.zicato_compare is not None, _eval, flags.COMPARE),
     Mode(lambda config: command_of(config).name == flags.AUDIT_COMMAND, _audit, flags.EVOLVE),
     Mode(lambda config: bool(config.option.zicato_evolve), _evolve, flags.EVOLVE),
 )
@@ -134,6 +159,14 @@ def _common_options(config: pytest.Config) -> dict[str, Any]:
         seconds=option.zicato_max_seconds,
     )
     return {"seed": seed_of(config), "caps": caps, "spell": _flag_for}
+
+
+def _output_files(config: pytest.Config) -> list[Path]:
+    """Return the files that this command will write."""
+    option = config.option
+    junit = config.getoption("--junitxml", None)
+    names = (option.zicato_json, option.zicato_markdown, option.zicato_report, junit)
+    return [path_of(config, name) for name in names if name]
 
 
 def _flag_for(option: str) -> str:

@@ -1,23 +1,25 @@
-"""Writes a job's result to the files that flags name, and reports a gate's verdict as a test."""
+"""Writes a job's result to the files that flags name, and reports its verdict as a test."""
 
 from __future__ import annotations
 
+import json
 import os
 from pathlib import Path
 
 import pytest
 
 from pytest_zicato.execution.reports import report_test
+from zicato.engine.events import Event, RunFinished
 from zicato.engine.job import Job
 from zicato.engine.results import Result
 from zicato.errors import ConfigError, cannot_write
+from zicato.jobs.eval.result import EvalResult
 from zicato.jobs.gate.result import GateResult
+from zicato.report import formats
+from zicato.report.eval import EvalReport
 from zicato.report.gate import GateReport
-from zicato.report.markdown import gate_markdown
 from zicato.report.terminal.text import printable
 from zicato.workspace import files
-
-_VERDICT_TEST = "gate[verdict]"
 
 
 class Outputs:
@@ -32,34 +34,46 @@ class Outputs:
         self._json = _clear_output(config, "json")
         self._markdown = _clear_output(config, "markdown")
         self._html = _clear_output(config, "report")
+        self._finished_runs: list[RunFinished] = []
 
-    def report_gate(self, result: GateResult) -> None:
-        """Write the gate's reports, and log its verdict as a test.
+    def note(self, event: Event) -> None:
+        """Keep each finished run, if the Python API has asked for them."""
+        if self._config.option.zicato_export and isinstance(event, RunFinished):
+            self._finished_runs.append(event)
 
-        That way a failed gate shows one failed test in CI, and a passed gate shows none.
-        """
-        project = self._job.project
-        report = GateReport(result)
-        lines = [f"Gate {report.headline}", *report.cautions, *report.facts]
+    def write_reports(self, result: Result) -> None:
+        """Write the Markdown and the HTML that flags ask for."""
+        if self._markdown:
+            self._write(self._markdown, formats.markdown(result, self._job.project))
+        if self._html:
+            self._write(self._html, formats.html(result, self._job.contract.board))
+
+    def report_verdict(self, result: Result) -> None:
+        """Log a result that can fail as a test, so that CI shows one failed test if it does."""
+        properties = []
+        if isinstance(result, GateResult):
+            name = "gate[verdict]"
+            report = GateReport(result)
+            lines = [f"Gate {report.headline}", *report.cautions, *report.facts]
+            properties.append(("verdict", result.verdict))
+        elif isinstance(result, EvalResult) and result.fail_under is not None:
+            name = "eval[verdict]"
+            lines = [EvalReport(result).minimum_missed, EvalReport(result).headline]
+        else:
+            return
         if result.stop:
             lines.append(result.stop.message)
         report_test(
             self._config,
-            os.path.relpath(project.board, self._config.rootpath),
-            _VERDICT_TEST,
+            os.path.relpath(self._job.project.board, self._config.rootpath),
+            name,
             "failed" if result.exit_status else "passed",
-            printable("\n".join(lines)),
-            user_properties=[("verdict", result.verdict)],
+            printable("\n".join(filter(None, lines))),
+            user_properties=properties,
         )
-        if self._markdown:
-            self._write(self._markdown, gate_markdown(result, project.settings.board))
-        if self._html:
-            from zicato.report.html.pages import gate_report
-
-            self._write(self._html, gate_report(result, self._job.contract.board))
 
     def write_json(self, result: Result) -> None:
-        """Write the result for `--zicato-json`, and for the `--json` of the `zicato` command."""
+        """Write the result for `--zicato-json`, the `zicato` command's `--json`, and the API."""
         data = result.as_json()
         data["stopped"] = data["stopped"] or self.write_failure or None
         text = files.versioned_json(data, indent=2)
@@ -68,6 +82,11 @@ class Outputs:
         if descriptor := self._config.option.zicato_json_descriptor:
             with open(descriptor, "wb") as stream:
                 stream.write(text.encode())
+        if path := self._config.option.zicato_export:
+            from zicato.report.export import export
+
+            exported = export(result, self._job.contract.board, self._finished_runs)
+            self._write(Path(path), json.dumps({"data": json.loads(text), **exported}))
 
     def _write(self, path: Path, text: str) -> None:
         try:

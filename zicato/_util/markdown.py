@@ -20,7 +20,7 @@ def escape(text: str, *, limit: int = 400) -> str:
 def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     """Return a table in GitHub's Markdown, with every cell escaped."""
     cells = [[escape(str(cell)) for cell in row] for row in rows]
-    return tabulate(cells, headers, tablefmt="github", disable_numparse=True)
+    return tabulate(cells, list(map(escape, headers)), tablefmt="github", disable_numparse=True)
 
 
 def code_block(text: str, *, language: str = "") -> str:

@@ -18,6 +18,11 @@ _LONGEST_SECRET = 10_000
 """The length of the longest secret that is looked for. `SHAPES` allows a private key about this."""
 
 
+def was_redacted(text: str) -> bool:
+    """Return whether `text` has one of the marks that a `Redactor` leaves."""
+    return re.search(r"\[redacted]|<(tmp|python|zicato)>", text) is not None
+
+
 class Redactor:
     """Replaces secrets with `[redacted]`, and this machine's folders with portable names.
 

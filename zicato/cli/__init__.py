@@ -13,7 +13,18 @@ from collections.abc import Sequence
 import click
 
 from zicato._util import log
-from zicato.cli import board, champion, diagnostics, epoch, importing, inspect, jobs, pages, setup
+from zicato.cli import (
+    board,
+    champion,
+    diagnostics,
+    epoch,
+    importing,
+    inspect,
+    jobs,
+    pages,
+    results,
+    setup,
+)
 from zicato.errors import ConfigError, cannot_write, is_disk_full
 
 # The exit statuses are pytest's. Click gives 2 for bad usage, which would read as "no verdict".
@@ -24,12 +35,15 @@ USAGE_ERROR = 4
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(package_name="pytest-zicato")
 def zicato() -> None:
-    """Evolve and gate an LLM agent's harness. Commands that make runs start pytest."""
+    """Score, compare, gate and evolve an LLM agent. Commands that make runs start pytest."""
 
 
 for _command in (
     setup.init,
     setup.register,
+    jobs.evaluate,
+    jobs.compare,
+    results.results,
     jobs.evolve,
     jobs.gate,
     inspect.status,

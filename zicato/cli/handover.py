@@ -18,6 +18,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, NoReturn
 
 from zicato.cli.common import Output
 from zicato.contract.settings import Project
+from zicato.flags import as_arguments
 
 if TYPE_CHECKING:
     from zicato.tournament.field import Structure
@@ -92,14 +93,9 @@ def reserve_stdout() -> int:
 def start_pytest(arguments: Sequence[str], **flags: Any) -> NoReturn:
     """Replace this process with pytest, so that signals and the exit status are pytest's own.
 
-    Each of `flags` becomes `--zicato-NAME`, unless it is None or False. A tuple repeats the flag.
+    Each of `flags` becomes `--zicato-NAME`.
     """
-    command = [sys.executable, "-m", "pytest"]
-    for name, given in flags.items():
-        flag = f"--zicato-{name.replace('_', '-')}"
-        for value in given if isinstance(given, tuple) else [given]:
-            if value is not None and value is not False:
-                command.append(flag if value is True else f"{flag}={value}")
+    command = [sys.executable, "-m", "pytest", *as_arguments(flags)]
     logger.debug("replacing this process with pytest")
     sys.stdout.flush()
     os.execv(sys.executable, [*command, *arguments])

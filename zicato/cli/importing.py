@@ -105,6 +105,7 @@ def import_rows(
         [
             *(Line(warning, "warning") for warning in warnings[:_WARNINGS_SHOWN]),
             summary + (f"; {count(skipped, 'row')} already there." if skipped else "."),
+            "Next: `zicato eval` scores your agent on the board.",
         ],
     )
 

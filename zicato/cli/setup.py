@@ -75,7 +75,7 @@ def init(output: Output, **keys: Any) -> None:
         "  1. Add entries:    zicato board import FILE --input COLUMN --expected COLUMN",
         '                 or  zicato board add ID --input "..." --expected "..."',
         "                 or  put @pytest.mark.zicato on a test that calls the harness fixture",
-        f"  2. Try them:       pytest {settings.board}  or  pytest -m zicato",
+        "  2. Get a score:    zicato eval",
         "  3. Gate a change:  pytest --zicato-gate=HEAD",
         "To also let zicato improve the harness:",
         '  4. Mark a value:   put  # zicato:mutable id="limit" min=1 max=10  on the line above it',

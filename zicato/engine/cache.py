@@ -39,7 +39,7 @@ class RunCache:
         if state.round_index != epoch.config.rounds:  # it was killed just after closing a round
             state.draws.open.clear()
             state.round_index = epoch.config.rounds
-        conditions = _conditions(project, board)
+        conditions = run_conditions(project, board)
         self.changed = [
             *(name for name, old in state.conditions.items() if conditions.get(name, old) != old),
             *(path for path, old in state.project_files.items() if self._hash(path) != old),
@@ -129,7 +129,7 @@ class RunCache:
         return hashlib.sha256(data.replace(b"\r\n", b"\n")).hexdigest()[:16]
 
 
-def _conditions(project: Project, board: Board) -> dict[str, Any]:
+def run_conditions(project: Project, board: Board) -> dict[str, Any]:
     """Return what a run depends on apart from files: the models, the set-up and the packages."""
     settings = project.settings
     packages: set[str] = set()

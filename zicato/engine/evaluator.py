@@ -78,11 +78,15 @@ class _Round:
 
 
 class CachingEvaluator:
-    """Runs named versions for the gate, the audit and evolve, and pays for no run twice.
+    """Runs named versions for every job, and pays for no run twice.
 
     The `baseline` is the version that the others are compared with. If it cannot run, the job
     stops, and `import_advice` is added to the message if it cannot even be imported. With
     `same_provider`, its runs can also show whether another version's errors are an outage.
+
+    Unless `is_duel`, all the versions are the user's own. Then any that cannot be imported stops
+    the job, and a grader's error does not. `to_replay` gives the earlier record, if there is one,
+    whose replies a run should grade.
     """
 
     def __init__(
@@ -94,6 +98,8 @@ class CachingEvaluator:
         baseline: str,
         same_provider: bool = True,
         import_advice: str = "",
+        is_duel: bool = True,
+        to_replay: Callable[[RunKey], RunRecord | None] = lambda key: None,
     ) -> None:
         self.baseline_ran = False
         """Whether a run of the baseline was made in this round, and not taken from the store."""
@@ -104,6 +110,8 @@ class CachingEvaluator:
         self._versions = versions
         self._same_provider = same_provider
         self._import_advice = import_advice
+        self._is_duel = is_duel
+        self._to_replay = to_replay
         self._round = _Round(baseline)
         self._made: set[RunKey] = set()
         self._imported_snapshots: set[str] = set()
@@ -177,15 +185,22 @@ class CachingEvaluator:
             record.purpose = self._store.draw(record.replicate).purpose
             record.batch = current.batch
             is_baseline = record.generation == current.baseline
+            if record.status == "import_failed" and not self._is_duel:
+                raise Stopped(
+                    StopCode.BASELINE_FAILED,
+                    f"the harness of {record.generation} cannot be imported:\n{record.error}",
+                )
             if is_baseline and record.scored and record.status != "completed":
                 failures.append(record)
                 if record.status == "import_failed" and not current.baseline_completed:
                     return False  # every other run would be paid for in vain
             else:
                 self._keep(record)
+            is_ungraded_baseline = is_baseline and record.status == "ungraded"
+            current.baseline_completed |= is_ungraded_baseline and not self._is_duel
             while failures and current.baseline_completed:
                 self._keep(failures.pop())
-            if is_baseline and record.status == "ungraded":
+            if is_ungraded_baseline and self._is_duel:
                 raise Stopped(
                     StopCode.GRADER_FAILED,
                     f"grading error on {record.entry}: {record.error}\n"
@@ -197,9 +212,10 @@ class CachingEvaluator:
         if failures:
             first = min(failures, key=lambda record: keys.index(_key_of(record)))
             advice = self._import_advice if first.status == "import_failed" else ""
+            use = "compare with" if self._is_duel else "score"
             raise Stopped(
                 StopCode.BASELINE_FAILED,
-                f"no run of {first.generation} completed, so there is nothing to compare with. "
+                f"no run of {first.generation} completed, so there is nothing to {use}. "
                 f"The first, on {first.entry}:\n{first.error}" + (advice and f"\n{advice}"),
             )
 
@@ -216,7 +232,7 @@ class CachingEvaluator:
                     f"{record.error}\n{record.remedy or _USUAL_REMEDY}",
                 )
             execution.tree_watch.check(record.grader_read)
-            execution.listener(_finished(record))
+            execution.listener(finished_event(record))
             self.baseline_ran |= record.generation == self._round.baseline
             return accept(record)
 
@@ -275,13 +291,15 @@ class CachingEvaluator:
     def _work(self, key: RunKey) -> Work:
         """Return the request for a run, with the source that it runs."""
         version = self._versions(key.generation)
-        is_baseline = key.generation == self._round.baseline
+        is_challenger = self._is_duel and key.generation != self._round.baseline
+        earlier = self._to_replay(key)
         request = RunRequest(
             *key,
             seed=run_seed(self._store.draw(key.replicate).seed, key.entry, key.replicate),
             snapshot=version.snapshot.digest,
-            import_seconds=BASELINE_IMPORT_SECONDS if is_baseline else self._import_seconds,
+            import_seconds=self._import_seconds if is_challenger else BASELINE_IMPORT_SECONDS,
             harness=version.harness,
+            replay=earlier.model_dump_json() if earlier else "",
         )
         return Work(request, version.snapshot)
 
@@ -308,7 +326,7 @@ def _fixture_scope(key: RunKey) -> str:
     return key.entry.partition("[")[0].rpartition("::")[0]
 
 
-def _finished(record: RunRecord) -> RunFinished:
+def finished_event(record: RunRecord) -> RunFinished:
     """Return the event that announces a run."""
     return RunFinished(
         generation=record.generation,
@@ -319,4 +337,6 @@ def _finished(record: RunRecord) -> RunFinished:
         score=record.score,
         final_output=record.final_output,
         runtime_ms=record.runtime_ms,
+        tokens=record.usage.tokens,
+        usd=record.usage.usd,
     )

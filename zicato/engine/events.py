@@ -71,3 +71,6 @@ class RunFinished(Event):
     score: float | None
     final_output: str
     runtime_ms: float
+    tokens: int
+    usd: float | None
+    """The harness's tokens, and their estimated price if it is known."""

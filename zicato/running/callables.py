@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import importlib.util
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from importlib.machinery import PathFinder
 from pathlib import Path
 
@@ -15,25 +15,30 @@ from zicato.errors import install_advice, suggest
 from zicato.running.checkouts.checkout import working_tree_location
 from zicato.source.snapshot import mutable_source
 
+_KEYS = ("entrypoint", "harness_setup", "harness_call_llm", "auxiliary_call_llm")
 
-def callable_problems(project: Project) -> Iterator[str]:
-    """Yield a message for each callable or provider package that cannot be found.
+
+def callable_problems(project: Project, keys: Sequence[str] = _KEYS) -> Iterator[str]:
+    """Yield a message for each of these settings whose callable or package cannot be found."""
+    for key in keys:
+        if problem := spec_problem(project, key, getattr(project.settings, key)):
+            yield f"{project.where(key)}: {problem}"
+
+
+def spec_problem(project: Project, key: str, spec: str | None) -> str:
+    """Return why `spec` cannot be the value of a setting, or the empty string if it can.
 
     Nothing is imported, because the harness is only ever imported in a process of its own.
     """
+    if spec is None:
+        return ""
+    if key.endswith("_llm") and (sdk := provider_of(spec)):
+        if importlib.util.find_spec(sdk):
+            return ""
+        return f'"{spec}" needs the {sdk} package. Install it: {install_advice(sdk)}'
     location = working_tree_location(project.root, frozenset(mutable_source(project)))
-    search_path = [*location.pinned_imports.values(), *location.sys_path]
-    for key in ("entrypoint", "harness_setup", "harness_call_llm", "auxiliary_call_llm"):
-        if (spec := getattr(project.settings, key)) is None:
-            continue
-        if key.endswith("_llm") and (sdk := provider_of(spec)):
-            if importlib.util.find_spec(sdk) is None:
-                yield (
-                    f'{project.where(key)}: "{spec}" needs the {sdk} package. '
-                    f"Install it: {install_advice(sdk)}"
-                )
-        elif problem := _not_found(spec, search_path):
-            yield f"{project.where(key)}: {problem} The folder of pyproject.toml is importable."
+    problem = _not_found(spec, [*location.pinned_imports.values(), *location.sys_path])
+    return problem and f"{problem} The folder of pyproject.toml is importable."
 
 
 def _not_found(spec: str, search_path: list[str]) -> str:

@@ -67,6 +67,7 @@ class Executor:
     ) -> Run:
         """Return a run that has not started. The caller drives, finishes and closes it."""
         shared, late = split_environment(environment)
+        own = request.harness.variables if request.harness else ()
         config = RunConfig(
             pool=self._pool,
             meta=self._board.meta,
@@ -74,7 +75,7 @@ class Executor:
             environment=shared,
             late_environment=late,
             grader=lambda: self._pool.server(_GRADER_PROGRAM, self._grader_arguments, shared),
-            redactor=lambda checkout: self._redactor(checkout, tuple(shared.items())),
+            redactor=lambda checkout: self._redactor(checkout, (*shared.items(), *own)),
         )
         return Run(config, entry, request, console)
 

@@ -15,6 +15,8 @@ BASELINE_IMPORT_SECONDS = 300.0
 """The time limit of an import whose usual duration is unknown. It is meant only to end a hang."""
 USD_DECIMALS = 12
 """Far below the price of any token. Rounding to this keeps float noise out of sums of dollars."""
+EMULATED_USER = "the emulated user"
+"""The `grader` of a `GradingError` that the model which plays the user has caused."""
 
 
 def run_seed(seed: int, entry: str, replicate: int) -> int:
@@ -224,6 +226,11 @@ class RunRecord(_EagerData):
     def succeeded(self) -> bool:
         """Return whether the run completed, and missed no expectation."""
         return self.status == "completed" and self.passed is not False
+
+    @property
+    def has_whole_conversation(self) -> bool:
+        """Return whether the conversation reached its end. A broken emulated user cuts it off."""
+        return all(error.grader != EMULATED_USER for error in self.grading_errors)
 
     @property
     def user_messages(self) -> list[str]:

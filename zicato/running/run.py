@@ -15,6 +15,7 @@ from zicato.errors import InfrastructureError, ServiceError, ServiceUnavailable,
 from zicato.isolation.client import Cancelled, Server, ServerLost
 from zicato.running.graders.grading import Grading
 from zicato.running.harness.conversation import Conversation, RunTerminal
+from zicato.running.harness.replay import Replay
 from zicato.running.record import GradingError, RunRecord, RunRequest
 from zicato.running.result import RunResult
 from zicato.running.server_pool import ServerPool
@@ -70,9 +71,13 @@ class Run(contextlib.ExitStack):
         self._entry = entry
         self._request = request
         self.record = RunRecord.of(request, "completed")
-        self._conversation = self.enter_context(
-            Conversation(config.pool, request, self.record, console)
-        )
+        self._conversation: Conversation | Replay
+        if request.replay:
+            earlier = RunRecord.model_validate_json(request.replay)
+            self._conversation = Replay(earlier, self.record, config.redactor(None))
+        else:
+            self._conversation = Conversation(config.pool, request, self.record, console)
+        self.enter_context(self._conversation)
         self._grading = self.enter_context(Grading(config.grader, entry, self.record))
         self._begun = False
 
@@ -92,13 +97,15 @@ class Run(contextlib.ExitStack):
         entry = self._entry
         with self.recording_outages(of_harness=True):
             self._begin()  # a broken import is found before an emulated user costs anything
+        script = entry.script
+        emulated_turns = (entry.max_turns or DEFAULT_EMULATED_TURNS) if entry.user_persona else 0
+        if emulated_turns and isinstance(self._conversation, Replay):
+            script = self._conversation.earlier.user_messages
+            emulated_turns = 0
         with self.recording_outages():
-            for message in entry.script:
+            for message in script:
                 if self.can_continue:
                     self.say(message)
-            emulated_turns = (
-                (entry.max_turns or DEFAULT_EMULATED_TURNS) if entry.user_persona else 0
-            )
             for _ in range(emulated_turns):
                 if not self.can_continue or (said := self._grading.next_user_message()) is None:
                     break

@@ -43,6 +43,8 @@ class ResultHeader(Data):
     """The estimated price of all its stored runs, graders included."""
     tolerance: float | None = None
     cautions: list[str] = Field(default_factory=list)
+    identical: dict[str, str] = Field(default_factory=dict)
+    """For each variant that has the source and the settings of an earlier one, that one."""
 
 
 class ResultPlan(Data):

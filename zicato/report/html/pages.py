@@ -139,7 +139,7 @@ def _rounds_before(rounds: list[Round]) -> int:
 
 def epoch_report(view: EpochView, *, share: float = 1) -> str:
     """Return the HTML report of an epoch. `share` scales down how much detail it has."""
-    return _within_size(
+    return within_size(
         lambda limits: templating.page("report.html", page=EpochPage(view, limits)), share
     )
 
@@ -172,10 +172,10 @@ def gate_report(result: GateResult, board: Board) -> str:
             left_out=left_out,
         )
 
-    return _within_size(render, 1)
+    return within_size(render, 1)
 
 
-def _within_size(render: Callable[[Limits], str], share: float) -> str:
+def within_size(render: Callable[[Limits], str], share: float) -> str:
     """Render a page with ever smaller limits until it fits into `MAX_BYTES`, and return it."""
     while True:
         page = render(Limits().scaled(share))

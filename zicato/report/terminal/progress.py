@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from zicato._util.text import count, last_line, one_line
 from zicato.engine.events import ConcurrencyLowered, Event, Notice, NoticeCode, OutageWait
 from zicato.jobs.audit.job import PROBE_SWEEPS, AuditStarted
+from zicato.jobs.eval.job import EvalStarted
 from zicato.jobs.evolve import events
 from zicato.jobs.gate.job import GateStarted
 from zicato.report.terminal.cost import cost_warnings, run_range
@@ -33,6 +34,8 @@ def progress_lines(event: Event) -> Iterator[Line]:
             entries = count(event.entries, "entry", "entries")
             yield Line(f"zicato: the working tree against {event.base}, on {entries}")
             yield Line(f"zicato: a verdict costs {run_range(event.cost)}")
+        case EvalStarted():
+            yield from _eval_started(event)
         case AuditStarted():
             yield _audit_started(event)
         case events.EpochRolled():
@@ -62,6 +65,22 @@ def progress_lines(event: Event) -> Iterator[Line]:
             yield Line(f"{event.id} from {event.parent}: {one_line(event.idea, 120)}")
         case events.RoundClosed():
             yield from _round_closed(event)
+
+
+def _eval_started(event: EvalStarted) -> Iterator[Line]:
+    """Yield what is about to be scored, and how much of that an earlier command has done."""
+    header = event.header
+    subject = f"scoring {', '.join(header.variants)}"
+    if header.regraded_from:
+        subject = f"grading the replies of {header.regraded_from}"
+    entries = count(header.entries, "entry", "entries")
+    yield Line(f"zicato: {subject} on {entries}, which takes {count(event.runs, 'run')}")
+    if event.stored_runs:
+        yield Line(
+            f"zicato: resuming {header.id}, which has {event.stored_runs:,} of them. To start "
+            "again instead, add --zicato-mode=full.",
+            "warning",
+        )
 
 
 def _audit_started(event: AuditStarted) -> Line:

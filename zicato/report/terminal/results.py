@@ -7,10 +7,12 @@ from pathlib import Path
 
 from zicato.engine.results import Result
 from zicato.jobs.audit.result import AuditResult
+from zicato.jobs.eval.result import EvalResult
 from zicato.jobs.evolve.result import EvolveResult
 from zicato.jobs.gate.result import GateResult
 from zicato.report.gate import EXAMPLES_SHOWN, GateReport
 from zicato.report.terminal.common import closing_lines, finding_lines
+from zicato.report.terminal.eval import eval_lines
 from zicato.report.terminal.evolve import evolve_lines
 from zicato.report.terminal.runs import headline
 from zicato.report.terminal.text import Line, Tone
@@ -26,6 +28,8 @@ def result_lines(
             return evolve_lines(result, width=width, verbose=verbose, report=report)
         case GateResult():
             return _gate_lines(result)
+        case EvalResult():
+            return eval_lines(result, width=width, verbose=verbose, report=report)
         case AuditResult():
             return _audit_lines(result)
     raise NotImplementedError(f"there are no lines for a {type(result).__name__}")

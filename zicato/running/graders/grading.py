@@ -12,7 +12,7 @@ from zicato.contract.expectation_kind import GraderTools, Needs, Outcome
 from zicato.contract.expectations import Expectation
 from zicato.isolation.client import Server
 from zicato.running.process_calls import Failed, ProcessCalls, raise_for
-from zicato.running.record import Check, GradingError, JudgedViolation, RunRecord
+from zicato.running.record import EMULATED_USER, Check, GradingError, JudgedViolation, RunRecord
 from zicato.running.result import RunResult
 from zicato.scoring.api import DriftContext
 from zicato.scoring.plugins import fallback_provenance
@@ -44,7 +44,7 @@ class Grading(contextlib.ExitStack):
     def next_user_message(self) -> str | None:
         """Return the emulated user's next message, or None if it stops or breaks."""
         request = ("play_user", self._entry.user_persona, self._record.transcript)
-        message: str | None = self._attempt("the emulated user", request, MODEL_SECONDS)
+        message: str | None = self._attempt(EMULATED_USER, request, MODEL_SECONDS)
         return message
 
     def grade(self, result: RunResult) -> None:
