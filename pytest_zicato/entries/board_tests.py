@@ -20,7 +20,8 @@ from pytest_zicato.options import seed_of
 from zicato.contract.loading import load_contract, read_texts
 from zicato.contract.settings import Project
 from zicato.errors import ConfigError
-from zicato.report.terminal.runs import describe_run, headline, pass_rate
+from zicato.report.failures import headline
+from zicato.report.terminal.runs import describe_run, pass_rate
 from zicato.running.callables import callable_problems
 from zicato.running.open_files import fit_concurrency
 from zicato.running.record import RunRecord, RunRequest

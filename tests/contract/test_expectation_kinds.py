@@ -8,7 +8,7 @@ from zicato.contract.board import parse_board
 from zicato.contract.expectation_kind import ExpectationKind, GraderTools, Needs, Outcome
 from zicato.contract.expectations import KINDS
 from zicato.errors import ConfigError
-from zicato.report.terminal.runs import headline
+from zicato.report.failures import headline
 from zicato.running.graders.grading import Grading
 from zicato.running.record import RunRecord
 from zicato.running.result import RunResult

@@ -42,3 +42,38 @@ def test_the_interval_covers_the_gain_on_new_tasks(size, weights, broken, fixed)
     draws = rng.choice([-1, 1, 0], (400, size), p=[broken, fixed, 1 - broken - fixed])
     found = [change(row.tolist(), np.resize(weights, size).tolist()) for row in draws]
     assert np.mean([rate.low <= fixed - broken <= rate.high for rate in found]) >= 0.93
+
+
+ENTRIES = st.lists(st.tuples(st.floats(0.1, 10), st.floats(0, 1)), min_size=1, max_size=30)
+
+
+@given(ENTRIES)
+def test_a_rate_lies_within_its_bounds_and_mirrors_the_rate_of_misses(scores):
+    rate = intervals.rate_on_new_tasks(scores)
+    misses = intervals.rate_on_new_tasks([(weight, 1 - score) for weight, score in scores])
+    assert 0 <= rate.low <= rate.estimate <= rate.high <= 1
+    assert rate.low == pytest.approx(1 - misses.high, abs=1e-6)
+
+
+def test_the_rate_of_passes_and_misses_has_wilsons_interval():
+    rate = intervals.rate_on_new_tasks([(1, 1)] * 48 + [(1, 0)] * 12)
+    assert (rate.low, rate.high) == pytest.approx((0.6822, 0.8817), abs=1e-4)
+
+
+@given(ENTRIES, st.integers(1, 9))
+def test_more_comparisons_never_narrow_an_interval(scores, comparisons):
+    changes = [(weight, 2 * score - 1) for weight, score in scores]
+    fewer, more = (intervals.change_among_several(changes, comparisons + n) for n in (0, 1))
+    assert -1 <= more.low <= fewer.low <= fewer.estimate <= fewer.high <= more.high <= 1
+
+
+@pytest.mark.parametrize("entries", [20, 41, 59, 60, 95, 130, 200, 400])
+def test_a_variant_that_only_breaks_tasks_is_rarely_called_as_good(entries):
+    fall = 0.0501
+    chance = sum(
+        math.comb(entries, broken) * fall**broken * (1 - fall) ** (entries - broken)
+        for broken in range(entries // 10)
+        if intervals.change_among_several([(1, -1)] * broken + [(1, 0)] * (entries - broken), 1).low
+        >= -0.05
+    )
+    assert chance <= 0.055

@@ -18,6 +18,7 @@ from zicato.engine.options import Caps
 from zicato.engine.results import Result
 from zicato.engine.runner import local_runner
 from zicato.jobs.audit.job import Audit
+from zicato.jobs.eval.job import Eval, EvalOptions
 from zicato.jobs.evolve.job import Evolve
 from zicato.jobs.evolve.options import EvolveOptions
 from zicato.jobs.gate.job import Gate, GateOptions
@@ -51,6 +52,10 @@ class Finished:
     def stop(self):
         """The `StopCode`, or None if the job ran to its end."""
         return self.result.stop and self.result.stop.code
+
+    @property
+    def variants(self):
+        return {variant["name"]: variant for variant in self.data["variants"]}
 
     @property
     def challengers(self):
@@ -87,6 +92,14 @@ class Jobs:
         return _run(
             lambda project, **options: Gate(project, GateOptions(ref=ref, **options)), **given
         )
+
+    def eval(self, *variants, **given):
+        """With `variants`, it is a comparison."""
+
+        def create(project, **options):
+            return Eval(project, EvalOptions(variants=variants, **options))
+
+        return _run(create, **given)
 
     def audit(self, *, runs, points=0, **given):
         """With `points`, it is a preflight."""

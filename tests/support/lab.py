@@ -18,7 +18,17 @@ from in_process import Jobs
 from zicato.cli import main
 
 # These replace their process with pytest. The other commands are quicker to run in ours.
-STARTS_PYTEST = {"evolve", "gate", "cost", "validate", "audit", "preflight", "new"}
+STARTS_PYTEST = {
+    "eval",
+    "compare",
+    "evolve",
+    "gate",
+    "cost",
+    "validate",
+    "audit",
+    "preflight",
+    "new",
+}
 
 # It answers the questions up to its level, so a higher level is a better harness.
 AGENT = """

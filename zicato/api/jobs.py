@@ -62,7 +62,8 @@ def _run(kind: type[R], known: Any, options: Mapping[str, Any], **mode: object) 
         raise TypeError(f'there is no option "{name}". {suggest(name, known.__optional_keys__)}')
     flags = dict(options)
     root = Path(flags.pop("root", "."))
-    if isinstance(arguments := flags.pop("pytest_args", ()), str):
+    arguments = flags.pop("pytest_args", ())
+    if isinstance(arguments, str):
         raise TypeError('pytest_args is a list, such as ["-k", "refund"]')
     if not root.is_dir():
         raise ConfigError(f"root={root}: no such directory.")

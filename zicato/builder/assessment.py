@@ -54,7 +54,7 @@ class Assessment:
 class _DraftProject(Project):
     """Stands for the project with the draft's settings in place of those in its file."""
 
-    def where(self, key: str) -> str:
+    def where(self, key: str, *inner: str) -> str:
         """Return only the key for an overridden setting, since no file or command line has it."""
         return key if key in self.flags else super().where(key)
 

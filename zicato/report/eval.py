@@ -9,9 +9,9 @@ from typing import NamedTuple
 from zicato._util.text import count, name_some, one_line
 from zicato.jobs.eval.result import EvalResult
 from zicato.jobs.eval.scores import VariantScore, cost_unit
+from zicato.report.failures import headline
 from zicato.report.money import dollars
 from zicato.report.pass_rates import percent, points
-from zicato.report.terminal.runs import headline
 from zicato.stats.intervals import Interval
 
 _VERDICTS = {"better": "better", "worse": "worse", "not_shown": "not shown"}
@@ -141,11 +141,9 @@ class EvalReport:
         baseline, *others = variants = self.result.variants
         if not others or baseline.pass_rate is None:
             return
-        widened = f", widened for {len(others)} comparisons" if len(others) > 1 else ""
-        yield (
-            "The brackets hold 95% intervals for new tasks. Differences are in percentage "
-            f"points{widened}."
-        )
+        yield "Brackets hold 95% intervals for new tasks. Differences are in percentage points."
+        if len(others) > 1:
+            yield f"The intervals of the {len(others)} differences are widened to hold all together."
         if baseline.passes_every_time:
             replicates = self.result.header.replicates
             yield f'"Every time" is the share of entries that passed all {replicates} runs.'

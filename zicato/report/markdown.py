@@ -8,9 +8,9 @@ from zicato._util.markdown import code_block, escape, table
 from zicato._util.text import one_line
 from zicato.contract.board import is_node_id
 from zicato.jobs.gate.result import GateResult
+from zicato.report.failures import headline
 from zicato.report.gate import EXAMPLES_SHOWN, GateReport
 from zicato.report.terminal.common import closing_lines
-from zicato.report.terminal.runs import headline
 
 _LONGEST_ITEM = 2_000
 """The characters in one item of a list. GitHub limits a whole comment to 65,536."""

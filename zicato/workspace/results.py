@@ -42,9 +42,19 @@ class ResultHeader(Data):
     usd: float | None = None
     """The estimated price of all its stored runs, graders included."""
     tolerance: float | None = None
-    cautions: list[str] = Field(default_factory=list)
+    entry_cautions: list[str] = Field(default_factory=list)
+    variant_cautions: list[str] = Field(default_factory=list)
     identical: dict[str, str] = Field(default_factory=dict)
     """For each variant that has the source and the settings of an earlier one, that one."""
+
+    @property
+    def cautions(self) -> list[str]:
+        """What was known before the first run, and should be checked: a sentence for each."""
+        twins = (
+            f"{name} is identical to {first}: they have the same source and settings"
+            for name, first in self.identical.items()
+        )
+        return [*twins, *self.variant_cautions, *self.entry_cautions]
 
 
 class ResultPlan(Data):

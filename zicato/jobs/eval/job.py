@@ -32,6 +32,8 @@ from zicato.workspace.records import now
 from zicato.workspace.results import ResultHeader, ResultPlan, Results, StoredResult
 from zicato.workspace.store import Workspace
 
+_KEPT_BY_REGRADING = {"variants", "replicates", "seed", "identical", "variant_cautions"}
+
 
 @dataclass(frozen=True, kw_only=True)
 class EvalOptions(Options):
@@ -153,24 +155,18 @@ class Eval(Job[EvalResult]):
         )
         if len(entries) < len(board.entries):
             share = f"{len(entries):,} of the board's {len(board.entries):,} entries"
-            header.cautions.append(f"Only {share} were selected")
-        if self._original:
-            earlier = self._original.stored.header
-            entries, cautions = regradable(self._original, board, entries)
-            header.cautions += cautions
-            header.entries = len(entries)
-            header.regraded_from = earlier.id
-            header.tolerance = earlier.tolerance if options.tolerance is None else options.tolerance
-            kept = earlier.model_dump(include={"variants", "replicates", "seed", "identical"})
-            header = header.model_copy(update=kept)
-        else:
+            header.entry_cautions.append(f"Only {share} were selected")
+        if self._original is None:
             header.identical = dict(identical_pairs(self.project, self._variants))
-            header.cautions += self._source_cautions(entries)
-        header.cautions += [
-            f"{name} is identical to {first}: they have the same source and settings"
-            for name, first in header.identical.items()
-        ]
-        return header, entries
+            header.variant_cautions = self._source_cautions(entries)
+            return header, entries
+        earlier = self._original.stored.header
+        entries, cautions = regradable(self._original, board, entries)
+        header.entry_cautions += cautions
+        header.entries = len(entries)
+        header.regraded_from = earlier.id
+        header.tolerance = earlier.tolerance if options.tolerance is None else options.tolerance
+        return header.model_copy(update=earlier.model_dump(include=_KEPT_BY_REGRADING)), entries
 
     def _source_cautions(self, entries: Sequence[str]) -> list[str]:
         """Return what keeps a generation's or a commit's score from meaning what it seems to."""

@@ -10,11 +10,11 @@ from zicato.jobs.audit.result import AuditResult
 from zicato.jobs.eval.result import EvalResult
 from zicato.jobs.evolve.result import EvolveResult
 from zicato.jobs.gate.result import GateResult
+from zicato.report.failures import headline
 from zicato.report.gate import EXAMPLES_SHOWN, GateReport
 from zicato.report.terminal.common import closing_lines, finding_lines
 from zicato.report.terminal.eval import eval_lines
 from zicato.report.terminal.evolve import evolve_lines
-from zicato.report.terminal.runs import headline
 from zicato.report.terminal.text import Line, Tone
 from zicato.tournament import noise
 

@@ -6,7 +6,7 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from itertools import groupby, zip_longest
 
-from zicato._util.text import last_line, one_line, shorten
+from zicato._util.text import shorten
 from zicato.contract.board import Entry, MarkedTest
 from zicato.report.terminal.text import Line, printable, table
 from zicato.running.record import RunRecord
@@ -20,20 +20,6 @@ _LABEL_WIDTH = 11
 _SEPARATOR = " | "
 _NARROWEST_COLUMN = 30
 """In a narrow terminal, lines overflow before a column gets too narrow to read."""
-
-
-def headline(entry: Entry, record: RunRecord) -> str:
-    """Return one line that says why a run failed, or "passed"."""
-    if record.status != "completed":
-        return f"{record.status.replace('_', ' ')}: {last_line(record.error)}"
-    if isinstance(entry, MarkedTest):
-        return one_line(record.checks[0].detail.partition("\n")[0]) or "passed"
-    for expectation, check in zip(entry.expectations, record.checks, strict=True):
-        if check.score == 0:
-            wanted = one_line(expectation.checker.describe(), 80)
-            got = one_line(record.final_output, 80)
-            return f"expected {wanted}, got {got!r}"
-    return "passed"
 
 
 def describe_run(entry: Entry, record: RunRecord) -> str:

@@ -1,0 +1,21 @@
+"""Says in one line why a run failed, for every output format."""
+
+from __future__ import annotations
+
+from zicato._util.text import last_line, one_line
+from zicato.contract.board import Entry, MarkedTest
+from zicato.running.record import RunRecord
+
+
+def headline(entry: Entry, record: RunRecord) -> str:
+    """Return one line that says why a run failed, or "passed"."""
+    if record.status != "completed":
+        return f"{record.status.replace('_', ' ')}: {last_line(record.error)}"
+    if isinstance(entry, MarkedTest):
+        return one_line(record.checks[0].detail.partition("\n")[0]) or "passed"
+    for expectation, check in zip(entry.expectations, record.checks, strict=True):
+        if check.score == 0:
+            wanted = one_line(expectation.checker.describe(), 80)
+            got = one_line(record.final_output, 80)
+            return f"expected {wanted}, got {got!r}"
+    return "passed"
