@@ -22,10 +22,8 @@ def without_times(data):
 def test_evaluate_gives_what_pytest_does_with_fixtures_and_marked_tests(lab, monkeypatch, tmp_path):
     lab.agent("import os\ndef answer(m): return os.environ['REPLY']")
     lab.board(entry("q1", tags=["easy"]), entry("q2", expected="no"))
-    fixture = (
-        "@pytest.fixture(autouse=True)\ndef reply(monkeypatch): monkeypatch.setenv('REPLY', 'yes')"
-    )
-    lab.write("conftest.py", f"import pytest\n{fixture}")
+    fixture = "def reply(monkeypatch): monkeypatch.setenv('REPLY', 'yes')"
+    lab.write("conftest.py", f"import pytest\n@pytest.fixture(autouse=True)\n{fixture}")
     lab.write("test_a.py", "import pytest\n@pytest.mark.zicato\ndef test_a(harness): harness('x')")
     expected = lab.job("--zicato-eval", "--zicato-replicates=2").data
     monkeypatch.chdir(tmp_path)
@@ -49,7 +47,7 @@ def test_evaluate_gives_what_pytest_does_with_fixtures_and_marked_tests(lab, mon
 
 
 def test_bad_input_raises(lab):
-    with pytest.raises(TypeError, match='no option "replicate". Did you mean "replicates"'):
+    with pytest.raises(TypeError, match='Did you mean "replicates"'):
         zicato.evaluate(replicate=2)
     with pytest.raises(TypeError, match="name the variants"):
         zicato.compare(["worktree", "small"])

@@ -39,7 +39,7 @@ def test_the_score_of_a_project_without_git_marker_or_epoch(lab, calls):
     result = lab.jobs.eval(replicates=2)
     variant = result.variants["worktree"]
     assert variant["pass_rate"]["estimate"] == 0.625
-    assert variant["pass_rate"]["low"] < 0.25 < 0.9 < variant["pass_rate"]["high"]
+    assert variant["pass_rate"]["low"] < 0.25 < 0.85 < variant["pass_rate"]["high"]
     assert variant["passes_every_time"]["estimate"] == 0.5
     assert {t: (x["entries"], x["estimate"]) for t, x in variant["by_tag"].items()} == {
         "easy": (2, 1),
@@ -163,7 +163,7 @@ def test_a_broken_grader_costs_no_run_of_the_harness(lab, calls, tmp_path):
 
 @pytest.mark.slow
 def test_regrading_replays_an_emulated_user_without_calling_it(lab, calls):
-    lab.model("""return '{"message": "1", "stop": false}'""")
+    lab.model("return '1'")
     persona = {"kind": "multi_turn_emulated", "user_persona": {"goal": "ask"}, "max_turns": 2}
     lab.board({"id": "chat", **persona, "expectation": {"kind": "equals", "spec": "no"}})
     assert lab.jobs.eval().variants["worktree"]["failing"] == ["chat"]

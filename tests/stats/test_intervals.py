@@ -1,11 +1,14 @@
-"""The interval for a change in the pass rate."""
+"""The intervals for a pass rate, and for a change in it."""
 
 import math
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from zicato.scoring.scalar import Score
+from zicato.stats import intervals
 from zicato.stats.intervals import t_quantile
 from zicato.tournament.pass_rate import pass_rate_change
 

@@ -20,7 +20,7 @@ from zicato.api.results import EvalResult, EvolveResult, GateResult
 from zicato.errors import ConfigError, suggest
 from zicato.flags import as_arguments
 
-R = TypeVar("R", EvalResult, GateResult, EvolveResult)
+R = TypeVar("R", bound=EvalResult | GateResult | EvolveResult)
 
 _PATHS = ("workspace", "json", "markdown", "report", "cache")
 """These are relative to the caller's directory, as any path in Python is, and not to `root`."""

@@ -123,6 +123,8 @@ class Run(contextlib.ExitStack):
                 record.remedy = _ESCAPE_REMEDY
             if checkout and (path := checkout.shared_file()):
                 record.warnings.append(_SHARED_FILE_WARNING.format(path))
+            if checkout:
+                checkout.ignored_files.check(record)
             if self.can_continue and not record.grading_errors:
                 self._grading.grade(self._result())
         with self.recording_outages():
