@@ -157,12 +157,17 @@ def test_the_json_example_has_the_keys_of_a_real_result(lab):
 
 @pytest.mark.slow
 def test_the_workflow_gates(lab):
-    step = yaml.safe_load(blocks(GATE_GUIDE, "yaml")[0])["jobs"]["gate"]["steps"][-1]["run"]
+    step = yaml.safe_load(blocks(GATE_GUIDE, "yaml")[0])["jobs"]["gate"]["steps"][-1]
+    [plain] = blocks(GATE_GUIDE, "console")
     lab.commit()
+    lab.git("update-ref", "refs/remotes/origin/main", "HEAD")
     lab.agent(lab.read("agent/core.py").replace("= 1", "= 0"))
     lab.commit()
-    run(lab, step.replace("$GITHUB_STEP_SUMMARY", "../out.md"), status=1)
-    assert "worse" in lab.read("../out.md")
+    run(lab, plain, status=1)
+    assert "worse" in lab.read("gate.md")
+    (lab.root / "gate.md").unlink()
+    as_in_the_action = f"{step['with']['command']} --zicato-gate=HEAD^1 --zicato-cache=.verdicts"
+    assert "Reused the verdict" in run(lab, as_in_the_action, status=1)
 
 
 def test_the_manual_names_the_whole_surface_and_no_flag_beside_it():
