@@ -9,6 +9,8 @@ import pytest
 from pytest_zicato import _compat
 from pytest_zicato.execution.job_items import OUTCOME
 from zicato._util.text import count
+from zicato.engine.events import Event, SpendChanged
+from zicato.report.money import dollars
 from zicato.report.terminal.text import Line, printable
 
 _SHOWN_AS = {
@@ -27,13 +29,14 @@ _WIDTH_WITHOUT_TERMINAL = 80
 class Terminal:
     """Writes a job's lines between pytest's progress letters. This is a pytest plugin.
 
-    Each line of letters ends with the number of runs so far, in place of a percentage.
+    Each line of letters ends with the runs and the dollars so far, in place of a percentage.
     """
 
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
         self._letters_on_line = 0
         self._runs = 0
+        self._spend = ""
 
     @property
     def _reporter(self) -> pytest.TerminalReporter | None:
@@ -57,14 +60,21 @@ class Terminal:
     def pytest_runtest_logfinish(self) -> None:
         self._letters_on_line += 1
         self._runs += 1
-        if self._letters_on_line >= self.width - len(" [99,999 runs]"):
+        if self._letters_on_line >= self.width - len(" [99,999 runs, $0.000042]"):
             self.end_line()
+
+    def note(self, event: Event) -> None:
+        """Keep what the job has spent, if the event says so."""
+        if isinstance(event, SpendChanged):
+            self._spend = "" if event.usd is None else f", {dollars(event.usd)}"
 
     def end_line(self) -> None:
         """End the current line of progress letters, if there is one."""
         verbose = self._config.get_verbosity(pytest.Config.VERBOSITY_TEST_CASES) > 0
         if self._reporter and self._letters_on_line and not verbose:
-            self._reporter.write(f" [{count(self._runs, 'run')}]\n", flush=True, cyan=True)
+            self._reporter.write(
+                f" [{count(self._runs, 'run')}{self._spend}]\n", flush=True, cyan=True
+            )
         self._letters_on_line = 0
 
     def say(self, line: Line) -> None:

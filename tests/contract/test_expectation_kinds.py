@@ -52,7 +52,7 @@ def test_a_listed_kind_is_validated_graded_and_reported(monkeypatch):
 
     record = RunRecord.model_construct(status="completed")
     result = RunResult(entry_id="a", input="hi", final_output="no")
-    Grading(lambda: pytest.fail("no process is needed"), entry, record).grade(result)
+    Grading(lambda: pytest.fail("no process is needed"), entry, record, {}).grade(result)
     assert [(check.kind, check.score) for check in record.checks] == [("starts_with", 0)]
     assert headline(entry, record).startswith("expected text that starts with 'yes'")
 

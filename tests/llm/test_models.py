@@ -58,6 +58,7 @@ def test_a_third_of_calls_refused_changes_no_score(lab, server, provider):
         "calls": 8,
         "input_tokens": 560,
         "output_tokens": 240,
+        "usd": None,
     }
     assert server.requests[0]["model"] == "tiny"
 
@@ -191,11 +192,13 @@ def test_a_callable_is_counted_once_by_its_own_report_or_by_estimate(lab):
         "calls": 1,
         "input_tokens": 500,
         "output_tokens": 1,
+        "usd": None,
     }
     assert lab.run_record("v0", "q2")["usage"] == {
         "calls": 1,
         "input_tokens": 1,
         "output_tokens": 2,
+        "usd": None,
     }
 
 

@@ -45,6 +45,7 @@ def test_it_reads_through_native_tools_and_then_submits(lab, server, provider):
         "calls": 3,
         "input_tokens": 210,
         "output_tokens": 90,
+        "usd": None,
     }
     last = json.dumps(server.requests[-1]["messages"])
     assert all(text in last for text in ("Aim high.", "def answer", "agent/core.py:3: LEVEL = 1"))

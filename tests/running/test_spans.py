@@ -101,6 +101,34 @@ USAGE = {
     "around_call_llm": ("with chat(None, None): ctx.call_llm('', 'pass')", (1, 1, 2)),
     "crash": ("call(); import os; os._exit(1)", ONCE),
 }
+PRICES = {"a": {"input": 1e6, "output": 0, "cached_input": 0}, "b": {"input": 0, "output": 1e6}}
+"""A call of 70 and 30 tokens costs $70 with the first model, less its cached tokens, or $30."""
+NAMED, READ = "request__model='a'", "usage__cache_read__input_tokens=50"
+DOLLARS = {
+    "span": (f"call({NAMED}, {READ}); call(response__model='b')", 50),
+    "name_in_reply_unknown": (f"call({NAMED}, response__model='a-2026')", 70),
+    "openinference_cached": (
+        "sdk.start_span('x', attributes=OPENINFERENCE | {'llm.model_name': 'a', "
+        "'llm.token_count.prompt_details.cache_read': 60}).end()",
+        10,
+    ),
+    "report": ("ctx.usage(70, 30, model='a', cached_tokens=5); ctx.usage(1, 1, usd=2)", 67),
+    "only_span_names": (f"call({NAMED}, {READ}); ctx.usage(20, 30)", 20),
+    "only_report_names": (f"call({READ}); ctx.usage(70, 30, model='a')", 20),
+    "report_renames": (f"call({NAMED}); ctx.usage(70, 30, model='b')", 30),
+    "report_knows_cache": (f"call({NAMED}); ctx.usage(70, 30, cached_tokens=50)", 20),
+    "report_states_price": (f"call({NAMED}); call({NAMED}); ctx.usage(140, 60, usd=3)", 3),
+    "total_names": ("call(); call(); ctx.usage(140, 60, model='a', cached_tokens=100)", 40),
+    "span_around_report": (f"with chat({NAMED}, {READ}): ctx.usage(70, 30)", 20),
+    "only_outer_names": (f"with chat(140, 60, framework, {NAMED}): call(); call()", 140),
+    "only_other_names": (
+        f"call(response__id='x'); call(70, 30, framework, response__id='x', {NAMED})",
+        70,
+    ),
+    "call_llm_names": ("ctx.call_llm('', 'call()', 'b')", 30),
+    "one_unnamed": (f"call({NAMED}); call()", None),
+    "stream_without_usage": (f"call(None, None, {NAMED})", None),
+}
 DRIFT = {
     "error": ("with tool('a'): {}['secret'.upper()]", {"tool_error": 1}),
     "error_repeated": ("with tool('agent'), chat(), tool('a'): {}[0]", {"tool_error": 1}),
@@ -168,6 +196,14 @@ def test_each_call_and_each_fault_of_a_tool_counts_once(lab):
     assert not any(run.get("printed") for run in runs.values())
     assert "the tool a got the same arguments 4 times" in lab.workspace_text()
     assert "SECRET" not in lab.workspace_text()
+
+
+def test_each_call_is_priced_once_by_all_that_is_said_of_it(lab):
+    lab.agent(HARNESS)
+    lab.configure(harness_call_llm="agent.core:model", prices=PRICES)
+    runs = measure(lab, **{name: code for name, (code, _) in DOLLARS.items()})
+    found = {name: run["usage"]["usd"] for name, run in runs.items()}
+    assert found == {name: usd for name, (_, usd) in DOLLARS.items()}
 
 
 def test_a_question_asked_again_in_a_later_turn_is_no_loop(lab):
@@ -260,4 +296,4 @@ def test_a_proposers_spans_count_as_its_usage(lab):
     lab.configure(proposer="mine:propose")
     lab.scoring(**ONE_SAMPLE)
     usage = lab.jobs.evolve().data["usage"]
-    assert usage["proposer"] == {"calls": 2, "input_tokens": 140, "output_tokens": 60}
+    assert usage["proposer"] == {"calls": 2, "input_tokens": 140, "output_tokens": 60, "usd": None}

@@ -78,7 +78,7 @@ class Finished:
 class Jobs:
     """The jobs of the project in the current directory.
 
-    Each method takes the fields of its job's options, `max_runs`, `max_tokens` and `max_seconds`,
+    Each method takes the fields of its job's options, each cap, such as `max_runs` or `max_usd`,
     any of `SETTINGS`, and the exit `status` to expect. Bad input raises `ConfigError`.
     """
 
@@ -110,9 +110,11 @@ class Jobs:
         return _run(create, **given)
 
 
-def _run(create, *, status=0, max_runs=None, max_tokens=None, max_seconds=None, **options):
+def _run(
+    create, *, status=0, max_runs=None, max_tokens=None, max_usd=None, max_seconds=None, **options
+):
     settings = {name: options.pop(name, None) for name in SETTINGS}
-    caps = Caps(runs=max_runs, tokens=max_tokens, seconds=max_seconds)
+    caps = Caps(runs=max_runs, tokens=max_tokens, usd=max_usd, seconds=max_seconds)
     events = []
     writer = ReportWriter(events.append)
     with _own_imports():

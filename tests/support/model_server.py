@@ -31,12 +31,13 @@ class ModelServer(ThreadingHTTPServer):
         self.keys = set()
         self.proxied = []  # what was asked of it as a proxy, and refused
         self.reply = lambda system, user, number: "yes"
+        self.usage = None  # or a function of the request, which gives the reply's usage
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
 
-    def spec(self, provider="openai"):
+    def spec(self, provider="openai", model="tiny"):
         """Return the setting that has zicato call this server through the provider's SDK."""
         warm_start.preload_sdks()
-        return f"{provider}:tiny@{self.url}{'/v1' if provider == 'openai' else ''}"
+        return f"{provider}:{model}@{self.url}{'/v1' if provider == 'openai' else ''}"
 
     def handle_error(self, request, client_address):
         """Runs that are killed hang up at any moment."""
@@ -60,7 +61,7 @@ class _Handler(BaseHTTPRequestHandler):
         if reply is HANG_UP:
             return
         status, payload, headers = (
-            reply if isinstance(reply, tuple) else (200, self._wrap(reply, number), {})
+            reply if isinstance(reply, tuple) else (200, self._wrap(body, reply, number), {})
         )
         self.send_response(status)
         for name, value in {"Content-Type": "application/json", **headers}.items():
@@ -68,12 +69,13 @@ class _Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(json.dumps(payload).encode())
 
-    def _wrap(self, reply, number):
+    def _wrap(self, body, reply, number):
         text, calls = ("", reply.items()) if isinstance(reply, Calls) else (reply, ())
         if self.path.endswith(":generateContent"):
             return _gemini(text, calls)
         form = _anthropic if self.path.endswith("/messages") else _openai
-        return {"id": f"reply-{number}", "model": "tiny", **form(text, calls)}
+        usage = {"usage": self.server.usage(body)} if self.server.usage else {}
+        return {"id": f"reply-{number}", "model": body["model"], **form(text, calls), **usage}
 
     def log_message(self, *_):
         pass

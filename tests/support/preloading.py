@@ -22,6 +22,9 @@ _NOT_IMPORTABLE = ("zicato.__main__", "zicato.builder.mcp_server")
 _IMPORTED_ON_DEMAND = [
     "encodings.unicode_escape",
     "encodings.utf_8_sig",
+    "genai_prices.data",
+    "genai_prices.decompose",
+    "genai_prices.validation",
     "jinja2",
     "jsonschema",
     "numpy.random",

@@ -23,6 +23,7 @@ from zicato.contract.models import provider_of
 from zicato.errors import ConfigError, describe
 from zicato.llm.chat import Chat, Reply, Step, Tool, ToolCall
 from zicato.llm.model import Model, load_backend
+from zicato.llm.usage import ModelCall
 from zicato.mutation.proposal import Refused
 from zicato.proposing.prompting.replies import find_object, tool_call_from_json
 
@@ -63,8 +64,8 @@ class ChatTurn:
     """The operations that the model asked for, and that only the user can start."""
     tokens: int = 0
 
-    def usage(self, input_tokens: int, output_tokens: int) -> None:
-        self.tokens += input_tokens + output_tokens
+    def usage(self, call: ModelCall) -> None:
+        self.tokens += call.input + call.output
 
     def backoff(self, seconds: float, lost: float = 0.0) -> None:
         """Do nothing, since a chat has no time limit to extend."""

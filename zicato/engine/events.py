@@ -60,6 +60,13 @@ class ConcurrencyLowered(Event):
 
 
 @dataclass(frozen=True, kw_only=True)
+class SpendChanged(Event):
+    """The job has now spent `usd`. It is None if a call has turned out to have no price."""
+
+    usd: float | None
+
+
+@dataclass(frozen=True, kw_only=True)
 class RunFinished(Event):
     """A run was made and graded. This is the argument of a public hook."""
 

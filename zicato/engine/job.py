@@ -52,7 +52,15 @@ class Execution:
     def __init__(self, job: Job[Result], runner: Runner, listener: Listener) -> None:
         self.runner = runner
         self.listener = listener
-        self.budget = Budget(job.options, started_at=job.created_at)
+        settings = job.project.settings
+        has_model_graders = any(entry.needs_model for entry in job.contract.board.entries)
+        self.budget = Budget(
+            job.options,
+            started_at=job.created_at,
+            prices=settings.prices,
+            auxiliary_model=settings.auxiliary_call_llm,
+            has_model_graders=has_model_graders,
+        )
         self.scheduler = Scheduler(runner, self.budget, listener)
         self.tree_watch = WorkingTreeWatch(runner.pool)
         self.stop: Stop | None = None
@@ -66,6 +74,8 @@ class Execution:
                 timer.start()
                 stack.callback(timer.cancel)
             yield
+            if self.stop is None or self.stop.code in CAPS:
+                self.budget.require_prices()  # the last call may have been a proposer's
 
     @contextlib.contextmanager
     def recording_stops(self) -> Iterator[None]:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any
 
 from zicato.engine.stops import Stop, StopCode
+from zicato.llm.prices import price_source
+from zicato.running.billing import Costs
 from zicato.running.record import Usage
 
 
@@ -23,7 +25,7 @@ class ExitStatus(IntEnum):
 
 @dataclass(frozen=True, kw_only=True)
 class Spending:
-    """The runs, model calls and tokens that a job has used."""
+    """The runs, model calls, tokens and dollars that a job has used."""
 
     executed: int
     cached: int
@@ -36,6 +38,27 @@ class Spending:
     """How many runs or proposals gave each warning."""
     usage: Mapping[str, Usage]
     """By role: `harness`, `graders` and `proposer`."""
+    by_version: Mapping[str, Usage] = field(default_factory=dict)
+    """The usage of the harness, by the version that ran."""
+    unpriced: Sequence[str] = ()
+    """The reasons for which calls have no price, each with its remedy."""
+
+    @property
+    def usd(self) -> float | None:
+        """The price of all calls. It is None if there is no call, or one has no price."""
+        return Usage.total(self.usage.values()).usd
+
+    @property
+    def costs(self) -> Costs:
+        """The part that is about money, in the form that is stored and shown."""
+        parts = [*self.usage.values(), *self.by_version.values()]
+        has_price = any(usage.calls and usage.usd is not None for usage in parts)
+        return Costs(
+            by_role=dict(self.usage),
+            by_version=dict(self.by_version),
+            unpriced=list(self.unpriced),
+            price_source=price_source() if has_price else "",
+        )
 
     @property
     def tokens(self) -> int:
@@ -57,7 +80,12 @@ class Spending:
             "usage": {
                 "calls": self.calls,
                 "tokens": self.tokens,
+                "usd": self.usd,
                 **{role: usage.model_dump() for role, usage in self.usage.items()},
+                "by_version": [
+                    {"version": name, **usage.model_dump()}
+                    for name, usage in self.by_version.items()
+                ],
             },
         }
 

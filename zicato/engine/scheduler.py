@@ -12,14 +12,21 @@ from typing import NamedTuple
 from zicato._util import clock
 from zicato._util.text import one_line
 from zicato.engine.budget import Budget
-from zicato.engine.events import ConcurrencyLowered, Listener, Notice, NoticeCode, OutageWait
+from zicato.engine.events import (
+    ConcurrencyLowered,
+    Listener,
+    Notice,
+    NoticeCode,
+    OutageWait,
+    SpendChanged,
+)
 from zicato.engine.recurring_errors import RecurringErrors
 from zicato.engine.runner import Runner
 from zicato.engine.stops import CapReached, StopCode, Stopped, interrupted
 from zicato.engine.throttle import Throttle
 from zicato.isolation.client import Cancelled
 from zicato.llm.outages import Backoff
-from zicato.running.record import RunRecord, RunRequest
+from zicato.running.record import Harness, RunRecord, RunRequest
 from zicato.source.snapshot import Snapshot
 from zicato.tournament.evaluator import RunKey
 
@@ -95,6 +102,8 @@ class Scheduler:
         self._budget = budget
         self._listener = listener
         self._patience = runner.pool.project.settings.outage_patience_seconds
+        self._harness = Harness.of(runner.pool.project.settings)
+        self._announced_usd: float | None = None
         self._backoff = Backoff(self._patience)
         self._throttle = Throttle(runner.slots)
         self._recurring = RecurringErrors()
@@ -122,6 +131,7 @@ class Scheduler:
         Each time that runs could start, `more` is asked for work that has arrived meanwhile.
         """
         batch = _Batch(deque(work), accept, controls, more)
+        self._budget.require_prices(models={self._model_of(work.request) for work in batch.queue})
         while batch.queue:
             self._drain(batch)
             if controls and (failed := batch.gave_up_on):
@@ -133,6 +143,7 @@ class Scheduler:
                 tries = itertools.islice(itertools.cycle(controls(failed)), CONTROL_TRIES)
                 self._require_success(list(tries), failed)
                 self._release_held(batch)
+        self._budget.require_usage()
 
     def stop(self, reason: Stopped) -> None:
         """Abandon the runs in flight, and refuse all further work. Any thread may call this."""
@@ -161,6 +172,10 @@ class Scheduler:
         """Record that the service works, so that the next outage gets the whole patience."""
         self._backoff.reset()
 
+    def _model_of(self, request: RunRequest) -> str | None:
+        """Return the spec of the model that the settings give a run's harness, if any."""
+        return None if request.replay else (request.harness or self._harness).model
+
     def _wait(self, seconds: float) -> bool:
         """Wait, and return whether the runner has been cancelled."""
         try:
@@ -188,6 +203,7 @@ class Scheduler:
             run = batch.pending.pop(RunKey(record.generation, record.entry, record.replicate))
             try:
                 self._receive(batch, run, record)
+                self._budget.require_prices()
             except Stopped as reason:  # the other runs in flight are paid for, so they may finish
                 batch.stopped = batch.stopped or reason
         if batch.stopped:
@@ -203,6 +219,9 @@ class Scheduler:
             if cap := self._budget.limit_exceeded_by(now=len(batch.pending) + 1):
                 # The runs in flight may use less than was assumed, which would make room.
                 batch.stopped = None if batch.pending else cap
+                return
+            in_flight = [key.generation for key in batch.pending]
+            if self._budget.awaits_price(batch.queue[0].request.generation, in_flight):
                 return
             request, snapshot = work = batch.queue.popleft()
             key = RunKey(request.generation, request.entry, request.replicate)
@@ -308,6 +327,9 @@ class Scheduler:
     def _charge(self, record: RunRecord, *, counts: bool) -> None:
         for warning in self._budget.charge(record, counts=counts):
             self._listener(Notice(NoticeCode.RUN, warning))
+        if (usd := self._budget.usd) != self._announced_usd:
+            self._announced_usd = usd
+            self._listener(SpendChanged(usd=usd))
 
     def _deliver(self, batch: _Batch, record: RunRecord) -> None:
         """Pass a record to `accept`, and drop the rest of the batch if that says so."""

@@ -11,6 +11,7 @@ class StopCode(Enum):
 
     MAX_RUNS = auto()
     MAX_TOKENS = auto()
+    MAX_USD = auto()
     MAX_SECONDS = auto()
     CAP_TOO_LOW = auto()
     """The job could not finish within a cap, so it did not start."""
@@ -35,10 +36,12 @@ class StopCode(Enum):
     NO_ROOM = auto()
     """What is left of the run cap is too little for another round."""
     NO_TOKENS = auto()
-    """The only cap is on tokens, and the harness reports none."""
+    """The only caps are on tokens or dollars, and the runs use none of them."""
+    NO_PRICE = auto()
+    """There is a cap on dollars, and what the job spends cannot be priced."""
 
 
-CAPS = frozenset({StopCode.MAX_RUNS, StopCode.MAX_TOKENS, StopCode.MAX_SECONDS})
+CAPS = frozenset({StopCode.MAX_RUNS, StopCode.MAX_TOKENS, StopCode.MAX_USD, StopCode.MAX_SECONDS})
 
 
 @dataclass(frozen=True)

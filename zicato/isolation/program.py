@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 from zicato.errors import InfrastructureError, ServiceError, ServiceUnavailable
 from zicato.isolation.wire import Link, Message
 from zicato.llm.outages import as_outage
+from zicato.llm.usage import ModelCall
 
 if TYPE_CHECKING:
     import asyncio
@@ -117,8 +118,14 @@ def outage_message(outage: InfrastructureError) -> Message:
     }
 
 
-def usage_message(calls: int, input_tokens: int, output_tokens: int) -> Message:
-    return {"type": "usage", "calls": calls, "input": input_tokens, "output": output_tokens}
+def new_call_key() -> str:
+    """Return a name for a model call that no other call has, in this process or another."""
+    return os.urandom(8).hex()
+
+
+def usage_message(key: str, call: ModelCall) -> Message:
+    """Return the message that reports a call. It replaces any earlier one with the same key."""
+    return {"type": "usage", "key": key, "call": call}
 
 
 def flush_output() -> None:
@@ -183,8 +190,8 @@ class LinkMeter:
     def __init__(self, link: Link) -> None:
         self._link = link
 
-    def usage(self, input_tokens: int, output_tokens: int) -> None:
-        self._link.send(usage_message(1, input_tokens, output_tokens))
+    def usage(self, call: ModelCall) -> None:
+        self._link.send(usage_message(new_call_key(), call))
 
     def backoff(self, seconds: float, lost: float = 0.0) -> None:
         """Report that a wait of `seconds` begins, after a failed attempt of `lost` seconds."""

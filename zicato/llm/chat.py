@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from zicato.llm.usage import ModelCall
+
 Json = dict[str, Any]
 
 
@@ -26,11 +28,10 @@ class ToolCall(NamedTuple):
 
 
 class Reply(NamedTuple):
-    """Holds a model's reply. A token count is None if the model reported none."""
+    """Holds a model's reply."""
 
     text: str
-    input_tokens: int | None = None
-    output_tokens: int | None = None
+    usage: ModelCall = ModelCall(tokens_are="missing")
     calls: Sequence[ToolCall] = ()
     message: Json | None = None
     """The reply in the provider's own form, because signed reasoning must be sent back unchanged.

@@ -8,7 +8,7 @@ import math
 import threading
 import time
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from zicato._util import importing
 from zicato.contract.models import provider_of
@@ -16,6 +16,7 @@ from zicato.errors import InfrastructureError, ServiceError, describe
 from zicato.llm.chat import Chat, Reply
 from zicato.llm.outages import Backoff, as_outage
 from zicato.llm.providers import Provider
+from zicato.llm.usage import ModelCall
 
 if TYPE_CHECKING:
     import asyncio
@@ -25,7 +26,10 @@ logger = logging.getLogger(__name__)
 CHARACTERS_PER_TOKEN = 4
 """The usual rule of thumb for English, which is applied if a model reports no usage."""
 
-reported_usage: contextvars.ContextVar[list[bool] | None] = contextvars.ContextVar(
+Revise = Callable[[ModelCall], None]
+"""Adds to a call that is already counted what a further description of it says."""
+
+reported_usage: contextvars.ContextVar[list[Revise] | None] = contextvars.ContextVar(
     "reported_usage", default=None
 )
 """Holds an empty list during a model call.
@@ -38,7 +42,7 @@ twice.
 class Meter(Protocol):
     """Receives what happens in a model's calls, as it happens."""
 
-    def usage(self, input_tokens: int, output_tokens: int) -> None:
+    def usage(self, call: ModelCall) -> None:
         """Record one finished call."""
 
     def backoff(self, seconds: float, lost: float = 0.0) -> None:
@@ -53,13 +57,19 @@ def estimate_tokens(characters: int) -> int:
     return math.ceil(characters / CHARACTERS_PER_TOKEN)
 
 
-Backend = Provider | Callable[..., Any]
-"""A built-in provider, or a user's `call_llm(system, user, model)`."""
+class UserFunction(NamedTuple):
+    """Holds a user's `call_llm(system, user, model)`, and the spec that names it."""
+
+    spec: str
+    call: Callable[..., Any]
+
+
+Backend = Provider | UserFunction
 
 
 def load_backend(spec: str) -> Backend:
     """Return the built-in provider or the user's callable that `spec` names."""
-    return Provider(spec) if provider_of(spec) else importing.load(spec)
+    return Provider(spec) if provider_of(spec) else UserFunction(spec, importing.load(spec))
 
 
 class Model:
@@ -93,13 +103,13 @@ class Model:
         backoff = Backoff(self._patience)
         while True:
             started = time.monotonic()
-            reported: list[bool] = []
+            reported: list[Revise] = []
             previous = reported_usage.set(reported)
             try:
                 reply = self._send(chat, model)
                 if isinstance(reply, Awaitable):
                     reply = self._wait_for(reply)
-                return self._record(chat, reply, is_reported=bool(reported))
+                return self._record(chat, model, reply, reported)
             except Exception as error:
                 time.sleep(self._retry_delay(error, model, backoff, started))
             finally:
@@ -110,19 +120,21 @@ class Model:
         import asyncio
         import inspect
 
+        backend = self._backend
+        is_async = isinstance(backend, UserFunction) and inspect.iscoroutinefunction(backend.call)
         backoff = Backoff(self._patience)
         while True:
             started = time.monotonic()
-            reported: list[bool] = []
+            reported: list[Revise] = []
             previous = reported_usage.set(reported)
             try:
-                if inspect.iscoroutinefunction(self._backend):
+                if is_async:
                     reply = self._send(chat, model)
                 else:
                     reply = await asyncio.to_thread(self._send, chat, model)
                 if isinstance(reply, Awaitable):
                     reply = await reply
-                return self._record(chat, reply, is_reported=bool(reported))
+                return self._record(chat, model, reply, reported)
             except Exception as error:
                 await asyncio.sleep(self._retry_delay(error, model, backoff, started))
             finally:
@@ -131,7 +143,7 @@ class Model:
     def _send(self, chat: Chat, model: str) -> object:
         if isinstance(self._backend, Provider):
             return self._backend.chat(chat, model)
-        return self._backend(chat.system, chat.as_text, model)
+        return self._backend.call(chat.system, chat.as_text, model)
 
     def _wait_for(self, reply: Awaitable[Any]) -> Any:
         """Wait for an async backend, on an event loop that runs in a thread of this object's own.
@@ -150,21 +162,27 @@ class Model:
                 threading.Thread(target=self._loop.run_forever, daemon=True).start()
         return asyncio.run_coroutine_threadsafe(wait(), self._loop).result()
 
-    def _record(self, chat: Chat, answer: object, *, is_reported: bool) -> Reply:
+    def _record(self, chat: Chat, model: str, answer: object, reported: list[Revise]) -> Reply:
         """Return the backend's answer as a `Reply`, and pass on its warning and its usage."""
         if not isinstance(answer, Reply | str):
             raise TypeError(f"a call_llm must return text, and this gave a {type(answer).__name__}")
         reply = Reply(answer) if isinstance(answer, str) else answer
         if reply.warning:
             self._warn(reply.warning)
-        if not is_reported:
-            written = len(reply.text) + sum(len(call.arguments) for call in reply.calls)
-            self._meter.usage(
-                estimate_tokens(chat.characters)
-                if reply.input_tokens is None
-                else reply.input_tokens,
-                estimate_tokens(written) if reply.output_tokens is None else reply.output_tokens,
+        call = reply.usage
+        if isinstance(self._backend, UserFunction):
+            call = call._replace(names=[model or self._backend.spec])
+        if call.tokens_are == "missing":
+            written = len(reply.text) + sum(len(tool.arguments) for tool in reply.calls)
+            call = call._replace(
+                input=estimate_tokens(chat.characters),
+                output=estimate_tokens(written),
+                tokens_are="estimated",
             )
+        for revise in reported:
+            revise(call)
+        if not reported:
+            self._meter.usage(call)
         return reply
 
     def _retry_delay(self, error: Exception, model: str, backoff: Backoff, started: float) -> float:

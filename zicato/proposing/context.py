@@ -59,9 +59,23 @@ class ProposerContext:
                 self._record(role, text)
         return self._record("assistant", self._model.call(system, user, model))
 
-    def usage(self, input_tokens: int, output_tokens: int) -> None:
-        """Count one model call that you made with your own client, unless a span counted it."""
-        self._meter.user_reported_call(input_tokens, output_tokens)
+    def usage(
+        self,
+        input_tokens: int,
+        output_tokens: int,
+        *,
+        model: str | None = None,
+        cached_tokens: int = 0,
+        usd: float | None = None,
+    ) -> None:
+        """Count one model call that you made with your own client, unless a span has counted it.
+
+        It is priced by `model`, unless `usd` states its price. `cached_tokens` is the part of
+        `input_tokens` that was read from the provider's cache.
+        """
+        self._meter.user_reported_call(
+            input_tokens, output_tokens, model=model, cached_tokens=cached_tokens, usd=usd
+        )
 
     def _with_recording(self, function: Callable[..., str]) -> Callable[..., str]:
         """Wrap a tool, so that each call and its result are recorded."""

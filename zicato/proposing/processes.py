@@ -18,10 +18,11 @@ from zicato.errors import InfrastructureError, ServiceError
 from zicato.isolation.client import Process, Server, ServerLost
 from zicato.llm.chat import Chat, Reply, ToolCall
 from zicato.llm.model import estimate_tokens
+from zicato.llm.usage import ModelCall
 from zicato.mutation.proposal import Refused
 from zicato.proposing.request import Message, MessageLog
+from zicato.running.billing import Bill
 from zicato.running.process_calls import Failed, Overdue, ProcessCalls, raise_for
-from zicato.running.record import Usage
 from zicato.running.server_pool import ServerPool, split_environment
 
 logger = logging.getLogger(__name__)
@@ -34,28 +35,34 @@ class TooSlow(Refused):
 
 
 class ProposerBudget(Protocol):
-    """Counts a proposer's tokens against the job's limits. Any thread may call it."""
+    """Counts a proposer's calls against the job's limits. Any thread may call it."""
 
-    def add(self, usage: Usage) -> None:
-        """Record model calls that have been made."""
+    def billing(self) -> contextlib.AbstractContextManager[Bill]:
+        """Provide a bill for the calls of one proposal. Raises if a limit forbids a proposal."""
 
     def warn(self, text: str) -> None:
         """Pass a warning on to the user."""
 
     def calling(self, tokens: int) -> contextlib.AbstractContextManager[None]:
-        """Reserve tokens during a call with a prompt of this size. Raises if a limit forbids it."""
+        """Reserve room during a call with a prompt of this size. Raises if a limit forbids it."""
 
 
 class Connection:
     """Sends the requests of one proposal to one process. They share one time limit."""
 
     def __init__(
-        self, process: Process, budget: ProposerBudget, messages: MessageLog, seconds: float
+        self,
+        process: Process,
+        budget: ProposerBudget,
+        bill: Bill,
+        messages: MessageLog,
+        seconds: float,
     ) -> None:
         self.process = process
         self.has_chatted = False
         """Whether zicato itself has prompted the model, as opposed to the user's code."""
         self._budget = budget
+        self._bill = bill
         self._messages = messages
         self._seconds = seconds
         self._process_calls = ProcessCalls(process, self, set())
@@ -65,9 +72,9 @@ class Connection:
         """Append a message to those that are stored for this attempt."""
         self._messages.append(Message(role=role, content=content))
 
-    def add(self, usage: Usage) -> None:
-        """Count model calls that the process reports. Raises if they exceeded a limit."""
-        self._budget.add(usage)
+    def add(self, key: str, call: ModelCall) -> None:
+        """Count a model call that the process reports. Raises if it exceeded a limit."""
+        self._bill.add(key, call)
         # The user's code reports a call only after making it, so the limits are checked here.
         if not self.has_chatted:
             with self._budget.calling(0):
@@ -83,7 +90,9 @@ class Connection:
         self._last_chat = chat
         with self._budget.calling(estimate_tokens(chat.characters)):
             reply = Reply(*self.ask("chat", chat))
-        reply = reply._replace(calls=[ToolCall(*call) for call in reply.calls])
+        reply = reply._replace(
+            usage=ModelCall(*reply.usage), calls=[ToolCall(*call) for call in reply.calls]
+        )
         calls = (f"{call.name}({call.arguments})" for call in reply.calls)
         self.record("assistant", "\n".join(filter(None, [reply.text, *calls])))
         return reply
@@ -134,8 +143,8 @@ class ProposerProcesses:
         connection = None
         try:
             process, cleanup = self._acquire()
-            with cleanup:
-                connection = Connection(process, self._budget, messages, self._seconds)
+            with cleanup, self._budget.billing() as bill:
+                connection = Connection(process, self._budget, bill, messages, self._seconds)
                 try:
                     yield connection
                 except Refused:  # the process still works, and may hold the user's state
@@ -174,8 +183,8 @@ class ProposerProcesses:
         """Return whether the model answers a trivial prompt."""
         with contextlib.suppress(InfrastructureError, ServerLost, Failed, Refused):
             process, cleanup = self._acquire()
-            with cleanup:
-                Connection(process, self._budget, [], self._seconds).ask("ping")
+            with cleanup, self._budget.billing() as bill:
+                Connection(process, self._budget, bill, [], self._seconds).ask("ping")
                 return True
         return False
 

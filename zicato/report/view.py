@@ -9,6 +9,7 @@ from functools import cache, cached_property, lru_cache
 from typing import Any
 
 from zicato.errors import ConfigError, suggest
+from zicato.running.billing import Costs
 from zicato.running.record import RunRecord
 from zicato.source.diff import unified_diff
 from zicato.tournament.evaluator import RunKey
@@ -95,6 +96,16 @@ class EpochView:
         for invocation in self.invocations:
             total.update(invocation.model_dump(include={"runs", "cached", "calls", "tokens"}))
         return total
+
+    @property
+    def costs(self) -> Costs:
+        """What the epoch's invocations cost, apart from those that were stored without prices."""
+        return Costs.total(past.costs for past in self.invocations if past.costs)
+
+    @property
+    def unpriced_invocations(self) -> int:
+        """How many invocations made model calls, and were stored without prices."""
+        return sum(1 for past in self.invocations if past.calls and past.costs is None)
 
     def diff(self, before: str, after: str) -> str:
         return unified_diff(self._snapshot(before), self._snapshot(after)).decode(errors="replace")

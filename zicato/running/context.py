@@ -78,9 +78,23 @@ class RunContext:
         """Call the harness model as `call_llm` does, without blocking the event loop."""
         return (await self._harness_model().achat(Chat(system, user, history=history), model)).text
 
-    def usage(self, input_tokens: int, output_tokens: int) -> None:
-        """Count one model call that was made with a client of your own, unless a span has."""
-        self._meter.user_reported_call(input_tokens, output_tokens)
+    def usage(
+        self,
+        input_tokens: int,
+        output_tokens: int,
+        *,
+        model: str | None = None,
+        cached_tokens: int = 0,
+        usd: float | None = None,
+    ) -> None:
+        """Count one model call that you made with your own client, unless a span has counted it.
+
+        It is priced by `model`, unless `usd` states its price. `cached_tokens` is the part of
+        `input_tokens` that was read from the provider's cache.
+        """
+        self._meter.user_reported_call(
+            input_tokens, output_tokens, model=model, cached_tokens=cached_tokens, usd=usd
+        )
 
     def drift(self, kind: str, severity: str = "warning", detail: str = "") -> None:
         """Report that the agent went off course. `severity` is info, warning or critical."""

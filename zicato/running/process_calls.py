@@ -9,12 +9,12 @@ from typing import Any, Protocol
 from zicato.errors import InfrastructureError, ServiceError, ServiceUnavailable
 from zicato.isolation.client import Ended, Process
 from zicato.isolation.wire import Message
-from zicato.running.record import Usage
+from zicato.llm.usage import ModelCall
 
 logger = logging.getLogger(__name__)
 
 MAX_EVENTS = 100_000
-"""Keeps a harness that reports events in an endless loop from using up this process's memory."""
+"""Keeps a harness that reports events or calls without end from using up this process's memory."""
 _FLUSH_PATIENCE_SECONDS = 30.0
 """How long to wait while a process exports its spans. Its own limit for that is far lower."""
 
@@ -40,21 +40,22 @@ def raise_for(answer: Message) -> None:
         raise Failed(answer["error"])
 
 
-class UsageSink(Protocol):
-    """Is told of each model call that a process reports."""
+class CallSink(Protocol):
+    """Is told of each model call that a process reports. A key may come again, with more facts."""
 
-    def add(self, other: Usage, /) -> None: ...
+    def add(self, key: str, call: ModelCall, /) -> None: ...
 
 
 class ProcessCalls:
     """Sends a process one request at a time, and collects what it reports before each answer.
 
-    Model calls are added to `usage`, and the project's files that it imports to `imported`.
+    Model calls are added to `calls`, and the project's files that it imports to `imported`.
     """
 
-    def __init__(self, process: Process, usage: UsageSink, imported: set[str]) -> None:
+    def __init__(self, process: Process, calls: CallSink, imported: set[str]) -> None:
         self.process = process
-        self._usage = usage
+        self._calls = calls
+        self._call_reports = 0
         self._imported = imported
         self.events: list[dict[str, Any]] = []
         self.warnings: set[str] = set()
@@ -108,13 +109,10 @@ class ProcessCalls:
     def _collect_report(self, message: Message) -> bool:
         """Record a report of usage, a warning or an event. Return False for any other message."""
         if message["type"] == "usage":
-            self._usage.add(
-                Usage(
-                    calls=message["calls"],
-                    input_tokens=message["input"],
-                    output_tokens=message["output"],
-                )
-            )
+            self._call_reports += 1
+            if self._call_reports > MAX_EVENTS:
+                raise Failed(f"The run exceeded the limit of {MAX_EVENTS:,} model calls.")
+            self._calls.add(message["key"], ModelCall(*message["call"]))
         elif message["type"] == "warning":
             self.warnings.add(message["text"])
         elif message["type"] == "event":

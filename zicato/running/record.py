@@ -199,6 +199,8 @@ class RunRecord(_EagerData):
     import_ms: float = 0.0
     usage: Usage = Field(default_factory=Usage)
     grader_usage: Usage = Field(default_factory=Usage)
+    unpriced: list[str] = Field(default_factory=list)
+    """The reasons for which model calls have no price, each with its remedy."""
     imported: list[str] = Field(default_factory=list)
     """The project's files that the harness imported."""
     grader_imported: list[str] = Field(default_factory=list)

@@ -78,7 +78,8 @@ class Run(contextlib.ExitStack):
         else:
             self._conversation = Conversation(config.pool, request, self.record, console)
         self.enter_context(self._conversation)
-        self._grading = self.enter_context(Grading(config.grader, entry, self.record))
+        prices = config.pool.project.settings.prices
+        self._grading = self.enter_context(Grading(config.grader, entry, self.record, prices))
         self._begun = False
 
     @property

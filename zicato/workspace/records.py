@@ -11,6 +11,7 @@ from pydantic import Field
 from zicato.contract.board import MarkedTest
 from zicato.mutation.proposal import Hypothesis, Patch, Proposal
 from zicato.proposing.request import Message
+from zicato.running.billing import Costs
 from zicato.running.record import Data
 from zicato.scoring.scalar import Score
 from zicato.tournament.field import Allowance, Match
@@ -303,6 +304,9 @@ class Invocation(Data):
     cached: int
     calls: int
     tokens: int
+    costs: Costs | None = None
+    """None in the record of a release that knew no prices."""
+    max_usd: float | None = None
     gain: Gain | None = None
     no_gain_because: str = ""
     improvement: Improvement | None = None

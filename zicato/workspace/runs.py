@@ -15,7 +15,7 @@ from zicato.tournament.evaluator import RunKey
 from zicato.workspace.files import intact_record, versioned_json, write_text
 
 UNSTORED_FIELDS = {
-    *("imported", "grader_imported", "grader_read"),
+    *("imported", "grader_imported", "grader_read", "unpriced"),
     *("retry", "retry_after", "from_service", "is_unavailable", "waited", "remedy", "warnings"),
     "is_replayed",
 }

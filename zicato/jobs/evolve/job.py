@@ -25,7 +25,7 @@ from zicato.jobs.evolve.checks.admission import Admission
 from zicato.jobs.evolve.measurement import FinalMeasurement
 from zicato.jobs.evolve.options import WORKTREE, EvolveOptions
 from zicato.jobs.evolve.plan import Plan, Structures
-from zicato.jobs.evolve.progress import InvocationLog
+from zicato.jobs.evolve.progress import InvocationLog, RoundSpent
 from zicato.jobs.evolve.project_checks import check_pools, require_points
 from zicato.jobs.evolve.result import EvolveResult
 from zicato.jobs.evolve.round import EvolveRound
@@ -147,6 +147,7 @@ class _Invocation:
         execution = self._execution
         cache = self._opened.cache
         execution.scheduler.raise_if_stopped()
+        self._check_prices()
         execution.tree_watch.check()  # this freezes the project now, and not only at the first run
         measurement = FinalMeasurement(plan, epoch, execution, may_reuse=not cache.changed)
         self._result = replace(self._result, source=measurement.source)
@@ -175,6 +176,22 @@ class _Invocation:
         self._describe_change()
         self._result = replace(self._result, measurement=measurement.measure(self._evaluator))
 
+    def _check_prices(self) -> None:
+        """Under a cap on dollars, raise `Stopped` if a model in the settings has no price."""
+        budget = self._execution.budget
+        settings = self._plan.project.settings
+        proposer = self._plan.checked.live.proposer.capabilities
+        quality = self._plan.contract.scoring.proposer_quality
+        has_critic = proposer.uses_best_of_n and quality.critique_enabled and quality.best_of_n > 1
+        models = [settings.harness_call_llm]
+        if proposer.uses_builtin_prompt or has_critic:
+            models.append(settings.auxiliary_call_llm)
+        budget.require_prices(models=models)
+        if proposer.is_command and budget.caps.usd is not None:
+            option = self._plan.options.spell("max_usd")
+            text = f"the proposer is a command, so {option} does not include what it spends."
+            self._execution.listener(Notice(NoticeCode.INPUT, text))
+
     def _announce(self) -> None:
         plan = self._plan
         config = self._epoch.config
@@ -198,7 +215,11 @@ class _Invocation:
         while self._is_round_due(setup):
             self._check_worth_going_on(idle_rounds)
             runs_before = budget.runs
+            usd_before = budget.usd or 0
             self._play_round(setup, measurement)
+            if (usd := budget.usd) is not None:
+                spent = RoundSpent(usd=usd - usd_before, total=usd, cap=budget.caps.usd)
+                self._execution.listener(spent)
             idle_rounds = 0 if budget.runs > runs_before else idle_rounds + 1
         if setup.has_waiting_candidate:
             text = "a candidate is still waiting. Run the same command again."
@@ -221,10 +242,15 @@ class _Invocation:
         if self._most_rounds is None and idle_rounds >= IDLE_ROUNDS:
             text = f"{IDLE_ROUNDS} rounds in a row gave no challenger that could run"
             raise Stopped(StopCode.NO_CHALLENGER, text)
-        only_tokens_are_capped = not (self._most_rounds or budget.caps.runs or budget.caps.seconds)
-        if only_tokens_are_capped and budget.runs and not budget.tokens:
-            option = self._plan.options.spell("max_tokens")
-            text = f"no run reported a token, so {option} would never end the loop"
+        if self._most_rounds or budget.caps.runs or budget.caps.seconds or not budget.runs:
+            return
+        if not (budget.caps.tokens and budget.tokens) and not (budget.caps.usd and budget.usd):
+            cap, seen = (
+                ("max_usd", "cost anything")
+                if budget.caps.usd
+                else ("max_tokens", "reported a token")
+            )
+            text = f"no run {seen}, so {self._plan.options.spell(cap)} would never end the loop"
             raise Stopped(StopCode.NO_TOKENS, text)
 
     def _play_round(self, setup: ChallengerSetup, measurement: FinalMeasurement) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import threading
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 
 from zicato._util.redaction import Redactor
 from zicato.engine.events import Event, Listener, Notice, NoticeCode
@@ -18,6 +19,15 @@ from zicato.workspace.records import Invocation, now
 
 SECONDS_BETWEEN_SAVES = 1.0
 """The dashboard asks about as often."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class RoundSpent(Event):
+    """A round is over. It cost `usd`, which brings this invocation's spend to `total`."""
+
+    usd: float
+    total: float
+    cap: float | None
 
 
 class InvocationLog:
@@ -85,6 +95,8 @@ class InvocationLog:
             cached=spending.cached,
             calls=spending.calls,
             tokens=spending.tokens,
+            costs=spending.costs,
+            max_usd=self._caps.usd,
             gain=measured.gain,
             no_gain_because="" if measured.improvement else measured.missing_because,
             improvement=measured.improvement,

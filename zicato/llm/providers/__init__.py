@@ -6,10 +6,13 @@ To add a provider, implement `Api` in a new module of this package, and add a ro
 
 from __future__ import annotations
 
+import os
+
 from zicato._util import importing
 from zicato.contract.models import PROVIDERS, parse_provider
 from zicato.llm.chat import Chat, Reply
 from zicato.llm.providers.api import Api
+from zicato.llm.usage import model_names
 
 
 class Provider:
@@ -21,4 +24,11 @@ class Provider:
 
     def chat(self, chat: Chat, model: str = "") -> Reply:
         """Make one request, with no retry on an outage. `model` replaces the one in the spec."""
-        return self._api.chat(chat, model or self._spec.model)
+        model = model or self._spec.model
+        reply = self._api.chat(chat, model)
+        usage = reply.usage._replace(
+            names=model_names(*reply.usage.names, model),
+            provider=self._spec.provider,
+            url=self._spec.custom_url(os.environ) or "",
+        )
+        return reply._replace(usage=usage)

@@ -7,7 +7,8 @@ from typing import Any
 
 from zicato.llm.chat import Chat, Json, Reply, ToolCall
 from zicato.llm.outages import reply_error
-from zicato.llm.providers.api import Api, as_json, reply_warning
+from zicato.llm.providers.api import Api, as_json, reply_warning, token_count
+from zicato.llm.usage import ModelCall, model_names
 
 DEFAULT_MAX_TOKENS = 4096
 """The output limit if the spec gives none. The API requires one."""
@@ -65,10 +66,8 @@ def _messages(chat: Chat) -> list[Any]:
 
 
 def _read_response(response: Any, model: str) -> Reply:
-    """Convert the SDK's response. Tokens read from or written to the cache count as input."""
+    """Convert the SDK's response."""
     cut_off = response.stop_reason in ("max_tokens", "model_context_window_exceeded")
-    cache_fields = ("cache_creation_input_tokens", "cache_read_input_tokens")
-    cached_tokens = sum(getattr(response.usage, name, None) or 0 for name in cache_fields)
     blocks = response.content
     calls = [
         ToolCall(block.id, block.name, json.dumps(block.input, ensure_ascii=False))
@@ -77,12 +76,26 @@ def _read_response(response: Any, model: str) -> Reply:
     ]
     return Reply(
         text="".join(block.text for block in blocks if block.type == "text"),
-        input_tokens=response.usage.input_tokens + cached_tokens,
-        output_tokens=response.usage.output_tokens,
+        usage=_read_usage(response),
         calls=calls,
         message={"role": "assistant", "content": list(map(as_json, blocks))} if calls else None,
         cut_off=cut_off,
         warning=reply_warning(model, cut_off=cut_off, refused=response.stop_reason == "refusal"),
+    )
+
+
+def _read_usage(response: Any) -> ModelCall:
+    """Return the call's tokens. The API leaves cached tokens out of its own count of input."""
+    usage = response.usage
+    read = token_count(usage, "cache_read_input_tokens")
+    written = token_count(usage, "cache_creation_input_tokens")
+    return ModelCall(
+        input=usage.input_tokens + read + written,
+        output=usage.output_tokens,
+        cache_read=read,
+        cache_write=written,
+        cache_write_1h=token_count(usage, "cache_creation", "ephemeral_1h_input_tokens"),
+        names=model_names(response.model),
     )
 
 

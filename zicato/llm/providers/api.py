@@ -58,6 +58,14 @@ def reply_warning(model: str, *, cut_off: bool, refused: bool) -> str:
     return f"{model} refused to answer, or a content filter stopped its reply." if refused else ""
 
 
+def token_count(usage: Any, *path: str) -> int:
+    """Return a count from a response's usage, or 0 if the server or the SDK has none."""
+    for name in path:
+        # An older SDK keeps the fields that it does not know as plain data.
+        usage = usage.get(name) if isinstance(usage, dict) else getattr(usage, name, None)
+    return max(int(usage), 0) if isinstance(usage, int | float) else 0
+
+
 def as_json(sdk_object: Any) -> Any:
     """Return a part of an SDK's response as plain data that can be sent back in a request."""
     return sdk_object.to_dict(mode="json", exclude_none=True, warnings=False)

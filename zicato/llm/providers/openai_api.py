@@ -8,7 +8,8 @@ from typing import Any
 
 from zicato.llm.chat import Chat, Json, Reply, ToolCall
 from zicato.llm.outages import reply_error
-from zicato.llm.providers.api import Api, as_json, reply_warning
+from zicato.llm.providers.api import Api, as_json, reply_warning, token_count
+from zicato.llm.usage import ModelCall, model_names
 
 _FAILED_FINISH_REASONS = ("error", "abort", "insufficient_system_resource")
 """How OpenRouter, vLLM and DeepSeek say that they could not finish a reply."""
@@ -74,7 +75,6 @@ def _read_response(response: Any, model: str) -> Reply:
     if choice.finish_reason in _FAILED_FINISH_REASONS:
         raise reply_error(getattr(choice, "error", None) or f"finish_reason {choice.finish_reason}")
     message = choice.message
-    usage = response.usage
     refusal = getattr(message, "refusal", None)
     calls = [
         ToolCall(call.id, call.function.name, _arguments_as_json(call.function.arguments))
@@ -84,8 +84,7 @@ def _read_response(response: Any, model: str) -> Reply:
     refused = bool(refusal) or choice.finish_reason == "content_filter"
     return Reply(
         text=_content_as_text(message.content or refusal),
-        input_tokens=usage and usage.prompt_tokens,
-        output_tokens=usage and _output_tokens(usage),
+        usage=_read_usage(response),
         calls=calls,
         message=as_json(message) if calls else None,
         cut_off=cut_off,
@@ -93,11 +92,20 @@ def _read_response(response: Any, model: str) -> Reply:
     )
 
 
-def _output_tokens(usage: Any) -> Any:
-    """Return the output tokens, including thinking, which Gemini counts only in the total."""
-    if None in (usage.prompt_tokens, usage.completion_tokens, usage.total_tokens):
-        return usage.completion_tokens
-    return max(usage.completion_tokens, usage.total_tokens - usage.prompt_tokens)
+def _read_usage(response: Any) -> ModelCall:
+    """Return the call's tokens. Gemini counts its thinking only in the total."""
+    usage = response.usage
+    names = model_names(response.model)
+    if usage is None or None in (usage.prompt_tokens, usage.completion_tokens):
+        return ModelCall(tokens_are="missing", names=names)
+    return ModelCall(
+        input=usage.prompt_tokens,
+        output=max(usage.completion_tokens, (usage.total_tokens or 0) - usage.prompt_tokens),
+        cache_read=token_count(usage, "prompt_tokens_details", "cached_tokens"),
+        cache_write=token_count(usage, "prompt_tokens_details", "cache_write_tokens"),
+        reasoning=token_count(usage, "completion_tokens_details", "reasoning_tokens"),
+        names=names,
+    )
 
 
 def _content_as_text(content: Any) -> str:

@@ -16,7 +16,7 @@ from markupsafe import Markup
 
 from zicato._util.text import count, format_loss, one_line, shorten
 from zicato.contract.board import is_node_id
-from zicato.report import pass_rates
+from zicato.report import money, pass_rates
 from zicato.report.terminal import text
 from zicato.report.terminal.rounds import duel_rates
 
@@ -41,6 +41,8 @@ def environment() -> jinja2.Environment:
         "source_name": pass_rates.source_name,
         "improvement_lines": pass_rates.improvement_lines,
         "duel_rates": duel_rates,
+        "dollars": money.dollars,
+        "cost_sentences": money.cost_sentences,
         "signed": "{:+.3f}".format,
         "grouped": "{:,}".format,
         "counted": count,
@@ -52,6 +54,7 @@ def environment() -> jinja2.Environment:
         "as_json": functools.partial(json.dumps, ensure_ascii=False),
         "as_number": lambda number: str(number).removesuffix(".0"),
     }
+    templates.globals["price_note"] = money.price_note
     templates.tests["holding"] = operator.contains
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     return templates

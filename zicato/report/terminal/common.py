@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from zicato._util.text import count
 from zicato.engine.results import Result, Spending
+from zicato.report.money import cost_sentences
 from zicato.report.terminal.text import Line, Tone
 from zicato.workspace.health import Finding
 
@@ -15,6 +16,10 @@ def closing_lines(result: Result) -> Iterator[Line]:
     for warning, times in result.spending.warnings.items():
         yield Line(f"Warning ({count(times, 'time')}): {warning}", "warning")
     yield _spending_line(result.spending)
+    costs = result.spending.costs
+    if result.stop:  # its message may already say what lacks a price
+        costs.unpriced = [reason for reason in costs.unpriced if reason not in result.stop.message]
+    yield from map(Line, cost_sentences(costs))
     if result.stop:
         yield Line(f"Stopped: {result.stop.message}", "bad" if result.exit_status else "warning")
 

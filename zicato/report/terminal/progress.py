@@ -9,7 +9,9 @@ from zicato.engine.events import ConcurrencyLowered, Event, Notice, NoticeCode, 
 from zicato.jobs.audit.job import PROBE_SWEEPS, AuditStarted
 from zicato.jobs.eval.job import EvalStarted
 from zicato.jobs.evolve import events
+from zicato.jobs.evolve.progress import RoundSpent
 from zicato.jobs.gate.job import GateStarted
+from zicato.report.money import dollars
 from zicato.report.terminal.cost import cost_warnings, run_range
 from zicato.report.terminal.text import Line
 from zicato.tournament.reasons import ReasonCode
@@ -65,6 +67,11 @@ def progress_lines(event: Event) -> Iterator[Line]:
             yield Line(f"{event.id} from {event.parent}: {one_line(event.idea, 120)}")
         case events.RoundClosed():
             yield from _round_closed(event)
+        case RoundSpent():
+            cap = "" if event.cap is None else f" of at most {dollars(event.cap)}"
+            yield Line(
+                f"  this round cost {dollars(event.usd)}; {dollars(event.total)}{cap} so far"
+            )
 
 
 def _eval_started(event: EvalStarted) -> Iterator[Line]:

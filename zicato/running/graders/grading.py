@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import contextlib
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from zicato.contract.board import Entry
 from zicato.contract.expectation_kind import GraderTools, Needs, Outcome
 from zicato.contract.expectations import Expectation
+from zicato.contract.prices import Price
 from zicato.isolation.client import Server
+from zicato.llm.prices import PriceList
+from zicato.running.billing import Bill
 from zicato.running.process_calls import Failed, ProcessCalls, raise_for
 from zicato.running.record import EMULATED_USER, Check, GradingError, JudgedViolation, RunRecord
 from zicato.running.result import RunResult
@@ -31,8 +34,15 @@ class Grading(contextlib.ExitStack):
     The grading process starts when it is first needed, and ends when this object is closed.
     """
 
-    def __init__(self, server: Callable[[], Server], entry: Entry, record: RunRecord) -> None:
+    def __init__(
+        self,
+        server: Callable[[], Server],
+        entry: Entry,
+        record: RunRecord,
+        prices: Mapping[str, Price],
+    ) -> None:
         super().__init__()
+        self._bill = Bill(PriceList(prices))
         self._server = server
         self._entry = entry
         self._record = record
@@ -100,7 +110,7 @@ class Grading(contextlib.ExitStack):
             server = self._server()
             raise_for(server.status)
             process = self.enter_context(server.fork())
-            self._process_calls = ProcessCalls(process, self._record.grader_usage, self.imported)
+            self._process_calls = ProcessCalls(process, self._bill, self.imported)
         warnings = self._process_calls.warnings
         try:
             answer = self._process_calls.ask(request, seconds)
@@ -110,6 +120,8 @@ class Grading(contextlib.ExitStack):
             raise
         finally:
             self._record.warnings = sorted({*self._record.warnings, *warnings})
+            self._record.grader_usage = self._bill.total()
+            self._record.unpriced = sorted({*self._record.unpriced, *self._bill.unpriced()})
         self._record.waited |= self._process_calls.waited
         self._record.grader_read = sorted({*self._record.grader_read, *answer["read"]})
         return answer["value"]

@@ -10,6 +10,8 @@ from collections.abc import Mapping
 from typing import Any, Protocol
 
 from zicato.isolation.client import Server
+from zicato.llm.prices import PriceList
+from zicato.running.billing import Bill
 from zicato.running.checkouts.checkout import Checkout
 from zicato.running.process_calls import Failed, Overdue, ProcessCalls, raise_for
 from zicato.running.record import Harness, RunRecord, RunRequest
@@ -55,6 +57,7 @@ class Conversation(contextlib.ExitStack):
         self._request = request
         self._record = record
         self._console = console
+        self._bill = Bill(PriceList(pool.project.settings.prices))
         self._process_calls: ProcessCalls | None = None
         self.imported: set[str] = set()
         """The project's files that the harness has imported."""
@@ -71,6 +74,8 @@ class Conversation(contextlib.ExitStack):
         except Failed as error:
             self._record.status = "import_failed"
             self._record.error = str(error)
+        finally:
+            self._record_usage()
 
     def say(self, message: str, budget: float) -> None:
         """Send one user message, and record the reply. `budget` is the seconds for all turns."""
@@ -93,6 +98,7 @@ class Conversation(contextlib.ExitStack):
             record.runtime_ms = 1000 * process_calls.seconds
             record.waited |= process_calls.waited
             record.warnings = sorted({*record.warnings, *process_calls.warnings})
+            self._record_usage()
 
     def end(self) -> None:
         """Kill the process, unless a post-mortem may need it."""
@@ -110,6 +116,10 @@ class Conversation(contextlib.ExitStack):
     def close(self) -> None:
         self._process_calls = None
         super().close()
+
+    def _record_usage(self) -> None:
+        self._record.usage = self._bill.total()
+        self._record.unpriced = sorted({*self._record.unpriced, *self._bill.unpriced()})
 
     def _server(self, environment: Mapping[str, str]) -> Server:
         """Acquire the run's checkout, and return a server that has imported the harness from it."""
@@ -153,7 +163,7 @@ class Conversation(contextlib.ExitStack):
         scratch = self._pool.folder / f"scratch-{os.urandom(8).hex()}"
         self.callback(shutil.rmtree, scratch, ignore_errors=True)
         process = self.enter_context(server.fork())
-        process_calls = ProcessCalls(process, self._record.usage, self.imported)
+        process_calls = ProcessCalls(process, self._bill, self.imported)
         if self._console:
             process.show_output = self._console.show
             process_calls.read_line = self._console.read_line

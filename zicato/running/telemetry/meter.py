@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import math
 import threading
 from collections.abc import Callable
 
 from zicato.isolation.program import LinkMeter
 from zicato.isolation.wire import Link
-from zicato.llm.model import reported_usage
-from zicato.running.telemetry.calls import CallCounter, SpanNode, TokenCount
+from zicato.llm.model import Revise, reported_usage
+from zicato.llm.usage import ModelCall, model_names
+from zicato.running.telemetry.calls import CallCounter, CountedCall, SpanNode
 from zicato.running.telemetry.tools import ToolDriftDetector
 
 
@@ -33,26 +35,49 @@ class SpanMeter(LinkMeter):
         self._calls = CallCounter(self._link)
         self._tools = ToolDriftDetector()
 
-    def usage(self, input_tokens: int, output_tokens: int) -> None:
+    def usage(self, call: ModelCall) -> None:
         """Count a call of `call_llm`, which has checked that nothing within it was reported."""
-        count = TokenCount(1, input_tokens, output_tokens)
         with self._lock:
-            self._calls.add_report(count, self._current_span(), may_repeat=False)
+            self._calls.add_report(call, self._current_span(), may_repeat=False)
 
-    def user_reported_call(self, input_tokens: int, output_tokens: int) -> None:
+    def user_reported_call(
+        self,
+        input_tokens: int,
+        output_tokens: int,
+        *,
+        model: str | None,
+        cached_tokens: int | None,
+        usd: float | None,
+    ) -> None:
         """Count a call from `ctx.usage`, unless a span has counted it."""
-        if min(input_tokens, output_tokens) < 0:
+        cached_tokens = cached_tokens or 0  # SDKs give None if nothing was cached
+        if min(input_tokens, output_tokens, cached_tokens) < 0:
             raise ValueError("token counts cannot be negative")
-        if (reported := reported_usage.get()) is not None:
-            reported.append(True)
-        count = TokenCount(1, int(input_tokens), int(output_tokens))
+        if cached_tokens > input_tokens:
+            raise ValueError(
+                f"cached_tokens ({cached_tokens}) is a part of input_tokens ({input_tokens}), so "
+                "it cannot be larger. If your provider counts them apart, add it to input_tokens."
+            )
+        if usd is not None and not 0 <= usd < math.inf:
+            raise ValueError(f"usd must be a finite number that is not negative, not {usd}")
+        call = ModelCall(
+            input=int(input_tokens),
+            output=int(output_tokens),
+            cache_read=int(cached_tokens),
+            names=model_names(model and str(model)),
+            usd=None if usd is None else float(usd),
+        )
         with self._lock:
-            self._calls.add_report(count, self._current_span(), may_repeat=True)
+            counted = self._calls.add_report(call, self._current_span(), may_repeat=True)
+        self._tell_call_llm(reported_usage.get(), counted)
 
-    def model_span(self, node: SpanNode, count: TokenCount, reply_id: str, library: str) -> None:
+    def model_span(self, node: SpanNode, call: ModelCall, reply_id: str, library: str) -> None:
         """Count the model call that a span describes."""
+        if node.reported is not None and not call.has_tokens:
+            return  # `call_llm` will count it
         with self._lock:
-            self._calls.add_span(node, count, reply_id, library)
+            counted = self._calls.add_span(node, call, reply_id, library)
+        self._tell_call_llm(node.reported, counted)
 
     def tool_span(self, node: SpanNode, name: str, arguments: object, *, failed: bool) -> None:
         """Report any drift in the tool call that a span describes."""
@@ -62,3 +87,13 @@ class SpanMeter(LinkMeter):
             for kind, detail in self._tools.drift(node, name, arguments, failed=failed):
                 event = {"type": "drift", "kind": kind, "severity": "warning", "detail": detail}
                 self._link.send({"type": "event", "event": event})
+
+    def _tell_call_llm(self, reported: list[Revise] | None, counted: list[CountedCall]) -> None:
+        """Tell the `call_llm` in progress, if any, that its call is counted."""
+
+        def revise(call: ModelCall) -> None:
+            with self._lock:
+                self._calls.revise(counted, call)
+
+        if reported is not None:
+            reported.append(revise)

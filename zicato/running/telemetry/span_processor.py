@@ -15,7 +15,8 @@ from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor, TracerPro
 from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
 
 from zicato.llm.model import reported_usage
-from zicato.running.telemetry.calls import SpanNode, TokenCount
+from zicato.running.telemetry.attributes import read_call
+from zicato.running.telemetry.calls import SpanNode
 from zicato.running.telemetry.errors import printing_errors
 from zicato.running.telemetry.meter import SpanMeter
 
@@ -139,10 +140,10 @@ def _report_span(span: ReadableSpan, node: SpanNode, meter: SpanMeter) -> None:
         name = str(attributes.get("gen_ai.tool.name", "without a name"))
         meter.tool_span(node, name, attributes.get("gen_ai.tool.call.arguments"), failed=failed)
     elif _is_model_call(attributes):
-        count = TokenCount.of(attributes)
-        if count.has_tokens or not failed:  # a refused call is an outage, and costs nothing
+        call = read_call(attributes)
+        if call.has_tokens or not failed:  # a refused call is an outage, and costs nothing
             library = span.instrumentation_scope.name if span.instrumentation_scope else ""
-            meter.model_span(node, count, str(attributes.get("gen_ai.response.id", "")), library)
+            meter.model_span(node, call, str(attributes.get("gen_ai.response.id", "")), library)
 
 
 class _FallbackTracer(trace.NoOpTracer):

@@ -1,0 +1,277 @@
+"""What jobs cost in dollars, and the cap on that. The SDKs are real; the servers are scripted."""
+
+import json
+import random
+import threading
+import time
+from fractions import Fraction
+
+import pytest
+from lab import AGENT, NO_HOLDOUT, ONE_SAMPLE, proposal, questions
+
+from zicato.engine.stops import StopCode
+
+LEVEL = AGENT.partition("def ")[0]
+THROUGH_CTX = f"{LEVEL}def answer(message, ctx): return ctx.call_llm(str(LEVEL), message)"
+RUBRIC = {"kind": "rubric", "expected": {"rubric": "Kind?", "threshold": 5}}
+TINY = {"tiny": {"input": 100, "output": 100}}
+"""With the server's usual 100 tokens, a call costs one cent."""
+
+PER_MILLION = {
+    "gpt-5-nano": {"input": "0.05", "read": "0.005", "output": "0.4"},
+    "claude-haiku-4-5": {"input": "1", "read": "0.1", "5m": "1.25", "1h": "2", "output": "5"},
+}
+"""The providers' published prices, which the server bills by without zicato's help."""
+
+
+class Billing:
+    """Makes up each call's tokens, and keeps the server's own bill by model."""
+
+    def __init__(self):
+        self.bill = dict.fromkeys(PER_MILLION, Fraction(0))
+        self._random = random.Random(0)
+        self._lock = threading.Lock()
+
+    def __call__(self, request):
+        rates = PER_MILLION[request["model"]]
+        with self._lock:
+            used = {kind: self._random.randrange(100, 3000) for kind in rates}
+            self.bill[request["model"]] += sum(Fraction(rates[k]) * used[k] for k in used) / 10**6
+        if "1h" not in used:
+            return {
+                "prompt_tokens": used["input"] + used["read"],
+                "completion_tokens": used["output"],
+                "total_tokens": sum(used.values()),
+                "prompt_tokens_details": {"cached_tokens": used["read"]},
+                "completion_tokens_details": {"reasoning_tokens": used["output"] // 2},
+            }
+        return {
+            "input_tokens": used["input"],
+            "output_tokens": used["output"],
+            "cache_read_input_tokens": used["read"],
+            "cache_creation_input_tokens": used["5m"] + used["1h"],
+            "cache_creation": {f"ephemeral_{k}_input_tokens": used[k] for k in ("5m", "1h")},
+        }
+
+
+def reporting(arguments):
+    """Return an agent that reports one call with these further arguments of `ctx.usage`."""
+    return f"{LEVEL}def answer(message, ctx): return ctx.usage(70, 30, {arguments}) or 'yes'"
+
+
+def grade_or_propose(system, user, number):
+    return json.dumps(proposal(level=3)) if "mutation" in system else '{"score": 9}'
+
+
+@pytest.mark.parametrize("swapped", [False, True])
+@pytest.mark.slow_variants
+def test_reported_dollars_equal_the_servers_own_bill(lab, server, swapped):
+    models = [("openai", "gpt-5-nano"), ("anthropic", "claude-haiku-4-5")]
+    harness, auxiliary = reversed(models) if swapped else models
+    lab.agent(THROUGH_CTX)
+    lab.board(*questions(2, **RUBRIC))
+    lab.scoring(**NO_HOLDOUT, **ONE_SAMPLE)
+    lab.configure(
+        harness_call_llm=server.spec(*harness),
+        auxiliary_call_llm=server.spec(*auxiliary),
+        proposer="llm",
+    )
+    server.reply, server.usage = grade_or_propose, (billing := Billing())
+    result = lab.jobs.evolve(max_usd=5, rounds=1)
+
+    usage = result.data["usage"]
+    assert usage["calls"] == len(server.requests) == 9
+    assert usage["usd"] == float(sum(billing.bill.values()))
+    assert usage["harness"]["usd"] == float(billing.bill[harness[1]])
+    others = usage["graders"]["usd"] + usage["proposer"]["usd"]
+    assert others == pytest.approx(float(billing.bill[auxiliary[1]]), abs=1e-12)
+    for side in usage["by_version"]:
+        runs = [lab.run_record(side["version"], entry) for entry in ("q1", "q2")]
+        assert side["usd"] == pytest.approx(sum(run["usage"]["usd"] for run in runs))
+    result.stdout.fnmatch_lines(
+        [
+            "  this round cost $0.*; $0.* of at most $5.00 so far",
+            "Cost: $0.* (harness $0.*, graders $0.*, proposer $0.*); harness by version: v0 $*, v1 $*",
+            "Dollars are estimates. List prices are from genai-prices *, installed on 20*.",
+        ]
+    )
+    assert "graders $0." in lab.read(".zicato/epochs/e0/report.html")
+
+
+@pytest.mark.slow
+def test_the_bill_is_the_same_through_the_sdks_own_spans_and_xdist(lab, server):
+    lab.agent(
+        f"""{LEVEL}import anthropic, opentelemetry.sdk.trace as sdk, opentelemetry.trace as api
+api.set_tracer_provider(sdk.TracerProvider())
+
+def answer(message, ctx):
+    asked = dict(model="claude-haiku-4-5", messages=[dict(role="user", content=message)])
+    reply = anthropic.Anthropic(base_url={server.url!r}).messages.create(max_tokens=9, **asked)
+    ctx.usage(reply.usage.input_tokens, reply.usage.output_tokens)
+    return ctx.call_llm("", message)
+"""
+    )
+    lab.board(*questions(2))
+    lab.propose({"level": 0})
+    lab.configure(harness_call_llm=server.spec("anthropic", "claude-haiku-4-5"))
+    server.usage = billing = Billing()
+    result = lab.evolve("-n", "2")
+    usage = result.data["usage"]
+    assert (usage["calls"], usage["usd"]) == (8, float(sum(billing.bill.values())))
+    assert usage["graders"]["usd"] == usage["proposer"]["usd"] == 0
+    result.stdout.fnmatch_lines(["* [[]4 runs, $0.*]"])
+
+
+def crowded_gate(lab, server, tokens_of, cap):
+    """Run a gate with room for 32 runs in flight. Return its result, and the most in flight."""
+    lab.agent(THROUGH_CTX)
+    lab.board(*questions(200))
+    lab.configure(harness_call_llm=server.spec(), prices=TINY, concurrency=32)
+    lab.commit()
+    lab.agent(THROUGH_CTX.replace("LEVEL = 1", "LEVEL = 2"))
+    in_flight, seen = [], []
+
+    def reply(system, user, number):
+        in_flight.append(number)
+        seen.append(len(in_flight))
+        time.sleep(0 if number == 1 else 1.5 if cap > 1 else 0.1)
+        in_flight.remove(number)
+        return "yes"
+
+    def usage(request):
+        level, message = (part["content"] for part in request["messages"])
+        return {"prompt_tokens": tokens_of(int(level), int(message)), "completion_tokens": 0}
+
+    server.reply, server.usage = reply, usage
+    result = lab.jobs.gate(max_usd=cap, status=2)
+    assert result.stop is StopCode.MAX_USD
+    return result.data["usage"]["usd"], max(seen)
+
+
+@pytest.mark.parametrize(("cap", "spent", "most"), [(0.055, 0.05, 3), (0.001, 0.01, 1)])
+@pytest.mark.slow_variants
+def test_a_cap_is_not_spent_by_starting_32_runs_of_unknown_price(lab, server, cap, spent, most):
+    usd, in_flight = crowded_gate(lab, server, lambda level, message: 100, cap)
+    assert usd == spent == len(server.requests) / 100
+    assert in_flight <= most
+
+
+@pytest.mark.slow
+def test_with_32_in_flight_only_runs_larger_than_all_before_overshoot(lab, server):
+    def tokens(level, message):
+        return 300 if len(server.requests) > 80 else 100
+
+    usd, in_flight = crowded_gate(lab, server, tokens, cap=1.005)
+    assert in_flight == 32
+    assert 1.005 < usd <= 1.005 + 32 * 0.02
+
+
+def test_an_expensive_version_is_tried_with_one_run(lab, server):
+    usd, _ = crowded_gate(lab, server, lambda level, message: 10_000 if level == 2 else 1, cap=0.5)
+    assert 1 <= usd < 1.01
+
+
+def test_a_cap_alone_makes_evolve_go_on_and_counts_the_proposer(lab):
+    lab.agent(reporting("usd=0.01"))
+    lab.scoring(**NO_HOLDOUT, **ONE_SAMPLE)
+    lab.write(
+        "mine.py",
+        f"""
+        def propose(request, ctx):
+            ctx.usage(700, 300, model="TINY")
+            reply = {proposal(level=0)!r}
+            reply["patches"][0]["new_content"] = str(request.round_index + 2)
+            return reply
+        """,
+    )
+    lab.configure(proposer="mine:propose", prices=TINY)
+    result = lab.jobs.evolve(max_usd=0.35)
+    usage = result.data["usage"]
+    assert (result.stop, usage["proposer"]["usd"]) == (StopCode.MAX_USD, 0.2)
+    assert 0.25 < usage["usd"] <= 0.35
+
+
+def test_a_free_model_cannot_keep_evolve_going_for_ever(lab):
+    lab.agent(reporting("usd=0"))
+    result = lab.jobs.evolve(max_usd=1)
+    assert (len(result.data["rounds"]), result.stop) == (1, StopCode.NO_TOKENS)
+    assert result.data["usage"]["usd"] == 0
+
+
+@pytest.mark.parametrize("role", ["harness", "graders", "proposer"])
+def test_a_model_in_the_settings_with_no_price_stops_before_any_run(lab, server, role):
+    setting = "harness_call_llm" if role == "harness" else "auxiliary_call_llm"
+    lab.configure(**{setting: server.spec()}, proposer="llm" if role == "proposer" else "search")
+    if role == "graders":
+        lab.board(*questions(4, **RUBRIC))
+    result = lab.jobs.evolve(max_usd=1, status=2)
+    assert (result.stop, result.data["runs"]["executed"]) == (StopCode.NO_PRICE, 0)
+    assert '"tiny" = { input =' in result.data["stopped"]
+
+
+@pytest.mark.parametrize(
+    ("agent", "runs", "cause"),
+    [
+        (reporting("model='home-made'"), 1, 'the model "home-made" has no known price'),
+        (reporting(""), 1, "a call named no model"),
+        (AGENT, 5, "the harness reported no model call"),
+    ],
+)
+@pytest.mark.slow_variants
+def test_under_a_cap_a_run_without_a_price_stops_the_job(lab, agent, runs, cause):
+    lab.agent(agent)
+    lab.board(*questions(9))
+    result = lab.jobs.audit(runs=2, max_usd=1, concurrency=32, status=2)
+    assert (result.stop, result.data["runs"]["executed"]) == (StopCode.NO_PRICE, runs)
+    assert result.text.count(cause) == 1
+    assert result.data["usage"]["usd"] is None
+
+
+@pytest.mark.slow
+def test_under_a_cap_a_proposers_call_without_a_price_stops_evolve(lab):
+    lab.agent(reporting("usd=0.01"))
+    lab.model("return proposal(level=3)")
+    lab.scoring(**NO_HOLDOUT, **ONE_SAMPLE)
+    result = lab.jobs.evolve(proposer="llm", max_usd=1, status=2)
+    assert 'the tokens of "aux:model" are only estimated' in result.data["stopped"]
+    lab.configure(prices={"aux:model": {"input": 1, "output": 1}})
+    result = lab.jobs.evolve(proposer="llm", max_usd=1, rounds=2)
+    proposer = result.data["usage"]["proposer"]
+    assert proposer["usd"] * 1e6 == pytest.approx(
+        proposer["input_tokens"] + proposer["output_tokens"]
+    )
+    assert proposer["usd"] > 0
+
+
+def test_without_a_cap_one_call_without_a_price_makes_the_total_unknown(lab):
+    lab.agent(reporting("model='home-made' if (LEVEL, message) == (0, '2') else 'tiny'"))
+    lab.configure(prices=TINY)
+    lab.propose({"level": 0})
+    result = lab.jobs.evolve()
+    usage = result.data["usage"]
+    assert (usage["usd"], [side["usd"] for side in usage["by_version"]]) == (None, [0.04, None])
+    result.stdout.fnmatch_lines(
+        [
+            "Cost: unknown (harness unknown); harness by version: v0 $0.04, v1 unknown",
+            'The cost is unknown, since the model "home-made" has no known price. *',
+        ]
+    )
+
+
+@pytest.mark.slow
+def test_cost_estimates_dollars_and_time_from_the_stored_runs(lab):
+    lab.agent(reporting("usd=0.01"))
+    assert lab.cli_json("cost")["typical_usd"] is None
+    assert "zicato eval" in lab.cli("cost", "--gate").stdout
+    lab.propose({"level": 0})
+    lab.jobs.evolve()
+    lab.configure(concurrency=2)
+    for flags in (), ("--gate",):
+        found = lab.cli_json("cost", *flags)
+        basis = found["based_on"]
+        assert (basis["source"], basis["runs"], basis["usd_per_run"]) == ("e0:v0", 4, 0.01)
+        for case in "min", "typical", "max":
+            runs = found[f"{case}_runs"]
+            assert found[f"{case}_usd"] == pytest.approx(runs * 0.01)
+            assert found[f"{case}_seconds"] == pytest.approx(runs * basis["seconds_per_run"] / 2)
+    assert "4 stored runs of e0:v0" in lab.cli("cost").stdout
