@@ -91,7 +91,7 @@ def test_reported_dollars_equal_the_servers_own_bill(lab, server, swapped):
     result.stdout.fnmatch_lines(
         [
             "  this round cost $0.*; $0.* of at most $5.00 so far",
-            "Cost: $0.* (harness $0.*, graders $0.*, proposer $0.*); harness by version: v0 $*, v1 $*",
+            "Cost: $0.* (harness $0.*, graders $0.*, proposer $0.*); * version: v0 $*, v1 $*",
             "Dollars are estimates. List prices are from genai-prices *, installed on 20*.",
         ]
     )
@@ -122,53 +122,66 @@ def answer(message, ctx):
     result.stdout.fnmatch_lines(["* [[]4 runs, $0.*]"])
 
 
-def crowded_gate(lab, server, tokens_of, cap):
-    """Run a gate with room for 32 runs in flight. Return its result, and the most in flight."""
-    lab.agent(THROUGH_CTX)
-    lab.board(*questions(200))
-    lab.configure(harness_call_llm=server.spec(), prices=TINY, concurrency=32)
+POSTING = (
+    LEVEL
+    + """
+import http.client, json
+
+def answer(message, ctx):
+    connection = http.client.HTTPConnection("127.0.0.1", {port})
+    messages = [dict(role="system", content=str(LEVEL)), dict(role="user", content=message)]
+    connection.request("POST", "/v1", json.dumps(dict(model="tiny", messages=messages)))
+    tokens = json.load(connection.getresponse())["choices"][0]["message"]["content"]
+    ctx.usage(int(tokens), 0, model="tiny")
+    return "yes"
+"""
+)
+
+
+def capped_gate(lab, server, tokens, *, cap):
+    """Return what a gate with room for 32 runs in flight spends. 100 tokens cost one cent.
+
+    `tokens` gives a run's tokens from its version's level and from the number of its request.
+    """
+    agent = POSTING.format(port=server.server_port)
+    lab.agent(agent)
+    lab.board(*questions(100))
+    lab.configure(prices=TINY, concurrency=32)
     lab.commit()
-    lab.agent(THROUGH_CTX.replace("LEVEL = 1", "LEVEL = 2"))
-    in_flight, seen = [], []
-
-    def reply(system, user, number):
-        in_flight.append(number)
-        seen.append(len(in_flight))
-        time.sleep(0 if number == 1 else 1.5 if cap > 1 else 0.1)
-        in_flight.remove(number)
-        return "yes"
-
-    def usage(request):
-        level, message = (part["content"] for part in request["messages"])
-        return {"prompt_tokens": tokens_of(int(level), int(message)), "completion_tokens": 0}
-
-    server.reply, server.usage = reply, usage
+    lab.agent(agent.replace("LEVEL = 1", "LEVEL = 2"))
+    server.reply = lambda system, user, number: str(tokens(int(system), number))
     result = lab.jobs.gate(max_usd=cap, status=2)
     assert result.stop is StopCode.MAX_USD
-    return result.data["usage"]["usd"], max(seen)
+    return result.data["usage"]["usd"]
 
 
-@pytest.mark.parametrize(("cap", "spent", "most"), [(0.055, 0.05, 3), (0.001, 0.01, 1)])
+@pytest.mark.parametrize(("cap", "runs"), [(0.055, 5), (0.001, 1), (0.5, 50)])
 @pytest.mark.slow_variants
-def test_a_cap_is_not_spent_by_starting_32_runs_of_unknown_price(lab, server, cap, spent, most):
-    usd, in_flight = crowded_gate(lab, server, lambda level, message: 100, cap)
-    assert usd == spent == len(server.requests) / 100
-    assert in_flight <= most
+def test_a_cap_is_not_spent_by_starting_32_runs_of_unknown_price(lab, server, cap, runs):
+    assert capped_gate(lab, server, lambda level, number: 100, cap=cap) == runs / 100
+    assert len(server.requests) == runs
 
 
 @pytest.mark.slow
-def test_with_32_in_flight_only_runs_larger_than_all_before_overshoot(lab, server):
-    def tokens(level, message):
-        return 300 if len(server.requests) > 80 else 100
+def test_with_32_in_flight_a_cap_is_overshot_only_by_what_each_has_above_the_largest(lab, server):
+    all_in_flight = threading.Barrier(32, timeout=20)
 
-    usd, in_flight = crowded_gate(lab, server, tokens, cap=1.005)
-    assert in_flight == 32
-    assert 1.005 < usd <= 1.005 + 32 * 0.02
+    def tokens(level, number):
+        if number <= 40:
+            return 100
+        all_in_flight.wait()
+        return 300
+
+    assert capped_gate(lab, server, tokens, cap=0.72) == pytest.approx(0.72 + 32 * (0.03 - 0.01))
+    assert len(server.requests) == 72
 
 
 def test_an_expensive_version_is_tried_with_one_run(lab, server):
-    usd, _ = crowded_gate(lab, server, lambda level, message: 10_000 if level == 2 else 1, cap=0.5)
-    assert 1 <= usd < 1.01
+    def tokens(level, number):
+        time.sleep(0.2 * (level == 2))
+        return 10_000 if level == 2 else 1
+
+    assert 1 <= capped_gate(lab, server, tokens, cap=0.5) < 1.01
 
 
 def test_a_cap_alone_makes_evolve_go_on_and_counts_the_proposer(lab):

@@ -24,6 +24,8 @@ def error(status, kind="error", message="scripted", **headers):
 class ModelServer(ThreadingHTTPServer):
     """`reply(system, user, number)` gives text, `Calls`, an `error(...)` or `HANG_UP`."""
 
+    request_queue_size = 64  # for 32 runs that connect at once
+
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"

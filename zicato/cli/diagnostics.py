@@ -10,6 +10,7 @@ import click
 from zicato.cli.common import Output, json_option, open_workspace, workspace_option
 from zicato.cli.handover import InPytest, continue_in_pytest
 from zicato.flags import FLAGS
+from zicato.report.money import dollars
 from zicato.report.terminal import text
 from zicato.report.terminal.common import finding_lines
 from zicato.report.terminal.cost import cost_warnings
@@ -52,7 +53,10 @@ def _choices_of(name: str) -> click.Choice[str]:
 def cost(
     *, gate: bool, require: str | None, workspace: str | None, output: Output, **options: Any
 ) -> None:
-    """Estimate how many runs the next round, or a gate, will take. This makes no runs."""
+    """Estimate the runs, dollars and time that the next round, or a gate, will take.
+
+    This makes no runs. Dollars and time are estimated from the last stored runs.
+    """
     if gate:
         continue_in_pytest(_gate_cost, workspace, output, require=require)
     continue_in_pytest(_round_cost, workspace, output, **options)
@@ -69,10 +73,8 @@ def _gate_cost(given: InPytest, *, require: str | None) -> None:
     split = split_board(contract.board, contract.board.by_id, holdout=())
     estimate = comparison_cost(make_scorer(contract), split, settle_gain=require == "improvement")
     notes = ["Least: the answer is clear at once. An unchanged project costs nothing."]
-    given.output.show(
-        {**asdict(estimate), "gain_runs": 0, "proposer_calls": (0, 0)},
-        _cost_lines(estimate, "a verdict", notes, given.output.width),
-    )
+    more = {"gain_runs": 0, "proposer_calls": (0, 0), "proposer_usd": 0.0}
+    _show_cost(given, estimate, "a verdict", notes, more)
 
 
 def _round_cost(given: InPytest, *, mode: str, max_runs: int | None, seed: int) -> None:
@@ -80,6 +82,7 @@ def _round_cost(given: InPytest, *, mode: str, max_runs: int | None, seed: int) 
     from zicato.engine.options import Caps
     from zicato.jobs.evolve.options import EvolveOptions
     from zicato.jobs.evolve.plan import Plan
+    from zicato.report.estimate import proposer_usd_per_round
 
     options = EvolveOptions(fast=mode == "fast", seed=seed, caps=Caps(runs=max_runs))
     plan = Plan(given.project, options, given.structures)
@@ -94,9 +97,25 @@ def _round_cost(given: InPytest, *, mode: str, max_runs: int | None, seed: int) 
     ]
     if calls and any(calls):
         notes.insert(0, "The proposer makes {:,} to {:,} model calls.".format(*calls))
+    if proposer_usd := proposer_usd_per_round(plan.workspace):
+        notes.insert(0, f"In the last evolve, the proposer cost {dollars(proposer_usd)} per round.")
+    more = {"gain_runs": gain_runs, "proposer_calls": calls, "proposer_usd": proposer_usd}
+    _show_cost(given, estimate, "the next round", notes, more)
+
+
+def _show_cost(
+    given: InPytest, estimate: Cost, subject: str, notes: list[str], more: dict[str, Any]
+) -> None:
+    """Print the runs that `subject` takes, and their dollars and time. `more` is for the JSON."""
+    from zicato.report.estimate import estimate_json, estimate_sentences, find_basis
+    from zicato.workspace.store import Workspace
+
+    project = given.project
+    basis = find_basis(Workspace(project.workspace), project.settings.concurrency or 1)
+    lines = _cost_lines(estimate, subject, notes, given.output.width)
     given.output.show(
-        {**asdict(estimate), "gain_runs": gain_runs, "proposer_calls": calls},
-        _cost_lines(estimate, "the next round", notes, given.output.width),
+        {**asdict(estimate), **more, **estimate_json(estimate, basis)},
+        [*lines, "", *estimate_sentences(estimate, basis)],
     )
 
 

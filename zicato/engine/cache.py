@@ -40,6 +40,9 @@ class RunCache:
             state.draws.open.clear()
             state.round_index = epoch.config.rounds
         conditions = run_conditions(project, board)
+        if epoch.scoring.minimize == "usd":  # a stored run keeps the price that it had
+            prices = project.settings.prices
+            conditions["prices"] = digest({name: prices[name].model_dump() for name in prices})
         self.changed = [
             *(name for name, old in state.conditions.items() if conditions.get(name, old) != old),
             *(path for path, old in state.project_files.items() if self._hash(path) != old),
