@@ -4,6 +4,7 @@ import json
 import random
 import threading
 import time
+import urllib.request
 from fractions import Fraction
 
 import pytest
@@ -91,7 +92,7 @@ def test_reported_dollars_equal_the_servers_own_bill(lab, server, swapped):
     result.stdout.fnmatch_lines(
         [
             "  this round cost $0.*; $0.* of at most $5.00 so far",
-            "Cost: $0.* (harness $0.*, graders $0.*, proposer $0.*); * version: v0 $*, v1 $*",
+            "Cost: $0.* in all: harness $0.* (v0 $0.*, v1 $0.*), graders $0.*, proposer $0.*",
             "Dollars are estimates. List prices are from genai-prices *, installed on 20*.",
         ]
     )
@@ -202,6 +203,10 @@ def test_a_cap_alone_makes_evolve_go_on_and_counts_the_proposer(lab):
     usage = result.data["usage"]
     assert (result.stop, usage["proposer"]["usd"]) == (StopCode.MAX_USD, 0.2)
     assert 0.25 < usage["usd"] <= 0.35
+    with lab.serving("dashboard") as address, urllib.request.urlopen(address) as response:
+        page = response.read().decode()
+    assert f"about ${usage['usd']:.2f} of at most $0.35" in page
+    assert "proposer $0.20" in page
 
 
 def test_a_free_model_cannot_keep_evolve_going_for_ever(lab):
@@ -265,7 +270,7 @@ def test_without_a_cap_one_call_without_a_price_makes_the_total_unknown(lab):
     assert (usage["usd"], [side["usd"] for side in usage["by_version"]]) == (None, [0.04, None])
     result.stdout.fnmatch_lines(
         [
-            "Cost: unknown (harness unknown); harness by version: v0 $0.04, v1 unknown",
+            "Cost: unknown for the harness (v0 $0.04, v1 unknown)",
             'The cost is unknown, since the model "home-made" has no known price. *',
         ]
     )

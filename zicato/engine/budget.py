@@ -94,6 +94,8 @@ class Budget:
     def spending(self) -> Spending:
         """Return what has been spent so far."""
         with self._lock:
+            # Shorter names come first, so that v2 is before v10.
+            by_version = sorted(self._by_version.items(), key=lambda item: (len(item[0]), item[0]))
             return Spending(
                 executed=self.executed,
                 cached=self.cached,
@@ -102,7 +104,7 @@ class Budget:
                 ungraded=self._ungraded,
                 warnings=dict(self._warnings),
                 usage=self._by_role(),
-                by_version={name: usage.model_copy() for name, usage in self._by_version.items()},
+                by_version={name: usage.model_copy() for name, usage in by_version},
                 unpriced=sorted(self._unpriced),
             )
 
@@ -270,7 +272,7 @@ class Budget:
 
     def _no_price(self, reason: str) -> Stopped:
         return Stopped(
-            StopCode.NO_PRICE, f"{self._spell('max_usd')} cannot be kept, since {reason}"
+            StopCode.NO_PRICE, f"{self._spell('max_usd')} cannot be enforced, since {reason}"
         )
 
     def _count(self, record: RunRecord) -> None:

@@ -41,12 +41,17 @@ def cost_sentences(costs: Costs) -> list[str]:
     reasons = [f"The cost is unknown, since {reason}" for reason in costs.unpriced[:REASONS_SHOWN]]
     if not any(usage.usd is not None for usage in [*called.values(), *costs.by_version.values()]):
         return reasons
-    roles = [f"{role} {dollars(usage.usd)}" for role, usage in called.items()]
+    roles = []
+    for role, usage in called.items():
+        has_sides = role == "harness" and len(costs.by_version) > 1
+        sides = f" ({_by_version(costs.by_version)})" if has_sides else ""
+        if len(called) > 1:
+            roles.append(f"{role} {dollars(usage.usd)}{sides}")
+        else:
+            roles.append(f"for the {role}{sides}")
+    text = f"Cost: {dollars(costs.usd)} {'in all: ' if len(roles) > 1 else ''}{', '.join(roles)}"
     if "harness" not in called and costs.by_version:
-        roles.append("the harness reported no calls")
-    text = f"Cost: {dollars(costs.usd)} ({', '.join(roles)})"
-    if "harness" in called and len(costs.by_version) > 1:
-        text += f"; harness by version: {_by_version(costs.by_version)}"
+        text += "; the harness reported no calls"
     return [text, *reasons, price_note(costs.price_source)]
 
 
