@@ -177,6 +177,7 @@ def test_with_32_in_flight_a_cap_is_overshot_only_by_what_each_has_above_the_lar
     assert len(server.requests) == 72
 
 
+@pytest.mark.slow
 def test_an_expensive_version_is_tried_with_one_run(lab, server):
     def tokens(level, number):
         time.sleep(0.2 * (level == 2))
