@@ -14,7 +14,7 @@ from zicato.report.terminal.rounds import duel_rates
 
 _LIST_BYTES = 6_000
 _TABLE_BYTES = 12_000
-_DIFF_BYTES = 24_000
+_DIFF_BYTES = 22_000
 """With four lists, these add up to less than the 65,536 characters that GitHub allows a body."""
 _LONGEST_ITEM = 600
 _LONGEST_CELL = 160
@@ -40,12 +40,19 @@ def _headline(result: EvolveResult) -> str:
 
 def _what_changed(result: EvolveResult) -> Iterator[str]:
     """Yield the ideas that led to the champion, and the change that they make together."""
-    if not result.change:
+    change = result.unapplied
+    if not (change.patch or change.conflicts):
         return
     yield "#### What changed, and why"
-    challengers = (c for record in result.rounds for c in record.challengers)
-    yield _bullets(f"{c.id}: {c.idea}" for c in challengers if c.decision == "promoted")
-    yield from _diff(result.change)
+    yield _bullets(
+        f"{name}: {one_line(idea.core_idea).rstrip('.')}" + (idea.why and f". Why: {idea.why}")
+        for name, idea in change.ideas
+    )
+    if change.conflicts:
+        conflicts = escape("; ".join(change.conflicts), limit=_LONGEST_ITEM)
+        yield f"**`zicato apply` cannot write this change:** {conflicts}"
+    if change.patch:
+        yield from _diff(change.patch)
 
 
 def _diff(patch: str) -> Iterator[str]:
@@ -54,7 +61,7 @@ def _diff(patch: str) -> Iterator[str]:
     shown = _fitting(lines, _DIFF_BYTES)
     # A long run of backticks makes both fences as long.
     while len((block := code_block("\n".join(shown), language="diff")).encode()) > _DIFF_BYTES:
-        shown.pop()
+        shown = shown[: len(shown) * 9 // 10]
     yield block
     if more := len(lines) - len(shown):
         yield f"The diff has {count(more, 'more line')}. `zicato diff` prints all of it."

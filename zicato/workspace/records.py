@@ -235,6 +235,8 @@ class Challenger(Data):
     """The channel that moved the loss more than the pass rate did, if there is one."""
     decided_by: str = ""
     """The channel that decided its duel, if the pass rate did not."""
+    saving: float | None = None
+    """Under `minimize`, the share of the champion's spending that it saved in their duel."""
     idea: str = ""
     evidence: str = ""
     fallbacks: list[str] = Field(default_factory=list)

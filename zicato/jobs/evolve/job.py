@@ -21,6 +21,7 @@ from zicato.jobs.evolve.challengers.candidates import UserCandidate
 from zicato.jobs.evolve.challengers.factory import ChallengerSetup, EpochVersions, already_tried
 from zicato.jobs.evolve.challengers.proposers import create_proposer
 from zicato.jobs.evolve.challengers.requests import RequestBuilder
+from zicato.jobs.evolve.change import unapplied_change
 from zicato.jobs.evolve.checks.admission import Admission
 from zicato.jobs.evolve.measurement import FinalMeasurement
 from zicato.jobs.evolve.options import WORKTREE, EvolveOptions
@@ -275,8 +276,14 @@ class _Invocation:
 
     def _describe_change(self) -> None:
         """Add the health findings to the result and, if the champion has changed, its diff."""
-        generations = self._plan.workspace.generations(self._epoch)
-        self._result = result = replace(self._result, findings=findings(self._epoch, generations))
+        plan = self._plan
+        self._result = result = replace(
+            self._result,
+            findings=findings(self._epoch, plan.workspace.generations(self._epoch)),
+            unapplied=unapplied_change(
+                plan.workspace, self._epoch, plan.checked, self._result.source
+            ),
+        )
         if result.champion != result.first_champion:
             first = self._versions.snapshot(result.first_champion)
             last = self._versions.snapshot(result.champion)

@@ -10,6 +10,7 @@ from zicato.mutation.proposal import Hypothesis, Patch
 from zicato.scoring.scalar import Score
 from zicato.source.snapshot import Snapshot
 from zicato.tournament.channels import leading_channel
+from zicato.tournament.minimize.saving import saving_in
 from zicato.tournament.replicates import Draw
 from zicato.tournament.round import RoundConfig, RoundOutcome
 from zicato.tournament.verdict import Verdict
@@ -196,6 +197,7 @@ def _summarize(challenger: Challenger, verdict: Verdict, margin: float) -> None:
     challenger.code = verdict.code
     challenger.evidence = verdict.evidence
     challenger.decided_by = verdict.decided_by
+    challenger.saving = saving_in(verdict.rules)
     challenger.scalar = _scalar(after)
     challenger.champion_scalar = _scalar(before)
     challenger.pass_rate = _pass_rate(after)

@@ -8,6 +8,7 @@ from typing import Any
 
 from zicato.engine.results import ExitStatus, Result
 from zicato.engine.stops import CAPS, StopCode
+from zicato.jobs.evolve.change import UnappliedChange
 from zicato.tournament.gain import Gain, Improvement
 from zicato.workspace.health import Finding
 from zicato.workspace.records import Round
@@ -52,6 +53,7 @@ class EvolveResult(Result):
     """The diff from the first champion to the last."""
     growth: tuple[int, int] | None = None
     """The number of characters in the mutation points of those two."""
+    unapplied: UnappliedChange = field(default_factory=UnappliedChange)
 
     @property
     def exit_status(self) -> ExitStatus:
@@ -68,9 +70,11 @@ class EvolveResult(Result):
     def as_json(self) -> dict[str, Any]:
         measured = self.measurement
         rate = measured.improvement and measured.improvement.pass_rate
+        saving = measured.improvement and measured.improvement.saving
         return {
             "mode": "evolve",
             "pass_rate": rate and rate.as_json(),
+            "saving": saving and asdict(saving),
             "epoch": self.epoch,
             "champion": self.champion,
             **super().as_json(),

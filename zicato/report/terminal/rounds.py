@@ -20,11 +20,14 @@ def duel_rates(challenger: Challenger) -> str:
 def challenger_table(rounds: Sequence[Round], width: int) -> list[Line]:
     """Return a table with a row for each challenger, and for each slot that stayed empty."""
     rows: list[Sequence[object]] = []
+    is_about_saving = any(c.saving is not None for record in rounds for c in record.challengers)
     for record in rounds:
         for c in (*record.challengers, *([record.placebo] if record.placebo else [])):
             before = "" if c.champion_scalar is None else f"{c.champion_scalar:.3f} -> "
             loss = before + format_loss(c.scalar)
             loss += f" ({c.leading_channel})" if c.leading_channel else ""
+            if is_about_saving:
+                loss = "-" if c.saving is None else f"{c.saving:z.0%}"
             reason = ("placebo; " if c is record.placebo else "") + (c.reason or c.idea)
             rows.append((record.round_index, c.id, duel_rates(c) or "-", loss, c.decision, reason))
         skipped = (slot for slot in record.slots if slot.generation is None)
@@ -32,7 +35,8 @@ def challenger_table(rounds: Sequence[Round], width: int) -> list[Line]:
             (record.round_index, "-", "-", "-", "skipped", last_line(slot.refusals[-1]))
             for slot in skipped
         ]
-    return table(["round", "id", "train pass rate", "loss", "decision", "reason"], rows, width)
+    measure = "saving" if is_about_saving else "loss"
+    return table(["round", "id", "train pass rate", measure, "decision", "reason"], rows, width)
 
 
 def improvement_lines(found: Improvement) -> Iterator[Line]:

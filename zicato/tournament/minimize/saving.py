@@ -110,6 +110,11 @@ def saving_rule(pairs: Pairs, opening: Losses, *, sweeps: int, seed: int) -> tup
     return _rule(False if is_small else None, found, sweeps=sweeps)
 
 
+def saving_in(rules: Iterable[Rule]) -> float | None:
+    """Return the share that a verdict's challenger saved, if it was tested for a saving."""
+    return next((rule.numbers["saving"] for rule in rules if rule.name == "saving"), None)
+
+
 def _first_look(usual: dict[str, float]) -> list[str]:
     """Return some entries, of which half are the most expensive: a saving may lie only there."""
     expensive = sorted(usual, key=usual.__getitem__, reverse=True)[: FIRST_LOOK // 2]

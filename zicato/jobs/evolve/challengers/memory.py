@@ -8,6 +8,8 @@ from itertools import chain, islice
 from zicato.mutation.proposal import Proposal
 from zicato.proposing.recombine import Child
 from zicato.proposing.request import PastExperiment
+from zicato.tournament.minimize.saving import saving_in
+from zicato.tournament.reasons import ReasonCode
 from zicato.workspace.epoch import Epoch
 from zicato.workspace.records import Experiment, Outcome
 
@@ -75,8 +77,8 @@ def _change(outcome: Outcome) -> float | None:
 
     A saving that was rejected for its quality counts as a rise, so that search turns back.
     """
-    rule = next((rule for rule in outcome.rules if rule.name == "saving"), None)
-    if rule is None:
+    if (saving := saving_in(outcome.rules)) is None:
         return outcome.scalar_score_delta
-    saving: float = rule.numbers["saving"]
-    return saving if rule.passed and outcome.tournament_decision == "rejected" else -saving
+    is_rejected = outcome.tournament_decision == "rejected"
+    did_harm = is_rejected and outcome.code is not ReasonCode.INSUFFICIENT_SAVING
+    return saving if did_harm else -saving
