@@ -77,7 +77,8 @@ class _Handler(BaseHTTPRequestHandler):
             return _gemini(text, calls)
         form = _anthropic if self.path.endswith("/messages") else _openai
         usage = {"usage": self.server.usage(body)} if self.server.usage else {}
-        return {"id": f"reply-{number}", "model": body["model"], **form(text, calls), **usage}
+        model = body.get("model", "tiny")
+        return {"id": f"reply-{number}", "model": model, **form(text, calls), **usage}
 
     def log_message(self, *_):
         pass
