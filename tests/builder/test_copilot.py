@@ -12,7 +12,7 @@ def test_the_copilot_goes_on_after_half_a_character(lab, monkeypatch):
         return said.partition("Refused")[2] or r'{"tool": "undo\ud800"}'
 
     lab.configure(auxiliary_call_llm="models:chat")
-    monkeypatch.setattr(copilot, "load_backend", lambda spec: model)
+    monkeypatch.setattr("zicato._util.importing.load", lambda spec: model)
     monkeypatch.setattr(copilot, "make_importable", lambda project: None)
     chat = copilot.Copilot(DraftEditor(load_project(lab.root), STRUCTURES))
     chat.ask("Undo that.")
