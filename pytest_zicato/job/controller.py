@@ -185,6 +185,7 @@ class Controller:
 
     def _handle(self, event: Event) -> None:
         """Show an event of the job, and pass it to its hook if it has one."""
+        self._terminal.note(event)
         self._outputs.note(event)
         for line in progress_lines(event):
             self._terminal.say(line)

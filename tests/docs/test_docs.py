@@ -18,6 +18,7 @@ from zicato.contract.scoring import parse_scoring
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")), *ROOT.glob("example*/README.md")]
 TUTORIAL = "docs/tutorial.md"
+COMPARE_GUIDE = "docs/guides/compare.md"
 GATE_GUIDE = "docs/guides/gate-a-pull-request.md"
 
 
@@ -68,10 +69,28 @@ def test_the_tutorial(lab):
     start_from(lab, TUTORIAL)
     _install, *steps = blocks(TUTORIAL, "sh")
     lines = "".join(steps).splitlines()
-    fails = lines.index("pytest board.jsonl")  # only the first time, before the agent is improved
+    fails = lines.index("pytest board.jsonl::medium")
     printed = [run(lab, line, status=int(index == fails)) for index, line in enumerate(lines)]
     assert_quotes(TUTORIAL, "\n".join(printed))
     assert 60 <= int(re.search(r"LIMIT = (\d+)", lab.read("support/agent.py"))[1]) <= 200
+
+
+@pytest.mark.slow
+def test_the_guides_to_eval_compare_and_python(lab, capsys):
+    start_from(lab, TUTORIAL)
+    marker = '# zicato:mutable id="router.prompt"\nPROMPT = "Route."\n'
+    lab.write("support/agent.py", marker + lab.read("support/agent.py"))
+    lab.write("tickets.csv", "text,team\nrefund 15,refund\nrefund 60,refund\n")
+    first, *others = blocks("docs/guides/eval.md", "sh")
+    assert len(first.splitlines()) == 3
+    assert "Pass rate: 50% on 2 entries" in [run(lab, line) for line in first.splitlines()][-1]
+    for line in "".join(others).splitlines():
+        run(lab, line)
+    lab.write("pyproject.toml", lab.read("pyproject.toml") + blocks(COMPARE_GUIDE, "toml")[0])
+    assert "Compared with worktree" in run(lab, blocks(COMPARE_GUIDE, "sh")[0])
+    lab.commit()
+    exec(blocks("docs/guides/python.md", "python")[0], {})
+    assert "worktree not_shown None" in capsys.readouterr().out
 
 
 @pytest.mark.slow

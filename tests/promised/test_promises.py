@@ -15,10 +15,11 @@ from pydantic import BaseModel
 
 import zicato
 from pytest_zicato import hookspecs
+from zicato.api import options
 from zicato.builder.editor import DraftEditor
 from zicato.builder.operations import OPERATIONS, call
 from zicato.cli import zicato as command
-from zicato.contract import board, expectations, scoring, tournament
+from zicato.contract import board, expectations, prices, scoring, tournament, variants
 from zicato.contract.settings import Settings, load_project
 from zicato.engine.events import RunFinished
 from zicato.jobs.evolve import events
@@ -30,6 +31,7 @@ MODULES = ["zicato", "zicato.scoring.api", "zicato.scoring.transforms", "zicato.
 PRIVATE = {"Point.extent", "Point.where"}
 # Their keys are the user's own names, or are not promised.
 OPAQUE = {"attributes", "settings", "scalars", "channels", "metrics", "events", "drift_counts"}
+OPAQUE |= {"pass_rates"}
 
 
 def hold(section, found):
@@ -46,9 +48,10 @@ def signature(name, function):
 
 def members(name, kind):
     yield name
-    for member in {*vars(kind), *inspect.get_annotations(kind)}:
+    own = [base for base in kind.__mro__ if base.__module__.startswith("zicato.api")] or [kind]
+    for member in {name for base in own for name in (*vars(base), *inspect.get_annotations(base))}:
         if not member.startswith("_") and f"{kind.__name__}.{member}" not in PRIVATE:
-            value = vars(kind).get(member)
+            value = inspect.getattr_static(kind, member, None)
             path = f"{name}.{member}"
             yield signature(path, value) if inspect.isfunction(value) else path
 
@@ -58,6 +61,13 @@ def python_names():
         for name in module.__all__:
             value, path = getattr(module, name), f"{module.__name__}.{name}"
             yield from members(path, value) if inspect.isclass(value) else [signature(path, value)]
+    for kind in (
+        options.EvalOptions,
+        options.CompareOptions,
+        options.GateOptions,
+        options.EvolveOptions,
+    ):
+        yield from (f"zicato keyword {kind.__name__}.{name}" for name in kind.__optional_keys__)
     yield signature("zicato.InfrastructureError", zicato.InfrastructureError.__init__)
     for name, hook in vars(hookspecs).items():
         if name.startswith("pytest_"):
@@ -78,7 +88,7 @@ def commands(group, path):
 
 
 def contract_keys():
-    for module in (board, expectations, scoring, tournament):
+    for module in (board, expectations, prices, scoring, tournament, variants):
         for kind in vars(module).values():
             is_own = inspect.isclass(kind) and kind.__module__ == module.__name__
             if is_own and issubclass(kind, BaseModel) and kind is not board.MarkedTest:
@@ -156,6 +166,10 @@ def test_json_keys(lab):
         name = " ".join(line.split()[: 1 + line.startswith(("board", "epoch"))])
         found.update(keys(lab.cli_json(*line.split()), name))
     found.update(keys(lab.job("--zicato-gate=HEAD").data, "gate"))
+    flags = ["--zicato-replicates=2", "--zicato-tolerance=0.1"]
+    found.update(keys(lab.job("--zicato-compare=HEAD,worktree", *flags).data, "eval"))
+    found.update(keys(lab.cli_json("results"), "results"))
+    found.update(keys(zicato.evaluate().rows(), "rows"))
     hold("json", found)
 
 

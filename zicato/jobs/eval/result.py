@@ -33,13 +33,14 @@ class EvalResult(Result):
     def read(cls, stored: StoredResult) -> EvalResult:
         """Return a stored result. Its spending is that of the runs that it holds."""
         budget = Budget(Options())
-        for record in stored.runs():
-            budget.charge(record)
+        store = ResultStore(stored)
+        for key in store.runs:
+            budget.charge(store.record(key))
         stop = Stop(StopCode.UNFINISHED, "the command ended before every run was made and graded")
         return cls(
             spending=budget.spending(),
             stop=None if stored.header.is_finished else stop,
-            store=ResultStore(stored),
+            store=store,
             board=stored.board(),
         )
 
