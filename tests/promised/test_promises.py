@@ -111,6 +111,12 @@ def keys(data, path):
 def split_up(surface):
     """Split the lines that list keys or arguments, since a later release may add to those."""
     for line in surface.splitlines():
+        if line.startswith("zicato ") and " --" in line:  # a command, which may gain options
+            head, *words = line.replace(" --", "\0--", 1).split("\0")
+            yield from ((head, word) for word in words[0].split())
+            continue
+        # A function may gain keyword-only arguments that have defaults.
+        yield re.sub(r", \*(, \w+=[^,]+)+\)$", ")", line) if line.startswith("zicato.") else ""
         head, *items = re.split(r": |\(", line, maxsplit=1)
         is_list = items and not line.startswith(("zicato.", "pytest_"))
         yield from [(head, item) for item in re.findall(r"\w*", items[0])] if is_list else [line]

@@ -121,7 +121,8 @@ class _Checks:
         """Report a streak of challengers that scored exactly what the champion did."""
         gaps = [s.train.scalar - s.champion.scalar for s in self._scores if s.champion]
         flat = len(list(takewhile(lambda gap: abs(gap) <= FLOAT_TOLERANCE, reversed(gaps))))
-        if flat >= ENOUGH:
+        # The loss holds neither dollars nor seconds, so it may stay flat while those fall.
+        if flat >= ENOUGH and not self._epoch.scoring.minimize:
             yield Finding(
                 "flat_scoring",
                 "warning",
