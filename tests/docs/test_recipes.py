@@ -5,6 +5,7 @@ import os
 import re
 import sys
 from pathlib import Path
+from unittest.mock import ANY
 
 import pytest
 import tomlkit
@@ -60,7 +61,7 @@ def project(lab, server, monkeypatch):
 
 
 def usage(calls):
-    return {"calls": calls, "input_tokens": 70 * calls, "output_tokens": 30 * calls}
+    return {"calls": calls, "input_tokens": 70 * calls, "output_tokens": 30 * calls, "usd": ANY}
 
 
 def duel(lab, server, outages=OUTAGES, tool_calls=(), drift=None):

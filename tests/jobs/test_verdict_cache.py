@@ -25,7 +25,7 @@ from zicato.jobs.gate.inputs import verdict_key
 from zicato.jobs.gate.packages import installed_packages
 from zicato.jobs.gate.sides import make_sides
 from zicato.report.html.pages import gate_report
-from zicato.report.markdown import gate_markdown
+from zicato.report.markdown.gate import gate_markdown
 from zicato.source.revision import read_revision
 
 CACHE = Path("verdicts")

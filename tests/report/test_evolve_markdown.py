@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 from lab import NO_HOLDOUT
 
-from zicato.report.evolve_markdown import evolve_markdown
+from zicato.report.markdown.evolve import evolve_markdown
 from zicato.workspace.health import Finding
 
 HOSTILE = "@team <b>#12</b> [x](http://a.b) | ``` é"

@@ -276,7 +276,9 @@ class Budget:
         )
 
     def _count(self, record: RunRecord) -> None:
-        self.executed += record.scored or record.status == "ungraded"
+        has_reply = record.scored or record.status == "ungraded"
+        self.executed += has_reply and not record.is_replayed
+        self.cached += has_reply and record.is_replayed
         self._ungraded += record.status == "ungraded"
 
     def _exceeded(self, more: _Amount, *, now: int = 0, later: int = 0) -> CapReached | None:

@@ -42,6 +42,8 @@ class Spending:
     """The usage of the harness, by the version that ran."""
     unpriced: Sequence[str] = ()
     """The reasons for which calls have no price, each with its remedy."""
+    price_source: str = ""
+    """Where list prices came from, if the calls were priced by an earlier command."""
 
     @property
     def usd(self) -> float | None:
@@ -57,7 +59,7 @@ class Spending:
             by_role=dict(self.usage),
             by_version=dict(self.by_version),
             unpriced=list(self.unpriced),
-            price_source=price_source() if has_price else "",
+            price_source=(self.price_source or price_source()) if has_price else "",
         )
 
     @property

@@ -9,9 +9,9 @@ from zicato.engine.results import Result
 from zicato.jobs.eval.result import EvalResult
 from zicato.jobs.evolve.result import EvolveResult
 from zicato.jobs.gate.result import GateResult
-from zicato.report.eval_markdown import eval_markdown
-from zicato.report.evolve_markdown import evolve_markdown
-from zicato.report.markdown import gate_markdown
+from zicato.report.markdown.eval import eval_markdown
+from zicato.report.markdown.evolve import evolve_markdown
+from zicato.report.markdown.gate import gate_markdown
 from zicato.report.terminal.results import result_lines
 
 

@@ -41,6 +41,7 @@ class ResultHeader(Data):
     pass_rates: dict[str, float | None] = Field(default_factory=dict)
     usd: float | None = None
     """The estimated price of all its stored runs, graders included."""
+    price_source: str = ""
     tolerance: float | None = None
     entry_cautions: list[str] = Field(default_factory=list)
     variant_cautions: list[str] = Field(default_factory=list)

@@ -32,7 +32,14 @@ from zicato.workspace.records import now
 from zicato.workspace.results import ResultHeader, ResultPlan, Results, StoredResult
 from zicato.workspace.store import Workspace
 
-_KEPT_BY_REGRADING = {"variants", "replicates", "seed", "identical", "variant_cautions"}
+_KEPT_BY_REGRADING = {
+    "variants",
+    "replicates",
+    "seed",
+    "identical",
+    "variant_cautions",
+    "price_source",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -183,7 +190,9 @@ class Eval(Job[EvalResult]):
             Workspace(self.project.workspace).prepare()
             earlier = find_unfinished(self._results, header, plan) if self._options.resume else None
             if earlier and not earlier.changed:
-                kept = earlier.result.header.model_dump(include={"id", "started_at"})
+                kept = earlier.result.header.model_dump(
+                    include={"id", "started_at", "price_source"}
+                )
                 earlier.result.save(header.model_copy(update=kept))
                 return earlier.result
             if earlier:
@@ -234,5 +243,6 @@ def _store_summary(result: EvalResult) -> None:
         "is_finished": result.is_complete,
         "pass_rates": {v.name: v.pass_rate and v.pass_rate.estimate for v in result.variants},
         "usd": Usage.total(usage for run in runs for usage in (run.usage, run.grader_usage)).usd,
+        "price_source": result.header.price_source or result.spending.costs.price_source,
     }
     result.store.stored.save(result.header.model_copy(update=summary))

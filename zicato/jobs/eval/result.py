@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -38,7 +38,7 @@ class EvalResult(Result):
             budget.charge(store.record(key))
         stop = Stop(StopCode.UNFINISHED, "the command ended before every run was made and graded")
         return cls(
-            spending=budget.spending(),
+            spending=replace(budget.spending(), price_source=stored.header.price_source),
             stop=None if stored.header.is_finished else stop,
             store=store,
             board=stored.board(),

@@ -47,6 +47,7 @@ def run_inputs(
         for name, version in versions.items()
     }
     inputs["the board"] = digest(list(map(canonical_entry, contract.board.entries)))
+    inputs["the prices"] = digest(settings.model_dump(include={"prices"}))
     inputs |= {name: digest(part) for name, part in run_conditions(project, contract.board).items()}
     declared = {name for variant in settings.variants.values() for name in variant.env}
     inputs |= {
