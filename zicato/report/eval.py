@@ -143,7 +143,7 @@ class EvalReport:
             return
         yield "Brackets hold 95% intervals for new tasks. Differences are in percentage points."
         if len(others) > 1:
-            yield f"The intervals of the {len(others)} differences are widened to hold together."
+            yield f"The differences have wider intervals, to allow for {len(others)} comparisons."
         if baseline.passes_every_time:
             replicates = self.result.header.replicates
             yield f'"Every time" is the share of entries that passed all {replicates} runs.'
