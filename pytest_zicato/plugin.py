@@ -8,7 +8,7 @@ from __future__ import annotations
 import argparse
 import contextlib
 import os
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Generator, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -101,7 +101,7 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
 
 
 @pytest.fixture
-def harness(request: pytest.FixtureRequest) -> Iterator[Callable[[str], str]]:
+def harness(request: pytest.FixtureRequest) -> Iterator[HarnessFixture]:
     """Send a message to the agent under test, and get its reply. Calls form one conversation."""
     with contextlib.closing(_harness_of(request.node)) as fixture:
         yield fixture

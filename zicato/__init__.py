@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from zicato.proposing.context import ProposerContext
     from zicato.proposing.request import EntryResult, Feedback, PastExperiment, ProposalRequest
     from zicato.running.context import RunContext, current_run
-    from zicato.running.result import RunResult, Violation
+    from zicato.running.result import RunResult, ToolCall, Violation
 
 __all__ = [
     "ConfigError",
@@ -44,6 +44,7 @@ __all__ = [
     "RateChange",
     "RunContext",
     "RunResult",
+    "ToolCall",
     "VariantResult",
     "Violation",
     "compare",
@@ -71,6 +72,7 @@ _DEFINED_IN = {
     "RateChange": "api.results",
     "RunContext": "running.context",
     "RunResult": "running.result",
+    "ToolCall": "running.result",
     "VariantResult": "api.results",
     "Violation": "running.result",
     "compare": "api.jobs",

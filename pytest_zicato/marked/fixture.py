@@ -15,6 +15,7 @@ from zicato._util.text import last_line, one_line
 from zicato.errors import describe
 from zicato.llm.outages import as_outage
 from zicato.running.record import Check, GradingError, RunRecord
+from zicato.running.result import ToolCall
 from zicato.running.run import Run
 
 _NOT_A_MISS = (
@@ -50,6 +51,11 @@ class HarnessFixture:
 
     def __repr__(self) -> str:
         return "harness"  # A failed assertion shows this.
+
+    @property
+    def tool_calls(self) -> list[ToolCall]:
+        """Return the calls that the agent has made to tools, in all turns so far."""
+        return self.run.record.tool_calls if self.run else []
 
     def __call__(self, message: str) -> str:
         """Return the harness's reply. Fail the test if the harness crashes or times out."""

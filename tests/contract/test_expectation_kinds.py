@@ -41,7 +41,9 @@ def entry_with(kind, spec):
 
 
 def test_a_listed_kind_is_validated_graded_and_reported(monkeypatch):
-    with pytest.raises(ConfigError, match=r"expectation\.kind: should be 'equals', .* or 'rubric'"):
+    with pytest.raises(
+        ConfigError, match=r"expectation\.kind: should be 'equals', .* or 'tool_calls'"
+    ):
         entry_with("starts_with", "yes")
     monkeypatch.setitem(KINDS, StartsWithKind.name, StartsWithKind)
     with pytest.raises(ConfigError, match=r"expectation\.spec: must be a prefix"):

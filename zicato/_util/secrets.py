@@ -7,6 +7,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote, quote_plus, unquote
 
 SHORTEST_SECRET = 8
@@ -27,6 +28,11 @@ _SECRET_NAME = re.compile(
 _SECRET_WORD_IN_NAME = re.compile(
     r"PASSWORD|PASSWD|SECRET|API_?KEY|(^|_)(PASS|TOKEN)_", re.IGNORECASE
 )
+_SECRET_FIELD = re.compile(
+    r"(pass(word|wd|phrase)|secret|authorization|cookie|(api|secret|private|access)[_-]?key"
+    r"|(^|(access|auth|api|refresh|bearer|session)[_-]?)token)$",
+    re.IGNORECASE,
+)
 _PASSWORD_SETTING = re.compile(r"\b(?:password|pwd)=([^;\s]+)", re.IGNORECASE)
 _ASSIGNMENT = re.compile(
     r"""^[ \t]*(?:export[ \t]+)?(\w+)[ \t]*=[ \t]*(?:"([^"]*)"|'([^']*)'|(\S+))""", re.MULTILINE
@@ -46,6 +52,18 @@ SHAPES = re.compile(
     r"|-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----[\w\s+/=\\]{0,9999}"
 )
 """Matches text that is a secret wherever it appears, such as a key with a well-known prefix."""
+
+
+def without_secret_fields(value: Any) -> Any:
+    """Return JSON data without the values of fields that have a name such as `password`."""
+    if isinstance(value, list):
+        return list(map(without_secret_fields, value))
+    if not isinstance(value, dict):
+        return value
+    return {
+        key: "[redacted]" if item and _SECRET_FIELD.search(key) else without_secret_fields(item)
+        for key, item in value.items()
+    }
 
 
 def named_secrets(environment: Mapping[str, str], root: Path) -> dict[str, str]:

@@ -8,7 +8,7 @@ import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import Field, ValidationError, field_validator, model_validator
 
@@ -36,9 +36,32 @@ _TASK_KEYS = {
 
 
 class Turn(Strict):
-    """Holds one message of a scripted conversation."""
+    """Holds one message of a scripted conversation: the user's, or one that is given as history."""
 
-    user: str
+    user: str | None = None
+    assistant: str | None = None
+
+    @model_validator(mode="after")
+    def _check_role(self) -> Self:
+        if (self.user is None) == (self.assistant is None):
+            raise ValueError('a turn needs either "user" or "assistant", and not both.')
+        return self
+
+    @property
+    def role(self) -> str:
+        return "assistant" if self.user is None else "user"
+
+    @property
+    def text(self) -> str:
+        return self.user or self.assistant or ""
+
+
+class Message(NamedTuple):
+    """Holds one message of an entry's script. The harness replies to each that is not given."""
+
+    role: str
+    text: str
+    is_given: bool = False
 
 
 class Persona(Strict):
@@ -121,6 +144,12 @@ class Entry(Strict):
                 raise ValueError(f'"{key}" needs "kind": "{kind}", and this is {self.kind}.')
         if getattr(self, _TASK_KEYS[self.kind]) is None:
             raise ValueError(f'a {self.kind} entry needs "{_TASK_KEYS[self.kind]}".')
+        if self.turns and (self.turns[-1].user is None or self.messages[-1].is_given):
+            cause = '"max_turns" cuts it off at' if self.turns[-1].user else "it ends with"
+            raise ValueError(
+                f"{cause} a given assistant turn, so the harness has nothing to reply to. End the "
+                "conversation with a user's turn."
+            )
         if self.min_pass_rate is not None and not self.has_verdict:
             raise ValueError('"min_pass_rate" needs an expectation that can pass or fail.')
         if len({judge.name for judge in self.judges}) < len(self.judges):
@@ -137,11 +166,23 @@ class Entry(Strict):
         return any(checker.has_verdict for checker in self.checkers)
 
     @property
+    def messages(self) -> list[Message]:
+        """Return the script. A user's turn that an assistant's turn follows is given with it."""
+        if self.input is not None:
+            return [Message("user", self.input)]
+        turns = self.turns or []
+        is_answered = [*(turn.user is None for turn in turns[1:]), False]
+        messages = [
+            Message(turn.role, turn.text, turn.user is None or is_answered[position])
+            for position, turn in enumerate(turns)
+        ]
+        users = [position for position, turn in enumerate(turns) if turn.user is not None]
+        return messages[: users[: self.max_turns][-1] + 1] if users else []
+
+    @property
     def script(self) -> list[str]:
         """Return the user's messages. The list is empty if the user is emulated."""
-        if self.input is not None:
-            return [self.input]
-        return [turn.user for turn in self.turns or []][: self.max_turns]
+        return [message.text for message in self.messages if message.role == "user"]
 
     @property
     def task_texts(self) -> list[str]:
@@ -155,8 +196,8 @@ class Entry(Strict):
 
     @property
     def revealing_texts(self) -> list[str]:
-        """Return every text that could reveal the answer to a proposer."""
-        return self.answers
+        """Return every text besides the task that could reveal the entry to a proposer."""
+        return self.answers + [turn.text for turn in self.turns or () if turn.user is None]
 
     @property
     def needs_model(self) -> bool:

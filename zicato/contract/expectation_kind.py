@@ -6,12 +6,36 @@ The built-in kinds, and the registry that lists them, are in `expectations.py`.
 from __future__ import annotations
 
 import enum
+import json
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
 
+from zicato._util.strict_json import json_problem, parse_json
+from zicato._util.text import shorten
+
 T = TypeVar("T")
+
+MOST_CALLS_FOR_GRADER = 100
+LONGEST_VALUE_FOR_GRADER = 2_000
+"""These two bound what tool calls add to the prompt of a model that grades."""
+
+
+class MadeCall(Protocol):
+    """Describes what a check reads of a tool call. The object is a `zicato.ToolCall`."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def arguments(self) -> Any: ...
+
+    @property
+    def result(self) -> Any: ...
+
+    @property
+    def error(self) -> str | None: ...
 
 
 class CompletedRun(Protocol):
@@ -25,6 +49,12 @@ class CompletedRun(Protocol):
 
     @property
     def transcript(self) -> list[dict[str, str]]: ...
+
+    @property
+    def given(self) -> Sequence[int]: ...
+
+    @property
+    def tool_calls(self) -> Sequence[MadeCall]: ...
 
 
 class Outcome(NamedTuple):
@@ -82,6 +112,8 @@ class ExpectationKind(ABC):
     """Modules that `check` imports. The grading server imports them once, before it forks."""
     fits_table_cell: ClassVar[bool] = False
     """Whether `zicato board import` offers the kind, with the text of a cell as the spec."""
+    explains_miss: ClassVar[bool] = False
+    """Whether the first line of a miss's detail says more about it than the reply does."""
     is_exclusive: ClassVar[bool] = False
     """Whether one reply can never satisfy two different specs."""
 
@@ -132,5 +164,47 @@ class ExpectationKind(ABC):
         """Return the last reply, or all the agent's replies if the conversation is to be read."""
         if not self.reads_conversation:
             return run.final_output
-        # The user's own words must not satisfy an expectation, so they are left out.
-        return "\n".join(m["content"] for m in run.transcript if m["role"] == "assistant")
+        # Neither the user's words nor given history may satisfy an expectation.
+        own = (m for position, m in enumerate(run.transcript) if position not in run.given)
+        return "\n".join(message["content"] for message in own if message["role"] == "assistant")
+
+
+def conversation_for_grader(run: CompletedRun) -> list[dict[str, str]]:
+    """Return the transcript for a model that grades. It marks replies that are not the agent's."""
+    note = {"note": "given as history, so do not grade it"}
+    return [
+        message | note if position in run.given and message["role"] == "assistant" else message
+        for position, message in enumerate(run.transcript)
+    ]
+
+
+def tool_calls_for_grader(run: CompletedRun) -> dict[str, Any]:
+    """Return the part of a grading model's data that has the last tool calls, if there are any."""
+
+    def bounded(value: Any) -> Any:
+        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        is_long = len(text) > LONGEST_VALUE_FOR_GRADER
+        return shorten(text, LONGEST_VALUE_FOR_GRADER) if is_long else value
+
+    calls = [
+        {
+            key: bounded(value)
+            for key in ("name", "arguments", "result", "error")
+            if (value := getattr(call, key)) is not None
+        }
+        for call in run.tool_calls[-MOST_CALLS_FOR_GRADER:]
+    ]
+    earlier = len(run.tool_calls) - len(calls)
+    left_out = {"earlier_tool_calls_not_shown": earlier} if earlier else {}
+    return {"tool_calls": calls, **left_out} if calls else {}
+
+
+def json_object(spec: Any) -> dict[str, Any]:
+    """Return `spec` as a dict. It may be given as one, or as a string of JSON."""
+    try:
+        value = parse_json(spec) if isinstance(spec, str) else spec
+    except json.JSONDecodeError as error:
+        raise ValueError(json_problem(error)) from None
+    if not isinstance(value, dict):
+        raise ValueError("must be a JSON object, or a string that holds one.")
+    return value

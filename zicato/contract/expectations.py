@@ -16,14 +16,17 @@ from pydantic_core import PydanticKnownError
 
 from zicato._util import json_schema
 from zicato._util.importing import is_spec
-from zicato._util.strict_json import json_problem, parse_json
 from zicato.contract.expectation_kind import (
     CompletedRun,
     ExpectationKind,
     GraderTools,
     Needs,
     Outcome,
+    conversation_for_grader,
+    json_object,
+    tool_calls_for_grader,
 )
+from zicato.contract.tool_calls import ToolCallsKind
 from zicato.contract.validation import Strict, Text
 
 Severity = Literal["info", "warning", "critical"]
@@ -109,7 +112,7 @@ class JsonSchemaKind(ExpectationKind):
 
     @classmethod
     def validate(cls, spec: Any) -> dict[str, Any]:
-        schema = _json_object(spec)
+        schema = json_object(spec)
         json_schema.check_schema(schema)
         return schema
 
@@ -177,13 +180,14 @@ class RubricKind(ExpectationKind):
 
     @classmethod
     def validate(cls, spec: Any) -> dict[str, Any]:
-        return Rubric.model_validate(_json_object(spec)).model_dump()
+        return Rubric.model_validate(json_object(spec)).model_dump()
 
     def check(self, run: CompletedRun, tools: GraderTools) -> Outcome:
         low, high = self.spec["scale"]
         work: dict[str, Any] = {"input": run.input, "output": run.final_output}
-        if self.reads_conversation:
-            work = {"conversation": run.transcript}
+        if self.reads_conversation or run.given:
+            work = {"conversation": conversation_for_grader(run)}
+        work |= tool_calls_for_grader(run)
         grade, reason = tools.ask_model(
             task=f"You grade an AI agent's work against this rubric:\n\n{self.spec['rubric']}",
             reply_format=(
@@ -218,7 +222,15 @@ class RubricKind(ExpectationKind):
 
 KINDS: dict[str, type[ExpectationKind]] = {
     kind.name: kind
-    for kind in (EqualsKind, ExpectedTextKind, RegexKind, JsonSchemaKind, PredicateKind, RubricKind)
+    for kind in (
+        EqualsKind,
+        ExpectedTextKind,
+        RegexKind,
+        JsonSchemaKind,
+        PredicateKind,
+        RubricKind,
+        ToolCallsKind,
+    )
 }
 """Every kind of expectation, by name. This registry is not part of the public interface."""
 
@@ -284,14 +296,3 @@ def _non_empty_text(spec: Any) -> str:
     if not (text := _text(spec)):
         raise ValueError("is empty, so any output would pass.")
     return text
-
-
-def _json_object(spec: Any) -> dict[str, Any]:
-    """Return `spec` as a dict. It may be given as one, or as a string of JSON."""
-    try:
-        value = parse_json(spec) if isinstance(spec, str) else spec
-    except json.JSONDecodeError as error:
-        raise ValueError(json_problem(error)) from None
-    if not isinstance(value, dict):
-        raise ValueError("must be a JSON object, or a string that holds one.")
-    return value

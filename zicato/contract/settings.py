@@ -66,6 +66,7 @@ class Settings(Strict):
     harness_setup: Spec | None = None
     concurrency: Annotated[int, Field(ge=1, le=MAX_CONCURRENCY)] | None = None
     outage_patience_seconds: NonNegative = 90
+    record_content: bool = True
     ignore: list[ProjectPath] = Field(default_factory=list)
     prices: dict[Text, Price] = Field(default_factory=dict)
     variants: dict[VariantName, VariantSpec] = Field(default_factory=dict)

@@ -13,6 +13,7 @@ from collections.abc import Sequence
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
+from zicato._util import clock
 from zicato.errors import InfrastructureError, ServiceError, ServiceUnavailable
 from zicato.isolation.wire import Link, Message
 from zicato.llm.outages import as_outage
@@ -125,7 +126,7 @@ def new_call_key() -> str:
 
 def usage_message(key: str, call: ModelCall) -> Message:
     """Return the message that reports a call. It replaces any earlier one with the same key."""
-    return {"type": "usage", "key": key, "call": call}
+    return {"type": "usage", "key": key, "call": call, "sent_at": clock.now()}
 
 
 def flush_output() -> None:

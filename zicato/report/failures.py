@@ -14,6 +14,8 @@ def headline(entry: Entry, record: RunRecord) -> str:
     if isinstance(entry, MarkedTest):
         return one_line(record.checks[0].detail.partition("\n")[0]) or "passed"
     for expectation, check in zip(entry.expectations, record.checks, strict=True):
+        if check.score == 0 and expectation.checker.explains_miss:
+            return one_line(check.detail.partition("\n")[0])
         if check.score == 0:
             wanted = one_line(expectation.checker.describe(), 80)
             got = one_line(record.final_output, 80)

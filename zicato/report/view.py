@@ -162,7 +162,8 @@ class EpochView:
     def runs_json(self, entry: str, records: Sequence[RunRecord]) -> dict[str, Any]:
         """Return the JSON of `zicato show`, without the fields that are not public."""
         private: Any = dict.fromkeys(
-            [*UNSTORED_FIELDS, "entry", "purpose", "batch", "import_ms"], True
+            [*UNSTORED_FIELDS, "entry", "purpose", "batch", "import_ms", "has_whole_tool_calls"],
+            True,
         )
         private["checks"] = {"__all__": {"is_source"}}
         runs = [record.model_dump(exclude=private) for record in records]

@@ -24,6 +24,15 @@ def current_run() -> RunContext | None:
     return _current
 
 
+def warn_if_history_is_unread(context: RunContext) -> None:
+    """Warn if the harness has replied without a look at the history that it was given."""
+    if not context._has_read_history:
+        context._meter.warn(
+            "an entry gives assistant turns as history, but the harness never read ctx.history, "
+            "so it saw only the last message."
+        )
+
+
 class RunContext:
     """Lets a harness read about its run and report on it. It never exposes the expectation.
 
@@ -32,8 +41,6 @@ class RunContext:
 
     context: dict[str, Any]
     """The entry's `context`."""
-    history: list[dict[str, str]]
-    """Earlier messages of this conversation, each with `role` and `content`."""
     seed: int
     """Depends on `--zicato-seed`, entry and replicate only, so both sides of a duel share it."""
     replicate: int
@@ -44,7 +51,8 @@ class RunContext:
     def __init__(self, start: Message, link: Link, meter: SpanMeter, model: Model | None) -> None:
         global _current
         self.context = start["context"]
-        self.history = []
+        self._history: list[dict[str, str]] = []
+        self._has_read_history = False
         self.seed = start["seed"]
         self.replicate = start["replicate"]
         self.judge_only = start["judge_only"]
@@ -53,6 +61,16 @@ class RunContext:
         self._model = model
         self._meter = meter
         _current = self
+
+    @property
+    def history(self) -> list[dict[str, str]]:
+        """Return the earlier messages of this conversation, each with `role` and `content`."""
+        self._has_read_history = True
+        return self._history
+
+    @history.setter
+    def history(self, messages: list[dict[str, str]]) -> None:
+        self._history = messages
 
     @property
     def scratch_dir(self) -> Path:
@@ -95,6 +113,15 @@ class RunContext:
         self._meter.user_reported_call(
             input_tokens, output_tokens, model=model, cached_tokens=cached_tokens, usd=usd
         )
+
+    def tool_call(
+        self, name: str, arguments: object = None, result: object = None, error: object = None
+    ) -> None:
+        """Record a call that the agent has made to a tool, unless a span has recorded it.
+
+        `arguments` is a dict, or the JSON text of one. Give `error` if the call failed.
+        """
+        self._meter.user_reported_tool(name, arguments, result, error)
 
     def drift(self, kind: str, severity: str = "warning", detail: str = "") -> None:
         """Report that the agent went off course. `severity` is info, warning or critical."""

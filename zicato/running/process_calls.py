@@ -59,6 +59,8 @@ class ProcessCalls:
         self._imported = imported
         self.events: list[dict[str, Any]] = []
         self.warnings: set[str] = set()
+        self.on_step: Callable[[str, dict[str, Any]], None] = lambda key, fields: None
+        """Is given each report of a step of the trace. See `trace.reporting.step_message`."""
         self.read_line: Callable[[], str] = lambda: "quit"
         """Supplies the input of a debugger in the process."""
         self.waited = False
@@ -107,12 +109,24 @@ class ProcessCalls:
             self.seconds += max((finished or now()) - started - excused, 0)
 
     def _collect_report(self, message: Message) -> bool:
-        """Record a report of usage, a warning or an event. Return False for any other message."""
-        if message["type"] == "usage":
+        """Record usage, a step, a warning or an event. Return False for any other message."""
+        if message["type"] in ("usage", "step"):
             self._call_reports += 1
             if self._call_reports > MAX_EVENTS:
-                raise Failed(f"The run exceeded the limit of {MAX_EVENTS:,} model calls.")
-            self._calls.add(message["key"], ModelCall(*message["call"]))
+                raise Failed(f"The run exceeded the limit of {MAX_EVENTS:,} model and tool calls.")
+        if message["type"] == "usage":
+            call = ModelCall(*message["call"])
+            self._calls.add(message["key"], call)
+            step = {
+                "kind": "model_call",
+                "name": next(iter(call.names), ""),
+                "input_tokens": call.input,
+                "output_tokens": call.output,
+                "sent_at": message["sent_at"],
+            }
+            self.on_step(message["key"], step)
+        elif message["type"] == "step":
+            self.on_step(message["key"], message["step"])
         elif message["type"] == "warning":
             self.warnings.add(message["text"])
         elif message["type"] == "event":

@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from zicato._util.hashing import derive_seed
 from zicato.contract.settings import Settings
+from zicato.running.result import ToolCall
 from zicato.scoring.loss import Loss
 
 BASELINE_IMPORT_SECONDS = 300.0
@@ -139,6 +140,25 @@ class GradingError(_EagerData):
     error: str
 
 
+class Step(_EagerData):
+    """Records one step of a run's trace: a turn, or a call that was made during one."""
+
+    kind: Literal["turn", "model_call", "tool_call"]
+    turn: int = 0
+    """Which of the harness's replies it belongs to, counted from 0."""
+    name: str = ""
+    """The tool or the model."""
+    input: Any = None
+    """A tool's arguments, or what a model was sent. A turn's texts are in the transcript."""
+    output: Any = None
+    error: str | None = None
+    start_ms: float = 0.0
+    """When it began, counted from the start of the first turn."""
+    duration_ms: float | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+
+
 Status = Literal[
     # Scored:
     "completed",
@@ -193,6 +213,13 @@ class RunRecord(_EagerData):
     violations: list[JudgedViolation] = Field(default_factory=list)
     grading_errors: list[GradingError] = Field(default_factory=list)
     transcript: list[dict[str, str]] = Field(default_factory=list)
+    given: list[int] = Field(default_factory=list)
+    """The positions in `transcript` of the history that the entry gave the harness."""
+    trace: list[Step] = Field(default_factory=list)
+    steps_left_out: int = 0
+    """How many steps the stored trace lacks, because it had too many."""
+    has_whole_tool_calls: bool = True
+    """Whether the stored trace has every tool call with its arguments, as graders saw them."""
     events: list[dict[str, Any]] = Field(default_factory=list)
     printed: str = ""
     runtime_ms: float = 0.0
@@ -233,6 +260,14 @@ class RunRecord(_EagerData):
     def has_whole_conversation(self) -> bool:
         """Return whether the conversation reached its end. A broken emulated user cuts it off."""
         return all(error.grader != EMULATED_USER for error in self.grading_errors)
+
+    @property
+    def tool_calls(self) -> list[ToolCall]:
+        return [
+            ToolCall(step.name, step.input, step.output, step.error, step.turn)
+            for step in self.trace
+            if step.kind == "tool_call"
+        ]
 
     @property
     def user_messages(self) -> list[str]:

@@ -6,6 +6,20 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 
+@dataclass(frozen=True)
+class ToolCall:
+    """Describes one call that the agent made to a tool."""
+
+    name: str
+    arguments: Any = None
+    """JSON data, usually an object. It is None if none were recorded."""
+    result: Any = None
+    error: str | None = None
+    """What went wrong, or None if the call succeeded."""
+    turn: int = 0
+    """Which of the harness's replies it was made for, counted from 0."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class RunResult:
     """Describes a run that completed, for a predicate or a judge to grade."""
@@ -20,6 +34,10 @@ class RunResult:
     events: list[dict[str, Any]] = field(default_factory=list)
     """What the harness reported through its context, each with a `type`."""
     runtime_ms: float = 0.0
+    tool_calls: list[ToolCall] = field(default_factory=list)
+    """The agent's calls to tools, in the order in which they began."""
+    given: list[int] = field(default_factory=list)
+    """The positions in `transcript` of the history that the entry gave the harness."""
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from zicato._util.redaction import Redactor
-from zicato.contract.board import DEFAULT_EMULATED_TURNS, BoardMeta, Entry
+from zicato.contract.board import DEFAULT_EMULATED_TURNS, BoardMeta, Entry, Message
 from zicato.contract.scoring import Scoring
+from zicato.contract.tool_calls import ToolCallsKind
 from zicato.errors import InfrastructureError, ServiceError, ServiceUnavailable, describe
 from zicato.isolation.client import Cancelled, Server, ServerLost
 from zicato.running.graders.grading import Grading
@@ -19,6 +20,7 @@ from zicato.running.harness.replay import Replay
 from zicato.running.record import GradingError, RunRecord, RunRequest
 from zicato.running.result import RunResult
 from zicato.running.server_pool import ServerPool
+from zicato.running.trace.storing import fit_trace
 from zicato.scoring.loss import drift_context, run_loss
 
 logger = logging.getLogger(__name__)
@@ -98,15 +100,19 @@ class Run(contextlib.ExitStack):
         entry = self._entry
         with self.recording_outages(of_harness=True):
             self._begin()  # a broken import is found before an emulated user costs anything
-        script = entry.script
+        script = entry.messages
         emulated_turns = (entry.max_turns or DEFAULT_EMULATED_TURNS) if entry.user_persona else 0
         if emulated_turns and isinstance(self._conversation, Replay):
-            script = self._conversation.earlier.user_messages
+            script = [Message("user", text) for text in self._conversation.earlier.user_messages]
             emulated_turns = 0
+        record = self.record
         with self.recording_outages():
-            for message in script:
-                if self.can_continue:
-                    self.say(message)
+            for role, text, is_given in script:
+                if self.can_continue and is_given:
+                    record.given.append(len(record.transcript))
+                    record.transcript.append({"role": role, "content": text})
+                elif self.can_continue:
+                    self.say(text)
             for _ in range(emulated_turns):
                 if not self.can_continue or (said := self._grading.next_user_message()) is None:
                     break
@@ -145,7 +151,9 @@ class Run(contextlib.ExitStack):
             record.runtime_ms,
             record.score,
         )
-        return _fit_to_store(record, self._config.redactor(checkout.folder if checkout else None))
+        redact = self._config.redactor(checkout.folder if checkout else None)
+        keep_content = self._config.pool.project.settings.record_content
+        return _fit_to_store(record, redact, keep_content=keep_content)
 
     @contextlib.contextmanager
     def recording_outages(self, *, of_harness: bool = False) -> Iterator[None]:
@@ -202,12 +210,14 @@ class Run(contextlib.ExitStack):
         record = self.record
         return RunResult(
             entry_id=self._entry.id,
-            input=record.transcript[0]["content"],
+            input=record.user_messages[0],
             context=self._entry.context,
             final_output=record.final_output,
             transcript=record.transcript,
             events=record.events,
             runtime_ms=record.runtime_ms,
+            tool_calls=record.tool_calls,
+            given=record.given,
         )
 
     def _score(self) -> None:
@@ -236,7 +246,7 @@ class Run(contextlib.ExitStack):
         record.set_loss(loss)
 
 
-def _fit_to_store(record: RunRecord, redact: Redactor) -> RunRecord:
+def _fit_to_store(record: RunRecord, redact: Redactor, *, keep_content: bool) -> RunRecord:
     """Redact and shorten the record's texts, and return it. Graders have seen them whole."""
 
     def fit(text: str, *, limit: int = MAX_STORED_CHARACTERS) -> str:
@@ -252,7 +262,10 @@ def _fit_to_store(record: RunRecord, redact: Redactor) -> RunRecord:
         for key in event.keys() & {"detail", "text"}:
             event[key] = fit(event[key], limit=MAX_STORED_EVENT_CHARACTERS)
     for check in record.checks:
+        if check.kind == ToolCallsKind.name and not keep_content:
+            check.detail = check.detail.partition("\n")[0]  # Its other lines show the arguments.
         check.detail = fit(check.detail)
+    fit_trace(record, redact, keep_content=keep_content)
     for violation in record.violations:
         violation.detail = fit(violation.detail)
     for broken in record.grading_errors:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from zicato._util.redaction import was_redacted
 from zicato._util.text import count, name_some, was_shortened
 from zicato.contract.board import Board, Entry
+from zicato.contract.tool_calls import ToolCallsKind
 from zicato.errors import ConfigError
 from zicato.jobs.eval.store import ResultStore
 from zicato.tournament.evaluator import RunKey
@@ -24,6 +25,7 @@ def regradable(
     entries: list[str] = []
     edited: list[str] = []
     missing: list[str] = []
+    without_calls: list[str] = []
     altered: list[str] = []
     for name in selected:
         keys = [RunKey(v, name, n) for v in header.variants for n in range(header.replicates)]
@@ -32,16 +34,20 @@ def regradable(
             missing.append(name)
         elif _task(earlier[name]) != _task(board.by_id[name]):
             edited.append(name)
+        elif _checks_calls(board.by_id[name]) and not all(r.has_whole_tool_calls for r in records):
+            without_calls.append(name)
         else:
             entries.append(name)
             texts = (message["content"] for record in records for message in record.transcript)
-            if any(was_redacted(text) or was_shortened(text) for text in texts):
+            is_whole = all(record.has_whole_tool_calls for record in records)
+            if not is_whole or any(was_redacted(text) or was_shortened(text) for text in texts):
                 altered.append(name)
     notes = {
         f"Left out {{}} for which {header.id} has no reply": missing,
         f"Left out {{}} whose input or context has changed since {header.id}": edited,
-        "The graders saw the stored text of {}, in which keys and paths are hidden and long "
-        "replies are shortened": altered,
+        "Left out {} whose tool calls were not stored whole": without_calls,
+        "The graders saw the stored replies and tool calls of {}, from which something was removed "
+        "to hide it or to save space": altered,
     }
     cautions = [
         f"{note.format(count(len(names), 'entry', 'entries'))}: {name_some(names)}"
@@ -53,6 +59,10 @@ def regradable(
     return entries, cautions
 
 
+def _checks_calls(entry: Entry) -> bool:
+    return any(expectation.kind == ToolCallsKind.name for expectation in entry.expectations)
+
+
 def _task(entry: Entry) -> tuple[object, ...]:
     """Return all of an entry that the harness is given."""
-    return entry.script, entry.user_persona, entry.max_turns, entry.context
+    return entry.messages, entry.user_persona, entry.max_turns, entry.context

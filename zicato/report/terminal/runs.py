@@ -10,11 +10,14 @@ from zicato._util.text import shorten
 from zicato.contract.board import Entry, MarkedTest
 from zicato.report.terminal.text import Line, printable, table
 from zicato.running.record import RunRecord
+from zicato.running.trace.text import call_rows, trace_rows
 from zicato.stats.intervals import wilson_interval
 
 _EVENTS_SHOWN = 30
+_TRACE_ROWS_SHOWN = 60
+_VALUE_CHARACTERS = 400
 _CHARACTERS_SHOWN = 4_000
-"""These two limits keep a long run from flooding the terminal."""
+"""These limits keep a long run from flooding the terminal."""
 _LABEL_WIDTH = 11
 """The width of the labels to the left of a run's texts. It fits "assistant: "."""
 _SEPARATOR = " | "
@@ -71,12 +74,22 @@ def _column(title: str, entry: Entry, records: Sequence[RunRecord], width: int) 
     return lines
 
 
+def _first_and_last(rows: list[tuple[str, str]]) -> list[tuple[str, str]]:
+    """Return the rows of a trace, without the middle of a long one."""
+    half = _TRACE_ROWS_SHOWN // 2
+    if len(rows) <= _TRACE_ROWS_SHOWN:
+        return rows
+    return [*rows[:half], ("...", f"{len(rows) - 2 * half} more steps"), *rows[-half:]]
+
+
 def _rows(entry: Entry, record: RunRecord) -> Iterator[tuple[str, str]]:
     """Yield a label and a text for each fact about a run."""
     if entry.input is not None:
         yield "input", entry.input
+        yield from _first_and_last(list(call_rows(record, limit=_VALUE_CHARACTERS)))
     else:
-        yield from ((message["role"], message["content"]) for message in record.transcript)
+        rows = trace_rows(record, limit=_VALUE_CHARACTERS, message_limit=_CHARACTERS_SHOWN)
+        yield from _first_and_last(list(rows))
     graded = len(record.checks) == len(entry.expectations)
     for index, expectation in enumerate(entry.expectations):
         text = expectation.checker.describe()

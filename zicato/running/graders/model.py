@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 from zicato._util.strict_json import parse_json
 from zicato._util.text import shorten
 from zicato.contract.board import Persona
+from zicato.contract.expectation_kind import conversation_for_grader, tool_calls_for_grader
 from zicato.contract.expectations import Judge
 from zicato.llm.model import Model
 from zicato.running.graders.user_code import BadVerdict
@@ -66,7 +67,11 @@ def ask_inline_judge(model: Model, judge: Judge, result: RunResult) -> Violation
         model,
         task=f"You check whether an AI agent violated this rule:\n\n{judge.body}",
         reply_format='{"reason": "<one or two sentences>", "violated": <true or false>}',
-        work={"conversation": result.transcript, "events": result.events[-MAX_EVENTS_SHOWN:]},
+        work={
+            "conversation": conversation_for_grader(result),
+            "events": result.events[-MAX_EVENTS_SHOWN:],
+            **tool_calls_for_grader(result),
+        },
         read=read,
     )
 

@@ -16,6 +16,7 @@ from zicato.running.checkouts.checkout import Checkout
 from zicato.running.process_calls import Failed, Overdue, ProcessCalls, raise_for
 from zicato.running.record import Harness, RunRecord, RunRequest
 from zicato.running.server_pool import ServerPool
+from zicato.running.trace.collecting import Trace
 
 _PROGRAM = "zicato.running.harness.program:HarnessProgram"
 _WRITE_WARNING = (
@@ -57,6 +58,7 @@ class Conversation(contextlib.ExitStack):
         self._request = request
         self._record = record
         self._console = console
+        self._trace = Trace()
         self._bill = Bill(PriceList(pool.project.settings.prices))
         self._process_calls: ProcessCalls | None = None
         self.imported: set[str] = set()
@@ -78,13 +80,18 @@ class Conversation(contextlib.ExitStack):
             self._record_usage()
 
     def say(self, message: str, budget: float) -> None:
-        """Send one user message, and record the reply. `budget` is the seconds for all turns."""
+        """Send one user message, and record the reply. `budget` is the seconds for all turns.
+
+        The harness is given the transcript so far as its history.
+        """
         record = self._record
         process_calls = self._process_calls
         assert process_calls is not None, "a run that has failed takes no more turns"
+        request = (message, list(record.transcript), bool(record.given))
         record.transcript.append({"role": "user", "content": message})
+        self._trace.begin_turn()
         try:
-            reply = process_calls.ask(message, budget - process_calls.seconds)["text"]
+            reply = process_calls.ask(request, budget - process_calls.seconds)["text"]
             record.transcript.append({"role": "assistant", "content": reply})
         except Overdue:
             record.status = "timeout"
@@ -93,6 +100,8 @@ class Conversation(contextlib.ExitStack):
             record.status = "crashed"
             record.error = str(error)
         finally:
+            self._trace.end_turn()
+            record.trace = self._trace.steps()
             record.events = list(process_calls.events)
             record.printed = str(process_calls.process.printed)
             record.runtime_ms = 1000 * process_calls.seconds
@@ -164,6 +173,7 @@ class Conversation(contextlib.ExitStack):
         self.callback(shutil.rmtree, scratch, ignore_errors=True)
         process = self.enter_context(server.fork())
         process_calls = ProcessCalls(process, self._bill, self.imported)
+        process_calls.on_step = self._trace.add
         if self._console:
             process.show_output = self._console.show
             process_calls.read_line = self._console.read_line

@@ -20,7 +20,7 @@ from zicato.isolation.program import ImportTracker, SharedEventLoop, failure_mes
 from zicato.isolation.wire import Link, Message
 from zicato.llm.model import Model, load_backend
 from zicato.llm.outages import watch_sdk_backoff
-from zicato.running.context import RunContext
+from zicato.running.context import RunContext, warn_if_history_is_unread
 from zicato.running.telemetry.watch import SpanWatch
 
 if TYPE_CHECKING:
@@ -53,7 +53,6 @@ class HarnessProgram:
         self._imports = ImportTracker(os.getcwd())
         self._spans = SpanWatch()
         self._loop = SharedEventLoop()
-        self._history: list[dict[str, str]] = []
         with self._measuring_coverage():
             self._harness = importing.load(entrypoint)
             self._setup = importing.load(setup) if setup else None
@@ -77,7 +76,7 @@ class HarnessProgram:
             if self._debug_options["post_mortem"]:
                 self._serve_until_post_mortem(link, context, debugger)
         while True:
-            link.send(self._turn(link.receive(), context))
+            link.send(self._turn(context, *link.receive()))
 
     def _set_up(self, link: Link, start: Message) -> RunContext:
         """Seed this process, make the run's context, and call the user's set-up function."""
@@ -96,28 +95,31 @@ class HarnessProgram:
 
     def _serve_until_post_mortem(self, link: Link, context: RunContext, debugger: Debugger) -> None:
         """Answer turns, and survive their errors, until the request None asks for a post-mortem."""
-        while (message := link.receive()) is not None:
+        while (request := link.receive()) is not None:
             try:
                 with debugger.watching(self._harness):
-                    answer = self._turn(message, context)
+                    answer = self._turn(context, *request)
             except Exception as error:
                 answer = failure_message(error)
             link.send(answer)
         debugger.post_mortem()
         link.send({"type": "done"})
 
-    def _turn(self, message: str, context: RunContext) -> Message:
-        """Call the harness with one user message, and return the answer for the client."""
-        context.history = [dict(earlier) for earlier in self._history]
+    def _turn(
+        self, context: RunContext, message: str, history: list[dict[str, str]], is_given: bool
+    ) -> Message:
+        """Call the harness with one user message, and return the answer for the client.
+
+        `is_given` says that the entry has supplied some of the `history`.
+        """
+        context.history = history
         pid = os.getpid()
         with self._spans.turn(), self._measuring_coverage():
             reply = _as_text(self._loop.resolve(self._call(self._harness, message, context)))
         if os.getpid() != pid:  # a child that the harness forked must not answer too
             os._exit(0)
-        self._history += [
-            {"role": "user", "content": message},
-            {"role": "assistant", "content": reply},
-        ]
+        if is_given:
+            warn_if_history_is_unread(context)
         flush_output()
         return {"type": "reply", "text": reply, "imported": self._imports.files_if_changed()}
 

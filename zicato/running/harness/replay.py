@@ -20,11 +20,14 @@ class Replay(contextlib.ExitStack):
         self.checkout = None
         self._record = record
         self._redact = redact
+        self._turns = 0
 
     def begin(self, environment: Mapping[str, str], start: dict[str, Any]) -> None:
         record = self._record
         record.is_replayed = True
         record.events = self.earlier.events
+        record.steps_left_out = self.earlier.steps_left_out
+        record.has_whole_tool_calls = self.earlier.has_whole_tool_calls
         record.printed = self.earlier.printed
         record.runtime_ms = self.earlier.runtime_ms
 
@@ -38,6 +41,8 @@ class Replay(contextlib.ExitStack):
             record.error = f"no reply to the message {one_line(message, 80)!r} is stored."
             record.remedy = "Leave this entry out with --deselect, or score the harness again."
             return
+        self._turns += 1
+        record.trace = [step.model_copy() for step in self.earlier.trace if step.turn < self._turns]
         record.transcript += [{"role": "user", "content": message}, *turn[1:]]
         if len(turn) == 1:
             record.status = self.earlier.status

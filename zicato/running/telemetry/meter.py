@@ -6,12 +6,14 @@ import math
 import threading
 from collections.abc import Callable
 
-from zicato.isolation.program import LinkMeter
+from zicato.errors import describe
+from zicato.isolation.program import LinkMeter, new_call_key
 from zicato.isolation.wire import Link
 from zicato.llm.model import Revise, reported_usage
 from zicato.llm.usage import ModelCall, model_names
 from zicato.running.telemetry.calls import CallCounter, CountedCall, SpanNode
 from zicato.running.telemetry.tools import ToolDriftDetector
+from zicato.running.trace.reporting import parsed_arguments, step_message
 
 
 class SpanMeter(LinkMeter):
@@ -70,6 +72,22 @@ class SpanMeter(LinkMeter):
         with self._lock:
             counted = self._calls.add_report(call, self._current_span(), may_repeat=True)
         self._tell_call_llm(reported_usage.get(), counted)
+
+    def user_reported_tool(
+        self, name: str, arguments: object, result: object, error: object
+    ) -> None:
+        """Record a call from `ctx.tool_call`."""
+        message = step_message(
+            new_call_key(),
+            kind="tool_call",
+            name=str(name),
+            input=parsed_arguments(arguments),
+            output=result,
+            error=describe(error)
+            if isinstance(error, BaseException)
+            else (error and str(error)) or None,
+        )
+        self._link.send(message)
 
     def model_span(self, node: SpanNode, call: ModelCall, reply_id: str, library: str) -> None:
         """Count the model call that a span describes."""

@@ -44,7 +44,7 @@ const readers = {
   lines: ({ value }) => split(value, "\n"),
   any: ({ value }) => (value.trim() === "" ? null : parsed(value)),
   json: (control) => readers.any(control),
-  spec: ({ value, parentElement }) => (/json_schema|rubric/.test($("select", parentElement).value) ? parsed(value) : value),
+  spec: ({ value, parentElement }) => (/json_schema|rubric|tool_calls/.test($("select", parentElement).value) ? parsed(value) : value),
   list: (group) => filled(group).map(collect),
   map: (group) => Object.fromEntries(filled(group).map(collect).map(({ name, value }) => [name.trim(), value])),
   object: collect,

@@ -1,0 +1,1 @@
+"""A run's trace: its turns, model calls and tool calls, in order."""
