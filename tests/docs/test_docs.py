@@ -126,6 +126,17 @@ def test_the_readme_shows_what_its_command_prints(lab):
     assert_quotes("README.md", run(lab, blocks("README.md", "sh")[0].rpartition("&& ")[2]))
 
 
+@pytest.mark.slow
+def test_the_guide_to_tool_calls(lab):
+    page = "docs/guides/tool-calls.md"
+    write_files(lab, page)
+    lab.configure(entrypoint="shop.agent:answer", mutable_trees=None)
+    lab.write("board.jsonl", "".join(blocks(page, "json")))
+    assert_quotes(page, run(lab, "pytest board.jsonl::refund", status=1))
+    assert "Pass rate: 33% on 3 entries" in run(lab, "zicato eval")
+    assert "refund(order=8)" in run(lab, "zicato show refund")
+
+
 def test_a_proposer_function(lab):
     lab.agent('# zicato:mutable id="router.prompt"\nP = "Route."\ndef answer(m): return P\n')
     lab.board(entry("a", "x", "Route. One word."))

@@ -19,7 +19,7 @@ from zicato.api import options
 from zicato.builder.editor import DraftEditor
 from zicato.builder.operations import OPERATIONS, call
 from zicato.cli import zicato as command
-from zicato.contract import board, expectations, prices, scoring, tournament, variants
+from zicato.contract import board, expectations, prices, scoring, tool_calls, tournament, variants
 from zicato.contract.settings import Settings, load_project
 from zicato.engine.events import RunFinished
 from zicato.jobs.evolve import events
@@ -88,7 +88,7 @@ def commands(group, path):
 
 
 def contract_keys():
-    for module in (board, expectations, prices, scoring, tournament, variants):
+    for module in (board, expectations, prices, scoring, tool_calls, tournament, variants):
         for kind in vars(module).values():
             is_own = inspect.isclass(kind) and kind.__module__ == module.__name__
             if is_own and issubclass(kind, BaseModel) and kind is not board.MarkedTest:

@@ -17,7 +17,7 @@ from zicato.builder.editor import DraftEditor
 from zicato.contract.expectations import KINDS
 from zicato.contract.validation import Location
 from zicato.errors import ConfigError, cannot_write, suggest
-from zicato.report.view import NO_EPOCH, EpochView
+from zicato.report.view import NO_EPOCH, EpochView, runs_json
 
 ENTRIES_LISTED = 50
 """How many entries a page or a tool result lists. The others are found by searching."""
@@ -162,7 +162,7 @@ def _on_epoch(read: Callable[..., Json]) -> Callable[..., Json]:
 
 
 def _get_runs(view: EpochView, entry_id: str, generation: str) -> Json:
-    return view.runs_json(entry_id, view.runs(entry_id, [generation]))
+    return {"epoch": view.config.id, **runs_json(entry_id, view.runs(entry_id, [generation]))}
 
 
 def _get_status(editor: DraftEditor, *, epoch: str | None = None) -> Json:

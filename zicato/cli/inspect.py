@@ -19,15 +19,16 @@ from zicato.cli.common import (
 from zicato.cli.handover import InPytest, continue_in_pytest
 from zicato.contract.board import Board, is_node_id
 from zicato.contract.brief import forbidden_ids
-from zicato.errors import ConfigError
+from zicato.errors import ConfigError, suggest
 from zicato.mutation.point import Point
 from zicato.mutation.surface import Surface
 from zicato.report.terminal import text
 from zicato.report.terminal.rounds import challenger_table, improvement_lines
 from zicato.report.terminal.runs import side_by_side
 from zicato.report.terminal.text import Line
-from zicato.report.view import NO_EPOCH, EpochView
+from zicato.report.view import NO_EPOCH, EpochView, runs_json
 from zicato.source.snapshot import take_snapshot
+from zicato.workspace.results import Results
 
 
 @click.command()
@@ -64,21 +65,44 @@ def status(workspace: str | None, output: Output) -> None:
 @click.command()
 @click.argument("entry")
 @click.option("--generation", metavar="GEN", help="Show only its runs, such as v3 or e0:v3.")
+@click.option("--result", metavar="ID", help="Show the runs of this result of eval or compare.")
 @workspace_option
 @json_option
-def show(entry: str, generation: str | None, workspace: str | None, output: Output) -> None:
-    """Show an entry's stored runs.
+def show(
+    entry: str, generation: str | None, result: str | None, workspace: str | None, output: Output
+) -> None:
+    """Show an entry's stored runs, with their traces.
 
-    You see how often each generation passed, and a passing run beside a failing one.
+    You see how often each version passed, and a passing run beside a failing one. The runs are
+    those of the current epoch or, if there is none, of the latest eval.
     For a marked test, ENTRY can be any part of its node id that no other test has.
     """
+    if generation and result:
+        raise click.UsageError("Give --generation or --result, not both.")
     store = open_workspace(workspace)
-    epoch, only = store.generation(generation)
-    view = EpochView(store, epoch)
-    name = _entry_named(entry, epoch.board)
-    records = view.runs(name, [only] if generation else [])
-    lines = side_by_side(epoch.board.by_id[name], records, output.width)
-    output.show(view.runs_json(name, records), lines)
+    results = Results(store.folder)
+    stored = results.get(result) if result else None
+    if not (stored or generation or store.current()):
+        stored = results.latest()
+    if stored:
+        board = stored.board()
+        name = _entry_named(entry, board)
+        if name not in board.by_id:
+            raise ConfigError(f'{stored.id} has no entry "{name}". {suggest(name, board.by_id)}')
+        order = stored.header.variants
+        latest = {
+            (order.index(r.generation), r.replicate): r for r in stored.runs() if r.entry == name
+        }
+        records = [latest[key] for key in sorted(latest)]
+        source = {"epoch": None, "result": stored.id}
+    else:
+        epoch, only = store.generation(generation)
+        board = epoch.board
+        name = _entry_named(entry, board)
+        records = EpochView(store, epoch).runs(name, [only] if generation else [])
+        source = {"epoch": epoch.id, "result": None}
+    lines = side_by_side(board.by_id[name], records, output.width)
+    output.show({**source, **runs_json(name, records)}, lines)
 
 
 def _entry_named(typed: str, board: Board) -> str:

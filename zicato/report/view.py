@@ -159,16 +159,6 @@ class EpochView:
     def health_json(self) -> dict[str, Any]:
         return {"epoch": self.config.id, "findings": [asdict(found) for found in self.findings]}
 
-    def runs_json(self, entry: str, records: Sequence[RunRecord]) -> dict[str, Any]:
-        """Return the JSON of `zicato show`, without the fields that are not public."""
-        private: Any = dict.fromkeys(
-            [*UNSTORED_FIELDS, "entry", "purpose", "batch", "import_ms", "has_whole_tool_calls"],
-            True,
-        )
-        private["checks"] = {"__all__": {"is_source"}}
-        runs = [record.model_dump(exclude=private) for record in records]
-        return {"epoch": self.config.id, "entry_id": entry, "runs": runs}
-
     def generation_json(self, generation: str) -> dict[str, Any]:
         """Return a generation's experiment, its scores, and its diff against its parent."""
         experiment = self.experiment(generation)
@@ -178,3 +168,10 @@ class EpochView:
             "scores": scores and scores.model_dump(mode="json"),
             "diff": self.diff(experiment.parent_generation_id or generation, generation),
         }
+
+
+def runs_json(entry: str, records: Sequence[RunRecord]) -> dict[str, Any]:
+    """Return an entry's runs for `zicato show`, without the fields that are not public."""
+    hidden = [*UNSTORED_FIELDS, "entry", "purpose", "batch", "import_ms", "has_whole_tool_calls"]
+    private: Any = dict.fromkeys(hidden, True) | {"checks": {"__all__": {"is_source"}}}
+    return {"entry_id": entry, "runs": [record.model_dump(exclude=private) for record in records]}

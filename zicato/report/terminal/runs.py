@@ -46,13 +46,13 @@ def pass_rate(passed: int, runs: int) -> str:
 def side_by_side(entry: Entry, records: Sequence[RunRecord], width: int) -> Iterator[Line]:
     """Yield each generation's pass count, then the latest passing and failing runs in columns."""
     if not records:
-        yield Line(f"No run of {entry.id} is stored. Evolve stores them; ordinary tests do not.")
+        yield Line(f"No run of {entry.id} is stored. Eval and evolve store runs; tests do not.")
         return
     counts = []
     for generation, runs in groupby(records, lambda record: record.generation):
         passes = [run.succeeded for run in runs]
         counts.append((generation, f"{sum(passes)}/{len(passes)}"))
-    yield from table(["generation", "passed"], counts)
+    yield from table(["version", "passed"], counts)
     yield Line()
     column_width = max((width - len(_SEPARATOR)) // 2, _NARROWEST_COLUMN)
     passing = _column("passing", entry, [r for r in records if r.succeeded], column_width)
