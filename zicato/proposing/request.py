@@ -31,6 +31,10 @@ class EntryResult:
     score: float | None
     comments: list[str]
     """What graders said, and the error of a run that did not complete."""
+    trace: Sequence[str] = ()
+    """For a run that went wrong, a short line for each step between its input and its output."""
+    cause: int | None = None
+    """A number that is shared by the runs that went wrong in the same way, or None."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,6 +68,10 @@ class PastExperiment:
     """The name of the rule that objected, without its details."""
     scalar_delta: float | None
     """The change in loss on the train entries. Below 0 is better."""
+    fixed: Sequence[str] = ()
+    """The ids of the train entries on which it scored higher than the champion of its round."""
+    broke: Sequence[str] = ()
+    """Those on which it scored lower. Both are empty under `restrict_proposer_visibility`."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 import json
 import random
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from zicato._util.text import one_line, shorten
@@ -27,6 +27,14 @@ MAX_FAILURES = 12
 """How many failed entries are shown. Each slot gets its own random sample of them."""
 FAILURE_CHARACTERS = 600
 """The limit for each of a failure's input, output, expected answer and comments."""
+TRACED_FAILURES = 3
+"""How many of the failures, each with another cause, are shown with their traces."""
+TRACE_CHARACTERS = 700
+"""The limit for each of those traces."""
+DETAILED_EXPERIMENTS = 2
+"""How many of the latest experiments are shown with a task that they fixed, and one they broke."""
+TASK_CHARACTERS = 100
+"""The limit for each of those tasks."""
 LIST_CHARACTERS = 8_000
 """The limit for the list of exemplars, and again for the list of earlier experiments."""
 
@@ -49,10 +57,16 @@ def task(request: ProposalRequest) -> str:
     point_limit = _limit_per_point(len(point.content) for point in points)
     headings = list(_take_within(map(_approximate_heading, points), POINT_CHARACTERS))
     shown = points[: len(headings)]
-    failures = [result for result in feedback.results if _went_wrong(result)]
+    failures = [result for result in feedback.results if result.cause is not None]
     # `request.seed` is not used, so that all samples of a slot and their critic see the same ones.
     random.Random(f"{request.round_index}/{request.slot}").shuffle(failures)
-    latest_first = (experiment_line(past) for past in reversed(request.memory))
+    traced = _one_per_cause(failures)[:TRACED_FAILURES]
+    others = [result for result in failures if result not in traced][: MAX_FAILURES - len(traced)]
+    tasks = {result.entry_id: result.input for result in feedback.results}
+    latest_first = (
+        experiment_line(past, tasks if age < DETAILED_EXPERIMENTS else None)
+        for age, past in enumerate(reversed(request.memory))
+    )
     return render(
         "task",
         brief=shorten(request.brief.strip(), BRIEF_CHARACTERS),
@@ -61,7 +75,7 @@ def task(request: ProposalRequest) -> str:
         feedback=feedback,
         channels=_format_means(feedback.channels),
         drift=_format_means(feedback.drift_counts),
-        failures=[_format_failure(result) for result in failures[:MAX_FAILURES]],
+        failures=[*map(_format_with_trace, traced), *map(_format_failure, others)],
         exemplars=list(_take_within(map(_json, feedback.exemplars), LIST_CHARACTERS)),
         memory=list(_take_within(latest_first, LIST_CHARACTERS))[::-1],
         steer=request.steer,
@@ -69,13 +83,21 @@ def task(request: ProposalRequest) -> str:
     )
 
 
-def experiment_line(past: PastExperiment) -> str:
-    """Return one line on an earlier experiment: its points, its idea and its outcome."""
+def experiment_line(past: PastExperiment, tasks: Mapping[str, str] | None = None) -> str:
+    """Return one line on an earlier experiment: its points, its idea and its outcome.
+
+    With `tasks`, which has inputs by entry id, it quotes one that was fixed and one that broke.
+    """
     points = one_line(", ".join(patch["mutation_id"] for patch in past.patches), 100)
     outcome = f"{past.decision} ({past.reason})" if past.reason else past.decision
     if (delta := past.scalar_delta) is not None:
         movement = "fell" if delta < 0 else "rose" if delta > 0 else "did not move"
         outcome += f"; the loss {movement}"
+    for verb, entries in {"fixed": past.fixed, "broke": past.broke}.items():
+        if entries:
+            outcome += f"; {verb} {len(entries)}"
+            if tasks and entries[0] in tasks:
+                outcome += f", such as {_json(one_line(tasks[entries[0]], TASK_CHARACTERS))}"
     return f"{past.generation} [{points}] {one_line(past.hypothesis['core_idea'])}: {outcome}"
 
 
@@ -84,9 +106,18 @@ def _approximate_heading(point: Point) -> str:
     return f"<point id= kind= file= {point.id} {point.path} {point.attributes}></point>"
 
 
-def _went_wrong(result: EntryResult) -> bool:
-    """Return whether a run failed, drew a comment, or got a partial score."""
-    return result.passed is False or bool(result.comments) or (result.score or 1) < 1
+def _one_per_cause(failures: Sequence[EntryResult]) -> list[EntryResult]:
+    """Return the first failure of each cause. In a shuffled list, common causes tend to lead."""
+    first: dict[int | None, EntryResult] = {}
+    for result in failures:
+        first.setdefault(result.cause, result)
+    return list(first.values())
+
+
+def _format_with_trace(result: EntryResult) -> str:
+    """Return a failure, followed by the indented lines of its trace."""
+    steps = "".join(f"\n  {line}" for line in result.trace)
+    return _format_failure(result) + shorten(steps, TRACE_CHARACTERS)
 
 
 def _format_failure(result: EntryResult) -> str:

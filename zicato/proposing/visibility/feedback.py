@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
 from zicato.contract.board import Board, MarkedTest
 from zicato.proposing.request import EntryResult, Feedback
+from zicato.proposing.visibility import traces
 from zicato.proposing.visibility.quotes import Quotes
 from zicato.running.record import RunRecord
 from zicato.scoring.scalar import Scorer
@@ -24,6 +25,15 @@ def build_feedback(
 ) -> Feedback:
     """Summarise one training run per entry. If `text` is false, give only counts and scores."""
     score = scorer.score({record.entry: [record.loss] for record in records})
+    causes: dict[Hashable, int] = {}
+
+    def explained(record: RunRecord) -> EntryResult:
+        result = _entry_result(record, board)
+        if record.passed is not False and not result.comments and (record.score or 1) >= 1:
+            return result
+        cause = causes.setdefault(traces.cause(record), len(causes))
+        return replace(result, trace=traces.outline(record), cause=cause)
+
     return Feedback(
         entries=len(records),
         passed=sum(record.passed is True for record in records),
@@ -32,7 +42,7 @@ def build_feedback(
         scalar=score.scalar,
         channels=score.channel_means,
         drift_counts=score.drift_counts,
-        results=[_entry_result(record, board) for record in records] if text else (),
+        results=[explained(record) for record in records] if text else (),
     )
 
 

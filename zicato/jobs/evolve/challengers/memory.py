@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import chain, islice
 
 from zicato.mutation.proposal import Proposal
@@ -31,6 +32,25 @@ def recall(
     own = _as_known(chain(reversed(list(undecided)), _decided(epoch)), "")
     others = (past for old in earlier for past in _as_known(_decided(old), f"{old.id}:"))
     return list(islice(chain(own, (past for past in others if not unfit(past))), most))[::-1]
+
+
+def with_changes(past: PastExperiment, epoch: Epoch, visible: Collection[str]) -> PastExperiment:
+    """Return a decided experiment of `epoch` with the `visible` entries that it fixed and broke."""
+    name = past.generation.rpartition(":")[2]
+    outcome = epoch.experiment(name).outcome
+    if past.decision == "pending" or not outcome or not (scores := epoch.scores(name)):
+        return past
+    opening = None if scores.champion else epoch.scores(outcome.champion)
+    champion = scores.champion or (opening.train if opening else None)
+    before = champion.entry_scores if champion else {}
+    after = scores.train.entry_scores
+    changes = {e: after[e] - before[e] for e in sorted(after) if e in before and e in visible}
+    largest_first = sorted(changes, key=lambda entry: -abs(changes[entry]))
+    return replace(
+        past,
+        fixed=[entry for entry in largest_first if changes[entry] > 0],
+        broke=[entry for entry in largest_first if changes[entry] < 0],
+    )
 
 
 def losing_children(epoch: Epoch, champion: str, opening: dict[str, float]) -> Iterator[Child]:

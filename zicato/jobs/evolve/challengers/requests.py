@@ -10,11 +10,11 @@ from dataclasses import replace
 from zicato._util.importing import split_spec
 from zicato._util.text import words_only
 from zicato.engine.cache import RunCache
-from zicato.jobs.evolve.challengers.memory import recall
+from zicato.jobs.evolve.challengers.memory import recall, with_changes
 from zicato.jobs.evolve.project_checks import CheckedProject
 from zicato.proposing.prompting import prompt
 from zicato.proposing.request import Feedback, PastExperiment, ProposalRequest, ProposerInput
-from zicato.proposing.visibility import exemplars
+from zicato.proposing.visibility import exemplars, traces
 from zicato.proposing.visibility.feedback import build_feedback, without_quotes
 from zicato.proposing.visibility.grader_files import named_by_graders
 from zicato.proposing.visibility.quotes import Quotes, visible_files
@@ -49,6 +49,7 @@ class RequestBuilder:
         self._scorer = scorer
         self._cache = cache
         self._entry_module = split_spec(checked.live.project.settings.entrypoint)[0]
+        self._keeps_content = checked.live.project.settings.record_content
         self._writes_text = checked.live.proposer.capabilities.writes_text
         is_restricted = scorer.scoring.overfitting.restrict_proposer_visibility
         self.shows_text = not (self._writes_text and is_restricted)
@@ -65,9 +66,11 @@ class RequestBuilder:
             epoch.config.train_text_shown = True
             epoch.save()
         runs = {key: run for key in keys if (run := epoch.runs.read(key))}
-        feedback = build_feedback(
-            list(runs.values()), self._contract.board, self._scorer, text=self.shows_text
-        )
+        records = list(runs.values())
+        if self._writes_text and self.shows_text:
+            keep = self._keeps_content
+            records = [traces.censored(run, self._secret, keep_content=keep) for run in records]
+        feedback = build_feedback(records, self._contract.board, self._scorer, text=self.shows_text)
         files: dict[str, bytes] = {}
         if not self._writes_text:  # it reads no file, and learns only from decided experiments
             journal = recall(epoch, self._earlier, most=MEMORY)
@@ -76,6 +79,8 @@ class RequestBuilder:
             journal = recall(
                 epoch, self._earlier, most=JOURNAL, pending=pending, unfit=self._quotes_a_secret
             )
+            if self.shows_text:
+                journal[-MEMORY:] = map(self._with_changes, journal[-MEMORY:])
             feedback = self._censored(without_quotes(feedback, self._secret), runs, files)
         request = ProposalRequest(
             points=self._surface.patchable_points(parent),
@@ -108,6 +113,12 @@ class RequestBuilder:
                 f"a grader seems to read {path}, which the proposer may read and change. If it is "
                 "the grader's own, list its points under Forbidden in the brief."
             )
+
+    def _with_changes(self, past: PastExperiment) -> PastExperiment:
+        name = past.generation.rpartition(":")[0]
+        epoch = next((old for old in self._earlier if old.id == name), self._epoch)
+        held = {*epoch.config.holdout, *self._epoch.config.holdout}
+        return with_changes(past, epoch, self._contract.board.by_id.keys() - held)
 
     def _brief(self) -> str:
         """Return the user's brief, after the goal if `minimize` sets one."""
