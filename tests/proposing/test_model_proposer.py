@@ -68,8 +68,9 @@ def test_when_its_steps_run_out_it_must_answer_in_the_schema(lab, server, provid
     last = server.requests[-1]
     assert "tools" not in last
     assert "def answer" in last["messages"][-1]["content"]
-    patch = schema_of(last)["properties"]["patches"]["items"]
-    assert patch["properties"]["mutation_id"]["enum"] == ["level"]
+    whole, part = schema_of(last)["properties"]["patches"]["items"]["anyOf"]
+    assert whole["properties"]["mutation_id"]["enum"] == ["level"]
+    assert part["required"] == ["mutation_id", "old_text", "new_text"]
     assert ("maxItems" in json.dumps(last)) == (provider == "openai")
 
 
@@ -138,7 +139,6 @@ def test_a_plain_callable_gets_a_text_protocol_and_the_reason_for_a_refusal(lab)
         ("return 'I would rather not.'", "no JSON object", 3),
         ("return proposal(level=2)[:-9]", "JSON is broken", 3),
         ("return proposal(levle=2)", 'Did you mean "level"', 3),
-        ("return proposal(level='<all of the new content>')", "only marks the place", 3),
         ("return proposal(level=chr(0xD83D))", "half of a Unicode character", 3),
         ("raise KeyError('oops')", "oops", 3),
         ("os._exit(3)", "exited with status 3", 3),
@@ -223,6 +223,36 @@ def test_the_prompt_has_a_limit_whatever_it_is_made_from(lab):
     )
     assert "shown shortened" in lab.jobs.evolve().data["rounds"][0]["skipped_slots"][0]["reason"]
     assert 100_000 < max(len(system + user) for system, user in lab.calls()) < 160_000
+
+
+def test_edits_to_a_point_too_long_to_show_are_stored_and_applied_whole(lab):
+    lab.scoring(**ONE_SAMPLE)
+    middle = "word " * 8_000
+    source = '# zicato:mutable id="big"\nBIG = "{}"\ndef answer(m): return BIG[:2] + BIG[-1]\n'
+    lab.agent(source.format(f"no {middle}!"))
+    lab.model(
+        """
+        edits = [("no" if "occurs more than once" in user else "o", "ye"), ("!", "s")]
+        patches = [dict(mutation_id="big", old_text=old, new_text=new) for old, new in edits]
+        return json.dumps({"hypothesis": "Agree.", "patches": patches})
+        """
+    )
+    result = lab.jobs.evolve()
+    assert result.decisions == ["promoted"]
+    assert "Proposals: 2 made, 1 refused" in result.text
+    experiment = lab.record("generations/v1/experiment.json")
+    (patch,) = experiment["patches"]
+    assert (patch["op"], patch["new_content"]) == ("replace", f"ye {middle}s")
+    assert "old_text" not in patch
+    wanted = {
+        "core_idea": "Agree.",
+        "modulating": ["big"],
+        "why": "",
+        "expected_pass_rate_delta": "",
+    }
+    assert wanted.items() <= experiment["hypothesis"].items()
+    lab.cli("apply")
+    assert lab.read("agent/core.py") == source.format(f"ye {middle}s")
 
 
 def test_skills_make_one_prompt_without_tools(lab, server):

@@ -2,8 +2,11 @@
 
 import pytest
 
-from zicato.mutation.proposal import Refused, parse_proposal
+from zicato.mutation.drafts import parse_proposal
+from zicato.mutation.proposal import Refused
+from zicato.mutation.surface import Surface
 from zicato.proposing.prompting.replies import find_object
+from zicato.source.snapshot import Snapshot
 
 LONG = 100_000
 
@@ -20,7 +23,8 @@ def test_a_reply_that_is_nested_too_deeply():
 def hypothesis(**more):
     fields = {"core_idea": "a", "modulating": [], "why": "", "expected_pass_rate_delta": ""} | more
     patches = [{"mutation_id": "p", "new_content": ""}]
-    return parse_proposal({"hypothesis": fields, "patches": patches}).hypothesis
+    reply = {"hypothesis": fields, "patches": patches}
+    return parse_proposal(reply, Snapshot({}), Surface()).hypothesis
 
 
 def test_a_delta_too_large_for_a_float():

@@ -33,14 +33,10 @@ def apply_patches(parent: Snapshot, patches: Sequence[Patch], surface: Surface) 
     contents: dict[str, str] = {}
     for patch in patches:
         name = patch.mutation_id
-        if name not in points:
-            advice = suggest(name, surface.patchable_points(parent))
-            raise Refused(f'there is no point "{one_line(name)}". {advice}')
-        if reason := surface.why_forbidden(points[name]):
-            raise Refused(f'the point "{name}" is {reason}.')
+        point = patchable_point(name, points, surface)
         if name in contents:
             raise Refused(f'the point "{name}" is patched twice.')
-        contents[name] = _new_content(points[name], patch)
+        contents[name] = _new_content(point, patch)
     for a, b in pairwise(sorted(contents, key=lambda n: (points[n].path, points[n].extent))):
         if _overlap(points[a], points[b]):
             raise Refused(f'"{a}" and "{b}" overlap. Patch one of them.')
@@ -55,6 +51,16 @@ def apply_patches(parent: Snapshot, patches: Sequence[Patch], surface: Surface) 
         raise Refused("the patches change nothing.")
     _verify(parent, child, contents, surface)
     return child
+
+
+def patchable_point(name: str, points: Mapping[str, Point], surface: Surface) -> Point:
+    """Return the point with this id, or raise `Refused` if there is none or it is forbidden."""
+    if name not in points:
+        allowed = [other for other, point in points.items() if not surface.why_forbidden(point)]
+        raise Refused(f'there is no point "{one_line(name)}". {suggest(name, allowed)}')
+    if reason := surface.why_forbidden(points[name]):
+        raise Refused(f'the point "{name}" is {reason}.')
+    return points[name]
 
 
 def changed_outside_points(

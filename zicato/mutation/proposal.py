@@ -1,19 +1,17 @@
-"""Defines what a proposer returns: a hypothesis, and the patches that test it."""
+"""Defines a proposal as it is stored: a hypothesis, and the patches that test it."""
 
 from __future__ import annotations
 
 from typing import Any, Literal, Self
 
-from pydantic import Field, ValidationError, field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
-from zicato.contract.validation import Strict, Text, explain
+from zicato.contract.validation import Strict, Text
 
 Direction = Literal["decrease", "increase", "neutral", "decrease_or_neutral", "increase_or_neutral"]
 
 _VALUE_KEYS = {"replace": "new_content", "set_numeric": "new_numeric", "set_enum": "new_enum"}
 """For each op of a patch, the key that holds the new value."""
-_PROBLEMS_SHOWN = 8
-"""How many problems of an invalid proposal go back to the proposer, whose prompt they lengthen."""
 
 
 class Refused(Exception):
@@ -40,10 +38,10 @@ class Hypothesis(Strict):
     """Says what a change is meant to do, and predicts its effects."""
 
     core_idea: Text
-    modulating: list[str]
+    modulating: list[str] = Field(default_factory=list)
     """The ids of the points that the proposal changes."""
-    why: str
-    expected_pass_rate_delta: str
+    why: str = ""
+    expected_pass_rate_delta: str = ""
     risks: str = ""
     expected_drift_movements: list[DriftMovement] = Field(default_factory=list)
     expected_metric_movements: list[MetricMovement] = Field(default_factory=list)
@@ -54,6 +52,16 @@ class Hypothesis(Strict):
         if type(value) is int:  # An int may be too large to format as a float.
             return f"{value:+d}"
         return f"{value:+g}" if type(value) is float else value
+
+
+def as_text(value: Any) -> Any:
+    """Return a number as text, and a text with the halves of its surrogate pairs joined."""
+    if not isinstance(value, str):
+        return str(value) if type(value) in (int, float) else value
+    try:  # JSON and Python literals can spell an emoji as two surrogates, or leave one out.
+        return value.encode("utf-16", "surrogatepass").decode("utf-16")
+    except UnicodeDecodeError:
+        raise ValueError("holds half of a Unicode character.") from None
 
 
 class Patch(Strict):
@@ -69,20 +77,18 @@ class Patch(Strict):
     @field_validator("new_content", "new_enum", mode="before")
     @classmethod
     def _as_text(cls, value: Any) -> Any:
-        """Accept a number as text, and join the halves of surrogate pairs."""
-        if not isinstance(value, str):
-            return str(value) if type(value) in (int, float) else value
-        try:  # JSON and Python literals can spell an emoji as two surrogates, or leave one out.
-            return value.encode("utf-16", "surrogatepass").decode("utf-16")
-        except UnicodeDecodeError:
-            raise ValueError("holds half of a Unicode character.") from None
+        return as_text(value)
 
     @model_validator(mode="after")
     def _check_value(self) -> Self:
+        self.require_value_of_op()
+        return self
+
+    def require_value_of_op(self) -> None:
+        """Raise `ValueError` unless the patch has the value that its op takes, and no other."""
         given = [key for key in _VALUE_KEYS.values() if getattr(self, key) is not None]
         if given != [_VALUE_KEYS[self.op]]:
             raise ValueError(f'the op "{self.op}" takes "{_VALUE_KEYS[self.op]}", and only that.')
-        return self
 
 
 class Proposal(Strict):
@@ -90,14 +96,3 @@ class Proposal(Strict):
 
     hypothesis: Hypothesis
     patches: list[Patch] = Field(min_length=1)
-
-
-def parse_proposal(data: object) -> Proposal:
-    """Validate what a proposer returned, or raise `Refused`."""
-    try:
-        return Proposal.model_validate(data)
-    except ValidationError as error:
-        problems = " ".join(message for _, message in list(explain(error))[:_PROBLEMS_SHOWN])
-        raise Refused(f"not a valid proposal: {problems}") from None
-    except RecursionError:
-        raise Refused("not a valid proposal: it is nested too deeply.") from None

@@ -12,7 +12,7 @@ from zicato.workspace.records import Movement, Outcome
 
 def unexplained(idea: str) -> Hypothesis:
     """Return a hypothesis that predicts nothing, for a challenger that no proposer made."""
-    return Hypothesis(core_idea=idea, modulating=[], why="", expected_pass_rate_delta="")
+    return Hypothesis(core_idea=idea)
 
 
 def check_hypothesis(outcome: Outcome, hypothesis: Hypothesis, before: Score, after: Score) -> None:

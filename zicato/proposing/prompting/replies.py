@@ -5,19 +5,18 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Collection
-from typing import get_args
 
 from zicato._util.strict_json import TOO_DEEP, is_too_deep
 from zicato._util.text import one_line
 from zicato.llm.chat import Json, ToolCall, object_schema
-from zicato.mutation.proposal import Direction, Refused
+from zicato.mutation.proposal import Refused
 
 _MAX_PARSE_FAILURES = 100
 """Bounds the time spent on a broken reply, since each failure may cost a pass over all of it."""
 _MAX_ENUM_IDS = 100
 """With more points than this, the schema does not list their ids, so that it stays small."""
-_PLACEHOLDER = "<all of the new content>"
-"""This stands in the example in `system.md`, from which small models copy it."""
+_EXTRA_PATCHES = 7
+"""The schema allows this many more patches than points, so that one point can take eight edits."""
 
 _OBJECT_START = re.compile(r'\{\s*"')
 _STRING = {"type": "string"}
@@ -27,23 +26,15 @@ _DECODER = json.JSONDecoder(strict=False)  # models put real line breaks into st
 def proposal_schema(points: Collection[str]) -> Json:
     """Return the JSON Schema of a proposal for the mutation points with these ids.
 
-    It offers only the op `replace`, which works for numbers and enums too.
+    It asks for no more than a proposal needs. `new_content` works for numbers and enums too.
     """
     point_id = {**_STRING, "enum": list(points)} if 0 < len(points) <= _MAX_ENUM_IDS else _STRING
-    drift = object_schema(kind=_STRING, direction={**_STRING, "enum": list(get_args(Direction))})
-    patch = object_schema(mutation_id=point_id, new_content=_STRING, rationale=_STRING)
-    # Without a limit on each list, a small model repeats its last item until it is cut off.
-    one_per_point = {"type": "array", "maxItems": max(len(points), 1)}
+    whole = object_schema(mutation_id=point_id, new_content=_STRING)
+    part = object_schema(mutation_id=point_id, old_text=_STRING, new_text=_STRING)
+    patches = {"type": "array", "items": {"anyOf": [whole, part]}, "minItems": 1}
+    # Without a limit, a small model repeats its last patch until it is cut off.
     return object_schema(
-        hypothesis=object_schema(
-            core_idea=_STRING,
-            modulating={**one_per_point, "items": point_id},
-            why=_STRING,
-            expected_pass_rate_delta=_STRING,
-            risks=_STRING,
-            expected_drift_movements={"type": "array", "items": drift, "maxItems": 3},
-        ),
-        patches={**one_per_point, "items": patch, "minItems": 1},
+        hypothesis=_STRING, patches=patches | {"maxItems": len(points) + _EXTRA_PATCHES}
     )
 
 
@@ -84,11 +75,6 @@ def tool_call_from_json(data: Json) -> ToolCall:
 def find_proposal(reply: str) -> Json:
     """Return the proposal in a reply, without validating its fields. Raises `Refused`."""
     try:
-        proposal = find_object(reply, ("patches", "hypothesis"))
+        return find_object(reply, ("patches", "hypothesis"))
     except Refused as problem:
         raise Refused(f"not a valid proposal: {problem}") from None
-    if _PLACEHOLDER in json.dumps(proposal.get("patches")):
-        raise Refused(
-            f'"{_PLACEHOLDER}" only marks the place for your text. Write the text itself.'
-        )
-    return proposal

@@ -97,8 +97,10 @@ class BestOfN:
         index = fork.given.request.round_index
         is_stored = not setup.spec.capabilities.is_free
 
-        def validate(proposal: Proposal) -> None:
+        def accept(reply: object) -> Proposal:
+            proposal = setup.validator.proposal(fork.parent, reply)
             require_new(setup.validator.child(fork.parent, proposal.patches), fork.tried)
+            return proposal
 
         def store(samples: SlotSamples) -> None:
             if is_stored:
@@ -111,7 +113,7 @@ class BestOfN:
             seed=fork.seed,
             proposer=setup.proposer,
             caller=setup.caller,
-            validate=validate,
+            accept=accept,
             store=store,
             steers=self._samples_per_slot > 1,
         )

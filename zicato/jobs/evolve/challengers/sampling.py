@@ -13,7 +13,7 @@ from zicato._util.text import shorten
 from zicato.engine.job import Execution
 from zicato.engine.stops import interrupted
 from zicato.errors import InfrastructureError
-from zicato.mutation.proposal import Proposal, Refused, parse_proposal
+from zicato.mutation.proposal import Proposal, Refused
 from zicato.proposing.processes import TooSlow
 from zicato.proposing.prompting import prompt
 from zicato.proposing.request import MAX_ATTEMPTS, Message, MessageLog, Proposer, ProposerInput
@@ -71,8 +71,8 @@ class Sampler:
     seed: int
     proposer: Proposer
     caller: Caller
-    validate: Callable[[Proposal], None]
-    """Raises `Refused` for a proposal that cannot be used."""
+    accept: Callable[[object], Proposal]
+    """Returns the proposal in what a proposer returned. Raises `Refused` if it cannot be used."""
     store: Callable[[SlotSamples], None]
     steers: bool
     """Whether each sample is told to take a different angle."""
@@ -114,8 +114,7 @@ class Sampler:
         attempt = Attempt()
         try:
             reply = self.caller.call(lambda e: self.proposer.propose(given, e), attempt.exchange)
-            proposal = parse_proposal(reply)
-            self.validate(proposal)
+            proposal = self.accept(reply)
         except Refused as refusal:
             attempt.refusal = redact(shorten(str(refusal), STORED_REFUSAL_CHARACTERS))
             attempt.too_slow = isinstance(refusal, TooSlow)

@@ -6,8 +6,9 @@ from collections.abc import Mapping, Sequence
 
 from zicato._util.redaction import Redactor
 from zicato._util.text import was_shortened
+from zicato.mutation.drafts import parse_proposal
 from zicato.mutation.patches import apply_patches
-from zicato.mutation.proposal import Patch, Refused
+from zicato.mutation.proposal import Patch, Proposal, Refused
 from zicato.mutation.surface import Surface
 from zicato.proposing.visibility.leakage import LeakageCheck
 from zicato.source.snapshot import Snapshot
@@ -24,6 +25,10 @@ class ProposalValidator:
         self._leakage = leakage
         self._redact = redact
 
+    def proposal(self, parent: Snapshot, reply: object) -> Proposal:
+        """Return what a proposer returned as one whole patch for each point, or raise `Refused`."""
+        return parse_proposal(reply, parent, self._surface)
+
     def child(self, parent: Snapshot, patches: Sequence[Patch]) -> Snapshot:
         """Return the patched source, or raise `Refused`.
 
@@ -36,7 +41,10 @@ class ProposalValidator:
         after = self._surface.points(child)
         for name in (patch.mutation_id for patch in patches):
             if was_shortened(after[name].content) and not was_shortened(before[name].content):
-                raise Refused(f'"{name}" was shown shortened, and the patch would lose the rest.')
+                raise Refused(
+                    f'"{name}" was shown shortened, and the patch would lose the rest. '
+                    'Edit a part of it with "old_text" and "new_text".'
+                )
         if self._leakage and self._leakage.detects_leak(before, after):
             raise Refused(
                 "the patch pastes board inputs with their answers, which teaches the harness "
