@@ -1,7 +1,6 @@
-"""The model-backed example on real tickets: a model as the harness, and one as the proposer.
+"""The model-backed example on real tickets: a model is the harness, and `search` proposes.
 
     python benchmarks/real_model.py FOLDER --harness SPEC
-    python benchmarks/real_model.py FOLDER --harness SPEC --proposer SPEC
 
 FOLDER is as for banking77.py. A SPEC is like openai:MODEL@http://127.0.0.1:8080/v1. The harness's
 server must answer at temperature 0, since this uses the margin gate.
@@ -19,11 +18,9 @@ from banking77 import Rows, read
 from common import evolve, run_pytest, show, write_board
 
 EXAMPLE = Path(__file__).parent.parent / "example_llm_project"
-ROUTER = "helpdesk/router.py"
 SCORING = {
     "pass_rate_monotonicity_scope": "aggregate",
     "overfitting": {"restrict_proposer_visibility": False},
-    "proposer_quality": {"best_of_n": 1},
 }
 
 
@@ -45,12 +42,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--harness", required=True)
-    parser.add_argument("--proposer", help="without one, search proposes")
-    parser.add_argument("--rounds", type=int)
+    parser.add_argument("--rounds", type=int, default=6)
     parser.add_argument("--keep", type=Path, help="a new folder, to leave the project in")
     options = parser.parse_args()
-    rows, pool = read(options.folder / "board.csv"), read(options.folder / "pool.csv")
-    seen, unseen = rows[:: 10 if options.proposer else 5], sorted(rows[1::5] + rows[3::5])
+    rows = read(options.folder / "board.csv")
+    seen, unseen = rows[::5], sorted(rows[1::5] + rows[3::5])
     with tempfile.TemporaryDirectory() as folder:
         project = options.keep or Path(folder, "p")
         shutil.copytree(EXAMPLE, project, ignore=shutil.ignore_patterns(".*"))
@@ -58,28 +54,17 @@ def main() -> None:
         (project / "scoring.json").write_text(json.dumps(SCORING))
         write_board(project, seen)
         model = f"--zicato-harness-call-llm={options.harness}"
-        rounds = options.rounds or (20 if options.proposer else 6)
         # Under a cap this small, the gain takes two sweeps and not three.
-        flags = [model, f"--zicato-rounds={rounds}", "--zicato-max-runs=2000"]
-        if options.proposer:  # it starts with an example of each intent, and has prose to mend
-            shots = "".join(f"{text} => {category}\n" for text, category in pool[::5])
-            source = (project / ROUTER).read_text("utf-8")
-            (project / ROUTER).write_text(source.replace('= """\n', f'= """\n{shots}'), "utf-8")
-            flags.append(f"--zicato-auxiliary-call-llm={options.proposer}")
-
+        flags = [model, f"--zicato-rounds={options.rounds}", "--zicato-max-runs=2000"]
         seconds, result = evolve(project, *flags)
         played, gain = result["rounds"], result["gain"]
-        made, refused = sum(r["proposals"] for r in played), sum(len(r["refusals"]) for r in played)
         figures = {
             "board entries": len(seen),
             "slots": len(played),
-            "skipped slots": sum(len(r["skipped_slots"]) for r in played),
-            "valid proposals": made - refused,
-            "refused proposals": refused,
             **Counter(c["decision"] for r in played for c in r["challengers"]),
             "runs": result["runs"]["executed"],
             "of those, for the gain": result["runs"]["for_gain"],
-            **{f"{role}'s usage": result["usage"][role] for role in ("harness", "proposer")},
+            "harness's usage": result["usage"]["harness"],
             "seconds": round(seconds),
             "reported gain": gain and "{estimate:+.3f} ({low:+.3f} to {high:+.3f})".format(**gain),
             "prompt growth": result["prompt_growth"],
@@ -89,11 +74,7 @@ def main() -> None:
                 figures[f"right of unseen rows, {when}"] = accuracy(
                     project, unseen, generation, model
                 )
-    show(
-        f"Harness {options.harness}, proposer {options.proposer or 'search'}",
-        ["", ""],
-        figures.items(),
-    )
+    show(f"Harness {options.harness}", ["", ""], figures.items())
 
 
 if __name__ == "__main__":
