@@ -104,20 +104,59 @@ def test_a_stopped_eval_has_no_pass_rate_and_resumes_past_a_torn_line(lab, calls
 
 @pytest.mark.slow_variants
 @pytest.mark.parametrize(
-    "changed", ["prompt.md", "the variable MY_MODEL", "the board", "the source"]
+    "changed", ["prompt.md", "the variable MODEL_MAX_TOKENS", "the board", "the source"]
 )
 def test_runs_from_before_a_change_are_not_mixed_in(lab, calls, monkeypatch, changed):
     lab.write("prompt.md", "Be brief.")
     lab.jobs.eval(max_runs=2, status=2)
     {
         "prompt.md": lambda: lab.write("prompt.md", "Be long."),
-        "the variable MY_MODEL": lambda: monkeypatch.setenv("MY_MODEL", "small"),
-        "the board": lambda: lab.board(*questions(4, expected="No.")),
+        "the variable MODEL_MAX_TOKENS": lambda: monkeypatch.setenv("MODEL_MAX_TOKENS", "9"),
+        "the board": lambda: lab.board(*questions(5)[1:]),
         "the source": lambda: lab.agent(lab.read("agent/core.py") + "# edited"),
     }[changed]()
     result = lab.jobs.eval()
     assert (result.data["id"], result.data["runs"]["executed"]) == ("r2", 4)
     assert f"r1 is not resumed, since these have changed: {changed}" in result.text
+
+
+@pytest.mark.slow_variants
+@pytest.mark.parametrize("has_git", [False, True])
+@pytest.mark.parametrize("name", ["data/kb.csv", "prompt.txt", "local/later.txt", "local/mod.py"])
+def test_nor_are_runs_that_used_another_file(lab, name, has_git):
+    lab.agent(
+        f"def answer(message):\n try: return open({name!r}).read()\n except OSError: return 'no'"
+    )
+    if has_git:
+        lab.commit()
+    lab.write(".gitignore", "local\n*.log\n__pycache__")
+    if "later" not in name:
+        lab.write(name, "no")
+    lab.jobs.eval(max_runs=2, status=2)
+    lab.write(name, "yes")
+    result = lab.jobs.eval()
+    assert result.variants["worktree"]["pass_rate"]["estimate"] == 1
+    assert f"r1 is not resumed, since these have changed: {name}" in result.text
+
+
+def test_a_log_and_an_ignored_file_do_not_prevent_resuming(lab, calls):
+    lab.configure(ignore=["README.md"])
+    for text in ("first", "second", "third", "last"):
+        lab.write("README.md", text)
+        lab.write("out.txt", text)
+        result = lab.jobs.eval(max_runs=1, status=0 if text == "last" else 2)
+    assert (result.data["id"], calls()) == ("r1", 4)
+
+
+@pytest.mark.slow_variants
+@pytest.mark.parametrize("name", ["result.json", "plan.json", "runs.jsonl", "board.jsonl"])
+def test_a_damaged_result_is_named_and_blocks_no_other(lab, calls, name):
+    lab.jobs.eval(max_runs=1, status=2)
+    path = lab.root / ".zicato/results/r1" / name
+    path.write_text("{") if name.endswith(".json") else path.unlink()
+    assert lab.jobs.eval().data["id"] == "r2"
+    assert "worktree 50%" in lab.cli("results").stdout
+    assert f"its {name} is missing or damaged" in lab.cli("results", "r1", status=4).stderr
 
 
 def test_a_corrected_key_resumes_and_full_mode_does_not(lab, calls, monkeypatch):
@@ -126,7 +165,9 @@ def test_a_corrected_key_resumes_and_full_mode_does_not(lab, calls, monkeypatch)
     lab.write(".env", "OPENAI_API_KEY=the-second")
     monkeypatch.setenv("MODEL_API_KEY", "the-second")
     assert lab.jobs.eval(max_runs=1, status=2).data["id"] == "r1"
-    assert lab.jobs.eval(resume=False).data["runs"]["executed"] == 4
+    full = lab.jobs.eval(resume=False, max_runs=1, status=2)
+    assert "run the command without --mode=full to resume" in full.text
+    assert lab.jobs.eval().data["id"] == full.data["id"] == "r2"
 
 
 def test_regrading_uses_todays_graders_and_calls_no_harness(lab, calls):

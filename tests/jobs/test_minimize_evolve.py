@@ -37,12 +37,19 @@ def test_an_interrupted_test_resumes_and_the_result_says_what_was_saved(lab):
         [
             "0 * v1 * 100% -> 100% * 57% * promoted *",
             "Pass rate: 100% -> 100%, 0 points",
-            "Tokens per run: 1,000 -> 430, 57% less (95% interval for the saving: 57% to 57%)",
+            "Tokens per run: 1,000 -> 430, 57% less (95% interval for the saving: 42% to 57%)",
             "On this board, the pass rate of v1 is shown to be at most 60 points below that of v0.",
         ]
     )
     assert done.data["saving"] == pytest.approx(
-        {"of": "tokens", "before": 1000, "after": 430, "share": 0.57, "low": 0.57, "high": 0.57}
+        {
+            "of": "tokens",
+            "before": 1000,
+            "after": 430,
+            "share": 0.57,
+            "low": 0.57 * 0.05**0.1,
+            "high": 0.57,
+        }
     )
 
 

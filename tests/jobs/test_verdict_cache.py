@@ -22,8 +22,8 @@ from zicato.engine.runner import local_runner
 from zicato.errors import ConfigError
 from zicato.jobs.gate import verdict_cache
 from zicato.jobs.gate.inputs import verdict_key
-from zicato.jobs.gate.packages import installed_packages
 from zicato.jobs.gate.sides import make_sides
+from zicato.jobs.packages import installed_packages
 from zicato.report.html.pages import gate_report
 from zicato.report.markdown.gate import gate_markdown
 from zicato.source.revision import read_revision
@@ -154,6 +154,15 @@ def test_files_that_only_runs_or_graders_show_to_matter_miss(repo):
 
 
 @pytest.mark.slow
+def test_a_file_that_a_run_looked_for_in_vain_misses_once_it_exists(repo):
+    repo.write(".gitignore", repo.read(".gitignore") + "local\n")
+    repo.agent("def answer(m):\n try: return open('local/a').read()\n except OSError: return 'yes'")
+    assert not is_reused(repo, status=0)
+    assert is_reused(repo, status=0)
+    repo.write("local/a", "no")
+    assert not is_reused(repo)
+
+
 def test_undecided_is_never_kept(repo):
     assert gate(repo, status=2, max_runs=5).data["verdict"] == "undecided"
     assert not kept(repo)

@@ -54,6 +54,11 @@ SHAPES = re.compile(
 """Matches text that is a secret wherever it appears, such as a key with a well-known prefix."""
 
 
+def is_secret_name(variable: str) -> bool:
+    """Return whether a variable's name says that its value is a secret."""
+    return _SECRET_NAME.search(variable) is not None
+
+
 def without_secret_fields(value: Any) -> Any:
     """Return JSON data without the values of fields that have a name such as `password`."""
     if isinstance(value, list):

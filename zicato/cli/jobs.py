@@ -18,7 +18,7 @@ from zicato.cli.handover import encode_command, reserve_stdout, start_pytest
 from zicato.flags import AUDIT_COMMAND, COMPARE, EVAL, EVOLVE, FLAGS, GATE, JOBS
 
 _PASS_THROUGH = {"ignore_unknown_options": True}
-_FOR_PYTEST = re.compile(r"^-|::|(\.py|\.jsonl|/)$")
+_FOR_PYTEST = re.compile(r"^-|::|(\.py|\.jsonl?|/)$")
 """Matches an option, a node id or a path, any of which ends the list of variants."""
 
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 import click
 
 from zicato.cli.common import Output, json_option, open_workspace, workspace_option
+from zicato.errors import ConfigError
+from zicato.report.terminal.text import Line
 from zicato.workspace.files import FORMAT_VERSION
 from zicato.workspace.results import Results
 
@@ -23,7 +25,12 @@ def results(result_id: str | None, verbose: bool, workspace: str | None, output:
 
     stored = Results(open_workspace(workspace).folder)
     if result_id is None:
-        headers = [result.header for result in stored.all()]
+        headers = []
+        for each in stored.all():
+            try:
+                headers.append(each.header)
+            except ConfigError as error:
+                output.say(Line(f"warning: {error}", "warning"))
         data = [
             header.model_dump(include=_LISTED)
             | {"finished": header.is_finished, "pass_rates": header.pass_rates}

@@ -16,6 +16,8 @@ WORKTREE = "worktree"
 
 
 def _variant_name(name: str) -> str:
+    if name == WORKTREE:
+        raise ValueError(f'"{WORKTREE}" means your files as they are. Choose another name.')
     if not re.fullmatch(r"\w[\w.-]*", name):
         raise ValueError('a name may hold only letters, digits, "_", "-" and ".".')
     return name

@@ -26,7 +26,7 @@ SHARED = "shared"
 IGNORED = "ignored"
 """Names the note that a run opened a file that `ignore` lists."""
 READ = "read"
-"""Names the directory with a note for each file of the working tree that a run read."""
+"""Names the directory with a note for each file of the repository that a run tried to read."""
 IGNORED_LIST = "ignored-list"
 """Names the file, beside the notes, that lists the ignored files."""
 NOWHERE = "nowhere"
@@ -72,23 +72,30 @@ class _Guard:
             if real.startswith(top) and real[len(top) :] in self._ignored:
                 self._note(IGNORED, real[len(top) :])
                 return
-        if (
-            real.startswith(self._checkout_top)
-            or not real.startswith(self._top)
-            or real in self._seen
-        ):
+        is_read = not flags & (os.O_WRONLY | os.O_RDWR)
+        if real in self._seen:
+            return
+        if real.startswith(self._checkout_top):
+            # The checkout's own code is known to matter, and is opened by the hundred.
+            if is_read and not real.endswith(".py"):
+                self._seen.add(real)
+                self._note_read(real[len(self._checkout_top) :])
+            return
+        if not real.startswith(self._top):
             return
         path = real[len(self._top) :]
         if f"{path}/".startswith(self._hidden):
             raise PermissionError(f"a run may not open {path}, which holds the right answers")
         self._seen.add(real)
-        is_read = not flags & (os.O_WRONLY | os.O_RDWR)
         if is_read:
-            self._note(f"{READ}/{crc32(os.fsencode(path)):x}-{os.path.basename(path)[:50]}", path)
+            self._note_read(path)
         if path not in self._shared and (path in self._absent or self._differs(path)):
             self._note(ESCAPED, path)
         elif is_read and self._is_new(real):
             self._note(SHARED, path)
+
+    def _note_read(self, path: str) -> None:
+        self._note(f"{READ}/{crc32(os.fsencode(path)):x}-{os.path.basename(path)[:50]}", path)
 
     def _note(self, kind: str, path: str) -> None:
         """Record the first `path` of each kind, as the target of a symbolic link."""

@@ -38,6 +38,8 @@ def find_version(project: Project, name: str, *, outputs: Collection[Path] = ())
             harness = Harness.of(project.settings)._replace(entrypoint=epoch.config.entrypoint)
             return FoundVersion(epoch.snapshot(generation), harness, epoch=epoch)
         except ConfigError as error:
+            if ":" in name:  # No git ref has a colon.
+                raise
             problems += error.problems
     try:
         revision = read_revision(project, name, outputs=outputs)

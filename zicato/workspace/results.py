@@ -66,6 +66,8 @@ class ResultPlan(Data):
     """A hash of each thing that its runs depend on, by a name that the user would recognise."""
     outputs: list[str] = Field(default_factory=list)
     """The files that the command wrote, which no run depends on."""
+    files_used: dict[str, tuple[int, int]] = Field(default_factory=dict)
+    """The size and the time of each further file that runs have read or looked for."""
 
 
 class StoredResult:
@@ -82,16 +84,18 @@ class StoredResult:
 
     @cached_property
     def header(self) -> ResultHeader:
-        return files.read_record(self._folder / _HEADER, ResultHeader)
+        return self._read(_HEADER, ResultHeader)
 
     @cached_property
     def plan(self) -> ResultPlan:
-        return files.read_record(self._folder / _PLAN, ResultPlan)
+        self._require(_BOARD, _RUNS)
+        return self._read(_PLAN, ResultPlan)
 
     def board(self) -> Board:
         """Return the board as it was when the runs were made."""
         path = self._folder / _BOARD
-        tests = files.read_record(self._folder / _TESTS, MarkedTests).tests
+        self._require(_BOARD)
+        tests = self._read(_TESTS, MarkedTests).tests
         return parse_board(path.read_bytes().decode(), str(path)).with_tests(tests)
 
     def runs(self) -> Iterator[RunRecord]:
@@ -100,6 +104,7 @@ class StoredResult:
 
     def runs_with_offsets(self) -> Iterator[tuple[int, RunRecord]]:
         """Yield each run with the offset that `run_at` takes."""
+        self._require(_RUNS)
         offset = 0
         with open(self._folder / _RUNS, "rb") as lines:
             for line in lines:
@@ -137,6 +142,27 @@ class StoredResult:
         files.write_record(self._folder / _HEADER, header)
         self.header = header
 
+    def save_plan(self, plan: ResultPlan) -> None:
+        files.write_record(self._folder / _PLAN, plan, durable=False)
+        self.plan = plan
+
+    def _read(self, name: str, model: type[files.M]) -> files.M:
+        """Return one of the result's records. Raises `ConfigError`."""
+        if (record := files.intact_record(self._folder / name, model)) is None:
+            raise self._damaged(name)
+        return record
+
+    def _require(self, *names: str) -> None:
+        for name in names:
+            if not (self._folder / name).is_file():
+                raise self._damaged(name)
+
+    def _damaged(self, name: str) -> ConfigError:
+        return ConfigError(
+            f"the result {self.id} cannot be read, since its {name} is missing or damaged. "
+            f"Restore that file, or delete {self._folder}."
+        )
+
 
 class Results:
     """Gives access to all the results of a workspace."""
@@ -151,7 +177,12 @@ class Results:
         return list(map(StoredResult, sorted(numbered, key=lambda folder: int(folder.name[1:]))))
 
     def latest(self) -> StoredResult | None:
-        return next(reversed(self.all()), None)
+        """Return the newest result that can be read."""
+        for result in reversed(self.all()):
+            with contextlib.suppress(ConfigError):
+                if result.header and result.plan:
+                    return result
+        return None
 
     def get(self, name: str) -> StoredResult:
         """Return the result with this id. Raises `ConfigError` if there is none."""
@@ -178,7 +209,7 @@ class Results:
 
     def _new_folder(self) -> Path:
         """Create the directory of a new result. Creating it is what claims its id."""
-        latest = self.latest()
+        latest = next(reversed(self.all()), None)
         for number in itertools.count(int(latest.id[1:]) + 1 if latest else 1):
             with contextlib.suppress(FileExistsError):
                 (folder := self._folder / f"r{number}").mkdir(parents=True)

@@ -19,7 +19,7 @@ from zicato.engine.stops import StopCode, Stopped
 from zicato.errors import ConfigError, cannot_write
 from zicato.jobs.eval.regrading import regradable
 from zicato.jobs.eval.result import EvalResult
-from zicato.jobs.eval.resuming import find_unfinished, run_inputs
+from zicato.jobs.eval.resuming import UsedFiles, find_unfinished, run_inputs
 from zicato.jobs.eval.store import ResultStore
 from zicato.jobs.eval.variants import Variants, identical_pairs, load_variants, training_cautions
 from zicato.jobs.gate.fixture_changes import changed_conftests
@@ -108,6 +108,8 @@ class Eval(Job[EvalResult]):
         )
         try:
             store = ResultStore(stored, original=self._original)
+            used_files = UsedFiles(stored, runner.pool, versions.values())
+            store.on_write = used_files.note
             execution = Execution(self, runner, listener)
             with execution.running():
                 self._make_runs(execution, store, versions)
@@ -116,8 +118,10 @@ class Eval(Job[EvalResult]):
                 store=store,
                 board=self.contract.board,
                 fail_under=self._options.fail_under,
+                never_resumes=not self._options.resume,
             )
             with execution.recording_stops():
+                used_files.update()
                 _store_summary(result)
         finally:
             stored.unlock()
@@ -188,7 +192,9 @@ class Eval(Job[EvalResult]):
         """Return the result to resume, or else a new one. It is locked. Raises `ConfigError`."""
         try:
             Workspace(self.project.workspace).prepare()
-            earlier = find_unfinished(self._results, header, plan) if self._options.resume else None
+            earlier = None
+            if self._options.resume:
+                earlier = find_unfinished(self._results, header, plan, self.project.root)
             if earlier and not earlier.changed:
                 kept = earlier.result.header.model_dump(
                     include={"id", "started_at", "price_source"}

@@ -28,6 +28,8 @@ class EvalResult(Result):
     store: ResultStore
     board: Board
     fail_under: float | None = None
+    never_resumes: bool = False
+    """Whether the command was told to start a new result, as it would again if it were repeated."""
 
     @classmethod
     def read(cls, stored: StoredResult) -> EvalResult:

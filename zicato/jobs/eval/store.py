@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from zicato.engine.no_cache import NoCache
@@ -37,6 +38,7 @@ class ResultStore(NoCache):
         self.stored = stored
         self.runs: dict[RunKey, RunSummary] = {}
         self._original = original
+        self.on_write: Callable[[RunRecord], None] = lambda record: None
         for offset, record in stored.runs_with_offsets():
             self._remember(record, offset)
 
@@ -57,6 +59,7 @@ class ResultStore(NoCache):
 
     def write(self, record: RunRecord, snapshot: Snapshot) -> None:
         key = RunKey(record.generation, record.entry, record.replicate)
+        self.on_write(record)
         if record.is_replayed:  # This job paid nothing for the replies, but the variant did.
             record = record.model_copy(update={"usage": (self._original or self).runs[key].usage})
         self._remember(record, self.stored.append(record))

@@ -5,18 +5,16 @@ from __future__ import annotations
 import hashlib
 import logging
 import os
-import sys
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 from pathlib import Path
-from types import ModuleType
 
 from zicato._util.hashing import digest
 from zicato.contract.identity import canonical_entry, canonical_scoring
 from zicato.contract.loading import Contract
 from zicato.engine.runner import Runner
-from zicato.jobs.gate.packages import installed_packages
 from zicato.jobs.gate.sides import Sides
-from zicato.running.checkouts.import_paths import in_project
+from zicato.jobs.packages import installed_packages
+from zicato.jobs.used_files import paths_used
 from zicato.running.server_pool import ServerPool
 from zicato.source.git import repository_top, visible_files
 from zicato.source.ignore import IgnoreList
@@ -62,35 +60,17 @@ def verdict_key(
 
 
 def files_used(pool: ServerPool, sides: Sides, grader_files: Iterable[str]) -> dict[str, str]:
-    """Return a hash of each file that runs, graders or fixtures used from the working tree.
+    """Return a hash of each file that runs, graders or fixtures used or looked for.
 
-    The key lacks those that git ignores, and those that `ignore` lists.
+    The key lacks those that git ignores, those that `ignore` lists, and those that did not exist.
     """
     project = pool.project
-    paths = {
-        *pool.checkouts.linked_files_read(sides.base),
-        *pool.checkouts.linked_files_read(sides.head),
-        *grader_files,
-        *(name for test in project.tests for name in test.data_files),
-        *_modules_imported_here(project.root),
-    }
-    hashes = hash_files(project.root, paths.difference(pool.frozen.linked))  # the key has those
+    hashes = hash_files(project.root, paths_used(pool, [sides.base, sides.head], grader_files))
     for path in hashes:
         file = project.root / path
         if file.is_file() and file.stat().st_mtime_ns > pool.frozen.time_ns:
             hashes[path] = _CHANGED_DURING_THE_RUNS
     return hashes
-
-
-def _modules_imported_here(root: Path) -> Iterator[str]:
-    """Yield the repository's files that this process has imported, such as fixtures' helpers."""
-    top = repository_top(root)
-    for name, module in list(sys.modules.items()):
-        # A lazily loaded module must not be made to load. The main one is a script of the venv.
-        if type(module) is ModuleType and name not in ("__main__", "__mp_main__"):
-            file = vars(module).get("__file__")
-            if isinstance(file, str) and in_project(Path(file), top):
-                yield os.path.relpath(file, root)
 
 
 def hash_files(root: Path, paths: Iterable[str]) -> dict[str, str]:

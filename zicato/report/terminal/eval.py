@@ -70,10 +70,11 @@ def result_list(headers: Sequence[ResultHeader], width: int) -> list[Line]:
 def _next_steps(result: EvalResult) -> Iterator[Line]:
     """Yield how to finish a result that has stopped."""
     code = result.stop and result.stop.code
+    command = "the command without --mode=full" if result.never_resumes else "the same command"
     if code is StopCode.GRADER_FAILED:
         yield Line(
             f"Next: fix the grader, and run `zicato eval --regrade {result.header.id}`. If the "
-            "error may pass, run the same command again. Neither repeats a run of the harness."
+            f"error may pass, run {command} again. Neither repeats a run of the harness."
         )
     elif code in (*CAPS, StopCode.INTERRUPTED, StopCode.OUTAGE, StopCode.UNFINISHED):
-        yield Line("Next: run the same command to resume. Finished runs are not paid for again.")
+        yield Line(f"Next: run {command} to resume. Finished runs are not paid for again.")

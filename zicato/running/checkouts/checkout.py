@@ -193,8 +193,8 @@ class Checkout:
         """Return a linked file that a run read, and that has changed since the job began."""
         return self._read_note(file_guard.SHARED)
 
-    def linked_files_read(self) -> list[str]:
-        """Return the files that runs have read through a link, relative to the project."""
+    def files_read(self) -> list[str]:
+        """Return the files that runs have read or looked for, relative to the project."""
         notes = list_folder(self.home / file_guard.READ).values()
         return [os.path.relpath(self._original_top / path, self._root) for path in notes if path]
 

@@ -30,7 +30,7 @@ MOST_BYTES = 64 * 2**20
 Source is copied first, and then the smallest files. The rest is linked, and must not change.
 """
 
-_MAY_BE_LOGS = (".txt", ".json")
+MAY_BE_LOGS = (".txt", ".json")
 """Files with these endings count as source only if git tracks them."""
 
 Signature = tuple[int, int, int]
@@ -123,7 +123,7 @@ def freeze(project: Project, mutable: frozenset[str]) -> FrozenProject:
     tracked = set(list_files(root, "--recurse-submodules"))
     source = {*source_paths(project, ["."]), PYPROJECT, settings.brief, settings.scoring}
     if tracked:
-        source -= {path for path in source - tracked if path.endswith(_MAY_BE_LOGS)}
+        source -= {path for path in source - tracked if path.endswith(MAY_BE_LOGS)}
         tracked -= _placeholders(root, tracked)
     hidden = _paths_with_answers(project)
     hidden_folders = tuple(f"{name}/" for name in hidden)

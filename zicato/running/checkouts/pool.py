@@ -85,11 +85,11 @@ class CheckoutPool:
         note = self._home(digest).with_suffix(".rewritten")
         return os.fsdecode(note.read_bytes()) if note.exists() else None
 
-    def linked_files_read(self, snapshot: Snapshot) -> set[str]:
-        """Return the files of the working tree that its runs on this machine have read."""
+    def files_read(self, snapshot: Snapshot) -> set[str]:
+        """Return the files that its runs on this machine have read or looked for."""
         homes = self._home(snapshot.digest).glob("*")
         checkouts = (Checkout(home, self._root, snapshot) for home in homes)
-        return {path for checkout in checkouts for path in checkout.linked_files_read()}
+        return {path for checkout in checkouts for path in checkout.files_read()}
 
     def retire(self, digest: str) -> None:
         """Move a snapshot from memory to a file. The last worker to do so removes its checkouts."""

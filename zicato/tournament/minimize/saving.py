@@ -57,7 +57,10 @@ def estimate_saving(scorer: Scorer, pairs: Iterable[Pair]) -> Saving:
     if before and len(parts) > 1:  # the delta method for a ratio of two means
         error = stdev(new - ratio * old for old, new in parts) * math.sqrt(len(parts)) / before
         half = t_quantile(len(parts) - 1) * error
-        low, high = 1 - ratio - half, min(1 - ratio + half, 1.0)
+        # Even if these entries all save alike, this share of other tasks could save nothing.
+        unseen = 1 - 0.05 ** (1 / len(parts))
+        cautious = (1 - ratio) * (1 - unseen)
+        low, high = min(1 - ratio - half, cautious), max(min(1 - ratio + half, 1.0), cautious)
     return Saving(of=what, before=before, after=after, share=1 - ratio, low=low, high=high)
 
 
