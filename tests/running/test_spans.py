@@ -189,13 +189,170 @@ def exported(lab):
 
 def test_each_call_and_each_fault_of_a_tool_counts_once(lab):
     lab.agent(HARNESS)
-    lab.configure(harness_call_llm="agent.core:model")
+    lab.configure(harness_call_llm="agent.core:model", record_content=False)
     runs = measure(lab, **{name: case[0] for name, case in (USAGE | DRIFT).items()})
     assert {name: used(runs[name]) for name in USAGE} == {n: c[1] for n, c in USAGE.items()}
     assert {n: runs[n]["drift_counts"] for n in DRIFT} == {n: c[1] for n, c in DRIFT.items()}
     assert not any(run.get("printed") for run in runs.values())
     assert "the tool a got the same arguments 4 times" in lab.workspace_text()
     assert "SECRET" not in lab.workspace_text()
+
+
+OWN = "ctx.tool_call('a', {'x': 1}, 'ok')"
+X1, X2 = """'a {"x": 1}'""", """'a {"x": 2}'"""
+A1, A2, A1_OK = (
+    ("a", {"x": 1}, None, None),
+    ("a", {"x": 2}, None, None),
+    ("a", {"x": 1}, "ok", None),
+)
+TOOLS = {
+    "equal_calls": (f"use({X1}, {X1})", [A1, A1]),
+    "error": ("with tool('a'): {}['k']", [("a", None, None, "KeyError: 'k'")]),
+    "nested": (f"with tool('a'): use({X1})", [A1]),
+    "nested_twice": (f"with tool('a'): use({X1}, {X1})", [A1, A1]),
+    "recursive": (f"""with tool('a', '{{"x": 1}}'): use({X2})""", [A1, A2]),
+    "calls_another": (f"with tool('b'): use({X1})", [("b", None, None, None), A1]),
+    "openinference": ("""inferred('{"x": 1}', 'ok').end()""", [A1_OK]),
+    "two_libraries": (f"s = inferred('1', 'ok'); use({X1}); s.end()", [A1_OK]),
+    "two_libraries_in_turn": (f"""inferred('{{"x": 1}}').end(); use({X1})""", [A1, A1]),
+    "two_libraries_in_parallel": (
+        f"s, t = inferred('1', 'ok'), inferred('2'); use({X2}, {X1}); s.end(); t.end()",
+        [A1_OK, A2],
+    ),
+    "own_inside": (f"with tool('a'): {OWN}", [A1_OK]),
+    "own_twice_inside": (f"with tool('a'): {OWN}; {OWN}", [A1_OK, A1_OK]),
+    "own_before": (f"{OWN}; use({X1}); {OWN}; use({X1})", [A1_OK, A1_OK]),
+    "own_after": (f"use({X2}, {X1}); {OWN}", [A2, A1_OK]),
+    "own_fills_in_order": (f"use('a', 'a'); {OWN}; ctx.tool_call('a', {{'x': 2}})", [A1_OK, A2]),
+    "own_differs": (f"use({X2}); {OWN}", [A2, A1_OK]),
+    "own_alone": (f"{OWN}; {OWN}; {OWN}", [A1_OK] * 3),
+    "parallel": (
+        "s, t = inferred('1'), inferred('2'); t.end(); s.end()",
+        [("a", n, None, None) for n in "12"],
+    ),
+    "older_adk": (
+        """adk('a', '{"x": 1}', 'ok'); adk('b', '{}', '{}'); adk('(merged)', 'N/A', '[]')""",
+        [A1_OK, ("b", None, None, None)],
+    ),
+    "crash": (
+        """with tool('a', '{"x": 1}'): import os; os._exit(1)""",
+        [("a", {"x": 1}, None, "still running when the run crashed")],
+    ),
+    "left_running": (
+        "call(output__messages=ASKS); s = sdk.start_span('execute_tool a')",
+        [("a", {"x": 1}, None, "still running when the harness replied")],
+    ),
+    "unnamed_argument": ("call(output__messages=ASKS); inferred('1').end()", [A1]),
+    "openinference_has_no_drift": (
+        "for _ in 'abc': inferred('1', **{'error.type': 'E'}).end()",
+        [("a", "1", None, "E")] * 3,
+    ),
+}
+MORE = """
+import json
+
+def inferred(arguments, result=None, **more):
+    given = {"openinference.span.kind": "TOOL", "input.value": arguments, **more}
+    return sdk.start_span("a", attributes=given | ({"output.value": result} if result else {}))
+
+def adk(name, arguments, result):
+    with sdk.start_as_current_span(f"execute_tool {name}") as span:
+        span.set_attributes(attributes("execute_tool", tool__name=name))
+        span.set_attribute("gcp.vertex.agent.tool_call_args", arguments)
+        span.set_attribute("gcp.vertex.agent.tool_response", result)
+
+def said(**texts):
+    parts = {role: [{"type": "text", "content": text}] for role, text in texts.items()}
+    return [{"role": role, "parts": parts[role]} for role in texts]
+
+ASK = {"role": "assistant", "parts": [{"type": "tool_call", "name": "a", "arguments": '{"x": 1}'}]}
+TOLD = {"role": "user", "parts": [{"type": "tool_call_response", "response": "ok"}]}
+ASKS = json.dumps([ASK])
+FIRST = json.dumps(said(system="S", user="hi"))
+SECOND = json.dumps([*said(system="S", user="hi"), ASK, TOLD])
+SPREAD = {
+    "llm.input_messages.0.message.role": "user",
+    "llm.input_messages.0.message.contents.0.message_content.text": "hi",
+    "llm.output_messages.0.message.role": "model",
+    "llm.output_messages.0.message.tool_calls.0.tool_call.function.name": "a",
+    "llm.output_messages.0.message.tool_calls.0.tool_call.function.arguments": '{"x": 1}',
+}
+"""
+
+
+def sent(**texts):
+    return [{"role": role, "content": text} for role, text in texts.items()]
+
+
+ASKED = {"tool_calls": [{"name": "a", "arguments": {"x": 1}}]}
+REPLY = "12345678"
+MODELS = {
+    "only_news": (
+        "call(input__messages=FIRST, output__messages=ASKS); call(input__messages=SECOND)",
+        [(sent(system="S", user="hi"), ASKED, None), (sent(tool="ok"), None, None)],
+    ),
+    "nested": (
+        "with chat(tracer=framework, input__messages=FIRST): call(input__messages=FIRST)",
+        [(sent(system="S", user="hi"), None, None)],
+    ),
+    "openinference_beside": (
+        "s = framework.start_span('x', attributes=OPENINFERENCE | SPREAD); call(); s.end()",
+        [(sent(user="hi"), ASKED, None)],
+    ),
+    "nonsense": ("call(input__messages='[1, {}]', output__messages='{')", [(None, None, None)]),
+    "swallowed": (
+        "with chat(None, None, framework), chat(None, None, input__messages=FIRST): {}[0]",
+        [(sent(system="S", user="hi"), None, "KeyError: 0")],
+    ),
+    "call_llm": (
+        "for system in 'SST': ctx.call_llm(system, 'pass')",
+        [
+            (sent(system="S", user="pass"), REPLY, None),
+            (sent(user="pass"), REPLY, None),
+            (sent(system="T", user="pass"), REPLY, None),
+        ],
+    ),
+    "call_llm_with_a_span": (
+        "asyncio.run(ctx.acall_llm('', 'call()'))",
+        [(sent(user="call()"), REPLY, None)],
+    ),
+    "call_llm_swallowed": (
+        "ctx.call_llm('', 'with chat(None, None): {}[0]')",
+        [(sent(user="with chat(None, None): {}[0]"), None, "KeyError: 0")],
+    ),
+}
+
+
+def traced(lab, cases, kind, **more):
+    """Return the run of each case, and the fields of its steps of one kind."""
+    lab.agent(HARNESS + MORE)
+    lab.configure(harness_call_llm="agent.core:model")
+    lab.board(*(entry(name, code, **more) for name, (code, _) in cases.items()))
+    runs = {run.entry: run for run in lab.jobs.eval().result.records("worktree")}
+    assert not any(run.printed for run in runs.values())
+    return runs, {name: [s for s in run.trace if s.kind == kind] for name, run in runs.items()}
+
+
+def test_each_tool_call_is_one_step(lab):
+    runs, steps = traced(lab, TOOLS, "tool_call")
+    found = {n: [(s.name, s.input, s.output, s.error) for s in steps[n]] for n in TOOLS}
+    assert found == {name: calls for name, (_, calls) in TOOLS.items()}
+    assert [name for name, run in runs.items() if run.drift_counts] == ["error"]
+    assert steps["own_before"][0].duration_ms is not None
+
+
+def test_each_model_call_is_one_step_with_only_the_new_messages(lab):
+    runs, steps = traced(lab, MODELS, "model_call")
+    found = {name: [(s.input, s.output, s.error) for s in steps[name]] for name in MODELS}
+    assert found == {name: calls for name, (_, calls) in MODELS.items()}
+    assert all(step.duration_ms is not None for each in steps.values() for step in each)
+    assert [runs[name].usage.calls for name in ("swallowed", "openinference_beside")] == [0, 1]
+
+
+def test_a_tool_that_hangs_is_in_the_trace(lab):
+    code = "with tool('a'): time.sleep(60)"
+    _, steps = traced(lab, {"q": (code, None), "fine": ("pass", None)}, "tool_call", budget_s=1)
+    assert [step.error for step in steps["q"]] == ["still running when the run timed out"]
 
 
 def test_each_call_is_priced_once_by_all_that_is_said_of_it(lab):

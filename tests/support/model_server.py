@@ -2,6 +2,7 @@
 
 import json
 import threading
+import uuid
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import warm_start
@@ -75,7 +76,8 @@ class _Handler(BaseHTTPRequestHandler):
         text, calls = ("", reply.items()) if isinstance(reply, Calls) else (reply, ())
         if self.path.endswith(":generateContent"):
             return _gemini(text, calls)
-        form = _anthropic if self.path.endswith("/messages") else _openai
+        forms = {"messages": _anthropic, "responses": _openai_responses}
+        form = forms.get(self.path.rpartition("/")[2], _openai)
         usage = {"usage": self.server.usage(body)} if self.server.usage else {}
         model = body.get("model", "tiny")
         return {"id": f"reply-{number}", "model": model, **form(text, calls), **usage}
@@ -88,8 +90,8 @@ def _system_and_user(body):
     if "contents" in body:
         texts = [part["text"] for c in body["contents"] for part in c["parts"] if "text" in part]
         return body["systemInstruction"]["parts"][0]["text"], texts[-1]
-    said = {message["role"]: message.get("content") for message in body["messages"]}
-    return body.get("system") or said.get("system", ""), said["user"]
+    said = {item.get("role"): item.get("content") for item in body.get("messages") or body["input"]}
+    return body.get("system") or body.get("instructions") or said.get("system", ""), said["user"]
 
 
 def _anthropic(text, calls):
@@ -111,6 +113,29 @@ def _openai(text, calls):
     choice = {"index": 0, "message": message, "finish_reason": "tool_calls" if calls else "stop"}
     usage = {"prompt_tokens": 70, "completion_tokens": 30, "total_tokens": 100}
     return {"object": "chat.completion", "created": 1, "choices": [choice], "usage": usage}
+
+
+def _openai_responses(text, calls):
+    uses = [
+        {
+            "type": "function_call",
+            "call_id": uuid.uuid4().hex,
+            "name": n,
+            "arguments": json.dumps(given),
+        }
+        for n, given in calls
+    ]
+    content = [{"type": "output_text", "text": text, "annotations": []}]
+    message = {"type": "message", "id": "m", "role": "assistant", "status": "completed"}
+    usage = {
+        "input_tokens": 70,
+        "output_tokens": 30,
+        "total_tokens": 100,
+        "input_tokens_details": {"cached_tokens": 0},
+        "output_tokens_details": {"reasoning_tokens": 0},
+    }
+    output = uses or [message | {"content": content}]
+    return {"object": "response", "status": "completed", "output": output, "usage": usage}
 
 
 def _gemini(text, calls):

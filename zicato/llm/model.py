@@ -10,7 +10,7 @@ import time
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
-from zicato._util import importing
+from zicato._util import clock, importing
 from zicato.contract.models import provider_of
 from zicato.errors import InfrastructureError, ServiceError, describe
 from zicato.llm.chat import Chat, Reply
@@ -52,6 +52,10 @@ class Meter(Protocol):
         """Record that retries have ended. Whatever the caller does next must not be scored."""
 
 
+Observer = Callable[[Chat, str, Reply | BaseException, float], None]
+"""Is given a call's chat, the model asked for, the reply or the error, and when it began."""
+
+
 def estimate_tokens(characters: int) -> int:
     """Return about how many tokens a text of this length has."""
     return math.ceil(characters / CHARACTERS_PER_TOKEN)
@@ -82,11 +86,13 @@ class Model:
         meter: Meter,
         *,
         warn: Callable[[str], None] = lambda text: None,
+        observe: Observer = lambda chat, model, outcome, started: None,
     ) -> None:
         self._backend = backend
         self._patience = patience
         self._meter = meter
         self._warn = warn
+        self._observe = observe
         self._loop: asyncio.AbstractEventLoop | None = None
         self._lock = threading.Lock()
 
@@ -102,16 +108,16 @@ class Model:
         """
         backoff = Backoff(self._patience)
         while True:
-            started = time.monotonic()
+            started = clock.now()
             reported: list[Revise] = []
             previous = reported_usage.set(reported)
             try:
                 reply = self._send(chat, model)
                 if isinstance(reply, Awaitable):
                     reply = self._wait_for(reply)
-                return self._record(chat, model, reply, reported)
+                return self._record(chat, model, reply, reported, started)
             except Exception as error:
-                time.sleep(self._retry_delay(error, model, backoff, started))
+                time.sleep(self._after_failure(chat, model, error, backoff, started))
             finally:
                 reported_usage.reset(previous)
 
@@ -124,7 +130,7 @@ class Model:
         is_async = isinstance(backend, UserFunction) and inspect.iscoroutinefunction(backend.call)
         backoff = Backoff(self._patience)
         while True:
-            started = time.monotonic()
+            started = clock.now()
             reported: list[Revise] = []
             previous = reported_usage.set(reported)
             try:
@@ -134,9 +140,9 @@ class Model:
                     reply = await asyncio.to_thread(self._send, chat, model)
                 if isinstance(reply, Awaitable):
                     reply = await reply
-                return self._record(chat, model, reply, reported)
+                return self._record(chat, model, reply, reported, started)
             except Exception as error:
-                await asyncio.sleep(self._retry_delay(error, model, backoff, started))
+                await asyncio.sleep(self._after_failure(chat, model, error, backoff, started))
             finally:
                 reported_usage.reset(previous)
 
@@ -162,7 +168,9 @@ class Model:
                 threading.Thread(target=self._loop.run_forever, daemon=True).start()
         return asyncio.run_coroutine_threadsafe(wait(), self._loop).result()
 
-    def _record(self, chat: Chat, model: str, answer: object, reported: list[Revise]) -> Reply:
+    def _record(
+        self, chat: Chat, model: str, answer: object, reported: list[Revise], started: float
+    ) -> Reply:
         """Return the backend's answer as a `Reply`, and pass on its warning and its usage."""
         if not isinstance(answer, Reply | str):
             raise TypeError(f"a call_llm must return text, and this gave a {type(answer).__name__}")
@@ -183,7 +191,18 @@ class Model:
             revise(call)
         if not reported:
             self._meter.usage(call)
+        self._observe(chat, model, reply, started)
         return reply
+
+    def _after_failure(
+        self, chat: Chat, model: str, error: Exception, backoff: Backoff, started: float
+    ) -> float:
+        """Return the seconds to wait before the next attempt, or report the failure and raise."""
+        try:
+            return self._retry_delay(error, model, backoff, started)
+        except Exception:
+            self._observe(chat, model, error, started)
+            raise
 
     def _retry_delay(self, error: Exception, model: str, backoff: Backoff, started: float) -> float:
         """Return the seconds to wait before the next attempt, or raise if there will be none."""
@@ -201,5 +220,5 @@ class Model:
             self._meter.outage(final)
             raise final from error
         logger.debug("retrying the model in %.2f s after a %s", delay, type(error).__name__)
-        self._meter.backoff(delay, time.monotonic() - started)
+        self._meter.backoff(delay, clock.now() - started)
         return delay

@@ -55,7 +55,7 @@ class ProcessCalls:
     def __init__(self, process: Process, calls: CallSink, imported: set[str]) -> None:
         self.process = process
         self._calls = calls
-        self._call_reports = 0
+        self._call_reports = {"usage": 0, "step": 0}
         self._imported = imported
         self.events: list[dict[str, Any]] = []
         self.warnings: set[str] = set()
@@ -110,9 +110,9 @@ class ProcessCalls:
 
     def _collect_report(self, message: Message) -> bool:
         """Record usage, a step, a warning or an event. Return False for any other message."""
-        if message["type"] in ("usage", "step"):
-            self._call_reports += 1
-            if self._call_reports > MAX_EVENTS:
+        if message["type"] in self._call_reports:
+            self._call_reports[message["type"]] += 1
+            if self._call_reports[message["type"]] > MAX_EVENTS:
                 raise Failed(f"The run exceeded the limit of {MAX_EVENTS:,} model and tool calls.")
         if message["type"] == "usage":
             call = ModelCall(*message["call"])

@@ -90,18 +90,22 @@ class Conversation(contextlib.ExitStack):
         request = (message, list(record.transcript), bool(record.given))
         record.transcript.append({"role": "user", "content": message})
         self._trace.begin_turn()
+        ending = "the run was stopped"
         try:
             reply = process_calls.ask(request, budget - process_calls.seconds)["text"]
             record.transcript.append({"role": "assistant", "content": reply})
+            ending = "the harness replied"
         except Overdue:
+            ending = "the run timed out"
             record.status = "timeout"
             record.error = f"The run used up its budget of {budget:g} s."
         except Failed as error:
+            ending = "the run crashed"
             record.status = "crashed"
             record.error = str(error)
         finally:
             self._trace.end_turn()
-            record.trace = self._trace.steps()
+            record.trace = self._trace.steps(ending)
             record.events = list(process_calls.events)
             record.printed = str(process_calls.process.printed)
             record.runtime_ms = 1000 * process_calls.seconds

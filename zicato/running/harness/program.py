@@ -86,7 +86,11 @@ class HarnessProgram:
             numpy.random.seed(start["seed"])
         meter = self._spans.meter(link, drifts=True)
         patience = 0.0 if start["is_last_try"] else self._patience
-        model = Model(self._backend, patience, meter, warn=meter.warn) if self._backend else None
+        model = None
+        if self._backend:
+            model = Model(
+                self._backend, patience, meter, warn=meter.warn, observe=meter.call_llm_ended
+            )
         context = RunContext(start, link, meter, model)
         if self._setup:
             self._loop.resolve(self._setup())

@@ -8,7 +8,9 @@ from __future__ import annotations
 import math
 import time
 from collections import Counter, defaultdict
+from typing import NamedTuple
 
+from zicato._util import clock
 from zicato.isolation.program import new_call_key, usage_message
 from zicato.isolation.wire import Link
 from zicato.llm.model import Revise
@@ -22,6 +24,8 @@ class CountedCall:
     def __init__(self, call: ModelCall) -> None:
         self.key = new_call_key()
         self.call = call
+        self.traced: set[str] = set()
+        """The fields that its step of the trace has been given."""
 
 
 class SpanNode:
@@ -30,9 +34,14 @@ class SpanNode:
     def __init__(self, parent: SpanNode | None) -> None:
         self.parent = parent
         self.began = time.monotonic()
+        self.started = clock.now()
+        """When it began, by the clock that the client shares."""
         self.counted: dict[str, CountedCall] = {}
         self.counted_at = -math.inf
         self.is_tool = False
+        self.tool_key = ""
+        """The key of the tool call that the span has been reported as, if any."""
+        self.model_failed_below = False
         self.tool_failed_below = False
         self.tools_below: set[str] = set()
         self.reported: list[Revise] | None = None
@@ -53,6 +62,14 @@ class SpanNode:
         return nodes
 
 
+class _EndedSpan(NamedTuple):
+    at: float
+    counted: CountedCall
+    has_reply_id: bool
+    libraries: set[str]
+    """The libraries whose spans have described the call."""
+
+
 class CallCounter:
     """Counts the model calls of one turn. Each is sent as it ends, so that a crash loses none.
 
@@ -69,6 +86,8 @@ class CallCounter:
         """For each reply id, the calls of each reply. Some servers give all replies the same id."""
         self._spans_seen: Counter[tuple[str, str]] = Counter()
         """How many spans each library has given each reply id."""
+        self._ended: list[_EndedSpan] = []
+        """The spans that were counted as calls of their own, in the order in which they ended."""
 
     def add_span(
         self, node: SpanNode, call: ModelCall, reply_id: str, library: str
@@ -79,7 +98,7 @@ class CallCounter:
         self._spans_seen[reply_id, library] += 1
         if number < len(replies):  # another library has described this reply
             return self.revise(replies[number], call)
-        covered = self._count_span(node, call)
+        covered = self._count_span(node, call, reply_id, library)
         replies.append(covered)
         return covered
 
@@ -105,21 +124,40 @@ class CallCounter:
                 self._link.send(usage_message(counted.key, call))
         return known
 
-    def _count_span(self, node: SpanNode, call: ModelCall) -> list[CountedCall]:
-        """Count a span's call, unless a span above or below it, or a report, has done so."""
+    def _count_span(
+        self, node: SpanNode, call: ModelCall, reply_id: str, library: str
+    ) -> list[CountedCall]:
+        """Count a span's call, unless another span or a report has done so."""
         for above in node.path_to_root():
             if above.counted_at > node.began:  # a stream's span can outlive the one around it
                 return self.revise(list(above.counted.values()), call)
         node.counted_at = time.monotonic()
         if node.counted:
             return self.revise(list(node.counted.values()), call)
-        if counted := self._take_report(node, call):
+        if counted := self._take_report(node, call) or self._beside(node, call, reply_id, library):
             self.revise([counted], call)
         else:
             counted = self._count(call)
             self._unmatched_spans.append(counted)
+            self._ended.append(_EndedSpan(node.counted_at, counted, bool(reply_id), {library}))
         _attach(counted, node)
         return [counted]
+
+    def _beside(
+        self, node: SpanNode, call: ModelCall, reply_id: str, library: str
+    ) -> CountedCall | None:
+        """Return the call of another library's span that had the same tokens at the same time.
+
+        This is for OpenInference, whose spans have no reply id.
+        """
+        for ended in reversed(self._ended):
+            if ended.at <= node.began or not call.has_tokens:
+                break
+            may_be_same = library not in ended.libraries and not (reply_id and ended.has_reply_id)
+            if may_be_same and agree(ended.counted.call, call):
+                ended.libraries.add(library)
+                return ended.counted
+        return None
 
     def _take_report(self, node: SpanNode, call: ModelCall) -> CountedCall | None:
         """Remove and return a matching report made while the span was open, as by a stream."""

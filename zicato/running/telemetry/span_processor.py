@@ -11,16 +11,32 @@ from typing import Any
 from opentelemetry import trace
 from opentelemetry.context import Context
 from opentelemetry.sdk.resources import Resource
-from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor, TracerProvider, sampling
+from opentelemetry.sdk.trace import (
+    ReadableSpan,
+    Span,
+    SpanLimits,
+    SpanProcessor,
+    TracerProvider,
+    sampling,
+)
 from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
 
+from zicato._util import clock
 from zicato.llm.model import reported_usage
 from zicato.running.telemetry.attributes import read_call
 from zicato.running.telemetry.calls import SpanNode
+from zicato.running.telemetry.content import (
+    OPENINFERENCE_KIND,
+    OPERATION,
+    read_error,
+    read_messages,
+    read_tool_call,
+    tool_name,
+)
 from zicato.running.telemetry.errors import printing_errors
 from zicato.running.telemetry.meter import SpanMeter
+from zicato.running.telemetry.model_steps import ModelStep
 
-_OPERATION = "gen_ai.operation.name"
 _MODEL_OPERATIONS = (
     "chat",
     "generate_content",
@@ -32,16 +48,19 @@ _MODEL_OPERATIONS = (
     "responses",
     "aresponses",
 )
-_OPENINFERENCE_KIND = "openinference.span.kind"
 
 
 class MeterSpanProcessor(SpanProcessor):
-    """Passes model and tool spans to the meter. It joins every provider created after it."""
+    """Passes model and tool spans to the meter. It joins every provider created after it.
 
-    def __init__(self) -> None:
+    `opted_in` holds the libraries whose spans have content only because zicato asked for it.
+    """
+
+    def __init__(self, opted_in: set[str]) -> None:
+        self._opted_in = opted_in
         self.meter: SpanMeter | None = None
         self._nodes: dict[int, SpanNode] = {}
-        self._user_providers: list[TracerProvider] = []
+        self.user_providers: list[TracerProvider] = []
         self._unflushed = False
         self._flusher: threading.Thread | None = None
         self._init_provider = TracerProvider.__init__
@@ -61,8 +80,17 @@ class MeterSpanProcessor(SpanProcessor):
     def _fallback_provider(self) -> TracerProvider:
         """Return our own provider. It is never made the global one, which can be set only once."""
         provider = TracerProvider.__new__(TracerProvider)
+        # The usual limits are for exporters. They would cut off messages and arguments.
+        unset = SpanLimits.UNSET
+        limits = SpanLimits(
+            max_span_attributes=unset, max_attribute_length=unset, max_span_attribute_length=unset
+        )
         self._init_provider(
-            provider, sampling.ALWAYS_ON, Resource.get_empty(), shutdown_on_exit=False
+            provider,
+            sampling.ALWAYS_ON,
+            Resource.get_empty(),
+            shutdown_on_exit=False,
+            span_limits=limits,
         )
         self._attach_to(provider)
         return provider
@@ -71,7 +99,7 @@ class MeterSpanProcessor(SpanProcessor):
         """Read the spans of one of the user's providers, and flush it after each turn."""
         with printing_errors():
             if isinstance(provider, TracerProvider):
-                self._user_providers.append(provider)
+                self.user_providers.append(provider)
                 self._attach_to(provider)
 
     def current_span(self) -> SpanNode | None:
@@ -83,17 +111,20 @@ class MeterSpanProcessor(SpanProcessor):
             node = SpanNode(self._nodes.get(span.parent.span_id) if span.parent else None)
             attributes = span.attributes or {}
             node.is_tool = (
-                attributes.get(_OPERATION) == "execute_tool"
-                or attributes.get(_OPENINFERENCE_KIND) == "TOOL"
+                attributes.get(OPERATION) == "execute_tool"
+                or attributes.get(OPENINFERENCE_KIND) == "TOOL"
             )
             node.reported = reported_usage.get()
             self._nodes[span.get_span_context().span_id] = node
+            if self.meter and (name := tool_name(span.name, attributes)) is not None:
+                facts = read_tool_call(attributes)
+                self.meter.tool_step(node, _library(span), name=name, is_running=True, **facts)
 
     def on_end(self, span: ReadableSpan) -> None:
         self._unflushed = True
         with printing_errors():
             if self.meter and span.context and (node := self._nodes.get(span.context.span_id)):
-                _report_span(span, node, self.meter)
+                self._report_span(span, node, self.meter)
 
     def force_flush(self, timeout_millis: int = 0) -> bool:
         return True  # older SDKs stop flushing at the first processor that returns anything else
@@ -104,15 +135,44 @@ class MeterSpanProcessor(SpanProcessor):
         It takes a thread because the SDK's batch processor ignores its timeout.
         """
         is_flushing = self._flusher is not None and self._flusher.is_alive()
-        if is_flushing or not (self._user_providers and self._unflushed):
+        if is_flushing or not (self.user_providers and self._unflushed):
             return None
         self._unflushed = False
         self._flusher = threading.Thread(target=self._flush, daemon=True)
         self._flusher.start()
         return self._flusher
 
+    def _report_span(self, span: ReadableSpan, node: SpanNode, meter: SpanMeter) -> None:
+        """Tell the meter of a span that has ended, if it is a tool call or a model call."""
+        attributes = span.attributes or {}
+        library = _library(span)
+        error = _error(span)
+        if node.tool_key or tool_name(span.name, attributes) is not None:
+            meter.tool_step(
+                node,
+                library,
+                name=tool_name(span.name, attributes),
+                is_running=False,
+                seconds=clock.now() - node.started,
+                error=error,
+                **read_tool_call(attributes),
+            )
+        if attributes.get(OPERATION) == "execute_tool":
+            name = str(attributes.get("gen_ai.tool.name", "without a name"))
+            arguments = attributes.get("gen_ai.tool.call.arguments")
+            if library in self._opted_in:  # Keeping a trace must not change a run's loss.
+                arguments = None
+            meter.tool_span(node, name, arguments, failed=error is not None)
+        elif _is_model_call(attributes):
+            # Some libraries, such as litellm, make the span afterwards, with the call's times.
+            seconds = max((span.end_time or 0) - (span.start_time or 0), 0) / 1e9
+            started = min(node.started, clock.now() - seconds)
+            step = ModelStep(started, seconds, *read_messages(attributes), error)
+            reply_id = str(attributes.get("gen_ai.response.id", ""))
+            meter.model_span(node, read_call(attributes), step, reply_id, library)
+
     def _flush(self) -> None:
-        for provider in self._user_providers:
+        for provider in self.user_providers:
             with printing_errors():
                 provider.force_flush()
 
@@ -126,24 +186,23 @@ class MeterSpanProcessor(SpanProcessor):
 
 def _is_model_call(attributes: Mapping[str, Any]) -> bool:
     """Return whether a span describes a model call, by any convention that we know."""
-    if _OPENINFERENCE_KIND in attributes:
-        return bool(attributes[_OPENINFERENCE_KIND] == "LLM")
+    if OPENINFERENCE_KIND in attributes:
+        return bool(attributes[OPENINFERENCE_KIND] == "LLM")
     # Instrumentations that predate the operation's name have only the request's type.
-    return attributes.get(_OPERATION, attributes.get("llm.request.type")) in _MODEL_OPERATIONS
+    return attributes.get(OPERATION, attributes.get("llm.request.type")) in _MODEL_OPERATIONS
 
 
-def _report_span(span: ReadableSpan, node: SpanNode, meter: SpanMeter) -> None:
-    """Tell the meter of a span that has ended, if it is a tool call or a model call."""
+def _library(span: ReadableSpan) -> str:
+    return span.instrumentation_scope.name if span.instrumentation_scope else ""
+
+
+def _error(span: ReadableSpan) -> str | None:
+    """Return why a span failed, or None if it did not."""
     attributes = span.attributes or {}
-    failed = span.status.status_code is trace.StatusCode.ERROR or "error.type" in attributes
-    if attributes.get(_OPERATION) == "execute_tool":
-        name = str(attributes.get("gen_ai.tool.name", "without a name"))
-        meter.tool_span(node, name, attributes.get("gen_ai.tool.call.arguments"), failed=failed)
-    elif _is_model_call(attributes):
-        call = read_call(attributes)
-        if call.has_tokens or not failed:  # a refused call is an outage, and costs nothing
-            library = span.instrumentation_scope.name if span.instrumentation_scope else ""
-            meter.model_span(node, call, str(attributes.get("gen_ai.response.id", "")), library)
+    if span.status.status_code is not trace.StatusCode.ERROR and "error.type" not in attributes:
+        return None
+    raised = [event.attributes for event in span.events if event.name == "exception"]
+    return read_error(attributes, (raised and raised[-1]) or {}, span.status.description)
 
 
 class _FallbackTracer(trace.NoOpTracer):

@@ -16,6 +16,7 @@ from zicato.isolation.wire import Link
 from zicato.running.telemetry import otel_compat
 from zicato.running.telemetry.errors import printing_errors
 from zicato.running.telemetry.meter import SpanMeter
+from zicato.running.telemetry.opting_in import ContentOptIn
 
 if TYPE_CHECKING:
     from zicato.running.telemetry.calls import SpanNode
@@ -38,9 +39,11 @@ class SpanWatch:
         self._processor: MeterSpanProcessor | None = None
         self._meter: SpanMeter | None = None
         self._link: Link | None = None
+        self._content = ContentOptIn(self._spans_are_private)
         self._hooks: dict[str, Callable[[Any], None]] = {
             _API: self._record_proxy_spans,
             _SDK: self._attach_processor,
+            **self._content.hooks,
         }
         sys.meta_path.insert(sys.meta_path.index(PathFinder), self)
         for name in self._hooks.keys() & sys.modules.keys():  # imported at start-up
@@ -55,9 +58,12 @@ class SpanWatch:
                 _import_sdk()
 
     def meter(self, link: Link, *, drifts: bool) -> SpanMeter:
-        """Return the meter of this forked process. Spans are counted from now on."""
+        """Return the meter of this forked process. Spans are counted from now on.
+
+        `drifts` is for a harness. Its meter also reports drift, and the steps of a trace.
+        """
         self._link = link
-        self._meter = SpanMeter(link, drifts=drifts, current_span=self._current_span)
+        self._meter = SpanMeter(link, is_harness=drifts, current_span=self._current_span)
         if self._processor:
             self._processor.meter = self._meter
         return self._meter
@@ -91,7 +97,7 @@ class SpanWatch:
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        """Return a spec for OpenTelemetry's API or SDK that calls our hook once it is imported."""
+        """Return a spec that calls our hook for a module, once the module is imported."""
         if name not in self._hooks or not (spec := PathFinder.find_spec(name, path)):
             return None
         loader: Any = spec.loader
@@ -107,6 +113,16 @@ class SpanWatch:
     def _current_span(self) -> SpanNode | None:
         return self._processor.current_span() if self._processor else None
 
+    def _spans_are_private(self) -> bool:
+        """Return whether the user has no provider that a span could reach.
+
+        A proposer has no trace, so its spans need no content.
+        """
+        if self._meter and not self._meter.is_harness:
+            return False
+        has_own = self._processor and self._processor.user_providers
+        return not has_own and _has_no_provider(sys.modules[_API])
+
     def _on_import(self, module: ModuleType) -> None:
         with printing_errors():
             if hook := self._hooks.pop(module.__name__, None):
@@ -115,7 +131,7 @@ class SpanWatch:
     def _attach_processor(self, sdk: ModuleType) -> None:
         from zicato.running.telemetry.span_processor import MeterSpanProcessor
 
-        self._processor = MeterSpanProcessor()
+        self._processor = MeterSpanProcessor(self._content.libraries)
         self._processor.meter = self._meter
 
     def _record_proxy_spans(self, api: Any) -> None:
@@ -123,12 +139,15 @@ class SpanWatch:
 
         def choose(proxy: Any, usual_tracer: Any) -> Any:
             with printing_errors():
-                has_no_provider = isinstance(api.get_tracer_provider(), api.ProxyTracerProvider)
-                if has_no_provider and self._meter and _import_sdk() and self._processor:
+                if _has_no_provider(api) and self._meter and _import_sdk() and self._processor:
                     return self._processor.fallback_tracer(otel_compat.library_name(proxy))
             return usual_tracer
 
         otel_compat.intercept_proxy_tracers(api, choose)
+
+
+def _has_no_provider(api: Any) -> bool:
+    return isinstance(api.get_tracer_provider(), api.ProxyTracerProvider)
 
 
 @functools.cache

@@ -6,6 +6,7 @@ from typing import Any
 
 from zicato._util import clock
 from zicato.running.record import Step
+from zicato.running.trace.tool_reports import Report, joined, with_asked_arguments
 
 MOST_CHARACTERS = 50_000_000
 """After this much text, steps keep only their names, so that a run cannot fill the memory."""
@@ -37,23 +38,31 @@ class Trace:
         if self._characters > MOST_CHARACTERS:
             fields = {name: fields[name] for name in fields.keys() - {"input", "output"}}
         self._characters += sum(len(str(fields.get(name, ""))) for name in ("input", "output"))
-        self._reported.setdefault(key, {"turn": self._turn, "started": fields["sent_at"]}).update(
-            fields
+        first = {"key": key, "turn": self._turn, "started": fields["sent_at"]}
+        self._reported.setdefault(key, first).update(fields)
+
+    def steps(self, ending: str) -> list[Step]:
+        """Return the steps by turn, and within a turn in the order in which they began.
+
+        `ending` says what ended the last turn, for the error of a tool that was still running.
+        """
+        ordered = sorted(self._reported.values(), key=_position)
+        if tools := [step for step in ordered if step["kind"] == "tool_call"]:
+            others = [step for step in ordered if step["kind"] != "tool_call"]
+            ordered = with_asked_arguments(sorted(others + joined(tools), key=_position))
+        unfinished = {"error": f"still running when {ending}"}
+        return [self._step(unfinished | s if s.get("is_running") else s) for s in ordered]
+
+    def _step(self, report: Report) -> Step:
+        return Step(
+            **report,
+            start_ms=_milliseconds(max(report["started"] - self._origin, 0)),
+            duration_ms=_milliseconds(report["seconds"]) if "seconds" in report else None,
         )
 
-    def steps(self) -> list[Step]:
-        """Return the steps by turn, and within a turn in the order in which they began."""
-        ordered = sorted(
-            self._reported.values(), key=lambda s: (s["turn"], s["kind"] != "turn", s["started"])
-        )
-        return [
-            Step(
-                **step,
-                start_ms=_milliseconds(max(step["started"] - self._origin, 0)),
-                duration_ms=_milliseconds(step["seconds"]) if "seconds" in step else None,
-            )
-            for step in ordered
-        ]
+
+def _position(report: Report) -> tuple[int, bool, float]:
+    return report["turn"], report["kind"] != "turn", report["started"]
 
 
 def _milliseconds(seconds: float) -> float:

@@ -17,6 +17,8 @@ LONGEST_TEXT = 1_000_000
 MOST_ITEMS = 10_000
 DEEPEST = 20
 """These two bound a value that is very large, or that contains itself."""
+FROM_CONTEXT = "ctx.tool_call"
+"""The `source` of a tool call that the harness has reported itself."""
 
 
 def step_message(key: str, **fields: Any) -> Message:
@@ -55,13 +57,14 @@ def as_data(value: object) -> Any:
     return convert(value, 0)
 
 
-def parsed_arguments(arguments: object) -> object:
-    """Return a tool's arguments as an object, if they came as the JSON text of one."""
-    try:
-        parsed = json.loads(arguments) if isinstance(arguments, str) else arguments
-    except (ValueError, RecursionError):
-        return arguments
-    return parsed if isinstance(parsed, dict) else arguments
+def parsed_json(value: object) -> object:
+    """Return the object or the list that `value` is the JSON text of, or else `value` itself."""
+    if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):
+        try:
+            return json.loads(value)
+        except (ValueError, RecursionError):
+            return value
+    return value
 
 
 def _simpler(value: Any) -> Any:
