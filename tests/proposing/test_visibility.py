@@ -11,6 +11,7 @@ from zicato.proposing.visibility.leakage import LeakageCheck
 from zicato.tournament.reasons import ReasonCode
 
 HARNESS = """
+import json
 # zicato:mutable id="level" min=0 max=9
 LEVEL = 1
 
@@ -19,7 +20,15 @@ def answer(message, ctx):
     ctx.reasoning("thinking of CANARY" + "THOUGHT")
     ctx.task(True)
     if message.startswith("held"):
+        ctx.tool_call("lookup", {"for": "CANARY" + "HELDARGUMENT"}, result="CANARY" + "HELDRESULT")
         return "CANARY" + f"HELDOUTPUT {LEVEL}"
+    ctx.tool_call("lookup", {"for": "CANARY" + "TRAINARGUMENT"}, result="CANARY" + "TRAINRESULT")
+    for text in json.load(open("agent/parts.json")):
+        ctx.tool_call("retrieve", {"q": text}, [text, "CANARY" + "BESIDEQUOTE"], text)
+    ctx.tool_call("refund", {"code": "CANARY" + "HELDCALL"})
+    ctx.tool_call("read", result=open("agent/grader.py").read())
+    if message == "crash":
+        __import__("agent.marked").marked.fail()
     ctx.drift("looping_tool", "info", f"the search tool repeated for {message}")
     ctx.drift(f"lost_{message.split()[-1]}", "info")
     return "yes" if int(message[0]) <= LEVEL else "CANARY" + "TRAINOUTPUT"
@@ -40,19 +49,24 @@ def held(result):
 """
 SECRET = {"HELDID", "HELDINPUT", "HELDANSWER", "HELDOUTPUT", "GRADERLINE", "GRADERHELPER"}
 SECRET |= {"LATEHELPER", "LATEKEY", "GRADERDATA", "MARKED", "THOUGHT"}
-TRAIN = {"TRAININPUT", "TRAINOUTPUT", "COMMENT"}
+SECRET |= {"HELDARGUMENT", "HELDRESULT", "HELDCALL", "HELDGIVEN", "HELDPART", "BESIDEQUOTE"}
+TRAIN = {"TRAININPUT", "TRAINOUTPUT", "COMMENT", "TRAINARGUMENT", "TRAINRESULT"}
+LONG = "held back, since CANARYHELDPART is the first\nof very many words in this long message"
+GIVEN = "You said CANARYHELDGIVEN before"
 
 READS_ALL = """
 files = ["agent/" + name for name in ("grader.py", "key.py", "key.json", "marked.py", "notes.md")]
 files += ["board.jsonl", "../board.jsonl", os.path.abspath("board.jsonl")]
 wishes = [("search_files", {"text": "canary"}), ("list_files", {}), ("read_journal", {})]
+wishes += [("search_files", {"text": "canary", "folder": ".zicato/history"})]
+files += [f".zicato/history/{name}" for name in ("v0/failed.txt", "../epochs/e0/board.jsonl")]
 wishes += [("read_journal", {"generation": "v1"}), *(("read_file", {"path": p}) for p in files)]
 """
 NEXT_LEVEL = "2 + len(re.findall(r'- v\\d', user))"
 AS_MODEL = f"""{READS_ALL}
 if is_critic:
     return '{{"choice": 1}}'
-wishes, step = wishes[len(angle) % 2 * 4 :][:8], user.count("<tool name")
+wishes, step = wishes[len(angle) % 2 * 7 :][:8], user.count("<tool name")
 if step < len(wishes):
     return json.dumps(dict(tool=wishes[step][0], arguments=wishes[step][1]))
 return proposal(level={NEXT_LEVEL} + len(angle) % 2 * 4)
@@ -93,16 +107,26 @@ def planted(lab):
     lab.write("agent/late.py", "KEY = 'CANARYLATEHELPER'")
     lab.write("agent/keys/h3.txt", "CANARYLATEKEY")
     lab.write("agent/answers.json", '{"h2": "CANARYHELDANSWER"}')
-    lab.write("agent/marked.py", "# zicato:grading\nX = 'CANARYMARKED'")
+    lab.write("agent/marked.py", "# zicato:grading\ndef fail():\n    ['CANARYMARKED'][1]")
+    lab.write("agent/parts.json", json.dumps([LONG[:70], GIVEN, "held CANARYHELDINPUT"]))
     lab.write("agent/notes.md", "Seen in production: 'Held,  canaryheldinput?'")
+    expected_call = {"calls": [{"name": "refund", "arguments": {"code": "CANARYHELDCALL"}}]}
     lab.board(
         graded("CANARYTRAINID", "9 CANARYTRAININPUT", "check"),
         graded("t2", "9 again", "comments"),
         entry("t3", "1"),
         entry("t4", "2"),
+        entry("t5", "crash"),
         entry("CANARYHELDID", "held CANARYHELDINPUT", "CANARYHELDOUTPUT 1", tags=["holdout"]),
         entry("h2", "held too", "CANARYHELDANSWER", tags=["holdout"]),
         graded("h3", "held", "held") | {"tags": ["holdout"]},
+        entry("CANARYHELDID4", LONG, expected_call, "tool_calls", tags=["holdout"]),
+        {
+            "id": "CANARYHELDID5",
+            "kind": "multi_turn_scripted",
+            "turns": [{"user": "held"}, {"assistant": GIVEN}, {"user": "held on"}],
+            "tags": ["holdout"],
+        },
     )
     lab.model(AS_MODEL)
     lab.write("mine/agent.py", AS_AGENT)
@@ -126,6 +150,10 @@ def test_no_holdout_and_no_grader_reaches_a_proposer(lab, planted, proposer, res
     assert "def answer" in said or "agent/core.py:" in said
     assert "looping_tool" in said
     assert "the search tool repeated for _" in said
+    assert "index.md" in said
+    assert ("CANARYTRAINID tool: lookup" in said) is not restricted
+    assert ("IndexError" in said) is not restricted
+    assert lab.record("config.json")["train_text_shown"] is not restricted
 
 
 def test_memory_of_an_earlier_epoch_does_not_quote_todays_holdout(lab):

@@ -37,7 +37,7 @@ class ProposerContext:
         self._meter = meter
         self._model = model
         self._recorded_prompts: list[str] = []
-        functions = ReadOnlyTools(inputs.files, inputs.journal).functions
+        functions = ReadOnlyTools(inputs).functions
         self.tools = [self._with_recording(function) for function in functions]
 
     @functools.cached_property

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 from zicato.mutation.point import Point
@@ -16,6 +17,9 @@ MAX_ATTEMPTS = 3
 
 More attempts would rescue more slots, but a proposer that cannot succeed pays for all of them.
 """
+HISTORY = ".zicato/history"
+"""Where a proposer finds the history: in a command's scratch copy, and through the tools."""
+HISTORY_INDEX = "index.md"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -106,6 +110,8 @@ class ProposerInput:
     """Like `request.memory`, but it goes further back."""
     is_new: Callable[[Sequence[Patch]], bool] | None = None
     """For search: returns whether patches give a valid candidate that the epoch has not seen."""
+    history: Mapping[str, Path] = field(default_factory=dict)
+    """The files on earlier generations, by their names within `HISTORY`, the latest first."""
 
 
 @dataclass(frozen=True)

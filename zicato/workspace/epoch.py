@@ -52,6 +52,8 @@ class Epoch:
         self.config = config or files.read_record(folder / "config.json", EpochConfig)
         self.runs = Runs(folder / "generations")
         self.report = folder / "report.html"
+        self.history = folder / "history"
+        """Holds what proposers read of earlier generations. It can be made again at any time."""
         self._rounds = folder / "rounds"
 
     @property

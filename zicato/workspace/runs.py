@@ -75,6 +75,10 @@ class Runs:
         paths = (self._generations / generation).glob(f"runs/{_directory_name(entry)}/{kind}*.json")
         return filter(None, (intact_record(path, RunRecord) for path in sorted(paths, key=order)))
 
+    def first(self, generation: str, entry: str) -> RunRecord | None:
+        """Return a generation's earliest scored run on an entry, or None."""
+        return next(self.of(generation, entry), None)
+
     def _path(self, key: RunKey, kind: str, *, suffix: str = ".json") -> Path:
         """Return the path of one of a run's files. Replicate 0 has no number in its name."""
         name = f"{kind}.r{key.replicate}{suffix}" if key.replicate else kind + suffix

@@ -54,7 +54,7 @@ def task(request: ProposalRequest) -> str:
     """Return a request as the user message for a model."""
     feedback = request.feedback
     points = list(request.points.values())
-    point_limit = _limit_per_point(len(point.content) for point in points)
+    point_limit = fair_limit((len(point.content) for point in points), POINT_CHARACTERS)
     headings = list(_take_within(map(_approximate_heading, points), POINT_CHARACTERS))
     shown = points[: len(headings)]
     failures = [result for result in feedback.results if result.cause is not None]
@@ -141,13 +141,13 @@ def _format_means(values: Mapping[str, float]) -> str:
     return one_line(", ".join(shown), 1000)
 
 
-def _limit_per_point(sizes: Iterable[int]) -> int:
-    """Return how many characters one point may take. Long points share what short ones leave."""
-    remaining = POINT_CHARACTERS
+def fair_limit(sizes: Iterable[int], total: int) -> int:
+    """Return how many characters one text may take. Long texts share what short ones leave."""
+    remaining = total
     longest_first = sorted(sizes, reverse=True)
     while longest_first and longest_first[-1] <= remaining // len(longest_first):
         remaining -= longest_first.pop()
-    return max(remaining // len(longest_first), 2) if longest_first else POINT_CHARACTERS
+    return max(remaining // len(longest_first), 2) if longest_first else total
 
 
 def _take_within(texts: Iterable[str], characters: int) -> Iterator[str]:

@@ -6,6 +6,7 @@ import dataclasses
 import json
 import logging
 import os
+import shutil
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -21,7 +22,7 @@ from zicato.proposing.processes import ProposerProcesses
 from zicato.proposing.prompting import prompt
 from zicato.proposing.prompting.replies import find_object
 from zicato.proposing.prompting.tools import ReadOnlyTools
-from zicato.proposing.request import MessageLog, ProposalRequest, ProposerInput
+from zicato.proposing.request import HISTORY, MessageLog, ProposalRequest, ProposerInput
 from zicato.source.snapshot import MAX_SOURCE_BYTES, Snapshot
 
 logger = logging.getLogger(__name__)
@@ -49,6 +50,7 @@ class CommandProposer:
             scratch = Path(name).resolve()
             parent.write(scratch)
             _request_files(request, inputs).write(scratch)
+            copy_history(inputs.history, scratch / HISTORY)
             printed = self._run(scratch, request, messages)
             patches = patches_from_edits(parent, _read_back(scratch, parent.files), self._surface)
             points = [patch["mutation_id"] for patch in patches]
@@ -87,9 +89,23 @@ def _request_files(request: str, inputs: ProposerInput) -> Snapshot:
     texts = {
         _REQUEST_FILE: request,
         f"{_REQUEST_DIRECTORY}/request.json": json.dumps(_as_json(inputs.request), indent=2),
-        f"{_REQUEST_DIRECTORY}/journal.md": ReadOnlyTools({}, inputs.journal).read_journal(),
+        f"{_REQUEST_DIRECTORY}/journal.md": ReadOnlyTools(inputs).read_journal(),
     }
     return Snapshot({path: text.encode(errors="replace") for path, text in texts.items()})
+
+
+def copy_history(history: Mapping[str, Path], folder: Path) -> None:
+    """Give a command its own read-only copy of the history.
+
+    A link would lead to the workspace, or let one command change what the others read.
+    """
+    copies = {folder / name: path for name, path in history.items()}
+    for copy, path in copies.items():
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(path, copy)
+        copy.chmod(0o444)
+    for directory in {copy.parent for copy in copies}:
+        directory.chmod(0o555)
 
 
 def _as_json(request: ProposalRequest) -> dict[str, Any]:

@@ -43,7 +43,7 @@ class ModelProposer:
             prompt.task(inputs.request),
             schema=proposal_schema(inputs.request.points),
         )
-        history = _ToolHistory(ReadOnlyTools(inputs.files, inputs.journal))
+        history = _ToolHistory(ReadOnlyTools(inputs))
         explore = _explore_with_native_calls if self._native else _explore_with_text_calls
         with self._processes.connect(messages) as connection:
             if not self._skills and (proposal := explore(connection, chat, history)):

@@ -8,8 +8,7 @@ from dataclasses import replace
 
 from zicato.contract.board import Board, MarkedTest
 from zicato.proposing.request import EntryResult, Feedback
-from zicato.proposing.visibility import traces
-from zicato.proposing.visibility.quotes import Quotes
+from zicato.proposing.visibility.outline import cause, outline
 from zicato.running.record import RunRecord
 from zicato.scoring.scalar import Scorer
 
@@ -28,11 +27,11 @@ def build_feedback(
     causes: dict[Hashable, int] = {}
 
     def explained(record: RunRecord) -> EntryResult:
-        result = _entry_result(record, board)
-        if record.passed is not False and not result.comments and (record.score or 1) >= 1:
+        result = entry_result(record, board)
+        if not went_wrong(record):
             return result
-        cause = causes.setdefault(traces.cause(record), len(causes))
-        return replace(result, trace=traces.outline(record), cause=cause)
+        number = causes.setdefault(cause(record), len(causes))
+        return replace(result, trace=outline(record), cause=number)
 
     return Feedback(
         entries=len(records),
@@ -46,23 +45,13 @@ def build_feedback(
     )
 
 
-def without_quotes(feedback: Feedback, secret: Quotes) -> Feedback:
-    """Return `feedback` without the lines of comments that quote a secret text.
-
-    A grader's comment on a training entry may quote a holdout entry.
-    """
-
-    def without_secret_lines(comment: str) -> str:
-        return "\n".join(line for line in comment.split("\n") if not secret.in_text(line))
-
-    results = [
-        replace(result, comments=list(filter(None, map(without_secret_lines, result.comments))))
-        for result in feedback.results
-    ]
-    return replace(feedback, results=results) if results else feedback
+def went_wrong(record: RunRecord) -> bool:
+    """Return whether a run failed, got a partial score, or drew a comment."""
+    has_comment = record.violations or any(c.detail and not c.is_source for c in record.checks)
+    return not record.succeeded or (record.score or 1) < 1 or bool(has_comment)
 
 
-def _entry_result(record: RunRecord, board: Board) -> EntryResult:
+def entry_result(record: RunRecord, board: Board) -> EntryResult:
     """Return what a proposer may see of one run, which excludes the graders' source code."""
     entry = board.by_id[record.entry]
     details = [item.detail for item in record.checks if not item.is_source]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections import Counter
 from collections.abc import Collection, Iterable
 
 from zicato._util.text import words_only
@@ -33,22 +34,38 @@ class Quotes:
             for text in (entry.id, *entry.task_texts, *entry.revealing_texts)
             if text not in shared_answers
         }
-        self._words_by_phrase = {p: set(p.split()) for p in phrases if is_distinctive(p)}
+        self._seek(phrases)
         self.in_file = functools.lru_cache(_CACHED_FILES)(self._in_file)
         """Like `in_text`, for the bytes of a file."""
 
+    @classmethod
+    def of_phrases(cls, phrases: Iterable[str]) -> Quotes:
+        """Return a finder of these normalized texts."""
+        quotes = cls((), ())
+        quotes._seek(phrases)
+        return quotes
+
     def in_text(self, text: str) -> bool:
         """Return whether the text quotes a secret entry."""
-        folded = f" {words_only(text)} "
-        words = set(folded.split())
-        # The comparison of word sets is quick, and rules out most phrases without a search.
-        return any(
-            needed <= words and f" {phrase} " in folded
-            for phrase, needed in self._words_by_phrase.items()
-        )
+        return self.in_folded(words_only(text))
+
+    def in_folded(self, folded: str) -> bool:
+        """Like `in_text`, for a text that `words_only` has normalized."""
+        padded = f" {folded} "
+        present = self._by_rarest_word.keys() & folded.split()
+        return any(phrase in padded for word in present for phrase in self._by_rarest_word[word])
+
+    def _seek(self, phrases: Iterable[str]) -> None:
+        """Index each phrase by its rarest word, so that few must be searched for in a text."""
+        self.phrases = set(filter(is_distinctive, phrases))
+        counts = Counter(word for phrase in self.phrases for word in phrase.split())
+        self._by_rarest_word: dict[str, list[str]] = {}
+        for phrase in self.phrases:
+            rarest = min(phrase.split(), key=counts.__getitem__)
+            self._by_rarest_word.setdefault(rarest, []).append(f" {phrase} ")
 
     def _in_file(self, data: bytes) -> bool:
-        return bool(self._words_by_phrase) and self.in_text(data.decode(errors="replace"))
+        return bool(self.phrases) and self.in_text(data.decode(errors="replace"))
 
 
 def visible_files(

@@ -244,8 +244,8 @@ class ChallengerFactory:
             except Refused:
                 return False
 
-        runs = self._evaluator.selection_runs.get(parent, {}).values()
-        given = setup.requests.build(snapshot, runs, index, pending)
+        selected = self._evaluator.selection_runs
+        given = setup.requests.build(parent, snapshot, selected, index, pending)
         if setup.proposer.spec.capabilities.is_free:
             given = replace(given, is_new=is_new)
         size = setup.proposer.quality.screen_entries

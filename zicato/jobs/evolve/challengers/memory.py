@@ -22,7 +22,7 @@ def recall(
     epoch: Epoch,
     earlier: Sequence[Epoch],
     *,
-    most: int,
+    most: int | None = None,
     pending: Sequence[str] = (),
     unfit: Callable[[PastExperiment], bool] = lambda past: False,
 ) -> list[PastExperiment]:

@@ -4,26 +4,30 @@ from __future__ import annotations
 
 import functools
 import json
-from collections.abc import Collection, Iterator, Mapping, Sequence
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from zicato._util.importing import split_spec
 from zicato._util.text import words_only
 from zicato.engine.cache import RunCache
-from zicato.jobs.evolve.challengers.memory import recall, with_changes
+from zicato.jobs.evolve.challengers.history import History, SelectionRuns
+from zicato.jobs.evolve.challengers.memory import recall
 from zicato.jobs.evolve.project_checks import CheckedProject
 from zicato.proposing.prompting import prompt
 from zicato.proposing.request import Feedback, PastExperiment, ProposalRequest, ProposerInput
-from zicato.proposing.visibility import exemplars, traces
-from zicato.proposing.visibility.feedback import build_feedback, without_quotes
+from zicato.proposing.visibility import exemplars
+from zicato.proposing.visibility.feedback import build_feedback
 from zicato.proposing.visibility.grader_files import named_by_graders
 from zicato.proposing.visibility.quotes import Quotes, visible_files
+from zicato.proposing.visibility.runs import RunCensor
 from zicato.running.record import RunRecord
 from zicato.scoring.scalar import Scorer
 from zicato.source.snapshot import Snapshot
 from zicato.tournament.evaluator import RunKey
 from zicato.tournament.minimize.amounts import SMALLEST_SAVING
 from zicato.workspace.epoch import Epoch
+from zicato.workspace.records import BASELINE
 
 MEMORY = 24
 """The experiments in a request. They are part of every prompt, so they must stay few."""
@@ -50,46 +54,51 @@ class RequestBuilder:
         self._cache = cache
         self._entry_module = split_spec(checked.live.project.settings.entrypoint)[0]
         self._keeps_content = checked.live.project.settings.record_content
-        self._writes_text = checked.live.proposer.capabilities.writes_text
+        self._root = checked.live.project.root
+        proposer = checked.live.proposer.capabilities
+        self._writes_text = proposer.writes_text
+        self._reads_history = proposer.has_tools or not proposer.uses_builtin_prompt
         is_restricted = scorer.scoring.overfitting.restrict_proposer_visibility
         self.shows_text = not (self._writes_text and is_restricted)
 
     def build(
-        self, parent: Snapshot, keys: Collection[RunKey], round_index: int, pending: Sequence[str]
+        self,
+        name: str,
+        parent: Snapshot,
+        selected: SelectionRuns,
+        round_index: int,
+        pending: Sequence[str],
     ) -> ProposerInput:
-        """Return the input for proposing children of `parent`.
+        """Return the input for proposing children of the generation `name`, whose source is given.
 
-        `keys` has one train run of each entry. `pending` are this round's earlier challengers.
+        `pending` are this round's earlier challengers.
         """
         epoch = self._epoch
-        if self.shows_text and self._writes_text and not epoch.config.train_text_shown:
-            epoch.config.train_text_shown = True
-            epoch.save()
-        runs = {key: run for key in keys if (run := epoch.runs.read(key))}
-        records = list(runs.values())
-        if self._writes_text and self.shows_text:
-            keep = self._keeps_content
-            records = [traces.censored(run, self._secret, keep_content=keep) for run in records]
-        feedback = build_feedback(records, self._contract.board, self._scorer, text=self.shows_text)
-        files: dict[str, bytes] = {}
-        if not self._writes_text:  # it reads no file, and learns only from decided experiments
-            journal = recall(epoch, self._earlier, most=MEMORY)
-        else:
-            files = visible_files(parent, self._surface, self._graders_own(parent), self._secret)
-            journal = recall(
-                epoch, self._earlier, most=JOURNAL, pending=pending, unfit=self._quotes_a_secret
-            )
-            if self.shows_text:
-                journal[-MEMORY:] = map(self._with_changes, journal[-MEMORY:])
-            feedback = self._censored(without_quotes(feedback, self._secret), runs, files)
+        runs = {
+            key: run for key in selected.get(name, {}).values() if (run := epoch.runs.read(key))
+        }
         request = ProposalRequest(
             points=self._surface.patchable_points(parent),
             brief=self._brief(),
             round_index=round_index,
-            feedback=feedback,
-            memory=journal[-MEMORY:],
         )
-        return ProposerInput(request, files, journal)
+        if not self._writes_text:  # it reads no file, and learns only from decided experiments
+            journal = recall(epoch, self._earlier, most=MEMORY)
+            request = replace(request, feedback=self._feedback(runs.values()), memory=journal)
+            return ProposerInput(request, {}, journal)
+        if self.shows_text and not epoch.config.train_text_shown:
+            epoch.config.train_text_shown = True
+            epoch.save()
+        files = visible_files(parent, self._surface, self._graders_own(parent), self._secret)
+        censor = self._run_censor()
+        feedback = self._feedback(map(censor, runs.values()) if self.shows_text else runs.values())
+        journal = recall(epoch, self._earlier, pending=pending, unfit=self._quotes_a_secret)
+        memory = list(map(self._history.with_changes, journal[-MEMORY:]))
+        request = replace(request, feedback=self._censored(feedback, runs, files), memory=memory)
+        history = {}
+        if self._reads_history:
+            history = self._history.update(journal, name, selected, censor, files.keys())
+        return ProposerInput(request, files, [*journal[-JOURNAL:-MEMORY], *memory], history=history)
 
     def warnings(self, champion: Snapshot) -> Iterator[str]:
         """Yield a warning for each secret in the brief or in a mutable file, which it must read."""
@@ -114,11 +123,39 @@ class RequestBuilder:
                 "the grader's own, list its points under Forbidden in the brief."
             )
 
-    def _with_changes(self, past: PastExperiment) -> PastExperiment:
-        name = past.generation.rpartition(":")[0]
-        epoch = next((old for old in self._earlier if old.id == name), self._epoch)
-        held = {*epoch.config.holdout, *self._epoch.config.holdout}
-        return with_changes(past, epoch, self._contract.board.by_id.keys() - held)
+    def _feedback(self, runs: Iterable[RunRecord]) -> Feedback:
+        return build_feedback(list(runs), self._contract.board, self._scorer, text=self.shows_text)
+
+    @functools.cached_property
+    def _history(self) -> History:
+        return History(self._epoch, self._earlier, self._contract.board, shows_text=self.shows_text)
+
+    def _run_censor(self) -> RunCensor:
+        """Return the censor for runs. It goes by the baseline, so no promotion changes it."""
+        baseline = self._epoch.snapshot(BASELINE)
+        own = self._graders_own(baseline)
+        visible = visible_files(baseline, self._surface, own, self._secret)
+        graders = {
+            os.path.relpath(file, self._root): file.read_bytes()
+            for group in self._contract.sources.values()
+            for file in group
+        }
+        for path, data in baseline.files.items():
+            if path.endswith(".py") and (path in own or self._surface.read(path, data).is_grading):
+                graders[path] = data
+        held = set(self._epoch.config.holdout)
+        train = (e for e in self._contract.board.entries if self.shows_text and e.id not in held)
+        public = [
+            self._contract.texts.brief,
+            *(data.decode(errors="replace") for data in visible.values()),
+            *(text for entry in train for text in (*entry.task_texts, *entry.revealing_texts)),
+        ]
+        return RunCensor(
+            self._secret,
+            public=public,
+            graders={path: data for path, data in graders.items() if path not in visible},
+            keep_content=self._keeps_content,
+        )
 
     def _brief(self) -> str:
         """Return the user's brief, after the goal if `minimize` sets one."""
@@ -155,7 +192,16 @@ class RequestBuilder:
         shared = {
             text for entry in entries if entry.id not in held for text in entry.revealing_texts
         }
-        return Quotes((e for e in entries if e.id in held or not self.shows_text), shared)
+        secret = [entry for entry in entries if entry.id in held or not self.shows_text]
+        # An earlier epoch's runs may quote its own holdout, which may have left the board since.
+        today = {text for entry in entries for text in entry.task_texts}
+        secret += [
+            entry
+            for old in self._earlier
+            for entry in map(old.board.by_id.get, old.config.holdout)
+            if entry and not today.issuperset(entry.task_texts)
+        ]
+        return Quotes(secret, shared)
 
     def _quotes_a_secret(self, past: PastExperiment) -> bool:
         """Return whether an earlier epoch's experiment quotes what this epoch keeps secret."""

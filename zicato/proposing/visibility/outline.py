@@ -1,52 +1,15 @@
-"""Decides what a proposer may read of a train run, and groups failures by their cause."""
+"""Outlines the trace of a failed run, and groups failures by their cause."""
 
 from __future__ import annotations
 
-import json
 from collections.abc import Hashable
-from typing import Any
 
 from zicato.contract.tool_calls import ToolCallsKind
-from zicato.proposing.visibility.quotes import Quotes
 from zicato.running.record import RunRecord, Step
 from zicato.running.trace.text import trace_rows
 
-WITHHELD = "[withheld]"
-"""Replaces a text that quotes a secret."""
 OUTLINE_VALUE_CHARACTERS = 160
 """The limit for one value in an outline. It shows a wrong argument, and costs few tokens."""
-
-
-def censored(record: RunRecord, secret: Quotes, *, keep_content: bool) -> RunRecord:
-    """Return a copy of a run without the replies and the values of calls that quote a secret.
-
-    A value goes as a whole, since a retrieved entry has its answer beside it. Without
-    `keep_content`, calls keep only their names, even if the run was stored with more.
-    """
-
-    def hide(value: Any, prefix: str = "") -> Any:
-        if value is None:
-            return None
-        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-        return WITHHELD if secret.in_text(f"{prefix} {text}") else value
-
-    def censor(step: Step) -> Step:
-        values: dict[str, Any] = {"input": None, "output": None, "error": step.error and "failed"}
-        if keep_content:
-            # With the tool's name before them, the arguments read like an expected call.
-            values = {
-                "input": hide(step.input, step.name),
-                "output": hide(step.output),
-                "error": hide(step.error),
-            }
-        return step.model_copy(update={**values, "name": hide(step.name)})
-
-    transcript = [
-        message if message["role"] == "user" else {**message, "content": hide(message["content"])}
-        for message in record.transcript
-    ]
-    trace = [step if step.kind == "turn" else censor(step) for step in record.trace]
-    return record.model_copy(update={"transcript": transcript, "trace": trace})
 
 
 def outline(record: RunRecord) -> list[str]:
