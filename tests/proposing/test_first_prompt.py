@@ -15,6 +15,7 @@ def answer(message, ctx):
         ctx.tool_call("refund", {"order": 8}, result="done")
     return "yes" if message == f"level {LEVEL}" else "no"
 """
+SHOWN = {"restrict_proposer_visibility": False}
 REFUND_7 = {"calls": [{"name": "refund", "arguments": {"order": 7}}]}
 
 
@@ -29,9 +30,6 @@ def failing(lab):
     )
     lab.scoring(**ONE_SAMPLE, overfitting={**NO_HOLDOUT["overfitting"], **SHOWN})
     lab.model("return proposal(level=3 if 'v1 [' in user else 2)")
-
-
-SHOWN = {"restrict_proposer_visibility": False}
 
 
 def test_each_cause_is_shown_once_with_its_trace_and_attempts_with_their_changes(lab, failing):

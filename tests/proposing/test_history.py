@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from lab import ONE_SAMPLE, entry
+from lab import NO_HOLDOUT, ONE_SAMPLE, entry
 
 AGENT = """
 # zicato:mutable id="level" min=0 max=9
@@ -99,6 +99,7 @@ def test_runs_of_a_release_without_traces_are_shown(lab, seen):
 
 def test_the_tools_read_the_same_files(lab, seen):
     lab.board(*ENTRIES, *(entry(f"more{n}", f"more, {n}0") for n in range(5)))
+    lab.scoring(**ONE_SAMPLE, overfitting=SHOWN | NO_HOLDOUT["overfitting"])
     lab.model("return proposal(level=3 if 'v1 [' in user else 2)")
     lab.write(
         "mine/agent.py",

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import threading
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from zicato._util import clock
@@ -75,6 +75,7 @@ class Budget:
         """The versions of which a run has shown what it costs."""
         self._longest_reply = 0
         self._costliest_call = 0.0
+        self._largest_command: _Amount | None = None
         self._calls_in_flight: list[_Amount] = []
         self._lock = threading.Condition()
 
@@ -157,29 +158,41 @@ class Budget:
                 self._usage["proposer"].add(bill.total())
                 self._unpriced |= bill.unpriced()
 
-    @contextlib.contextmanager
-    def calling(self, tokens: int) -> Iterator[None]:
+    def calling(self, tokens: int) -> contextlib.AbstractContextManager[None]:
         """Reserve room for a call with a prompt of this size, or raise `CapReached`.
 
         This keeps calls that are made at the same time from exceeding the cap together.
         """
-        with self._lock:
-            while True:
-                expected = self._expected_call(tokens)
-                cap = self._exceeded(_Amount.total([*self._calls_in_flight, expected]))
-                if cap and not self._calls_in_flight:
-                    raise cap
-                knows_no_reply = self.caps.usd is not None and not self._longest_reply
-                if not (cap or (knows_no_reply and self._calls_in_flight)):
-                    break
-                self._lock.wait()  # the calls in flight will show what they really use
-            self._calls_in_flight.append(expected)
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._calls_in_flight.remove(expected)
-                self._lock.notify_all()
+        return self._reserving(
+            lambda: self._expected_call(tokens),
+            must_go_alone=lambda: self.caps.usd is not None and not self._longest_reply,
+        )
+
+    @contextlib.contextmanager
+    def running_command(self, bill: Bill) -> Iterator[None]:
+        """Reserve as much room as any proposing command has used, or raise `CapReached`.
+
+        A command says what it used only at its end. So under a cap, the first one runs alone.
+        """
+        has_cap = self.caps.usd is not None or self.caps.tokens is not None
+        with self._reserving(
+            lambda: self._largest_command or _Amount(),
+            must_go_alone=lambda: has_cap and self._largest_command is None,
+        ):
+            self.require_prices()  # the command that this one waited for may have had no price
+            has_succeeded = False
+            try:
+                yield
+                has_succeeded = True
+            finally:
+                used = _Amount.total(bill.calls())
+                with self._lock:
+                    self._unpriced |= bill.unpriced()
+                    if has_succeeded or used.tokens:  # an early failure shows nothing of the cost
+                        most = self._largest_command or used
+                        self._largest_command = _Amount(
+                            max(most.tokens, used.tokens), max(most.usd, used.usd)
+                        )
 
     def require_prices(self, *, models: Collection[str | None] = ()) -> None:
         """Under a cap on dollars, raise `Stopped` if what is spent cannot be priced.
@@ -229,6 +242,28 @@ class Budget:
     def out_of_time(self) -> CapReached:
         cap = f"{self._spell('max_seconds')}={self.caps.seconds:g}"
         return CapReached(StopCode.MAX_SECONDS, cap)
+
+    @contextlib.contextmanager
+    def _reserving(
+        self, expect: Callable[[], _Amount], *, must_go_alone: Callable[[], bool]
+    ) -> Iterator[None]:
+        """Wait until the caps have room for what is expected, and hold it during the block."""
+        with self._lock:
+            while True:
+                expected = expect()
+                cap = self._exceeded(_Amount.total([*self._calls_in_flight, expected]))
+                if cap and not self._calls_in_flight:
+                    raise cap
+                if not (cap or (must_go_alone() and self._calls_in_flight)):
+                    break
+                self._lock.wait()  # the calls in flight will show what they really use
+            self._calls_in_flight.append(expected)
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._calls_in_flight.remove(expected)
+                self._lock.notify_all()
 
     def _add_usage(self, record: RunRecord) -> None:
         """Add a run's model calls, and note what it shows about the size of runs."""

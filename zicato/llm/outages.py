@@ -67,6 +67,19 @@ _LOST_CONNECTION = {
 _NOT_THE_NETWORK = {"BrokenPipeError", "LocalProtocolError", "UnsupportedProtocol"}
 """Subclasses of those errors whose cause is on this machine."""
 _NETWORK_MODULES = ("aiohttp", "http", "socket", "ssl")
+_AGENT_ACCOUNT_PROBLEM = re.compile(
+    r"not logged in|login expired|invalid api key|run /login|token could not be refreshed"
+    r"|missing environment variable|hit your [\w' ]*limit|usage limit reached|out of credits"
+    r"|credit balance is too low|quota exceeded\. check your plan|TerminalQuotaError",
+    re.IGNORECASE,
+)
+"""What coding agents' programs say when a login is missing, or a quota is spent for hours."""
+_AGENT_TRANSIENT = re.compile(
+    "rate.?limit|overloaded|high demand|at capacity|RetryableQuotaError|request timed out"
+    "|unable to connect|connection (error|failed)|stream disconnected|fetch failed",
+    re.IGNORECASE,
+)
+_AGENT_STATUS = re.compile(r'(?:API Error:|status:?|"code":) ?([45]\d\d)\b')
 
 
 def as_outage(error: BaseException) -> InfrastructureError | None:
@@ -104,6 +117,23 @@ def reply_error(body: object) -> Exception:
     if _BAD_REQUEST.search(_server_message(fields)):
         return RuntimeError(text)
     return _outage_of(text, _status_in(fields) or 502, fields, None) or RuntimeError(text)
+
+
+def coding_agent_outage(error: str, status: int | None) -> InfrastructureError | None:
+    """Return the outage that a coding agent's program reports, or None for any other error.
+
+    These programs pass on most errors only as text. `error` must not be the agent's own words.
+    """
+    if _BAD_REQUEST.search(error):
+        return None
+    if _AGENT_ACCOUNT_PROBLEM.search(error):
+        return ServiceError(error, retry=False)
+    if status is None and (found := _AGENT_STATUS.search(error)):
+        status = int(found[1])
+    outage = _outage_of(error, status, {}, None)
+    return (
+        ServiceError(error) if not (outage or status) and _AGENT_TRANSIENT.search(error) else outage
+    )
 
 
 def _outage_of(

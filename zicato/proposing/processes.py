@@ -10,12 +10,13 @@ import contextlib
 import logging
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, Protocol
 
 from zicato.contract.proposer import ProposerSpec
 from zicato.errors import InfrastructureError, ServiceError
 from zicato.isolation.client import Process, Server, ServerLost
+from zicato.isolation.program import new_call_key
 from zicato.llm.chat import Chat, Reply, ToolCall
 from zicato.llm.model import estimate_tokens
 from zicato.llm.usage import ModelCall
@@ -45,6 +46,9 @@ class ProposerBudget(Protocol):
 
     def calling(self, tokens: int) -> contextlib.AbstractContextManager[None]:
         """Reserve room during a call with a prompt of this size. Raises if a limit forbids it."""
+
+    def running_command(self, bill: Bill) -> contextlib.AbstractContextManager[None]:
+        """Reserve room while a command fills this bill. Raises if a limit forbids it."""
 
 
 class Connection:
@@ -79,6 +83,16 @@ class Connection:
         if not self.has_chatted:
             with self._budget.calling(0):
                 pass
+
+    @contextlib.contextmanager
+    def running_command(self) -> Iterator[Callable[[ModelCall], None]]:
+        """Wait until the limits allow a command, and provide a function that counts its calls."""
+        with self._budget.running_command(self._bill):
+            yield lambda call: self._bill.add(new_call_key(), call)
+
+    def warn(self, text: str) -> None:
+        """Pass a warning on to the user."""
+        self._budget.warn(text)
 
     def chat(self, chat: Chat) -> Reply:
         """Call the auxiliary model, and record the reply and the new part of the prompt."""

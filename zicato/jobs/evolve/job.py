@@ -31,6 +31,7 @@ from zicato.jobs.evolve.project_checks import check_pools, require_points
 from zicato.jobs.evolve.result import EvolveResult
 from zicato.jobs.evolve.round import EvolveRound
 from zicato.mutation.example_pools import Pool
+from zicato.proposing.proposers.agent_output import asks_for_json
 from zicato.source.diff import unified_diff
 from zicato.tournament import holdout
 from zicato.workspace.epoch import Epoch
@@ -188,9 +189,13 @@ class _Invocation:
         if proposer.uses_builtin_prompt or has_critic:
             models.append(settings.auxiliary_call_llm)
         budget.require_prices(models=models)
-        if proposer.is_command and budget.caps.usd is not None:
-            option = self._plan.options.spell("max_usd")
-            text = f"the proposer is a command, so {option} does not include what it spends."
+        caps = {"max_usd": budget.caps.usd, "max_tokens": budget.caps.tokens}
+        cap = next((name for name, limit in caps.items() if limit is not None), None)
+        if proposer.is_command and cap and not asks_for_json(self._plan.checked.live.proposer.argv):
+            text = (
+                f"the proposer is a command, so {self._plan.options.spell(cap)} does not include "
+                "what it spends, unless it prints the JSON of Claude Code, Codex or Gemini CLI."
+            )
             self._execution.listener(Notice(NoticeCode.INPUT, text))
 
     def _announce(self) -> None:

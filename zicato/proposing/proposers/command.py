@@ -6,15 +6,18 @@ import dataclasses
 import json
 import logging
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from zicato._util.text import last_line
+from zicato._util.text import one_line
 from zicato.errors import InfrastructureError
+from zicato.isolation.wire import Tail
 from zicato.llm.chat import Json
+from zicato.llm.outages import coding_agent_outage
 from zicato.mutation.edits import patches_from_edits
 from zicato.mutation.proposal import Refused
 from zicato.mutation.surface import Surface
@@ -22,6 +25,7 @@ from zicato.proposing.processes import ProposerProcesses
 from zicato.proposing.prompting import prompt
 from zicato.proposing.prompting.replies import find_object
 from zicato.proposing.prompting.tools import ReadOnlyTools
+from zicato.proposing.proposers.agent_output import AgentOutput, asks_for_json, read_output
 from zicato.proposing.request import HISTORY, MessageLog, ProposalRequest, ProposerInput
 from zicato.source.snapshot import MAX_SOURCE_BYTES, Snapshot
 
@@ -32,6 +36,12 @@ _REQUEST_DIRECTORY = ".zicato"
 _REQUEST_FILE = f"{_REQUEST_DIRECTORY}/request.md"
 _MAX_GROWTH_BYTES = 4 * MAX_SOURCE_BYTES
 """A file that grew by more is refused unread, so that a runaway command cannot fill the memory."""
+_PLAIN_ERROR = re.compile(r"\[?API Error: |ERROR: |Not logged in|Invalid API key|You.ve hit your ")
+"""How the errors of Claude Code, Codex and Gemini CLI begin when they are printed as text."""
+_NOT_COUNTED = (
+    "the proposer's command printed no tokens in a format that zicato knows, so what it spent is "
+    "missing from the cost and from the caps."
+)
 
 
 class CommandProposer:
@@ -51,11 +61,14 @@ class CommandProposer:
             parent.write(scratch)
             _request_files(request, inputs).write(scratch)
             copy_history(inputs.history, scratch / HISTORY)
-            printed = self._run(scratch, request, messages)
-            patches = patches_from_edits(parent, _read_back(scratch, parent.files), self._surface)
+            output = self._run(scratch, request, messages)
+            edited = _read_back(scratch, parent.files)
+            if edited.files == parent.files:
+                _raise_for_failure(0, output, may_have_failed=True)
+            patches = patches_from_edits(parent, edited, self._surface)
             points = [patch["mutation_id"] for patch in patches]
             hypothesis = {
-                "core_idea": last_line(printed) or f"edit {', '.join(points)}",
+                "core_idea": output.summary or f"edit {', '.join(points)}",
                 "modulating": points,
                 "why": "",
                 "expected_pass_rate_delta": "",
@@ -63,25 +76,53 @@ class CommandProposer:
             }
         return {"hypothesis": hypothesis, "patches": patches}
 
-    def _run(self, scratch: Path, request: str, messages: MessageLog) -> str:
-        """Run the command and return what it printed. Exit status 75 reports an outage."""
+    def _run(self, scratch: Path, request: str, messages: MessageLog) -> AgentOutput:
+        """Run the command, count what it used, and return its output. Raises if it failed."""
         path = str(scratch / _REQUEST_FILE)
         argv = [word.replace("{request}", path) for word in self._argv]
         # Agents take their project from PWD, and OLDPWD would lead them to the real one.
         variables = {"PWD": str(scratch), "OLDPWD": str(scratch), "ZICATO_REQUEST": path}
         environment = self._processes.environment | variables
-        with self._processes.connect(messages) as connection:
+        with self._processes.connect(messages) as connection, connection.running_command() as count:
             connection.record("user", request)
+            connection.process.printed = _LongTail()
             try:
                 status = connection.ask("command", argv, str(scratch), _REQUEST_FILE, environment)
             finally:
                 printed = str(connection.process.printed).replace(f"{scratch}/", "")
                 connection.record("assistant", printed)
-        logger.debug("the proposer's command exited with status %d", status)
-        if status == 0:
-            return printed
-        problem = f"the command ended with status {status}: {last_line(printed) or 'no output'}"
-        raise InfrastructureError(problem) if status == os.EX_TEMPFAIL else Refused(problem)
+                output = read_output(printed, argv)
+                calls = [call for call in output.calls if call.has_tokens]
+                for call in calls:
+                    count(call)
+                if asks_for_json(argv) and not (calls or output.error):
+                    connection.warn(_NOT_COUNTED)
+            logger.debug("the proposer's command exited with status %d", status)
+            _raise_for_failure(status, output, may_have_failed=status != 0)
+        return output
+
+
+class _LongTail(Tail):
+    """Keeps enough output for a result in JSON, which cannot be read without its beginning."""
+
+    LIMIT = 2**21
+
+
+def _raise_for_failure(status: int, output: AgentOutput, *, may_have_failed: bool) -> None:
+    """Raise `InfrastructureError` for an outage, and `Refused` for any other failure."""
+    error = output.error
+    # Without JSON, an error is just the last line, and only a failure tells it from a summary.
+    if not error and may_have_failed and _PLAIN_ERROR.match(output.summary):
+        error = output.summary
+    if not (status or error):
+        return
+    ending = f"ended with status {status}" if status else "reported an error"
+    problem = f"the command {ending}: {one_line(error, 400) or output.summary or 'no output'}"
+    if status == os.EX_TEMPFAIL:
+        raise InfrastructureError(problem)
+    if outage := coding_agent_outage(error, output.status):
+        raise InfrastructureError(problem, retry=outage.retry)
+    raise Refused(problem)
 
 
 def _request_files(request: str, inputs: ProposerInput) -> Snapshot:
