@@ -37,7 +37,8 @@ class Trace:
             return
         if self._characters > MOST_CHARACTERS:
             fields = {name: fields[name] for name in fields.keys() - {"input", "output"}}
-        self._characters += sum(len(str(fields.get(name, ""))) for name in ("input", "output"))
+        if "input" in fields or "output" in fields:
+            self._characters += len(str(fields.get("input"))) + len(str(fields.get("output")))
         first = {"key": key, "turn": self._turn, "started": fields["sent_at"]}
         self._reported.setdefault(key, first).update(fields)
 

@@ -6,6 +6,7 @@ import json
 import math
 import sys
 from collections.abc import Mapping
+from itertools import islice
 from typing import Any
 
 from zicato._util import clock
@@ -28,33 +29,41 @@ def step_message(key: str, **fields: Any) -> Message:
     A field that is None leaves what is known as it is. Without `started`, a step is taken to begin
     when it is first reported.
     """
-    known = {name: as_data(value) for name, value in fields.items() if value is not None}
-    return {"type": "step", "key": key, "step": known | {"sent_at": clock.now()}}
+    known = {"sent_at": clock.now()}
+    for name, value in fields.items():
+        if value is not None:
+            known[name] = as_data(value)
+    return {"type": "step", "key": key, "step": known}
 
 
 def as_data(value: object) -> Any:
     """Return any value as JSON data of bounded size. What has no such form becomes its text."""
-    items_left = MOST_ITEMS
+    return _convert(value, 0, [MOST_ITEMS])
 
-    def convert(value: Any, depth: int) -> Any:
-        nonlocal items_left
-        items_left -= 1
-        if value is None or type(value) is bool or (type(value) is int and abs(value) < 2**63):
-            return value
-        if type(value) is float and math.isfinite(value):
-            return value
-        if isinstance(value, str):
-            return shorten(str.__str__(value), LONGEST_TEXT).encode(errors="replace").decode()
-        if depth > DEEPEST or items_left < 0:
-            return "..."
-        if isinstance(value, Mapping):
-            pairs = zip(range(items_left), value.items(), strict=False)
-            return {convert(str(k), 0): convert(item, depth + 1) for _, (k, item) in pairs}
-        if isinstance(value, list | tuple):
-            return [convert(item, depth + 1) for item in value[:items_left]]
-        return convert(_simpler(value), depth + 1)
 
-    return convert(value, 0)
+def _convert(value: Any, depth: int, items_left: list[int]) -> Any:
+    """Convert a value for `as_data`. `items_left` holds one number, which all its parts share."""
+    items_left[0] -= 1
+    kind = type(value)
+    if kind is str and len(value) <= LONGEST_TEXT and value.isascii():
+        return value
+    if value is None or kind is bool or (kind is int and abs(value) < 2**63):
+        return value
+    if kind is float and math.isfinite(value):
+        return value
+    if isinstance(value, str):
+        return shorten(str.__str__(value), LONGEST_TEXT).encode(errors="replace").decode()
+    if depth > DEEPEST or items_left[0] < 0:
+        return "..."
+    depth += 1
+    if isinstance(value, (list, tuple)):
+        return [_convert(item, depth, items_left) for item in value[: items_left[0]]]
+    if kind is dict or isinstance(value, Mapping):
+        return {
+            _convert(str(name), 0, items_left): _convert(item, depth, items_left)
+            for name, item in islice(value.items(), items_left[0])
+        }
+    return _convert(_simpler(value), depth, items_left)
 
 
 def parsed_json(value: object) -> object:

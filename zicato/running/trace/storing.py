@@ -16,6 +16,8 @@ MAX_TRACE_CHARACTERS = 60_000
 """These three keep the traces of a long search to a size that can be stored and searched."""
 NO_ROOM = "[left out, since the trace is too long]"
 _ERROR_WITHOUT_CONTENT = "failed"
+_LONGEST_NAME = 200
+_as_json = json.JSONEncoder(ensure_ascii=False).encode
 
 
 def fit_trace(record: RunRecord, redact: Redactor, *, keep_content: bool) -> None:
@@ -23,12 +25,14 @@ def fit_trace(record: RunRecord, redact: Redactor, *, keep_content: bool) -> Non
     steps = record.trace
     if all(step.kind == "turn" for step in steps):
         return
+    if keep_content and _is_fit(steps, redact):
+        return
     seen_by_graders = [(call.name, call.arguments) for call in record.tool_calls]
     if (excess := len(steps) - MAX_STEPS) > 0:  # How a run began and how it ended say the most.
         record.steps_left_out += excess
         del steps[MAX_STEPS // 2 : MAX_STEPS // 2 + excess]
     for step in steps:
-        step.name = redact.shortened(step.name, 200)
+        step.name = redact.shortened(step.name, _LONGEST_NAME)
     if keep_content:
         _fit_content(steps, redact)
     else:
@@ -37,6 +41,31 @@ def fit_trace(record: RunRecord, redact: Redactor, *, keep_content: bool) -> Non
             step.error = None if step.error is None else _ERROR_WITHOUT_CONTENT
     stored = [(call.name, call.arguments) for call in record.tool_calls]
     record.has_whole_tool_calls &= stored == seen_by_graders
+
+
+def _is_fit(steps: list[Step], redact: Redactor) -> bool:
+    """Return whether a trace can be stored as it is. Most can, and one scan of it shows that."""
+    values = [v for step in steps for v in (step.input, step.output, step.error) if v is not None]
+    sizes = [len(_as_json(value)) for value in values]
+    if (
+        len(steps) > MAX_STEPS
+        or sum(sizes) > MAX_TRACE_CHARACTERS
+        or max(sizes, default=0) > MAX_VALUE_CHARACTERS
+        or max(len(step.name) for step in steps) > _LONGEST_NAME
+    ):
+        return False
+    texts = {step.name for step in steps}
+    keys: dict[str, bool] = {}
+    for value in values:  # It grows, so that this visits all that is nested.
+        if isinstance(value, str):
+            texts.add(value)
+        elif isinstance(value, list):
+            values += value
+        elif isinstance(value, dict):
+            keys |= dict.fromkeys(value, True)
+            values += value.values()
+    text = "\n".join([*texts, *keys])
+    return without_secret_fields(keys) == keys and redact(text) == text
 
 
 def _fit_content(steps: list[Step], redact: Redactor) -> None:
@@ -62,7 +91,7 @@ def _fit_value(value: Any, redact: Redactor) -> Any:
     """Return a value redacted. One that is too long becomes a shortened text."""
     if not isinstance(value, str):
         value = _redacted(without_secret_fields(value), redact)
-        if len(text := json.dumps(value, ensure_ascii=False)) <= MAX_VALUE_CHARACTERS:
+        if len(text := _as_json(value)) <= MAX_VALUE_CHARACTERS:
             return value
         return shorten(text, MAX_VALUE_CHARACTERS)
     return redact.shortened(value, MAX_VALUE_CHARACTERS)
