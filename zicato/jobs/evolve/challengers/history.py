@@ -74,7 +74,7 @@ class History:
         for past in (*reversed(journal), None):
             name = past.generation if past else BASELINE
             is_open = past.decision == "pending" if past else not self._epoch.config.rounds
-            folders[name] = folder = root / (f"{name}.open" if is_open else name).replace(":", "+")
+            folders[name] = folder = root / (f"{name}-open" if is_open else name).replace(":", "+")
             if is_open or not (folder / history.OUTCOME).exists():
                 # A resumed round has stored more runs than the proposer knew of at this point.
                 runs = self._runs(name, selected.get(name, {}) if is_open else None)
