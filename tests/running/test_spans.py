@@ -299,6 +299,10 @@ MODELS = {
         "s = framework.start_span('x', attributes=OPENINFERENCE | SPREAD); call(); s.end()",
         [(sent(user="hi"), ASKED, None)],
     ),
+    "reply_in_parts": (
+        "call(output__messages=json.dumps([*said(assistant='Wait.'), ASK, ASK]))",
+        [(None, {"content": "Wait.", "tool_calls": ASKED["tool_calls"] * 2}, None)],
+    ),
     "nonsense": ("call(input__messages='[1, {}]', output__messages='{')", [(None, None, None)]),
     "swallowed": (
         "with chat(None, None, framework), chat(None, None, input__messages=FIRST): {}[0]",

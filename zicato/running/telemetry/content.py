@@ -75,11 +75,20 @@ def read_messages(attributes: Attributes) -> tuple[list[Message], Message | None
         sent, replies = _openinference_messages(attributes)
     elif instructions := attributes.get("gen_ai.system_instructions"):
         sent[:0] = _from_parts("system", parsed_json(instructions))
-    if len(replies) > 1:  # The Responses API gives each tool call as an item of its own.
-        text = "\n".join(str(reply["content"]) for reply in replies if "content" in reply)
-        calls = [call for reply in replies for call in reply.get("tool_calls", ())]
-        return sent, message("assistant", text, calls)
-    return sent, replies[0] if replies else None
+    replies = [reply for reply in _joined(replies) if reply.get("content") or "tool_calls" in reply]
+    return _joined(sent), replies[-1] if replies else None
+
+
+def _joined(messages: list[Message]) -> list[Message]:
+    """Join the parts of a reply, since the Responses API makes each tool call a message."""
+    joined: list[Message] = []
+    for each in messages:
+        if joined and joined[-1]["role"] == "assistant" and each.keys() == {"role", "tool_calls"}:
+            calls = [*joined[-1].get("tool_calls", ()), *each["tool_calls"]]
+            joined[-1] = message("assistant", joined[-1].get("content"), calls)
+        else:
+            joined.append(each)
+    return joined
 
 
 def _genai_messages(value: object) -> Iterator[Message]:
@@ -118,9 +127,8 @@ def _openinference_messages(attributes: Attributes) -> tuple[list[Message], list
 
 
 def _from_fields(fields: Attributes) -> Message:
-    text = "\n".join(
-        str(value) for name, value in fields.items() if name == "content" or name.endswith(".text")
-    )
+    parts = (str(value) for name, value in fields.items() if name.endswith(".text"))
+    text = fields.get("content") or "\n".join(parts)
     calls = [
         asked_call(value, fields.get(name.removesuffix("name") + "arguments"))
         for name, value in fields.items()
