@@ -19,8 +19,4 @@ def test_only_an_entry_that_checks_those_arguments_is_warned(lab):
         "other_tool": {"name": "lookup", "arguments": {"order": 7}},
     }
     lab.board(*(entry(n, expected={"calls": [c]}, kind="tool_calls") for n, c in calls.items()))
-    finished = lab.jobs.eval()
-    assert [run.entry for run in finished.result.records("worktree") if run.warnings] == [
-        "arguments"
-    ]
-    assert finished.text.count("CAPTURE_MESSAGE_CONTENT=SPAN_ONLY") == 1
+    lab.jobs.eval().stdout.fnmatch_lines(["Warning (1 time): *CAPTURE_MESSAGE_CONTENT=SPAN_ONLY*"])
