@@ -26,6 +26,8 @@ class Line(NamedTuple):
 
 def printable(text: str) -> str:
     """Return the text without characters that could move the cursor or recolour the terminal."""
+    if text.replace("\n", "").isprintable():  # This is the usual case, and far quicker.
+        return text
     return "".join(c if c.isprintable() or c in "\n\t" else "?" for c in text.replace("\r\n", "\n"))
 
 
