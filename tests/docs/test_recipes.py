@@ -109,7 +109,7 @@ def duel_with_tools(lab, server, drift, outages=OUTAGES):
         for prompt, asked in orders.items()
     }
     runs = duel(lab, server, outages, scripts)
-    assert "wrong or missing order" in runs[1]["checks"][0]["detail"]
+    assert "wrong or missing argument: order" in runs[1]["checks"][0]["detail"]
     for run, (prompt, asked) in zip(runs, orders.items(), strict=True):
         assert (run["drift_counts"], run.get("warnings", [])) == (drift, [])
         kinds = [step["kind"] for step in run["trace"]]

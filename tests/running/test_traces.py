@@ -1,6 +1,7 @@
 """A run's trace: what is recorded, who sees it, and what is stored."""
 
 import json
+from decimal import Decimal
 
 import pytest
 from hypothesis import given
@@ -8,6 +9,7 @@ from hypothesis import strategies as st
 from lab import NO_HOLDOUT, entry
 
 from zicato.running.trace.reporting import as_data
+from zicato.running.trace.tool_reports import joined
 
 AGENT = """
 # zicato:mutable id="order" min=0 max=9
@@ -34,7 +36,7 @@ def test_a_miss_shows_the_expected_calls_beside_the_actual_ones(lab):
     result.assert_outcomes(failed=1)
     result.stdout.fnmatch_lines(
         [
-            "refund was called with a wrong or missing order",
+            "refund was called with a wrong or missing argument: order",
             'tool:      lookup(name="Ann") -> {"orders": [[]7, 8]}',
             "model:     tiny, 70 tokens in and 30 out",
             "tool:      refund(order=8, note=*) failed: KeyError: 'closed'",
@@ -150,10 +152,29 @@ def test_graders_see_everything_and_the_workspace_no_secret_and_a_bounded_trace(
     assert "hunter2" not in lab.workspace_text()
 
 
+def test_a_secret_is_hidden_in_json_text_and_where_a_long_call_is_cut(lab, monkeypatch):
+    monkeypatch.setenv("SHOP_API_KEY", "0123456789" * 4)
+    lab.agent(
+        """
+        import json, os
+
+        def answer(message, ctx):
+            ctx.tool_call("cut", {"pad": "x" * 150, "k": os.environ["SHOP_API_KEY"], "z": "y" * 99})
+            ctx.tool_call("login", {"body": str({"password": "hun ter2"})})
+            ctx.tool_call("login", {}, json.dumps({"access_token": "plain", "tokens": "kept"}))
+            return "done"
+        """
+    )
+    lab.board(entry("q1", expected=REFUND_7, kind="tool_calls"))
+    result = only_run(lab).tool_calls[2].result
+    assert json.loads(result) == {"access_token": "[redacted]", "tokens": "kept"}
+    assert not [part for part in ("0123456789", "ter2") if part in lab.workspace_text()]
+
+
 def test_without_content_only_names_and_counts_are_stored(lab):
     lab.agent(AGENT)
     lab.configure(record_content=False)
-    wanted = {"calls": [{"name": "lookup", "arguments": {"name": "A" + "nn"}}]}
+    wanted = {"calls": [{"name": "lookup", "arguments": {"name": "Ann"}}]}
     lab.write("checks.py", "def check(run): return run.tool_calls[0].result == {'orders': [7, 8]}")
     lab.board(entry("q1", expected="checks:check", kind="predicate"))
     assert only_run(lab).passed
@@ -165,8 +186,9 @@ def test_without_content_only_names_and_counts_are_stored(lab):
     ]
     assert missed.trace[2].input_tokens == 70
     assert not [word for word in ("Ann", "closed", "late</b") if word in lab.workspace_text()]
-    lab.board(entry("q1", expected=wanted, kind="tool_calls"), entry("q2"))
-    assert "1 entry whose tool calls were not stored whole" in lab.jobs.eval(regrade="r2").text
+    for spec, kind in (wanted, "tool_calls"), ("checks:check", "predicate"):
+        lab.board(entry("q1", expected=spec, kind=kind), entry("q2"))
+        assert "1 entry whose tool calls were not stored whole" in lab.jobs.eval(regrade="r2").text
 
 
 def conversation(*turns, **more):
@@ -188,6 +210,13 @@ def test_given_turns_are_history_and_meet_no_expectation(lab):
             "hi a sorry b"[::-1],
         ]
         assert (record.given, record.passed, record.warnings) == ([0, 1, 2], False, [])
+
+
+def test_a_holdout_entry_inside_a_train_entrys_history_is_warned_of(lab):
+    lab.agent(AGENT)
+    short = conversation("user: a", "assistant: b", "user: c", id="short", tags=["holdout"])
+    lab.board(short, conversation("user: a", "assistant: b", "user: c", "assistant: d", "user: e"))
+    assert "shows a holdout entry and its reply (short in chat)" in lab.jobs.evolve().text
 
 
 def test_a_harness_that_ignores_given_history_is_warned_of(lab):
@@ -217,6 +246,20 @@ def test_a_bad_entry_is_refused(lab, entry, message):
     assert message in refusal
 
 
+@pytest.mark.parametrize(("inner_id", "calls"), [("c1", 1), ("c2", 2)])
+def test_a_span_within_one_of_the_same_tool_is_another_call_if_its_id_differs(inner_id, calls):
+    outer = {
+        "key": "a",
+        "turn": 0,
+        "name": "delete",
+        "source": "lib",
+        "started": 0,
+        "call_id": "c1",
+    }
+    inner = outer | {"key": "b", "within": "a", "call_id": inner_id, "input": {"force": True}}
+    assert len(joined([outer, inner])) == calls
+
+
 VALUES = st.recursive(
     st.none() | st.integers() | st.floats() | st.text() | st.binary() | st.decimals(),
     lambda inner: st.lists(inner) | st.tuples(inner) | st.dictionaries(st.integers(), inner),
@@ -238,4 +281,5 @@ def test_a_value_that_contains_itself_or_cannot_be_printed_is_recorded():
     loop = [Odd()]
     loop += [loop, loop]
     assert as_data(loop)[0] == "<Odd>"
+    assert as_data([Decimal("7.5"), Decimal("7.00")]) == [7.5, 7]
     assert len(json.dumps(as_data(loop))) < 200_000

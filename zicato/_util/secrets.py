@@ -28,9 +28,14 @@ _SECRET_NAME = re.compile(
 _SECRET_WORD_IN_NAME = re.compile(
     r"PASSWORD|PASSWD|SECRET|API_?KEY|(^|_)(PASS|TOKEN)_", re.IGNORECASE
 )
-_SECRET_FIELD = re.compile(
-    r"(pass(word|wd|phrase)|secret|authorization|cookie|(api|secret|private|access)[_-]?key"
-    r"|(^|(access|auth|api|refresh|bearer|session)[_-]?)token)$",
+_SECRET_FIELD_ENDINGS = (
+    r"pass(?:word|wd|phrase)|secret|authorization|cookie|(?:api|secret|private|access)[_-]?key"
+    r"|(?:access|auth|api|refresh|bearer|session)[_-]?token"
+)
+_SECRET_FIELD = re.compile(rf"({_SECRET_FIELD_ENDINGS}|^token)$", re.IGNORECASE)
+_FIELD_IN_TEXT = re.compile(
+    rf"""((?:{_SECRET_FIELD_ENDINGS}|["']token)\\?["']\s{{0,9}}:\s{{0,9}}\\?(["']))"""
+    r"""(?:(?!\\?\2).)+""",
     re.IGNORECASE,
 )
 _PASSWORD_SETTING = re.compile(r"\b(?:password|pwd)=([^;\s]+)", re.IGNORECASE)
@@ -60,7 +65,12 @@ def is_secret_name(variable: str) -> bool:
 
 
 def without_secret_fields(value: Any) -> Any:
-    """Return JSON data without the values of fields that have a name such as `password`."""
+    """Return JSON data without the values of fields that have a name such as `password`.
+
+    A text may hold such a field too, since many tools return JSON as text.
+    """
+    if isinstance(value, str):
+        return _FIELD_IN_TEXT.sub(r"\1[redacted]", value)
     if isinstance(value, list):
         return list(map(without_secret_fields, value))
     if not isinstance(value, dict):

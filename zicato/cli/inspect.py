@@ -83,7 +83,7 @@ def show(
     results = Results(store.folder)
     stored = results.get(result) if result else None
     if not (stored or generation or store.current()):
-        stored = results.latest()
+        stored = results.latest(with_entry=_without_board_file(entry))
     if stored:
         board = stored.board()
         name = _entry_named(entry, board)
@@ -105,9 +105,13 @@ def show(
     output.show({**source, **runs_json(name, records)}, lines)
 
 
+def _without_board_file(typed: str) -> str:
+    return re.sub(r"^[^:]*\.jsonl::", "", typed)
+
+
 def _entry_named(typed: str, board: Board) -> str:
     """Return the id of the entry that the user means by an id, a node id or a part of one."""
-    name = re.sub(r"^[^:]*\.jsonl::", "", typed)
+    name = _without_board_file(typed)
     if name in board.by_id:
         return name
     tests = [entry for entry in board.by_id if is_node_id(entry) and name in entry]

@@ -14,7 +14,7 @@ from pydantic import Field, ValidationError, field_validator, model_validator
 
 from zicato._util.strict_json import json_problem, parse_json
 from zicato._util.text import one_line
-from zicato.contract.expectation_kind import ExpectationKind, Needs
+from zicato.contract.expectation_kind import ExpectationKind, Needs, texts_in
 from zicato.contract.expectations import Expectation, Judge
 from zicato.contract.validation import AtLeastOne, Positive, Share, Strict, Text, explain
 from zicato.errors import ConfigError
@@ -197,7 +197,11 @@ class Entry(Strict):
     @property
     def revealing_texts(self) -> list[str]:
         """Return every text besides the task that could reveal the entry to a proposer."""
-        return self.answers + [turn.text for turn in self.turns or () if turn.user is None]
+        return [
+            *(text for checker in self.checkers for text in checker.revealing_texts),
+            *(turn.text for turn in self.turns or () if turn.user is None),
+            *texts_in(self.context),
+        ]
 
     @property
     def needs_model(self) -> bool:
@@ -258,7 +262,7 @@ class MarkedTest(Entry):
 
     @property
     def revealing_texts(self) -> list[str]:
-        return self.likely_answers + self.other_texts
+        return [*self.likely_answers, *self.other_texts, *texts_in(self.context)]
 
     @property
     def path(self) -> str:

@@ -8,7 +8,7 @@ from __future__ import annotations
 import enum
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
 
@@ -143,6 +143,11 @@ class ExpectationKind(ABC):
         return []
 
     @property
+    def revealing_texts(self) -> list[str]:
+        """Return the texts that would give a right answer away, wherever they appear."""
+        return self.answers
+
+    @property
     def has_verdict(self) -> bool:
         """Return whether the check passes or fails. If not, it only reports metrics."""
         return True
@@ -197,6 +202,15 @@ def tool_calls_for_grader(run: CompletedRun) -> dict[str, Any]:
     earlier = len(run.tool_calls) - len(calls)
     left_out = {"earlier_tool_calls_not_shown": earlier} if earlier else {}
     return {"tool_calls": calls, **left_out} if calls else {}
+
+
+def texts_in(data: Any) -> Iterator[str]:
+    """Yield each string and number in JSON data, as text."""
+    if isinstance(data, dict | list):
+        for item in data.values() if isinstance(data, dict) else data:
+            yield from texts_in(item)
+    elif data is not None and not isinstance(data, bool):
+        yield str(data)
 
 
 def json_object(spec: Any) -> dict[str, Any]:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Sequence
 from itertools import zip_longest
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, StringConstraints, model_validator
 
 from zicato._util.secrets import without_secret_fields
 from zicato._util.text import count, one_line
@@ -19,8 +20,9 @@ from zicato.contract.expectation_kind import (
     Needs,
     Outcome,
     json_object,
+    texts_in,
 )
-from zicato.contract.validation import Strict, Text
+from zicato.contract.validation import Strict
 
 MOST_EXPECTED_CALLS = 200
 """Matching more calls in any order would take long, and could exceed Python's recursion limit."""
@@ -28,6 +30,7 @@ _CALLS_SHOWN = 30
 _LONGEST_CALL = 200
 """These two bound the table that explains a miss."""
 
+ToolName = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 Wanted = dict[str, Any]
 """An expected call, with the keys `name` and `arguments`."""
 
@@ -35,7 +38,7 @@ Wanted = dict[str, Any]
 class ExpectedCall(Strict):
     """Validates one item of `calls`."""
 
-    name: Text
+    name: ToolName
     arguments: dict[str, Any] = Field(default_factory=dict)
 
 
@@ -44,7 +47,7 @@ class ToolCallsSpec(Strict):
 
     calls: list[ExpectedCall] = Field(default_factory=list, max_length=MOST_EXPECTED_CALLS)
     order: Literal["any", "in_order", "exact"] = "any"
-    never: list[Text] = Field(default_factory=list)
+    never: list[ToolName] = Field(default_factory=list)
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -88,6 +91,13 @@ class ToolCallsKind(ExpectationKind):
     @property
     def answers(self) -> list[str]:
         return [format_call(call["name"], call["arguments"]) for call in self.spec["calls"]]
+
+    @property
+    def revealing_texts(self) -> list[str]:
+        """Return each call with arguments, and their values. A tool's name is no secret."""
+        calls = [call for call in self.spec["calls"] if call["arguments"]]
+        values = texts_in([call["arguments"] for call in calls])
+        return [*(format_call(call["name"], call["arguments"]) for call in calls), *values]
 
     def _problem(self, made: Sequence[MadeCall]) -> str:
         """Return the first way in which the calls miss the spec, or the empty string."""
@@ -180,13 +190,20 @@ def _why_missing(wanted: Wanted, made: Sequence[MadeCall]) -> str:
         ),
         key=len,
     )
-    return f"{name} was called with a wrong or missing {', '.join(differing)}"
+    return f"{name} was called with a wrong or missing argument: {', '.join(differing)}"
 
 
 def _column(title: str, calls: Sequence[str]) -> list[str]:
-    shown = [one_line(call, _LONGEST_CALL) for call in calls[:_CALLS_SHOWN]] or ["none"]
+    shown = list(map(_shortened, calls[:_CALLS_SHOWN])) or ["none"]
     more = [f"and {len(calls) - _CALLS_SHOWN} more"] if len(calls) > _CALLS_SHOWN else []
     return [title, *shown, *more]
+
+
+def _shortened(call: str) -> str:
+    """Return the start of a long call. It never ends inside a word, which could be half a key."""
+    if len(call) > _LONGEST_CALL:
+        call = re.sub(r"[^\s\"(]*$", "", call[:_LONGEST_CALL]) + "..."
+    return one_line(call, 2 * _LONGEST_CALL)
 
 
 def _json(value: Any) -> str:

@@ -172,6 +172,6 @@ class EpochView:
 
 def runs_json(entry: str, records: Sequence[RunRecord]) -> dict[str, Any]:
     """Return an entry's runs for `zicato show`, without the fields that are not public."""
-    hidden = [*UNSTORED_FIELDS, "entry", "purpose", "batch", "import_ms", "has_whole_tool_calls"]
+    hidden = [*UNSTORED_FIELDS, "entry", "purpose", "batch", "import_ms", "lost_from_calls"]
     private: Any = dict.fromkeys(hidden, True) | {"checks": {"__all__": {"is_source"}}}
     return {"entry_id": entry, "runs": [record.model_dump(exclude=private) for record in records]}

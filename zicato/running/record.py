@@ -218,8 +218,8 @@ class RunRecord(_EagerData):
     trace: list[Step] = Field(default_factory=list)
     steps_left_out: int = 0
     """How many steps the stored trace lacks, because it had too many."""
-    has_whole_tool_calls: bool = True
-    """Whether the stored trace has every tool call with its arguments, as graders saw them."""
+    lost_from_calls: Literal["", "results", "arguments", "content"] = ""
+    """What storing took from the tool calls: parts of results or arguments, or all content."""
     events: list[dict[str, Any]] = Field(default_factory=list)
     printed: str = ""
     runtime_ms: float = 0.0

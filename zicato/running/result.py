@@ -26,7 +26,7 @@ class RunResult:
 
     entry_id: str
     input: str
-    """The user's first message."""
+    """The first of the user's messages that the harness replied to."""
     final_output: str
     context: dict[str, Any] = field(default_factory=dict)
     transcript: list[dict[str, str]] = field(default_factory=list)

@@ -210,9 +210,12 @@ class Run(contextlib.ExitStack):
     def _result(self) -> RunResult:
         """Return the run as graders see it."""
         record = self.record
+        answered = (
+            m for position, m in enumerate(record.transcript) if position not in record.given
+        )
         return RunResult(
             entry_id=self._entry.id,
-            input=record.user_messages[0],
+            input=next(said for said in answered if said["role"] == "user")["content"],
             context=self._entry.context,
             final_output=record.final_output,
             transcript=record.transcript,

@@ -176,13 +176,15 @@ class Results:
         numbered = (folder for folder in folders if re.fullmatch(r"r\d+", folder.name))
         return list(map(StoredResult, sorted(numbered, key=lambda folder: int(folder.name[1:]))))
 
-    def latest(self) -> StoredResult | None:
-        """Return the newest result that can be read."""
+    def latest(self, *, with_entry: str = "") -> StoredResult | None:
+        """Return the newest result that can be read. It prefers one that ran `with_entry`."""
+        newest = None
         for result in reversed(self.all()):
             with contextlib.suppress(ConfigError):
-                if result.header and result.plan:
+                if result.header and any(with_entry in name for name in result.plan.entries):
                     return result
-        return None
+                newest = newest or result
+        return newest
 
     def get(self, name: str) -> StoredResult:
         """Return the result with this id. Raises `ConfigError` if there is none."""

@@ -6,10 +6,11 @@ from collections.abc import Sequence
 
 from zicato._util.redaction import was_redacted
 from zicato._util.text import count, name_some, was_shortened
-from zicato.contract.board import Board, Entry
+from zicato.contract.board import Board, Entry, MarkedTest
 from zicato.contract.tool_calls import ToolCallsKind
 from zicato.errors import ConfigError
 from zicato.jobs.eval.store import ResultStore
+from zicato.running.record import RunRecord
 from zicato.tournament.evaluator import RunKey
 
 
@@ -34,12 +35,12 @@ def regradable(
             missing.append(name)
         elif _task(earlier[name]) != _task(board.by_id[name]):
             edited.append(name)
-        elif _checks_calls(board.by_id[name]) and not all(r.has_whole_tool_calls for r in records):
+        elif any(_lacks_calls(board.by_id[name], record) for record in records):
             without_calls.append(name)
         else:
             entries.append(name)
             texts = (message["content"] for record in records for message in record.transcript)
-            is_whole = all(record.has_whole_tool_calls for record in records)
+            is_whole = not any(record.lost_from_calls for record in records)
             if not is_whole or any(was_redacted(text) or was_shortened(text) for text in texts):
                 altered.append(name)
     notes = {
@@ -59,8 +60,13 @@ def regradable(
     return entries, cautions
 
 
-def _checks_calls(entry: Entry) -> bool:
-    return any(expectation.kind == ToolCallsKind.name for expectation in entry.expectations)
+def _lacks_calls(entry: Entry, record: RunRecord) -> bool:
+    """Return whether the entry's graders may need more of the tool calls than the record has."""
+    lost = record.lost_from_calls if record.trace else "content"
+    if any(expectation.kind == ToolCallsKind.name for expectation in entry.expectations):
+        return lost in ("arguments", "content")
+    may_read_calls = entry.graders or entry.needs_model or isinstance(entry, MarkedTest)
+    return bool(may_read_calls) and lost == "content"
 
 
 def _task(entry: Entry) -> tuple[object, ...]:

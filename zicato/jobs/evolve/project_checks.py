@@ -8,8 +8,9 @@ from dataclasses import dataclass
 
 from zicato._util.redaction import Redactor
 from zicato._util.secrets import SHORTEST_REAL_KEY, named_secrets
-from zicato._util.text import count, words_only
+from zicato._util.text import count, name_some, words_only
 from zicato.contract import identity
+from zicato.contract.board import Board
 from zicato.contract.brief import forbidden_ids
 from zicato.contract.loading import Texts, load_contract
 from zicato.contract.proposer import load_proposer, shares_the_harness_model
@@ -84,6 +85,7 @@ def check_project(project: Project, texts: Texts, structures: Collection[str]) -
         for point in points.values()
         if point.path in surface.grader_files
     ]
+    warnings += _shared_conversations(contract.board, holdout)
     if shares_the_harness_model(project, proposer):
         warnings.append(
             f"{project.where('proposer')}: it uses the harness's own model, so it may "
@@ -93,6 +95,26 @@ def check_project(project: Project, texts: Texts, structures: Collection[str]) -
     return CheckedProject(
         LiveProject(project, contract, proposer, components, tree), surface, warnings
     )
+
+
+def _shared_conversations(board: Board, holdout: Collection[str]) -> list[str]:
+    """Return a warning if the history that a train entry gives contains a whole holdout entry."""
+    held = {
+        tuple(message[:2] for message in entry.messages): entry.id
+        for entry in board.entries
+        if entry.id in holdout and entry.messages
+    }
+    pairs = []
+    for entry in (entry for entry in board.entries if entry.turns and entry.id not in holdout):
+        script = tuple(message[:2] for message in entry.messages)
+        starts = (script[:end] for end in range(len(script)) if script[end][0] == "assistant")
+        pairs += [f"{held[start]} in {entry.id}" for start in starts if start in held]
+    if not pairs:
+        return []
+    return [
+        f"the history of a train entry shows a holdout entry and its reply ({name_some(pairs)}). "
+        'Give the tag "holdout" to all the entries of one conversation, or to none.'
+    ]
 
 
 def require_points(checked: CheckedProject, snapshot: Snapshot) -> None:

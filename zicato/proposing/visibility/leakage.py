@@ -77,7 +77,8 @@ class LeakageCheck:
     def __init__(self, entries: Iterable[Entry], pools: Mapping[str, Pool]) -> None:
         self._inputs: dict[str, _BoardInput] = {}
         for entry in entries:
-            answers = set(filter(None, map(words_only, entry.answers)))
+            parts = (text for checker in entry.checkers for text in checker.revealing_texts)
+            answers = set(filter(None, map(words_only, [*entry.answers, *parts])))
             for turn, text in enumerate(map(words_only, entry.task_texts)):
                 # An input that equals its answer is skipped, or a list of labels would be refused.
                 if text and text not in answers:

@@ -27,7 +27,7 @@ class Replay(contextlib.ExitStack):
         record.is_replayed = True
         record.events = self.earlier.events
         record.steps_left_out = self.earlier.steps_left_out
-        record.has_whole_tool_calls = self.earlier.has_whole_tool_calls
+        record.lost_from_calls = self.earlier.lost_from_calls
         record.printed = self.earlier.printed
         record.runtime_ms = self.earlier.runtime_ms
 

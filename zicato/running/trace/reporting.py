@@ -88,6 +88,8 @@ def _simpler(value: Any) -> Any:
             return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
         if isinstance(value, sys.modules["enum"].Enum):
             return value.value
+        if type(value).__module__ in ("decimal", "fractions"):  # Amounts of money often are.
+            return int(value) if value == int(value) else float(value)
         if isinstance(value, set | frozenset):
             return sorted(value, key=str)
         return value.tolist() if hasattr(value, "tolist") else str(value)

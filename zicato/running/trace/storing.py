@@ -27,7 +27,7 @@ def fit_trace(record: RunRecord, redact: Redactor, *, keep_content: bool) -> Non
         return
     if keep_content and _is_fit(steps, redact):
         return
-    seen_by_graders = [(call.name, call.arguments) for call in record.tool_calls]
+    seen_by_graders = record.tool_calls
     if (excess := len(steps) - MAX_STEPS) > 0:  # How a run began and how it ended say the most.
         record.steps_left_out += excess
         del steps[MAX_STEPS // 2 : MAX_STEPS // 2 + excess]
@@ -39,8 +39,15 @@ def fit_trace(record: RunRecord, redact: Redactor, *, keep_content: bool) -> Non
         for step in steps:
             step.input = step.output = None
             step.error = None if step.error is None else _ERROR_WITHOUT_CONTENT
-    stored = [(call.name, call.arguments) for call in record.tool_calls]
-    record.has_whole_tool_calls &= stored == seen_by_graders
+    if record.tool_calls != seen_by_graders:
+        before, after = (
+            [(call.name, call.arguments) for call in calls]
+            for calls in (seen_by_graders, record.tool_calls)
+        )
+        if not keep_content:
+            record.lost_from_calls = "content"
+        elif record.lost_from_calls in ("", "results"):
+            record.lost_from_calls = "results" if before == after else "arguments"
 
 
 def _is_fit(steps: list[Step], redact: Redactor) -> bool:
@@ -65,7 +72,7 @@ def _is_fit(steps: list[Step], redact: Redactor) -> bool:
             keys |= dict.fromkeys(value, True)
             values += value.values()
     text = "\n".join([*texts, *keys])
-    return without_secret_fields(keys) == keys and redact(text) == text
+    return without_secret_fields([keys, text]) == [keys, text] and redact(text) == text
 
 
 def _fit_content(steps: list[Step], redact: Redactor) -> None:
@@ -89,8 +96,9 @@ def _fit_content(steps: list[Step], redact: Redactor) -> None:
 
 def _fit_value(value: Any, redact: Redactor) -> Any:
     """Return a value redacted. One that is too long becomes a shortened text."""
+    value = without_secret_fields(value)
     if not isinstance(value, str):
-        value = _redacted(without_secret_fields(value), redact)
+        value = _redacted(value, redact)
         if len(text := _as_json(value)) <= MAX_VALUE_CHARACTERS:
             return value
         return shorten(text, MAX_VALUE_CHARACTERS)

@@ -89,6 +89,8 @@ def _repeats_span_around(report: Report, around: Call) -> bool:
         for each in around
     ):
         return False
+    if "call_id" in report and (ids := {each["call_id"] for each in around if "call_id" in each}):
+        return report["call_id"] in ids
     return report["source"] == FROM_CONTEXT or _may_be_equal(report.get("input"), _input(around))
 
 
