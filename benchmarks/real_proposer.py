@@ -4,7 +4,7 @@
 
 FOLDER is as for banking77.py, and SPEC as for real_model.py. The agent has one tool for each
 intent. It uses no model: it calls the tool whose description is most similar to the ticket.
-zicato goes first. gepa then gets the same rows, the same run budget and as many proposals.
+The two tools run at the same time, with the same rows and the same run budget.
 """
 
 import argparse
@@ -13,6 +13,7 @@ import runpy
 import tempfile
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -75,6 +76,7 @@ SETTINGS = """\
 [tool.zicato]
 entrypoint = "helpdesk.agent:answer"
 mutable_trees = ["helpdesk"]
+proposer = "proposer"
 proposer_timeout_seconds = 3600
 """
 BRIEF = (
@@ -84,7 +86,7 @@ BRIEF = (
 )
 SCORING = DEFAULT_SCORING | {
     # A local model is too slow for three samples of each of eight challengers in a stage.
-    "tournament": {"structure": "climb_if_capped", "params": {"field_size": 4}},
+    "tournament": {"structure": "climb_if_capped", "params": {"field_size": 3}},
     "proposer_quality": {"best_of_n": 1},
 }
 GEPA_MINIBATCH = 30
@@ -121,11 +123,13 @@ def write_project(project: Path, rows: Rows) -> None:
         "helpdesk/tools.py": "DESCRIPTIONS = {}\n" + "".join(points),
         "pyproject.toml": SETTINGS,
         "brief.md": BRIEF,
+        # With a skill, a proposal takes one call. Turns with tools are too slow on a CPU.
+        "proposer/skills/length.md": "Keep each description short.",
         "scoring.json": json.dumps(SCORING),
         "board.jsonl": "".join(json.dumps(entry) + "\n" for entry in entries),
     }
-    (project / "helpdesk").mkdir(parents=True)
     for name, text in files.items():
+        (project / name).parent.mkdir(parents=True, exist_ok=True)
         (project / name).write_text(text, "utf-8")
 
 
@@ -225,7 +229,7 @@ class _Adapter:
         print(message, flush=True)
 
 
-def run_gepa(rows: Rows, spec: str, budget: int, proposals: int) -> Outcome:
+def run_gepa(rows: Rows, spec: str, budget: int) -> Outcome:
     adapter = _Adapter(spec)
     started = time.perf_counter()
     result = gepa.optimize(
@@ -237,7 +241,6 @@ def run_gepa(rows: Rows, spec: str, budget: int, proposals: int) -> Outcome:
         module_selector=adapter.choose_tool,
         reflection_minibatch_size=GEPA_MINIBATCH,
         max_metric_calls=budget,
-        stop_callbacks=lambda state: adapter.counts["model calls"] >= proposals,
         logger=adapter,
     )
     validated = result.val_aggregate_scores
@@ -273,15 +276,17 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("spec")
-    parser.add_argument("--budget", type=int, default=1_200, help="the runs that each tool gets")
+    parser.add_argument("--gepa-spec", help="the same model on a second server, for gepa")
+    parser.add_argument("--budget", type=int, default=1_800, help="the runs that each tool gets")
     parser.add_argument("--keep", type=Path, help="a new folder, to leave zicato's project in")
     options = parser.parse_args()
     rows = read(options.folder / "board.csv")
     seen, unseen = rows[::2], rows[1::2]
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor() as threads:
+        running = threads.submit(run_gepa, seen, options.gepa_spec or options.spec, options.budget)
         ours = run_zicato(options.keep or Path(folder, "p"), seen, options.spec, options.budget)
-    report("zicato", ours, unseen)
-    theirs = run_gepa(seen, options.spec, options.budget, ours.proposals)
+        report("zicato", ours, unseen)
+        theirs = running.result()
     report("gepa", theirs, unseen)
     print(f"\nzicato minus gepa, on the unseen rows: {compare(unseen, theirs.best, ours.best)}")
 

@@ -17,7 +17,7 @@ from zicato.proposing.prompting.replies import (
     tool_call_from_json,
 )
 from zicato.proposing.prompting.tools import ReadOnlyTools
-from zicato.proposing.request import MessageLog, ProposerInput
+from zicato.proposing.request import MessageLog, ProposalRequest, ProposerInput
 
 MAX_TOOL_TURNS = 8
 """The turns in which the model may call tools. Each turn pays for the whole prompt again."""
@@ -40,7 +40,7 @@ class ModelProposer:
     def propose(self, inputs: ProposerInput, messages: MessageLog) -> object:
         chat = Chat(
             prompt.render("system", skills=self._skills),
-            prompt.task(inputs.request),
+            _task(inputs.request),
             schema=proposal_schema(inputs.request.points),
         )
         history = _ToolHistory(ReadOnlyTools(inputs))
@@ -51,6 +51,16 @@ class ModelProposer:
             # The last call has no tools, since many servers reject tools together with a schema.
             last = chat._replace(user=history.appended_to(chat.user, is_last=True))
             return _proposal_in(connection.chat(last))
+
+
+def _task(request: ProposalRequest) -> str:
+    """Return the request as text. If it shows failures, it ends by saying how to use them.
+
+    After a long list of failures, a small model otherwise rewrites points without regard to them.
+    """
+    task = prompt.task(request)
+    shows_failures = any(result.cause is not None for result in request.feedback.results)
+    return f"{task}\n\n{prompt.render('closing')}" if shows_failures else task
 
 
 class _ToolHistory:
