@@ -5,6 +5,7 @@
 FOLDER is as for banking77.py, and SPEC as for real_model.py. The agent has one tool for each
 intent. It uses no model: it calls the tool whose description is most similar to the ticket.
 The two tools run at the same time, with the same rows and the same run budget.
+Then gepa runs again, with a reflection prompt that was written for this task.
 """
 
 import argparse
@@ -91,6 +92,19 @@ SCORING = DEFAULT_SCORING | {
 }
 GEPA_MINIBATCH = 30
 """With its default of 3, gepa does worse in beside_gepa.py, and would seldom see a tool fail."""
+GEPA_PROMPT = """\
+This is the description of one tool:
+```
+<curr_param>
+```
+
+Here are the task, and some tickets for which the agent called the wrong tool:
+```
+<side_info>
+```
+
+Write a better description of this tool. Keep it short. Reply with it alone, within ``` blocks."""
+"""gepa's own asks for detailed instructions to an assistant, which suit this agent badly."""
 
 Descriptions = dict[str, str]
 
@@ -229,7 +243,7 @@ class _Adapter:
         print(message, flush=True)
 
 
-def run_gepa(rows: Rows, spec: str, budget: int) -> Outcome:
+def run_gepa(rows: Rows, spec: str, budget: int, prompt: str | None = None) -> Outcome:
     adapter = _Adapter(spec)
     started = time.perf_counter()
     result = gepa.optimize(
@@ -238,6 +252,7 @@ def run_gepa(rows: Rows, spec: str, budget: int) -> Outcome:
         valset=rows[1::2],
         adapter=adapter,
         reflection_lm=adapter.reflect,
+        reflection_prompt_template=prompt,
         module_selector=adapter.choose_tool,
         reflection_minibatch_size=GEPA_MINIBATCH,
         max_metric_calls=budget,
@@ -288,7 +303,10 @@ def main() -> None:
         report("zicato", ours, unseen)
         theirs = running.result()
     report("gepa", theirs, unseen)
-    print(f"\nzicato minus gepa, on the unseen rows: {compare(unseen, theirs.best, ours.best)}")
+    prompted = run_gepa(seen, options.spec, options.budget, GEPA_PROMPT)
+    report("gepa, with a prompt for the task", prompted, unseen)
+    differences = [[compare(unseen, other.best, ours.best) for other in (theirs, prompted)]]
+    show("zicato minus gepa, on the unseen rows", ["its own prompt", "our prompt"], differences)
 
 
 if __name__ == "__main__":

@@ -255,6 +255,16 @@ def test_edits_to_a_point_too_long_to_show_are_stored_and_applied_whole(lab):
     assert lab.read("agent/core.py") == source.format(f"ye {middle}s")
 
 
+@pytest.mark.parametrize("is_open", [True, False])
+@pytest.mark.slow_variants
+def test_the_prompt_ends_with_how_to_use_the_failures_if_it_shows_any(lab, is_open):
+    lab.scoring(**ONE_SAMPLE, **(OPEN if is_open else {}))
+    lab.model("return proposal(level=4)")
+    lab.jobs.evolve()
+    ((_, user),) = lab.calls()
+    assert user.rpartition("\n# ")[2].startswith("What to do") == is_open
+
+
 def test_skills_make_one_prompt_without_tools(lab, server):
     lab.scoring(**ONE_SAMPLE)
     lab.write("careful/skills/b.md", "Second: {{ no template }}.")
