@@ -13,7 +13,7 @@ from collections.abc import Collection, Mapping, Sequence
 from itertools import pairwise
 from pathlib import PurePosixPath
 
-from zicato._util.text import one_line
+from zicato._util.text import name_some, one_line
 from zicato.errors import ConfigError, suggest
 from zicato.mutation.literals import string_literal
 from zicato.mutation.markers import normal_line_ends
@@ -48,7 +48,10 @@ def apply_patches(parent: Snapshot, patches: Sequence[Patch], surface: Surface) 
         files[point.path] = splice(files[point.path].decode(), point, contents[point.id])
     child = Snapshot(files)
     if not changed:
-        raise Refused("the patches change nothing.")
+        raise Refused(
+            "the patches change nothing. They repeat the present content of "
+            f"{name_some(list(contents))}. Write a text that differs from it."
+        )
     _verify(parent, child, contents, surface)
     return child
 
