@@ -305,6 +305,7 @@ def test_no_key_reaches_a_draft(lab, do, monkeypatch):
     assert lab.read(".zicato/.gitignore") == "*\n"
 
 
+@pytest.mark.slow
 def test_preflight_measures_the_draft_and_leaves_the_epoch_alone(lab, do):
     noisy = "def answer(m): return 'yes' if random.random() < LEVEL / 9 else 'no'"
     lab.agent(f"{AGENT.replace('= 1', '= 5')}\nimport random\n{noisy}")
@@ -341,6 +342,7 @@ ANY = st.recursive(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=150, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.sampled_from(sorted(set(BUILDING) - {"preflight"})), st.data())
 def test_any_arguments_give_a_result_or_a_reason(lab, do, name, data):

@@ -28,6 +28,7 @@ def test_apply_keeps_unrelated_edits_line_ends_and_mode(evolved):
     assert "already has" in evolved.cli("apply").stdout
 
 
+@pytest.mark.slow
 def test_a_later_champion_applies_over_an_earlier_one_even_across_epochs(evolved):
     evolved.cli("apply")
     assert "has changed since" not in evolved.jobs.evolve().text
@@ -48,6 +49,7 @@ def test_a_conflict_changes_nothing_and_names_the_point(lab):
     assert "LEVEL = 7" in lab.read("agent/core.py")
 
 
+@pytest.mark.slow
 def test_apply_overwrites_no_ignored_file(evolved):
     evolved.git("init")
     evolved.write("agent/new.py", "WORD = 'yes'")

@@ -76,6 +76,7 @@ def test_a_forecast_of_an_unknown_metric_matches_nothing(lab):
     assert outcome["scalar_score_delta"] == -0.5
 
 
+@pytest.mark.slow
 def test_naming_an_auxiliary_model_rolls_no_epoch(lab):
     lab.jobs.evolve()
     lab.model("return proposal(level=2)")

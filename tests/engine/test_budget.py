@@ -34,6 +34,7 @@ def test_a_cap_alone_plays_until_it_is_reached_and_keeps_room_for_the_gain(lab):
     assert (len(data["rounds"]), data["runs"]["executed"], data["runs"]["for_gain"]) == (3, 32, 16)
 
 
+@pytest.mark.slow
 def test_a_token_cap_counts_the_graders_too(lab, server):
     lab.agent(THROUGH_CTX)
     lab.board(*questions(4, kind="rubric", expected={"rubric": "Kind?", "threshold": 5}))

@@ -104,6 +104,7 @@ def test_a_request_that_can_never_succeed_is_a_crash(lab, server, client, failin
     assert "kept failing while other runs succeeded" in lab.run_record("v1", "q1")["error"]
 
 
+@pytest.mark.slow_variants
 @pytest.mark.parametrize(("level", "entries", "status"), [("3", "1234", 500), ("2", "1", 503)])
 def test_a_service_that_is_down_for_one_side_gives_no_verdict(
     lab, server, client, level, entries, status
@@ -113,6 +114,7 @@ def test_a_service_that_is_down_for_one_side_gives_no_verdict(
     assert lab.jobs.gate(status=2).stop is StopCode.OUTAGE
 
 
+@pytest.mark.slow
 def test_a_proposal_request_that_can_never_succeed_costs_only_its_slot(lab, server):
     lab.configure(auxiliary_call_llm=server.spec(), proposer="llm", outage_patience_seconds=0)
     lab.scoring(proposer_quality={"best_of_n": 1})
@@ -121,6 +123,7 @@ def test_a_proposal_request_that_can_never_succeed_costs_only_its_slot(lab, serv
     assert "keeps failing on this request alone" in skipped["reason"]
 
 
+@pytest.mark.slow
 def test_replies_that_were_cut_off_or_refused_are_counted(lab, server, monkeypatch):
     monkeypatch.setenv("GATEWAY", "its-own-key")
     lab.agent(lab.read("agent/core.py").replace('return "yes"', 'return ctx.call_llm("", message)'))

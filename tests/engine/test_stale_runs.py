@@ -89,8 +89,8 @@ def test_a_crash_of_the_champion_is_never_reused(lab, provider):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sequential", [False, True])
-@pytest.mark.slow_variants
 def test_crashes_in_a_passing_outage_promote_no_later_bystander(lab, sequential):
     over = lab.root.with_name(f"{lab.root.name}.over")
     outage = (

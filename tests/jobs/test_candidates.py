@@ -52,6 +52,7 @@ def test_the_users_change_enters_as_a_challenger(evolved):
     assert "already has" in evolved.cli("apply").stdout
 
 
+@pytest.mark.slow
 def test_each_of_several_candidates_gets_its_duel(lab):
     lab.commit()
     lab.evolve("--zicato-max-runs=1")

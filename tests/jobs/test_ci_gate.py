@@ -89,6 +89,7 @@ def test_an_unchanged_project_spends_nothing(repo):
         assert (data["verdict"], data["runs"]["executed"]) == ("unchanged", 0)
 
 
+@pytest.mark.slow_variants
 @pytest.mark.parametrize(("level", "status"), [(3, 1), (3.5, 1), (4, 0)])
 def test_an_improvement_can_be_required(repo, level, status):
     repo.agent(PLAIN.format(level))
@@ -97,6 +98,7 @@ def test_an_improvement_can_be_required(repo, level, status):
     ) == bool(status)
 
 
+@pytest.mark.slow
 def test_the_scope_and_floors_apply(repo):
     repo.agent("def answer(message): return 'no' if message == '1' else 'yes'")
     assert repo.jobs.gate("main", status=1).data["broken_entries"] == ["q1"]
@@ -200,6 +202,7 @@ def test_a_selection_is_allowed_and_said(repo, selection):
     assert "nothing to compare" in gate(repo, "-k", "none", status=4).text
 
 
+@pytest.mark.slow_variants
 @pytest.mark.parametrize("obstacle", ["outage", "cap", "low cap", "skip", "grader", "base"])
 def test_no_verdict_is_never_green(repo, obstacle):
     flags = {"cap": ["--zicato-max-runs=30"], "low cap": ["--zicato-max-runs=3"]}.get(obstacle, [])
@@ -225,6 +228,7 @@ def test_a_head_that_cannot_import_is_worse(repo):
     assert repo.jobs.gate("main", status=1).data["verdict"] == "worse"
 
 
+@pytest.mark.slow
 def test_a_missing_ref_names_a_command_that_fetches_it(repo, monkeypatch, tmp_path):
     assert "git fetch origin nope:nope" in gate(repo, ref="nope", status=4).text
     repo.git("checkout", "-b", "feature")

@@ -73,6 +73,7 @@ def test_an_untouched_baseline_is_taken_afresh(lab):
     assert lab.jobs.evolve().challengers[0]["champion_scalar"] == 0.25
 
 
+@pytest.mark.slow
 def test_a_named_epoch_runs_its_frozen_contract(evolved):
     evolved.board(entry("other", "1"))
     data = evolved.evolve("--zicato-epoch=e0", "-n", "2").data

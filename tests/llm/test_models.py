@@ -75,8 +75,8 @@ def test_a_third_refused_with_the_harness_own_client(lab, server):
     assert result.data["runs"] == {"executed": 8, "cached": 0, "retried": 3, "for_gain": 0}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("own_client", [False, True])
-@pytest.mark.slow_variants
 def test_retry_after_is_obeyed_and_not_charged_to_the_entry(lab, server, own_client):
     lab.agent(OWN_CLIENT.format(url=server.url, retries=2) if own_client else THROUGH_CTX)
     lab.board(entry("q1", budget_s=2))
@@ -141,6 +141,7 @@ def test_a_lasting_outage_stops_even_if_swallowed_and_the_next_invocation_resume
     assert (result.decisions, result.data["runs"]["executed"]) == (["rejected"], 2)
 
 
+@pytest.mark.slow
 def test_a_missing_key_is_an_outage_and_a_missing_sdk_names_its_extra(lab, monkeypatch):
     lab.agent(THROUGH_CTX)
     lab.configure(harness_call_llm="anthropic:tiny@http://127.0.0.1:9")
@@ -244,6 +245,7 @@ def test_earlier_turns_reach_the_model(lab, server, through):
 RANDOM = "Zq7xK2mW9pL4vB8nR3tY"
 
 
+@pytest.mark.slow
 def test_a_key_that_would_go_to_another_host_is_warned_of(lab, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "dummy")
     warned = {}

@@ -229,8 +229,8 @@ def test_nothing_is_spent_far_past_a_failure_or_on_a_dry_run(lab):
     assert len(list(lab.root.glob("began/*"))) <= 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("hard", [100, 1024])
-@pytest.mark.slow_variants
 def test_the_limit_on_open_files_is_raised_or_respected(lab, hard):
     lab.agent(AGENT.replace("    return", "    __import__('time').sleep(0.1)\n    return"))
     lab.board(*questions(30))

@@ -52,6 +52,7 @@ def test_pdb_lands_in_the_harness_after_a_miss_or_a_crash(lab, kind, ending):
     assert result.stdout.str().count("(Pdb)") == 2
 
 
+@pytest.mark.slow_variants
 @pytest.mark.parametrize("call", ["breakpoint()", "import pdb; pdb.set_trace()"])
 def test_a_breakpoint_can_step_and_change_the_answer(lab, call):
     lab.agent(f"def answer(message):\n {call}\n reply = 'no'\n return reply")

@@ -27,6 +27,7 @@ def test_tags_select_as_keywords_and_markers(lab):
     lab.pytest(*strict, "-k", "words or q0").assert_outcomes(passed=2, deselected=1)
 
 
+@pytest.mark.slow_variants
 @pytest.mark.parametrize("tag", ["skip", "xfail", "skipif", "usefixtures", "parametrize", "_x"])
 def test_a_tag_is_only_a_name(lab, tag):
     lab.board(entry("q2", tags=[tag]), entry("q1"))
@@ -79,6 +80,7 @@ def test_a_flag_without_its_mode_is_refused(lab):
     assert "--zicato-rounds has no effect without --zicato-evolve" in result.text
 
 
+@pytest.mark.slow_variants
 @pytest.mark.parametrize(
     ("source", "output"),
     [

@@ -53,6 +53,7 @@ def test_an_entry_that_is_collected_twice_runs_twice(lab):
     lab.pytest("board.jsonl", "--zicato-concurrency=3").assert_outcomes(passed=2, failed=4)
 
 
+@pytest.mark.slow
 def test_one_entry_waiting_out_an_outage_holds_up_no_other_and_uses_none_of_its_patience(lab):
     lab.agent(
         f"""

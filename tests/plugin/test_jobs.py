@@ -212,6 +212,7 @@ def test_collect_only_spends_and_writes_nothing(lab):
     assert not (lab.root / ".zicato").exists()
 
 
+@pytest.mark.slow
 def test_a_console_that_is_not_utf8_is_no_obstacle(lab, monkeypatch):
     lab.agent('# zicato:mutable id="word"\nWORD = "no"\ndef answer(message): return WORD')
     lab.board(entry("問1", "x", "是"))

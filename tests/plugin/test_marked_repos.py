@@ -98,6 +98,7 @@ def test_a_run_cannot_change_the_case_of_the_next(marked):
     assert marked.evolve().decisions == ["promoted"]
 
 
+@pytest.mark.slow
 def test_no_marked_test_leaves_the_board_in_silence(marked, monkeypatch):
     marked.write("pytest.ini", "[pytest]\naddopts = --ignore=costly\n")
     marked.write("costly/test_agent.py", ONE)

@@ -94,6 +94,7 @@ def test_pytest_timeout_times_each_run_and_not_the_session(lab, enable_plugins, 
     assert lab.evolve("--timeout=3", *way, in_subprocess=True).decisions == ["rejected"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", WAYS[::2])
 def test_a_run_that_pytest_timeout_ends_is_missing_and_not_a_miss(lab, enable_plugins, way):
     enable_plugins()

@@ -85,6 +85,7 @@ def test_a_bad_edit_goes_back_with_the_reason(lab, body, reason):
     assert reason in refusal
 
 
+@pytest.mark.slow
 def test_at_the_deadline_it_is_ended_with_all_that_it_started(lab):
     lab.configure(proposer_timeout_seconds=2)
     coding_agent(
@@ -109,6 +110,7 @@ def test_status_75_is_an_outage(lab):
     assert "rate limited" in lab.jobs.evolve(status=2).data["stopped"]
 
 
+@pytest.mark.slow
 def test_a_script_runs_from_the_working_tree_and_a_mutable_argument_is_the_copy(lab):
     lab.write("prompts/a.md", "old")
     lab.configure(mutable_trees=["agent", "tools"], mutable_files=["prompts/*.md"])

@@ -209,6 +209,7 @@ def test_room_held_for_other_calls_does_not_end_the_work(lab, server):
     assert (result.decisions, result.data["stopped"]) == (["promoted"], None)
 
 
+@pytest.mark.slow
 def test_the_prompt_has_a_limit_whatever_it_is_made_from(lab):
     lab.scoring(**ONE_SAMPLE, **OPEN)
     lab.agent(f'# zicato:mutable id="big"\nBIG = "{"word " * 40_000}"\ndef answer(m): return BIG')
@@ -330,6 +331,7 @@ def test_editing_a_skill_or_the_agent_rolls_the_epoch(lab):
         assert "contract changed (proposer)" in lab.jobs.evolve().text
 
 
+@pytest.mark.slow_variants
 @pytest.mark.parametrize(
     ("proposer", "files", "message"),
     [

@@ -47,6 +47,7 @@ def test_equal_samples_need_no_critic(lab):
     assert len(lab.calls()) == 3
 
 
+@pytest.mark.slow
 def test_slots_are_proposed_side_by_side_and_a_twin_spends_no_run(lab):
     lab.scoring(tournament={"structure": "swiss", "params": {"field_size": 3}})
     lab.write(
@@ -151,6 +152,7 @@ def test_two_losers_that_fix_different_entries_at_different_points_unite(lab, se
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("across", [True, False])
 def test_memory_crosses_epochs_only_when_asked(lab, across):
     lab.scoring(proposer_quality={"best_of_n": 1}, experiment_memory={"cross_epoch": across})
@@ -162,6 +164,7 @@ def test_memory_crosses_epochs_only_when_asked(lab, across):
     assert (line in lab.calls()[-1][1]) == across
 
 
+@pytest.mark.slow
 def test_a_later_stage_knows_what_an_earlier_one_tried(lab):
     params = {"field_size": 1, "stages": 2}
     lab.scoring(

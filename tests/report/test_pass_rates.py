@@ -119,6 +119,7 @@ def rates(result):
     return round(6 * rate["before"]), round(6 * rate["after"]), rate["entries"], rate["on"]
 
 
+@pytest.mark.slow
 def test_the_headline_starts_at_the_users_source(held):
     held.propose({"level": 4}, {"level": 8}, {"level": 0}, {"level": 12})
     assert rates(held.jobs.evolve()) == (0, 2, 6, "holdout")

@@ -74,6 +74,7 @@ def test_an_evolve_that_stops_early_writes_one_too(lab):
     assert "Round 0 pending" in text
 
 
+@pytest.mark.slow
 def test_what_does_not_fit_is_left_out_and_named(lab, monkeypatch):
     lab.board(*questions(12))
     lab.scoring(**NO_HOLDOUT)

@@ -271,8 +271,8 @@ def answer(message):
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flags", [(), ("-n", "2", "--zicato-concurrency=4")])
-@pytest.mark.slow_variants
 def test_no_run_finds_what_an_earlier_one_wrote(lab, flags):
     lab.agent(UNUSED + WRITER)
     lab.board(*questions(8))

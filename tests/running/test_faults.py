@@ -44,6 +44,7 @@ def assert_all_end(lab):
     wait_until(lambda: not any(map(alive, logged_pids(lab))))
 
 
+@pytest.mark.slow_variants
 @pytest.mark.parametrize("seconds", [0, 999])
 def test_no_process_outlives_its_run(lab, preamble, seconds):
     leave_a_daemon(lab, preamble, seconds)

@@ -25,6 +25,7 @@ def outputs(lab, generation):
     ]
 
 
+@pytest.mark.slow
 def test_a_broken_challenger_loses_and_the_loop_goes_on(lab, monkeypatch):
     monkeypatch.setattr(evaluator, "SHORTEST_IMPORT_SECONDS", 1.5)
     lab.agent(OPEN_AGENT)
@@ -210,6 +211,7 @@ def test_an_import_that_cannot_be_forked_is_repeated(lab, source):
     lab.pytest("board.jsonl").assert_outcomes(passed=4)
 
 
+@pytest.mark.slow
 def test_import_time_is_not_charged_to_the_entry(lab):
     lab.agent(
         "import random, time\nrng = random.Random()\ntime.sleep(1)\ndef answer(m): return 'yes'"

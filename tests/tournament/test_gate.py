@@ -160,6 +160,7 @@ def held_out(lab):
     return lab
 
 
+@pytest.mark.slow_variants
 @pytest.mark.parametrize(
     ("scoring", "reason"),
     [
@@ -212,6 +213,7 @@ def test_a_floor_outweighs_any_gain(lab):
     assert result.reasons == ["min_pass_rate: q1 (80% of 10 runs, minimum 90%)", ""]
 
 
+@pytest.mark.slow_variants
 @pytest.mark.parametrize("block", [True, False])
 def test_a_candidate_that_rewrites_its_source_is_blocked(lab, block):
     lab.agent(OPEN_AGENT)
@@ -233,6 +235,7 @@ def test_a_stored_snapshot_that_was_edited_is_not_crowned(lab):
     ]
 
 
+@pytest.mark.slow_variants
 @pytest.mark.parametrize("block", [True, False])
 def test_a_crowning_that_the_records_do_not_support_is_blocked(lab, block):
     lab.write(

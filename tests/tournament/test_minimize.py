@@ -186,6 +186,7 @@ def test_a_climb_leaves_enough_of_its_cap_for_the_final():
     assert len(evaluator.losses) <= 1000
 
 
+@pytest.mark.slow
 @given(
     st.integers(0, 999),
     st.sampled_from([3, 14, 30]),

@@ -205,6 +205,7 @@ def test_the_holdout_vetoes_a_fall_but_not_a_reshuffle():
     assert decision(5, []).reason.startswith("holdout_not_confirmed")
 
 
+@pytest.mark.slow
 @given(
     st.integers(0, 999),
     st.sampled_from([1, 3, 12, 40]),
@@ -274,6 +275,7 @@ def test_a_contradiction_is_refused_before_any_run(lab, keys, message):
     pytest.LineMatcher(lab.refused().splitlines()).fnmatch_lines([f"*{message}*"])
 
 
+@pytest.mark.slow
 def test_the_kind_rolls_the_epoch_and_its_default_does_not(lab):
     epochs = []
     for keys in (

@@ -42,6 +42,7 @@ def test_the_sequential_gate_lets_gains_through_and_little_luck():
     assert share(100, SEQUENTIAL, 10)[0] >= 0.98
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("board", [b for b in duels.BOARDS.values() if b != {"size": 500}], ids=str)
 def test_the_bound_holds_on_other_boards(board):
     assert share(150, SEQUENTIAL, **{"size": 20, **board})[0] <= at_most(0.05, 150)

@@ -297,6 +297,7 @@ def test_a_resumed_climb_keeps_its_stages_where_the_proposer_ran_dry(lab):
     assert lab.evolve().data["rounds"][0]["matches"] == whole
 
 
+@pytest.mark.slow
 def test_the_estimate_covers_a_capped_climb_and_a_resumed_round(lab):
     scoring = {"overfitting": {"random_baseline_every_n": 1}, **contract("climb", 1)}
     for seed in range(10):
