@@ -6,7 +6,6 @@ import subprocess
 import sys
 
 import pytest
-from jupyter_client.manager import start_new_kernel
 from lab import AGENT, NO_HOLDOUT, entry, questions, wait_until
 
 import zicato
@@ -111,6 +110,8 @@ def test_in_a_jupyter_kernel(lab, monkeypatch, tmp_path):
     lab.configure(variants={"high": {"points": {"level": 4}}})
     lab.board(*questions(4), entry("q5", expected="<script>"))
     shown = []
+    from jupyter_client.manager import start_new_kernel  # not installed with the lowest releases
+
     manager, client = start_new_kernel(cwd=str(lab.root))
     try:
         for cell in ("import zicato", "(r := zicato.compare('worktree', 'high'))", "len(r.rows())"):
