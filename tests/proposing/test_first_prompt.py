@@ -41,3 +41,18 @@ def test_each_cause_is_shown_once_with_its_trace_and_attempts_with_their_changes
     assert first.count('{"input"') == 12
     assert " ms]" not in first
     assert 'fixed 1, such as "level 2"; broke 1, such as "level 1"' in second
+
+
+def test_each_challenger_of_a_round_starts_with_another_group_of_failures(lab, failing):
+    teams = {"billing": 8, "legal": 3}
+    lab.board(
+        *(entry(f"{team}{n}", f"For {team}", team) for team in teams for n in range(teams[team]))
+    )
+    field = {"structure": "racing", "params": {"field_size": 2}}
+    lab.scoring(**ONE_SAMPLE, tournament=field, overfitting={**NO_HOLDOUT["overfitting"], **SHOWN})
+    lab.jobs.evolve(rounds=1)
+    starts = {call[1].split("# Start here")[1].split("\n# ")[0] for call in lab.calls()}
+    legal, billing = sorted(starts)
+    assert "3 of the tasks went wrong in a similar way" in legal
+    assert (legal.count("For legal"), legal.count("For billing")) == (3, 0)
+    assert (billing.count("For legal"), billing.count("For billing")) == (0, 8)

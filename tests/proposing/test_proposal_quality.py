@@ -9,7 +9,7 @@ from lab import AGENT, NO_HOLDOUT, entry, proposal, questions
 BY_ANGLE = """
 if is_critic:
     {critic}
-return proposal(level={levels}[["Mend", "Say ", "Give"].index(angle[:4])])
+return proposal(level={levels}[["Fix ", "Say ", "Give"].index(angle[:4])])
 """
 PICKS_4 = """return json.dumps({"choice": user.partition("+LEVEL = 4")[0].count("<candidate")})"""
 

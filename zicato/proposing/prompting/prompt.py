@@ -9,6 +9,7 @@ from __future__ import annotations
 import functools
 import json
 import random
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
@@ -25,6 +26,8 @@ POINT_CHARACTERS = 32_000
 """The limit for the contents of all mutation points. Their headings may take as much again."""
 MAX_FAILURES = 12
 """How many failed entries are shown. Each slot gets its own random sample of them."""
+FOCUS_FAILURES = 6
+"""How many of those may be from the group of similar failures that the slot starts with."""
 FAILURE_CHARACTERS = 600
 """The limit for each of a failure's input, output, expected answer and comments."""
 TRACED_FAILURES = 3
@@ -57,11 +60,7 @@ def task(request: ProposalRequest) -> str:
     point_limit = fair_limit((len(point.content) for point in points), POINT_CHARACTERS)
     headings = list(_take_within(map(_approximate_heading, points), POINT_CHARACTERS))
     shown = points[: len(headings)]
-    failures = [result for result in feedback.results if result.cause is not None]
-    # `request.seed` is not used, so that all samples of a slot and their critic see the same ones.
-    random.Random(f"{request.round_index}/{request.slot}").shuffle(failures)
-    traced = _one_per_cause(failures)[:TRACED_FAILURES]
-    others = [result for result in failures if result not in traced][: MAX_FAILURES - len(traced)]
+    focus, group_size, others = _failures_shown(request)
     tasks = {result.entry_id: result.input for result in feedback.results}
     latest_first = (
         experiment_line(past, tasks if age < DETAILED_EXPERIMENTS else None)
@@ -75,7 +74,9 @@ def task(request: ProposalRequest) -> str:
         feedback=feedback,
         channels=_format_means(feedback.channels),
         drift=_format_means(feedback.drift_counts),
-        failures=[*map(_format_with_trace, traced), *map(_format_failure, others)],
+        failures=others,
+        focus=focus,
+        group_size=group_size,
         exemplars=list(_take_within(map(_json, feedback.exemplars), LIST_CHARACTERS)),
         memory=list(_take_within(latest_first, LIST_CHARACTERS))[::-1],
         steer=request.steer,
@@ -106,8 +107,43 @@ def _approximate_heading(point: Point) -> str:
     return f"<point id= kind= file= {point.id} {point.path} {point.attributes}></point>"
 
 
+def _failures_shown(request: ProposalRequest) -> tuple[list[str], int, list[str]]:
+    """Return the failures that a slot starts with, the size of their group, and some others."""
+    failures = [result for result in request.feedback.results if result.cause is not None]
+    if not failures:
+        return [], 0, []
+    # `request.seed` is not used, so that all samples of a slot and their critic see the same ones.
+    random.Random(request.round_index).shuffle(failures)
+    groups = _similar_failures(failures)
+    group = groups.pop(request.slot % len(groups))
+    rest = [result for other in groups for result in other]
+    for results in (group, rest):
+        random.Random(f"{request.round_index}/{request.slot}").shuffle(results)
+    focus = group[: max(FOCUS_FAILURES, MAX_FAILURES - len(rest))]
+    traced = _one_per_cause([focus[0], *rest])[:TRACED_FAILURES]
+    others = [*traced[1:], *(result for result in rest if result not in traced)]
+
+    def formatted(results: Sequence[EntryResult]) -> list[str]:
+        return [(_format_with_trace if one in traced else _format_failure)(one) for one in results]
+
+    return formatted(focus), len(group), formatted(others[: MAX_FAILURES - len(focus)])
+
+
+def _similar_failures(failures: Sequence[EntryResult]) -> list[list[EntryResult]]:
+    """Group the failures that expect the same answer, and group the remaining ones by cause.
+
+    In a shuffled list, large groups tend to lead.
+    """
+    answers = Counter(tuple(result.expected) for result in failures if result.expected)
+    groups: dict[object, list[EntryResult]] = {}
+    for result in failures:
+        expected = tuple(result.expected)
+        groups.setdefault(expected if answers[expected] > 1 else result.cause, []).append(result)
+    return list(groups.values())
+
+
 def _one_per_cause(failures: Sequence[EntryResult]) -> list[EntryResult]:
-    """Return the first failure of each cause. In a shuffled list, common causes tend to lead."""
+    """Return the first failure of each cause."""
     first: dict[int | None, EntryResult] = {}
     for result in failures:
         first.setdefault(result.cause, result)

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 from zicato._util.strict_json import TOO_DEEP, is_too_deep
 from zicato._util.text import one_line
 from zicato.llm.chat import Json, ToolCall, object_schema
+from zicato.mutation.point import Point
 from zicato.mutation.proposal import Refused
 
 _MAX_PARSE_FAILURES = 100
@@ -17,25 +18,31 @@ _MAX_ENUM_IDS = 100
 """With more points than this, the schema does not list their ids, so that it stays small."""
 _EXTRA_PATCHES = 7
 """The schema allows this many more patches than points, so that one point can take eight edits."""
+_LONG_POINT = 300
+"""The schema offers edits from this many characters. A shorter point is easier to rewrite."""
 
 _OBJECT_START = re.compile(r'\{\s*"')
 _STRING = {"type": "string"}
 _DECODER = json.JSONDecoder(strict=False)  # models put real line breaks into strings
 
 
-def proposal_schema(points: Collection[str]) -> Json:
-    """Return the JSON Schema of a proposal for the mutation points with these ids.
+def proposal_schema(points: Mapping[str, Point]) -> Json:
+    """Return the JSON Schema of a proposal for these mutation points.
 
     It asks for no more than a proposal needs. `new_content` works for numbers and enums too.
     """
-    point_id = {**_STRING, "enum": list(points)} if 0 < len(points) <= _MAX_ENUM_IDS else _STRING
-    whole = object_schema(mutation_id=point_id, new_content=_STRING)
-    part = object_schema(mutation_id=point_id, old_text=_STRING, new_text=_STRING)
-    patches = {"type": "array", "items": {"anyOf": [whole, part]}, "minItems": 1}
+    forms = [object_schema(mutation_id=_one_of(points), new_content=_STRING)]
+    long = [name for name, point in points.items() if len(point.content) >= _LONG_POINT]
+    if long:
+        forms.append(object_schema(mutation_id=_one_of(long), old_text=_STRING, new_text=_STRING))
+    patches = {"type": "array", "items": {"anyOf": forms} if long else forms[0], "minItems": 1}
     # Without a limit, a small model repeats its last patch until it is cut off.
-    return object_schema(
-        hypothesis=_STRING, patches=patches | {"maxItems": len(points) + _EXTRA_PATCHES}
-    )
+    most = max(len(points), 1) + (_EXTRA_PATCHES if long else 0)
+    return object_schema(hypothesis=_STRING, patches=patches | {"maxItems": most})
+
+
+def _one_of(ids: Collection[str]) -> Json:
+    return {**_STRING, "enum": list(ids)} if 0 < len(ids) <= _MAX_ENUM_IDS else _STRING
 
 
 def find_object(reply: str, keys: Collection[str]) -> Json:
