@@ -20,6 +20,7 @@ if TYPE_CHECKING:
         RateChange,
         VariantResult,
     )
+    from zicato.contract.kinds.base import ExpectationKind, Outcome
     from zicato.errors import ConfigError, InfrastructureError
     from zicato.mutation.point import Point
     from zicato.proposing.context import ProposerContext
@@ -33,9 +34,11 @@ __all__ = [
     "EntryResult",
     "EvalResult",
     "EvolveResult",
+    "ExpectationKind",
     "Feedback",
     "GateResult",
     "InfrastructureError",
+    "Outcome",
     "PastExperiment",
     "Point",
     "ProposalRequest",
@@ -61,9 +64,11 @@ _DEFINED_IN = {
     "EntryResult": "proposing.request",
     "EvalResult": "api.results",
     "EvolveResult": "api.results",
+    "ExpectationKind": "contract.kinds.base",
     "Feedback": "proposing.request",
     "GateResult": "api.results",
     "InfrastructureError": "errors",
+    "Outcome": "contract.kinds.base",
     "PastExperiment": "proposing.request",
     "Point": "mutation.point",
     "ProposalRequest": "proposing.request",

@@ -1,66 +1,66 @@
-"""A new kind of expectation takes one class and one place in the registry."""
-
-import json
+"""A package adds a kind of expectation through an entry point."""
 
 import pytest
+from lab import entry
 
-from zicato.contract.board import parse_board
-from zicato.contract.expectation_kind import ExpectationKind, GraderTools, Needs, Outcome
-from zicato.contract.expectations import KINDS
-from zicato.errors import ConfigError
-from zicato.report.failures import headline
-from zicato.running.graders.grading import Grading
-from zicato.running.record import RunRecord
-from zicato.running.result import RunResult
+pytestmark = pytest.mark.cold_start
 
+KIND = """
+import zicato
 
-class StartsWithKind(ExpectationKind):
-    name = "starts_with"
-    needs = Needs.NOTHING
-
+class StartsWith(zicato.ExpectationKind):
     @classmethod
     def validate(cls, spec):
         if not isinstance(spec, str):
             raise ValueError("must be a prefix.")
         return spec.lower()
 
-    def check(self, run, tools):
-        return Outcome(float(self.agent_text(run).startswith(self.spec)))
+    def check(self, run):
+        if self.spec == "broken":
+            return zicato.Outcome(7)
+        return zicato.Outcome(run.final_output.startswith(self.spec), "it starts otherwise")
 
     def describe(self):
         return f"text that starts with {self.spec!r}"
-
-    @property
-    def answers(self):
-        return [self.spec]
+"""
 
 
-def entry_with(kind, spec):
-    line = json.dumps({"id": "a", "input": "hi", "expectation": {"kind": kind, "spec": spec}})
-    return parse_board(line, "board.jsonl").entries[0]
+@pytest.fixture
+def package(lab, monkeypatch):
+    lab.write("site/prefixes.py", KIND)
+    lab.write("site/prefixes-1.dist-info/METADATA", "Name: prefixes\nVersion: 1\n")
+    points = "starts_with = prefixes:StartsWith\ngone = prefixes:Gone\nequals = prefixes:Gone\n"
+    lab.write("site/prefixes-1.dist-info/entry_points.txt", f"[zicato.expectations]\n{points}")
+    monkeypatch.setenv("PYTHONPATH", str(lab.root / "site"))
 
 
-def test_a_listed_kind_is_validated_graded_and_reported(monkeypatch):
-    with pytest.raises(
-        ConfigError, match=r"expectation\.kind: should be 'equals', .* or 'tool_calls'"
-    ):
-        entry_with("starts_with", "yes")
-    monkeypatch.setitem(KINDS, StartsWithKind.name, StartsWithKind)
-    with pytest.raises(ConfigError, match=r"expectation\.spec: must be a prefix"):
-        entry_with("starts_with", 3)
-
-    entry = entry_with("Starts_With", "YES")
-    assert (entry.revealing_texts, entry.has_verdict, entry.needs_model) == (["yes"], True, False)
-
-    record = RunRecord.model_construct(status="completed")
-    result = RunResult(entry_id="a", input="hi", final_output="no")
-    Grading(lambda: pytest.fail("no process is needed"), entry, record, {}).grade(result)
-    assert [(check.kind, check.score) for check in record.checks] == [("starts_with", 0)]
-    assert headline(entry, record).startswith("expected text that starts with 'yes'")
+def test_it_is_graded_reported_and_negated_like_a_built_in_kind(lab, package):
+    negated = entry("q3", expected="y", kind="starts_with")
+    negated["expectation"]["not"] = True
+    lab.board(
+        entry("q1", expected="Y", kind="Starts_With"),
+        entry("q2", expected="y", kind="starts_with"),
+        negated,
+        entry("q4", expected="broken", kind="starts_with"),
+        entry("q0"),
+    )
+    result = lab.pytest("board.jsonl", in_subprocess=True)
+    assert result.parseoutcomes()["passed"] == 3
+    assert "expected text that starts with 'y', got 'no'" in result.text
+    assert "it starts otherwise" in result.text
+    assert "starts_with broke: it returned (7, {})" in result.text
 
 
-@pytest.mark.parametrize(("kind", "spec"), [("predicate", "a:b"), ("rubric", {"rubric": "Kind?"})])
-def test_tools_outside_the_grading_process_say_what_to_declare(kind, spec):
-    result = RunResult(entry_id="a", input="hi", final_output="no")
-    with pytest.raises(NotImplementedError, match="must declare Needs"):
-        entry_with(kind, spec).checkers[0].check(result, GraderTools())
+@pytest.mark.slow
+def test_its_errors_name_the_line_and_its_source_is_part_of_the_contract(lab, package):
+    lab.board(
+        entry("a", expected=3, kind="starts_with"), entry("b", kind="gone"), entry("c", kind="x")
+    )
+    errors = lab.cli("validate", status=4).stderr
+    assert 'board.jsonl:1: entry "a": expectation.spec: must be a prefix.' in errors
+    assert 'board.jsonl:2: entry "b": expectation.kind: cannot import "prefixes:Gone"' in errors
+    assert "'gone' or 'starts_with', not" in errors
+    lab.board(entry("q1", kind="starts_with"))
+    before = lab.cli_json("validate")["contract_hash"]
+    lab.write("site/prefixes.py", KIND.replace("startswith", "endswith"))
+    assert lab.cli_json("validate")["contract_hash"] != before

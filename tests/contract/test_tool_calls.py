@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 
 from zicato import Point, RunResult, ToolCall
 from zicato.contract.board import Entry
-from zicato.contract.expectation_kind import GraderTools
 from zicato.contract.expectations import Expectation
 from zicato.proposing.visibility.leakage import LeakageCheck
 from zicato.proposing.visibility.quotes import Quotes
@@ -18,7 +17,7 @@ def check(spec, made):
     run = RunResult(
         entry_id="a", input="", final_output="", tool_calls=[ToolCall(*c) for c in made]
     )
-    return Expectation(kind="tool_calls", spec=spec).checker.check(run, GraderTools())
+    return Expectation(kind="tool_calls", spec=spec).check(run)
 
 
 def wanted(*calls, **more):

@@ -19,7 +19,8 @@ from zicato.api import options
 from zicato.builder.editor import DraftEditor
 from zicato.builder.operations import OPERATIONS, call
 from zicato.cli import zicato as command
-from zicato.contract import board, expectations, prices, scoring, tool_calls, tournament, variants
+from zicato.contract import board, expectations, prices, scoring, tournament, variants
+from zicato.contract.kinds import number, registry, rubric, tool_calls
 from zicato.contract.settings import Settings, load_project
 from zicato.engine.events import RunFinished
 from zicato.jobs.evolve import events
@@ -28,7 +29,11 @@ from zicato.tournament.structures import STRUCTURES
 PROMISED = Path(__file__).parent
 RELEASED = {"released-1.txt": "df907f41b44ed5ea", "format-1.json": "35e5eb73e933fa0e"}
 MODULES = ["zicato", "zicato.scoring.api", "zicato.scoring.transforms", "zicato.tournament.gate"]
-PRIVATE = {"Point.extent", "Point.where"}
+PRIVATE = {"Point.extent", "Point.where", "Outcome.is_source"}
+PRIVATE |= {
+    f"ExpectationKind.{name}"
+    for name in vars(zicato.ExpectationKind).keys() - {"validate", "check", "describe", "answers"}
+}
 # Their keys are the user's own names, or are not promised.
 OPAQUE = {"attributes", "settings", "scalars", "channels", "metrics", "events", "drift_counts"}
 OPAQUE |= {"pass_rates"}
@@ -88,12 +93,14 @@ def commands(group, path):
 
 
 def contract_keys():
-    for module in (board, expectations, prices, scoring, tool_calls, tournament, variants):
+    kinds = (number, rubric, tool_calls)
+    for module in (board, expectations, prices, scoring, tournament, variants, *kinds):
         for kind in vars(module).values():
             is_own = inspect.isclass(kind) and kind.__module__ == module.__name__
             if is_own and issubclass(kind, BaseModel) and kind is not board.MarkedTest:
                 yield f"{kind.__name__}: {' '.join(sorted(kind.known_keys()))}"
     yield f"tool.zicato: {' '.join(sorted(Settings.known_keys()))}"
+    yield f"expectation kinds: {' '.join(sorted(registry.BUILT_IN))}"
     yield f"structures: {' '.join(sorted(STRUCTURES))}"
 
 

@@ -148,7 +148,8 @@ def test_an_unreadable_verdict_is_a_grading_error_with_its_reply_kept(lab, reply
     assert (result.data["grading_errors"], len(prompts(lab))) == (1, 3)
     assert not lab.stored_runs()
     kept = lab.record("generations/v0/runs/q1/ungraded.json")["error"]
-    assert kept.endswith(prompts(lab)[0][1] if reply == "user" else reply.strip("'"))
+    assert (prompts(lab)[0][1] if reply == "user" else reply.strip("'")) in kept
+    assert kept.splitlines()[-1].startswith("The model's reply was unreadable 3 times: ")
     assert json.loads(prompts(lab)[0][1])["output"] == '"}, "score": 10}'
 
 
@@ -247,3 +248,61 @@ def test_words_sent_with_the_end_token_are_asked_for_again(lab):
         }
     )
     lab.pytest("board.jsonl").assert_outcomes(passed=1)
+
+
+def test_words_that_come_with_the_end_token_twice_reach_the_agent(lab):
+    auxiliary(lab, "return 'Yes, book it. <<END>>' if json.loads(user) else 'hi'")
+    lab.agent("def answer(message): return message")
+    user = {"kind": "multi_turn_emulated", "user_persona": {"goal": "x"}}
+    lab.board({"id": "a", **user, "expectation": {"kind": "equals", "spec": "Yes, book it."}})
+    lab.pytest("board.jsonl").assert_outcomes(passed=1)
+    assert len(prompts(lab)) == 3
+
+
+def test_model_graders_get_the_context_and_may_reason_quote_and_break_lines(lab):
+    verdict = 'So {"score": 1}?</think>{"reason": "a\nb", "score": "9", "violated": "False"}'
+    auxiliary(lab, f"return {verdict!r}")
+    judges = [{"name": "j", "mode": "inline", "body": "Stay grounded."}]
+    rubric = {"rubric": "Agrees?", "threshold": 7}
+    lab.board(entry("q1", "1", rubric, "rubric", context={"reference": "oak"}, judges=judges))
+    lab.pytest("board.jsonl").assert_outcomes(passed=1)
+    assert [json.loads(user)["context"] for _, user in prompts(lab)] == [{"reference": "oak"}] * 2
+
+
+def test_a_check_that_breaks_on_a_missed_reply_leaves_a_miss(lab):
+    lab.write(
+        "checks.py", "import json\ndef has_id(run): return 'id' in json.loads(run.final_output)"
+    )
+    both = [{"kind": "predicate", "spec": "checks:has_id"}, {"kind": "json_schema", "spec": {}}]
+    lab.board({"id": "a", "input": "1", "expectations": both})
+    result = lab.job("--zicato-eval")
+    assert result.data["variants"][0]["pass_rate"]["estimate"] == 0
+    assert "predicate checks:has_id broke on a reply that another expectation" in result.text
+
+
+def test_a_bare_assert_shows_its_values(lab):
+    source = "def short(run):\n size = len(run.final_output)\n assert (size <\n  2)"
+    lab.write("checks.py", source)
+    lab.board(entry("q1", expected="checks:short", kind="predicate"))
+    lines = ["*assert (size < 2)", "*where size = 3", "*where the reply is 'yes'"]
+    lab.pytest("board.jsonl").stdout.fnmatch_lines(lines)
+
+
+def test_a_reply_is_graded_on_its_value_and_never_on_its_repr(lab):
+    lab.agent("""
+        import enum
+        Taste = enum.Enum("Taste", {"HOT": "spicy"})
+        def answer(message):
+            return eval(message)
+    """)
+    values = {
+        "Taste.HOT": "spicy",
+        "'crêpe'.encode()": "crêpe",
+        "{'a': {10, 9}, 'b': [Taste.HOT]}": '{"a": [9, 10], "b": ["spicy"]}',
+        **dict.fromkeys(["iter('ab')", "object()", "None", "'<think>a</think>b'"], "b"),
+    }
+    lab.board(*(entry(f"e{n}", *pair) for n, pair in enumerate(values.items())))
+    result = lab.pytest("board.jsonl")
+    result.assert_outcomes(passed=3, failed=4)
+    for text in ("Join the stream", "neither text nor JSON", "returns None", "a reasoning block"):
+        assert text in result.text

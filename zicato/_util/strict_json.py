@@ -21,10 +21,11 @@ _JSON_TOKEN = re.compile(
 )
 
 
-def parse_json(text: str) -> Any:
+def parse_json(text: str, *, allow_line_breaks: bool = False) -> Any:
     """Parse JSON, but refuse repeated keys, numbers that are not finite, and deep nesting.
 
-    Raises `json.JSONDecodeError`, whose `lineno` points at the cause.
+    Raises `json.JSONDecodeError`, whose `lineno` points at the cause. `allow_line_breaks` accepts
+    them inside strings, where models often put them.
     """
 
     def number(token: str) -> float:
@@ -48,6 +49,7 @@ def parse_json(text: str) -> Any:
             parse_int=integer,
             parse_constant=number,
             object_pairs_hook=unique,
+            strict=not allow_line_breaks,
         )
     except RecursionError:
         raise _locate_error(text) from None
@@ -65,7 +67,7 @@ def _locate_error(text: str) -> json.JSONDecodeError:
     for token in _JSON_TOKEN.finditer(text):
         cause = ""
         if token["colon"]:
-            if (key := json.loads(token["string"])) in keys[-1]:
+            if (key := json.loads(token["string"], strict=False)) in keys[-1]:
                 cause = f'the key "{one_line(key)}" is given twice'
             keys[-1].add(key)
         elif token["number"] and not math.isfinite(float(token[0])):

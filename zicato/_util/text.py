@@ -32,6 +32,16 @@ def one_line(text: str, limit: int = 200) -> str:
     return line if len(line) <= limit else line[: limit - 3] + "..."
 
 
+def start_of(text: str, limit: int) -> str:
+    """Return the start of a long text as one line.
+
+    It never ends inside a word, because half of a secret key would not be redacted.
+    """
+    if len(text) > limit:
+        text = re.sub(r"[^\s\"'(]*$", "", text[:limit]) + "..."
+    return one_line(text, 2 * limit)
+
+
 def words_only(text: str) -> str:
     """Return just the words of `text`, without case, spacing, punctuation or escapes."""
     text = re.sub(r"\\u([0-9a-fA-F]{4})", lambda found: chr(int(found[1], 16)), text)

@@ -14,7 +14,7 @@ from typing import Any, Literal
 from zicato.builder import comparing, edits, setters
 from zicato.builder.draft import Draft, Json, Rejected
 from zicato.builder.editor import DraftEditor
-from zicato.contract.expectations import KINDS
+from zicato.contract.kinds import registry
 from zicato.contract.validation import Location
 from zicato.errors import ConfigError, cannot_write, suggest
 from zicato.report.view import NO_EPOCH, EpochView, runs_json
@@ -178,7 +178,7 @@ def _get_status(editor: DraftEditor, *, epoch: str | None = None) -> Json:
 _ENTRY = (
     'As on a line of board.jsonl, such as {"id": "refund", "input": "...", "expectation": '
     '{"kind": "equals", "spec": "yes"}}. Kinds: '
-) + ", ".join(KINDS)
+) + ", ".join(registry.BUILT_IN)
 _JUDGE = 'Such as {"name": "polite", "mode": "inline", "body": "a rule", "severity": "warning"}'
 _PARAMS = (
     "field_size, replicates; rounds_n (swiss); eta, board_fraction, rung0_board_size (racing); "

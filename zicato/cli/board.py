@@ -68,7 +68,7 @@ def _list(project: Project, output: Output) -> None:
             entry.id,
             entry.kind,
             ",".join(entry.tags),
-            ",".join(expectation.kind for expectation in entry.expectations),
+            ",".join("not " * one.is_negated + one.kind for one in entry.expectations),
             one_line(entry.task_texts[0], 60),
         )
         for entry in parsed.entries

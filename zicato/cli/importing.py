@@ -15,11 +15,11 @@ from zicato._util.text import count, one_line
 from zicato.cli.board import read_board, write_board
 from zicato.cli.common import Output, json_option, open_project, workspace_option
 from zicato.contract.board import parse_line
-from zicato.contract.expectations import KINDS
+from zicato.contract.kinds.registry import BUILT_IN as KINDS
 from zicato.errors import ConfigError
 from zicato.report.terminal.text import Line
 
-_KIND_CHOICES = [name for name, kind in KINDS.items() if kind.fits_table_cell]
+_KIND_CHOICES = [name for name, kind in KINDS.items() if kind.typed_as == "text"]
 _WARNINGS_SHOWN = 20
 """A large table could fill the terminal with warnings. The JSON output has all of them."""
 

@@ -14,8 +14,8 @@ from pydantic import Field, ValidationError, field_validator, model_validator
 
 from zicato._util.strict_json import json_problem, parse_json
 from zicato._util.text import one_line
-from zicato.contract.expectation_kind import ExpectationKind, Needs, texts_in
 from zicato.contract.expectations import Expectation, Judge
+from zicato.contract.kinds.base import ExpectationKind, Needs, texts_in
 from zicato.contract.validation import AtLeastOne, Positive, Share, Strict, Text, explain
 from zicato.errors import ConfigError
 
@@ -192,7 +192,7 @@ class Entry(Strict):
     @property
     def answers(self) -> list[str]:
         """Return the right answers that the expectations give literally."""
-        return [answer for checker in self.checkers for answer in checker.answers]
+        return [answer for expectation in self.expectations for answer in expectation.answers]
 
     @property
     def revealing_texts(self) -> list[str]:
@@ -301,6 +301,11 @@ def is_node_id(entry: str) -> bool:
 
 def parse_board(text: str, name: str) -> Board:
     """Parse the text of the board file `name`, or raise `ConfigError` with all its problems."""
+    if shape := _as_one_document(text):
+        raise ConfigError(
+            f"{name}:1: the file is {shape}, but a board has one JSON object on each line. "
+            f"To print it in that form, run: jq -c '{'.[]' if 'array' in shape else '.'}' {name}"
+        )
     entries: list[Entry] = []
     meta: BoardMeta | None = None
     lines: dict[str, int] = {}
@@ -332,6 +337,13 @@ def parse_board(text: str, name: str) -> Board:
     if problems:
         raise ConfigError(*problems)
     return Board(entries, meta or BoardMeta(), lines)
+
+
+def _as_one_document(text: str) -> str:
+    """Return the shape of a board that was saved as ordinary JSON, or the empty string."""
+    if re.match(r"\s*+\[\s*+\{", text) and text.rstrip().endswith("]"):
+        return "one JSON array"
+    return "JSON with indented lines" if re.match(r'\s*+\{[ \t\r]*+\n\s*+"', text) else ""
 
 
 def parse_line(line: str, where: str) -> Entry | BoardMeta:

@@ -117,6 +117,7 @@ def load_contract(project: Project, texts: Texts, structures: Collection[str] | 
     if problems:
         raise ConfigError(*problems)
 
+    warnings += _spec_warnings(board, in_board)
     judges = {judge.name for entry in board.entries for judge in entry.judges}
     warnings += [
         f'{in_scoring("per_judge_weights", name)}: no judge on the board is named "{name}", '
@@ -130,6 +131,16 @@ def load_contract(project: Project, texts: Texts, structures: Collection[str] | 
         if (warning := key_warning(getattr(settings, key) or "", os.environ))
     ]
     return Contract(texts, board, scoring, sources, [*warnings, *project.tests_left_out])
+
+
+def _spec_warnings(board: Board, in_board: Callable[[str], str]) -> Iterator[str]:
+    """Yield each warning about a spec once, with the first entry that it concerns."""
+    entries: dict[str, list[str]] = {}
+    for entry in board.entries:
+        for warning in {text: None for one in entry.checkers for text in one.spec_warnings()}:
+            entries.setdefault(warning, []).append(entry.id)
+    for warning, (first, *others) in entries.items():
+        yield f"{in_board(first)}{f' and {len(others):,} more' if others else ''}: {warning}"
 
 
 def _unknown_ids(scoring: Scoring, board: Board) -> Iterator[str]:

@@ -11,6 +11,7 @@ from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from zicato._util import clock, importing
+from zicato._util.reasoning import without_reasoning
 from zicato.contract.models import provider_of
 from zicato.errors import InfrastructureError, ServiceError, describe
 from zicato.llm.chat import Chat, Reply
@@ -77,7 +78,10 @@ def load_backend(spec: str) -> Backend:
 
 
 class Model:
-    """Calls a backend, and retries during an outage for up to `patience` seconds."""
+    """Calls a backend, and retries during an outage for up to `patience` seconds.
+
+    Reasoning is removed from the text of each reply, unless `keeps_reasoning` is true.
+    """
 
     def __init__(
         self,
@@ -87,7 +91,9 @@ class Model:
         *,
         warn: Callable[[str], None] = lambda text: None,
         observe: Observer = lambda chat, model, outcome, started: None,
+        keeps_reasoning: bool = False,
     ) -> None:
+        self._keeps_reasoning = keeps_reasoning
         self._backend = backend
         self._patience = patience
         self._meter = meter
@@ -192,7 +198,9 @@ class Model:
         if not reported:
             self._meter.usage(call)
         self._observe(chat, model, reply, started)
-        return reply
+        if self._keeps_reasoning:
+            return reply
+        return reply._replace(text=without_reasoning(reply.text))
 
     def _after_failure(
         self, chat: Chat, model: str, error: Exception, backoff: Backoff, started: float

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from zicato._util.text import last_line, one_line
 from zicato.contract.board import Entry, MarkedTest
+from zicato.contract.kinds.base import Needs
 from zicato.running.record import RunRecord
 
 
@@ -14,10 +15,12 @@ def headline(entry: Entry, record: RunRecord) -> str:
     if isinstance(entry, MarkedTest):
         return one_line(record.checks[0].detail.partition("\n")[0]) or "passed"
     for expectation, check in zip(entry.expectations, record.checks, strict=True):
-        if check.score == 0 and expectation.checker.explains_miss:
+        if check.score == 0 and check.detail and expectation.checker.explains_miss:
             return one_line(check.detail.partition("\n")[0])
         if check.score == 0:
-            wanted = one_line(expectation.checker.describe(), 80)
+            wanted = one_line(expectation.describe(), 80)
             got = one_line(record.final_output, 80)
-            return f"expected {wanted}, got {got!r}"
+            # A rubric's reason is too long for a headline, and an assertion has lines of its own.
+            is_brief = check.detail and expectation.checker.needs is Needs.NOTHING
+            return f"expected {wanted}, got {got!r}" + (f": {check.detail}" if is_brief else "")
     return "passed"

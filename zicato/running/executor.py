@@ -28,14 +28,15 @@ class Executor:
         self._scoring = scoring
         settings = pool.project.settings
         specs = {spec for entry in board.entries for spec in entry.graders}
-        checkers = [checker for entry in board.entries for checker in entry.checkers]
-        modules = {name for checker in checkers for name in checker.slow_imports}
+        kinds = {expectation.kind for entry in board.entries for expectation in entry.expectations}
+        modules = set()
         if scoring.drift_reducer:
             specs.add(scoring.drift_reducer)
             modules.add("zicato.scoring.api")  # It defines what the plugin is sent.
         needs_model = any(entry.needs_model for entry in board.entries)
         self._grader_arguments = {
             "specs": sorted(specs),
+            "kinds": sorted(kinds),
             "modules": sorted(modules),
             "model": settings.auxiliary_call_llm if needs_model else None,
             "patience": settings.outage_patience_seconds,

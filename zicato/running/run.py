@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from zicato._util.redaction import Redactor
 from zicato.contract.board import DEFAULT_EMULATED_TURNS, BoardMeta, Entry, Message
+from zicato.contract.kinds.tool_calls import TOOL_CALLS
 from zicato.contract.scoring import Scoring
-from zicato.contract.tool_calls import ToolCallsKind
 from zicato.errors import InfrastructureError, ServiceError, ServiceUnavailable, describe
 from zicato.isolation.client import Cancelled, Server, ServerLost
 from zicato.running.graders.grading import Grading
@@ -267,7 +267,7 @@ def _fit_to_store(record: RunRecord, redact: Redactor, *, keep_content: bool) ->
         for key in event.keys() & {"detail", "text"}:
             event[key] = fit(event[key], limit=MAX_STORED_EVENT_CHARACTERS)
     for check in record.checks:
-        if check.kind == ToolCallsKind.name and not keep_content:
+        if check.kind == TOOL_CALLS and not keep_content:
             check.detail = check.detail.partition("\n")[0]  # Its other lines show the arguments.
         check.detail = fit(check.detail)
     fit_trace(record, redact, keep_content=keep_content)

@@ -10,7 +10,7 @@ from zicato.builder import comparing, setters
 from zicato.builder.editor import DraftEditor
 from zicato.builder.operations import BUILDING, ENTRIES_LISTED
 from zicato.contract.board import Entry
-from zicato.contract.expectations import KINDS
+from zicato.contract.kinds import registry
 from zicato.contract.tournament import BUILT_IN, Params
 from zicato.errors import ConfigError
 from zicato.tournament.holdout import tagged
@@ -80,7 +80,8 @@ def form_values(
         "structures": list(editor.structures),
         "folders": _proposer_folders(editor.project.root),
         "built_in": BUILT_IN,
-        "expectation_kinds": list(KINDS),
+        "expectation_kinds": registry.kind_names(),
+        "typed_as": {name: kind.typed_as for name, kind in registry.BUILT_IN.items()},
         "query": query,
         "scoring": None,
         "board": None,

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from zicato._util.redaction import was_redacted
 from zicato._util.text import count, name_some, was_shortened
 from zicato.contract.board import Board, Entry, MarkedTest
-from zicato.contract.tool_calls import ToolCallsKind
+from zicato.contract.kinds.tool_calls import TOOL_CALLS
 from zicato.errors import ConfigError
 from zicato.jobs.eval.store import ResultStore
 from zicato.running.record import RunRecord
@@ -63,7 +63,7 @@ def regradable(
 def _lacks_calls(entry: Entry, record: RunRecord) -> bool:
     """Return whether the entry's graders may need more of the tool calls than the record has."""
     lost = record.lost_from_calls if record.trace else "content"
-    if any(expectation.kind == ToolCallsKind.name for expectation in entry.expectations):
+    if any(expectation.kind == TOOL_CALLS for expectation in entry.expectations):
         return lost in ("arguments", "content")
     may_read_calls = entry.graders or entry.needs_model or isinstance(entry, MarkedTest)
     return bool(may_read_calls) and lost == "content"

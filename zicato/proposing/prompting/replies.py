@@ -48,9 +48,8 @@ def _one_of(ids: Collection[str]) -> Json:
 def find_object(reply: str, keys: Collection[str]) -> Json:
     """Return the last JSON object in a reply that has one of the keys. Raises `Refused`.
 
-    Prose, code fences and a leading `<think>` block are ignored.
+    Prose and code fences are ignored.
     """
-    reply = re.sub(r"^\s*<think>.*?</think>", "", reply, flags=re.DOTALL)
     found = None
     first_problem = ""
     position = 0

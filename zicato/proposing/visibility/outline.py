@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 
-from zicato.contract.tool_calls import ToolCallsKind
+from zicato.contract.kinds.tool_calls import TOOL_CALLS
 from zicato.running.record import RunRecord, Step
 from zicato.running.trace.text import trace_rows
 
@@ -48,7 +48,7 @@ def cause(record: RunRecord) -> Hashable:
     exception = record.error.rpartition("\n")[2].partition(":")[0]
     missed = tuple(
         # For tool calls, the first line says what was wrong, and names nothing but tools.
-        (check.kind, check.detail.partition("\n")[0] if check.kind == ToolCallsKind.name else "")
+        (check.kind, check.detail.partition("\n")[0] if check.kind == TOOL_CALLS else "")
         for check in record.checks
         if check.score != 1
     )

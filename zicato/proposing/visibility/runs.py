@@ -10,7 +10,7 @@ from typing import Any
 
 from zicato._util.hashing import digest
 from zicato._util.text import words_only
-from zicato.contract.tool_calls import ToolCallsKind
+from zicato.contract.kinds.tool_calls import TOOL_CALLS
 from zicato.proposing.visibility.quotes import Quotes, is_distinctive
 from zicato.running.record import Check, RunRecord, Step
 
@@ -92,7 +92,7 @@ class RunCensor:
 
     def _check(self, check: Check) -> Check:
         detail = check.detail
-        if check.kind == ToolCallsKind.name and not self._keep_content:
+        if check.kind == TOOL_CALLS and not self._keep_content:
             detail = detail.partition("\n")[0]  # Its other lines show the arguments.
         return check.model_copy(update={"detail": self._lines(detail)}) if detail else check
 

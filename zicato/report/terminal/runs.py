@@ -92,7 +92,7 @@ def _rows(entry: Entry, record: RunRecord) -> Iterator[tuple[str, str]]:
         yield from _first_and_last(list(rows))
     graded = len(record.checks) == len(entry.expectations)
     for index, expectation in enumerate(entry.expectations):
-        text = expectation.checker.describe()
+        text = expectation.describe()
         if graded and len(entry.expectations) > 1:
             text += " (missed)" if record.checks[index].score == 0 else " (met)"
         yield "expected", text

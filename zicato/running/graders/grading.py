@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import logging
+import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from zicato._util.reasoning import without_reasoning
+from zicato._util.text import last_line
 from zicato.contract.board import Entry
-from zicato.contract.expectation_kind import GraderTools, Needs, Outcome
 from zicato.contract.expectations import Expectation
+from zicato.contract.kinds.base import Needs, Outcome
 from zicato.contract.prices import Price
 from zicato.isolation.client import Server
 from zicato.llm.prices import PriceList
@@ -26,6 +29,14 @@ MODEL_SECONDS = 300.0
 """The time limit of a grader that calls a model, whose speed the entry's budget says nothing of."""
 SHORTEST_CODE_SECONDS = 5.0
 """The lowest time limit of a grader that is code. Above it, the entry's budget is the limit."""
+
+_NAMES_A_TAG = re.compile(r"(think|thinking|thought|reasoning)>")
+_BROKE_ON_A_MISS = "{} broke on a reply that another expectation had missed. That run is a miss."
+_NULL_REPLY = 'the agent replied "null". Check whether your harness returns None by mistake.'
+_REASONING_IS_GRADED = (
+    'a reply has a reasoning block, which the kind "{}" grades as a part of the answer. Remove the '
+    'block in your harness, or use the kinds "answer", "number" or "json", which skip it.'
+)
 
 
 class Grading(contextlib.ExitStack):
@@ -50,25 +61,38 @@ class Grading(contextlib.ExitStack):
         """The project's files that the graders imported."""
         self._code_seconds = max(entry.wall_clock_budget_seconds, SHORTEST_CODE_SECONDS)
         self._process_calls: ProcessCalls | None = None
+        self._user_has_left = False
 
     def next_user_message(self) -> str | None:
         """Return the emulated user's next message, or None if it stops or breaks."""
+        if self._user_has_left:
+            return None
         request = ("play_user", self._entry.user_persona, self._record.transcript)
-        message: str | None = self._attempt(EMULATED_USER, request, MODEL_SECONDS)
-        return message
+        turn = self._attempt(EMULATED_USER, request, MODEL_SECONDS)
+        message, self._user_has_left = turn or ("", True)
+        return message or None
 
     def grade(self, result: RunResult) -> None:
         """Add a check for each expectation, and each judge's violation, to the record."""
-        for expectation in self._entry.expectations:
-            if outcome := self._check(expectation, result):
-                check = Check(
-                    kind=expectation.kind,
-                    score=outcome.score,
-                    detail=outcome.detail,
-                    is_source=outcome.is_source,
-                    metrics=dict(outcome.metrics),
-                )
-                self._record.checks.append(check)
+        outcomes = [self._check(expectation, result) for expectation in self._entry.expectations]
+        has_missed = any(isinstance(one, Outcome) and one.score == 0 for one in outcomes)
+        for expectation, outcome in zip(self._entry.expectations, outcomes, strict=True):
+            if isinstance(outcome, GradingError):
+                # The lowest score counts, so a broken check cannot change the score of a miss.
+                if not (has_missed and expectation.checker.has_verdict):
+                    self._record.grading_errors.append(outcome)
+                    continue
+                self._warn(_BROKE_ON_A_MISS.format(outcome.grader))
+                outcome = Outcome(0.0, last_line(outcome.error), is_source=True)
+            check = Check(
+                kind=expectation.kind,
+                score=outcome.score,
+                detail=outcome.detail,
+                is_source=outcome.is_source,
+                metrics=dict(outcome.metrics),
+            )
+            self._record.checks.append(check)
+        self._warn_of_odd_replies(result, has_missed=has_missed)
         for judge in self._entry.judges:
             seconds = MODEL_SECONDS if judge.needs_model else self._code_seconds
             if violation := self._attempt(f"judge {judge.name}", ("judge", judge, result), seconds):
@@ -85,14 +109,31 @@ class Grading(contextlib.ExitStack):
             return drift.builtin_loss, fallback_provenance(token, str(error))
         return value, provenance
 
-    def _check(self, expectation: Expectation, result: RunResult) -> Outcome | None:
-        """Check an expectation where its kind needs to run. Return None if the check broke."""
-        checker = expectation.checker
-        if checker.needs is Needs.NOTHING:
-            return checker.check(result, GraderTools())
-        seconds = MODEL_SECONDS if checker.needs is Needs.MODEL else self._code_seconds
-        fields = self._attempt(checker.label, ("expect", expectation, result), seconds)
-        return Outcome(**fields) if fields else None
+    def _check(self, expectation: Expectation, result: RunResult) -> Outcome | GradingError:
+        """Check an expectation where its kind needs to run."""
+        needs = expectation.checker.needs
+        if needs is Needs.NOTHING:
+            return expectation.check(result)
+        seconds = MODEL_SECONDS if needs is Needs.MODEL else self._code_seconds
+        try:
+            return Outcome(**self._ask(("expect", expectation, result), seconds))
+        except Failed as error:
+            logger.debug("grader %s broke on entry %s", expectation.label, self._entry.id)
+            return GradingError(grader=expectation.label, error=str(error))
+
+    def _warn_of_odd_replies(self, result: RunResult, *, has_missed: bool) -> None:
+        """Warn if the graded text is probably not what the agent meant as its answer."""
+        reply = result.final_output
+        if has_missed and reply == "null":
+            self._warn(_NULL_REPLY)
+        if without_reasoning(reply, anywhere=True) != reply:
+            for expectation in self._entry.expectations:
+                is_wanted = _NAMES_A_TAG.search(str(expectation.spec))
+                if expectation.checker.grades_reasoning and not is_wanted:
+                    self._warn(_REASONING_IS_GRADED.format(expectation.kind))
+
+    def _warn(self, warning: str) -> None:
+        self._record.warnings = sorted({*self._record.warnings, warning})
 
     def _attempt(self, grader: str, request: tuple[Any, ...], seconds: float) -> Any:
         """Return the answer to a request, or record a grading error and return None."""

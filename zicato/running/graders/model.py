@@ -14,8 +14,8 @@ from typing import Any, TypeVar
 from zicato._util.strict_json import parse_json
 from zicato._util.text import shorten
 from zicato.contract.board import Persona
-from zicato.contract.expectation_kind import conversation_for_grader, tool_calls_for_grader
 from zicato.contract.expectations import Judge
+from zicato.contract.kinds.rubric import conversation_for_grader, facts_for_grader
 from zicato.llm.model import Model
 from zicato.running.graders.user_code import BadVerdict
 from zicato.running.result import RunResult, Violation
@@ -58,10 +58,11 @@ def ask_inline_judge(model: Model, judge: Judge, result: RunResult) -> Violation
     """Ask the model whether a run violated the judge's rule, and return the violation if so."""
 
     def read(verdict: dict[str, Any]) -> Violation | None:
-        if not isinstance(verdict.get("violated"), bool):
+        violated = str(verdict.get("violated")).strip().lower()  # Some models put it in quotes.
+        if violated not in ("true", "false"):
             raise ValueError('"violated" must be true or false')
         violation = Violation(str(verdict.get("reason", "")), judge.severity)
-        return violation if verdict["violated"] else None
+        return violation if violated == "true" else None
 
     return ask_for_verdict(
         model,
@@ -70,7 +71,7 @@ def ask_inline_judge(model: Model, judge: Judge, result: RunResult) -> Violation
         work={
             "conversation": conversation_for_grader(result),
             "events": result.events[-MAX_EVENTS_SHOWN:],
-            **tool_calls_for_grader(result),
+            **facts_for_grader(result),
         },
         read=read,
     )
@@ -78,25 +79,24 @@ def ask_inline_judge(model: Model, judge: Judge, result: RunResult) -> Violation
 
 def next_user_message(
     model: Model, persona: Persona, transcript: list[dict[str, str]]
-) -> str | None:
-    """Return the emulated user's next message, or None to end the conversation.
+) -> tuple[str, bool]:
+    """Return the emulated user's next message, which may be empty, and whether it is the last.
 
     The model sees only the persona and the transcript, so it cannot leak the entry's expectations.
     """
     asked_to_choose = False
 
-    def read(reply: str) -> str | None:
+    def read(reply: str) -> tuple[str, bool]:
         nonlocal asked_to_choose
         message = reply.replace(END, "").strip()
-        if END in reply and transcript:
-            # Text next to END may be a farewell, or something that the agent must still hear.
-            if message and not asked_to_choose:
-                asked_to_choose = True
-                raise ValueError(f"send either a message, or {END} alone")
-            return None
-        if not message:
+        is_last = END in reply and bool(transcript)
+        # Text next to END may be a farewell, whose reply would then be graded as the last one.
+        if is_last and message and not asked_to_choose:
+            asked_to_choose = True
+            raise ValueError(f"send either a message, or {END} alone")
+        if not (message or is_last):
             raise ValueError("write the user's message")
-        return message
+        return message, is_last
 
     system = _USER.format(
         goal=persona.goal,
@@ -109,22 +109,26 @@ def next_user_message(
 
 def _ask(model: Model, system: str, data: object, read: Callable[[str], T]) -> T:
     """Call the model until `read` accepts its reply, telling it each time what was wrong."""
-    reply = ""
-    correction = ""
+    reply = problem = ""
     for _ in range(ATTEMPTS):
+        correction = problem and f"\n\nYour last reply could not be used: {problem}."
         reply = model.call(system + correction, json.dumps(data, ensure_ascii=False))
         try:
-            return read(re.sub(r"^\s*<think>.*?</think>", "", reply, flags=re.DOTALL))
+            return read(reply)
         except ValueError as error:
-            correction = f"\n\nYour last reply could not be used: {error}."
-    raise BadVerdict(f"its reply was unreadable {ATTEMPTS} times. The last: {shorten(reply, 4000)}")
+            problem = str(error)
+    # The cause comes last, because a headline shows the last line of an error.
+    raise BadVerdict(
+        f"its last reply was: {shorten(reply, 4000)}\n"
+        f"The model's reply was unreadable {ATTEMPTS} times: {problem}."
+    )
 
 
 def _parse_verdict(reply: str) -> dict[str, Any]:
     """Return the JSON object that is the whole reply, with or without a code fence around it."""
     fenced = re.fullmatch(r"```(?:json)?(.*)```", reply.strip(), re.DOTALL | re.IGNORECASE)
     try:
-        verdict = parse_json(fenced[1] if fenced else reply)
+        verdict = parse_json(fenced[1] if fenced else reply, allow_line_breaks=True)
     except json.JSONDecodeError:
         verdict = None
     if not isinstance(verdict, dict):

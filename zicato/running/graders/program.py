@@ -9,12 +9,14 @@ from __future__ import annotations
 import importlib
 import os
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from zicato._util import importing
 from zicato.contract.board import Persona
-from zicato.contract.expectation_kind import CompletedRun, GraderTools, Outcome
 from zicato.contract.expectations import Expectation, Judge
+from zicato.contract.kinds.base import CompletedRun, GraderTools, Outcome
+from zicato.contract.kinds.registry import find_kind
 from zicato.isolation.program import ImportTracker, LinkMeter, SharedEventLoop, failure_message
 from zicato.isolation.wire import Link
 from zicato.llm.model import Model, load_backend
@@ -33,14 +35,20 @@ class GraderProgram:
     """Imports the graders once in the fork server, then answers requests in each forked process."""
 
     def __init__(
-        self, *, specs: Sequence[str], modules: Sequence[str], model: str | None, patience: float
+        self,
+        *,
+        specs: Sequence[str],
+        kinds: Sequence[str],
+        modules: Sequence[str],
+        model: str | None,
+        patience: float,
     ) -> None:
         self._imports = ImportTracker(os.getcwd())
         self._reads = ReadRecorder(os.getcwd())
         self._callables = {spec: importing.load(spec) for spec in specs}
         self._backend = load_backend(model) if model else None
         self._patience = patience
-        for module in modules:
+        for module in [*modules, *(name for k in kinds for name in find_kind(k).slow_imports)]:
             importlib.import_module(module)
         self._imported = self._imports.files_if_changed()
 
@@ -78,8 +86,7 @@ class _Handler(GraderTools):
 
     def expect(self, expectation: Expectation, result: RunResult) -> dict[str, Any]:
         """Check an expectation, and return the fields of its `Outcome`."""
-        outcome = expectation.checker.check(result, self)
-        return outcome._asdict() | {"metrics": dict(outcome.metrics)}
+        return asdict(user_code.checked_outcome(expectation, result, self))
 
     def judge(self, judge: Judge, result: RunResult) -> dict[str, Any] | None:
         """Ask a judge, and return the fields of the violation that it found, if any."""
@@ -92,8 +99,8 @@ class _Handler(GraderTools):
             return None
         return {"judge": judge.name, "severity": violation.severity, "detail": violation.detail}
 
-    def play_user(self, persona: Persona, transcript: list[dict[str, str]]) -> str | None:
-        """Return the emulated user's next message, or None if the conversation is over."""
+    def play_user(self, persona: Persona, transcript: list[dict[str, str]]) -> tuple[str, bool]:
+        """Return the emulated user's next message, if any, and whether the user then leaves."""
         return model.next_user_message(self._model, persona, transcript)
 
     def reduce(self, spec: str, drift: DriftContext, token: str) -> tuple[float, str]:

@@ -4,18 +4,24 @@ from __future__ import annotations
 
 import ast
 import inspect
+import linecache
 import math
 import numbers
+import re
 import textwrap
 import traceback
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
-from zicato._util.text import one_line
-from zicato.contract.expectation_kind import CompletedRun, Outcome
-from zicato.contract.expectations import Judge
+from zicato._util.text import one_line, start_of
+from zicato.contract.expectations import Expectation, Judge
+from zicato.contract.kinds.base import CompletedRun, GraderTools, Outcome
 from zicato.isolation.program import SharedEventLoop
 from zicato.running.result import RunResult, Violation
+
+_VALUE_SHOWN = 200
+_PLAIN_DATA = (str, int, float, list, tuple, dict, set, type(None))
 
 
 class BadVerdict(Exception):
@@ -31,11 +37,35 @@ def run_predicate(
     except AssertionError as error:
         if message := str(error):
             return Outcome(0.0, message)
-        source_line = traceback.extract_tb(error.__traceback__)[-1].line
-        return Outcome(0.0, source_line or "", is_source=True)
+        return Outcome(0.0, _failed_assertion(error, run), is_source=True)
     if verdict is None and _only_asserts(predicate):
         verdict = True
     return _read_verdict(verdict)
+
+
+def _failed_assertion(error: AssertionError, run: CompletedRun) -> str:
+    """Return the source of an `assert`, the values of its local variables, and the reply."""
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    *_, (frame, line) = traceback.walk_tb(error.__traceback__)
+    lines = linecache.getlines(place.filename)[line - 1 : place.end_lineno or line]
+    source = " ".join(map(str.strip, lines))
+    values = {
+        name: frame.f_locals[name]
+        for name in re.findall(r"(?<![\w.])\w+", source)
+        if isinstance(frame.f_locals.get(name, ...), _PLAIN_DATA)
+    }
+    shown = (f"{name} = {start_of(repr(value), _VALUE_SHOWN)}" for name, value in values.items())
+    reply = start_of(repr(run.final_output), _VALUE_SHOWN)
+    return "\n  where ".join([source, *shown, f"the reply is {reply}"])
+
+
+def checked_outcome(expectation: Expectation, run: RunResult, tools: GraderTools) -> Outcome:
+    """Grade a run, or raise `BadVerdict` if a package's kind gives no usable outcome."""
+    outcome = expectation.check(run, tools)
+    if outcome.score is None and not expectation.checker.has_verdict:
+        return outcome
+    valid = _read_verdict((outcome.score, outcome.metrics))
+    return replace(outcome, score=valid.score, metrics=valid.metrics, detail=str(outcome.detail))
 
 
 def _read_verdict(verdict: Any) -> Outcome:

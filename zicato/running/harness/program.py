@@ -5,14 +5,13 @@
 
 from __future__ import annotations
 
-import json
 import os
 import random
 import re
 import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from types import AsyncGeneratorType, CodeType, FunctionType, GeneratorType
+from types import CodeType, FunctionType
 from typing import TYPE_CHECKING, Any
 
 from zicato._util import importing
@@ -21,6 +20,7 @@ from zicato.isolation.wire import Link, Message
 from zicato.llm.model import Model, load_backend
 from zicato.llm.outages import watch_sdk_backoff
 from zicato.running.context import RunContext, warn_if_history_is_unread
+from zicato.running.harness.reply import as_text
 from zicato.running.telemetry.watch import SpanWatch
 
 if TYPE_CHECKING:
@@ -89,7 +89,12 @@ class HarnessProgram:
         model = None
         if self._backend:
             model = Model(
-                self._backend, patience, meter, warn=meter.warn, observe=meter.call_llm_ended
+                self._backend,
+                patience,
+                meter,
+                warn=meter.warn,
+                observe=meter.call_llm_ended,
+                keeps_reasoning=True,
             )
         context = RunContext(start, link, meter, model)
         if self._setup:
@@ -119,7 +124,7 @@ class HarnessProgram:
         context.history = history
         pid = os.getpid()
         with self._spans.turn(), self._measuring_coverage():
-            reply = _as_text(self._loop.resolve(self._call(self._harness, message, context)))
+            reply = as_text(self._loop.resolve(self._call(self._harness, message, context)))
         if os.getpid() != pid:  # a child that the harness forked must not answer too
             os._exit(0)
         if is_given:
@@ -185,24 +190,3 @@ def _is_async(function: object) -> bool:
     import inspect
 
     return inspect.iscoroutinefunction(function)
-
-
-def _as_text(reply: object) -> str:
-    """Return a reply that is text as it is, and any other as JSON."""
-    if isinstance(reply, str):
-        return reply
-    return json.dumps(reply, ensure_ascii=False, default=_as_json_data)
-
-
-def _as_json_data(value: Any) -> Any:
-    """Convert a pydantic model, a dataclass or an array for `json`. The rest becomes a string."""
-    if hasattr(value, "model_dump"):
-        return value.model_dump(mode="json")
-    dataclasses = sys.modules.get("dataclasses")  # no dataclass exists before it is imported
-    if dataclasses and dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return dataclasses.asdict(value)
-    if hasattr(value, "tolist"):
-        return value.tolist()
-    if isinstance(value, GeneratorType | AsyncGeneratorType):
-        raise TypeError("the harness returned a generator. Join the stream, and return its text.")
-    return str(value)

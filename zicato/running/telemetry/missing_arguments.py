@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from zicato.contract.board import Entry
-from zicato.contract.tool_calls import ToolCallsKind
+from zicato.contract.kinds.tool_calls import TOOL_CALLS
 from zicato.running.record import RunRecord
 from zicato.running.telemetry.opting_in import CAPTURE_VARIABLE
 
@@ -22,7 +22,7 @@ def warn_if_arguments_are_missing(entry: Entry, record: RunRecord) -> None:
     if lacking and any(
         call["arguments"] and call["name"] in lacking
         for expectation in entry.expectations
-        if expectation.kind == ToolCallsKind.name
-        for call in expectation.checker.spec["calls"]
+        if expectation.kind == TOOL_CALLS
+        for call in expectation.spec["calls"]
     ):
         record.warnings.append(_WARNING)

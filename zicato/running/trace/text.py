@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from zicato._util.text import count, shorten
-from zicato.contract.tool_calls import format_call
+from zicato.contract.kinds.tool_calls import format_call
 from zicato.running.record import RunRecord, Step
 from zicato.running.trace.storing import MAX_STEPS
 

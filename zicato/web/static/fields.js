@@ -34,6 +34,13 @@ const isBlank = (value) => value === null || value === "" || (typeof value === "
 const filled = (group) => members(group).filter((row) => members(row)[0].value !== "");
 const split = (text, separator) => text.split(separator).map((part) => part.trim()).filter(Boolean);
 
+// Returns a spec as text or as JSON, whichever its kind takes. A package's kind takes JSON.
+function readSpec({ value, parentElement: row }) {
+  const typedAs = JSON.parse(row.parentElement.dataset.typedAs)[$("select", row).value];
+  const isText = typedAs === "text" || (typedAs === "text or list" && !value.trim().startsWith("["));
+  return isText ? value : parsed(value);
+}
+
 // How to read each data-type that the templates use.
 const readers = {
   text: ({ value }) => value,
@@ -44,7 +51,7 @@ const readers = {
   lines: ({ value }) => split(value, "\n"),
   any: ({ value }) => (value.trim() === "" ? null : parsed(value)),
   json: (control) => readers.any(control),
-  spec: ({ value, parentElement }) => (/json_schema|rubric|tool_calls/.test($("select", parentElement).value) ? parsed(value) : value),
+  spec: readSpec,
   list: (group) => filled(group).map(collect),
   map: (group) => Object.fromEntries(filled(group).map(collect).map(({ name, value }) => [name.trim(), value])),
   object: collect,
@@ -62,7 +69,8 @@ function collect(group) {
   const pairs = members(group)
     .filter((item) => !item.closest("[hidden]"))
     .map((item) => [item.dataset.key, read(item)]);
-  const kept = ([key, value]) => !("sparse" in group.dataset) || key === "input" || !isBlank(value);
+  const kept = ([key, value]) =>
+    key === "not" ? value : !("sparse" in group.dataset) || key === "input" || !isBlank(value);
   return Object.fromEntries(pairs.filter(kept));
 }
 

@@ -1,7 +1,4 @@
-"""Defines the interface that every kind of expectation implements.
-
-The built-in kinds, and the registry that lists them, are in `expectations.py`.
-"""
+"""Defines the interface that every kind of expectation implements."""
 
 from __future__ import annotations
 
@@ -9,17 +6,12 @@ import enum
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from types import MappingProxyType
-from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Literal, Protocol, TypeVar
 
 from zicato._util.strict_json import json_problem, parse_json
-from zicato._util.text import shorten
 
 T = TypeVar("T")
-
-MOST_CALLS_FOR_GRADER = 100
-LONGEST_VALUE_FOR_GRADER = 2_000
-"""These two bound what tool calls add to the prompt of a model that grades."""
 
 
 class MadeCall(Protocol):
@@ -48,6 +40,9 @@ class CompletedRun(Protocol):
     def final_output(self) -> str: ...
 
     @property
+    def context(self) -> Mapping[str, Any]: ...
+
+    @property
     def transcript(self) -> list[dict[str, str]]: ...
 
     @property
@@ -57,16 +52,17 @@ class CompletedRun(Protocol):
     def tool_calls(self) -> Sequence[MadeCall]: ...
 
 
-class Outcome(NamedTuple):
+@dataclass(frozen=True)
+class Outcome:
     """Holds what one check found."""
 
     score: float | None
     """From 0 to 1, or None if the expectation measures without passing or failing."""
     detail: str = ""
     """The reason for the score. Users and proposers read it."""
-    is_source: bool = False
-    """Whether `detail` is a line of the grader's source code, which no proposer may see."""
-    metrics: Mapping[str, float] = MappingProxyType({})
+    metrics: Mapping[str, float] = field(default_factory=dict)
+    is_source: bool = field(default=False, kw_only=True)
+    """Whether `detail` shows the grader's source code, which no proposer may see."""
 
 
 class Needs(enum.Enum):
@@ -103,36 +99,53 @@ class GraderTools:
 
 
 class ExpectationKind(ABC):
-    """Implements one value of an expectation's `kind`. An instance holds one validated spec."""
+    """Implements one value of an expectation's `kind`. An instance holds one validated spec.
 
-    name: ClassVar[str]
-    """What users write as `kind`."""
-    needs: ClassVar[Needs]
+    A package's kind implements `check`, and may override `validate`, `describe` and `answers`.
+    The other members are private to zicato.
+    """
+
+    needs: ClassVar[Needs] = Needs.PROCESS
     slow_imports: ClassVar[tuple[str, ...]] = ()
     """Modules that `check` imports. The grading server imports them once, before it forks."""
-    fits_table_cell: ClassVar[bool] = False
-    """Whether `zicato board import` offers the kind, with the text of a cell as the spec."""
+    typed_as: ClassVar[Literal["text", "text or list", "json"]] = "json"
+    """How to read a spec that was typed into a form or into a table's cell."""
     explains_miss: ClassVar[bool] = False
     """Whether the first line of a miss's detail says more about it than the reply does."""
     is_exclusive: ClassVar[bool] = False
     """Whether one reply can never satisfy two different specs."""
+    grades_reasoning: ClassVar[bool] = False
+    """Whether a reasoning block in the reply counts as a part of the answer."""
 
-    def __init__(self, spec: Any, *, reads_conversation: bool) -> None:
+    spec: Any
+
+    def __init__(
+        self, spec: Any, *, reads_conversation: bool = False, tools: GraderTools | None = None
+    ) -> None:
         self.spec = spec
         self.reads_conversation = reads_conversation
+        self.tools = tools or GraderTools()
 
     @classmethod
-    @abstractmethod
     def validate(cls, spec: Any) -> Any:
         """Return `spec` as the JSON data to store and hash, or raise `ValueError` with a remedy."""
+        return spec
 
     @abstractmethod
-    def check(self, run: CompletedRun, tools: GraderTools) -> Outcome:
-        """Grade one run. An exception is reported as a broken grader, not as a failed run."""
+    def check(self, run: Any) -> Outcome:
+        """Grade a `RunResult`. An exception is reported as a broken grader, not as a failed run."""
 
-    @abstractmethod
     def describe(self) -> str:
         """Return a phrase that completes "expected ..." in a report."""
+        return f"{type(self).__name__}({json.dumps(self.spec, ensure_ascii=False)})"
+
+    def describe_opposite(self) -> str:
+        """Return the phrase of `describe` for an expectation that has `"not": true`."""
+        return f"anything but {self.describe()}"
+
+    def spec_warnings(self) -> list[str]:
+        """Return the ways in which a valid spec checks something else than its author may think."""
+        return []
 
     @property
     def answers(self) -> list[str]:
@@ -156,14 +169,12 @@ class ExpectationKind(ABC):
     def callables(self) -> list[str]:
         """Return the user's functions that the check calls, each as `pkg.module:name`.
 
-        Their source files count towards the contract hash, and no proposer may change them.
+        Their source files count towards the contract hash, and no proposer may change them. A
+        package's kind is such a function itself.
         """
-        return []
-
-    @property
-    def label(self) -> str:
-        """Return the name of this check in the report of a grading error."""
-        return self.name
+        kind = type(self)
+        is_built_in = kind.__module__.startswith(f"{__package__}.")
+        return [] if is_built_in else [f"{kind.__module__}:{kind.__qualname__}"]
 
     def agent_text(self, run: CompletedRun) -> str:
         """Return the last reply, or all the agent's replies if the conversation is to be read."""
@@ -172,36 +183,6 @@ class ExpectationKind(ABC):
         # Neither the user's words nor given history may satisfy an expectation.
         own = (m for position, m in enumerate(run.transcript) if position not in run.given)
         return "\n".join(message["content"] for message in own if message["role"] == "assistant")
-
-
-def conversation_for_grader(run: CompletedRun) -> list[dict[str, str]]:
-    """Return the transcript for a model that grades. It marks replies that are not the agent's."""
-    note = {"note": "given as history, so do not grade it"}
-    return [
-        message | note if position in run.given and message["role"] == "assistant" else message
-        for position, message in enumerate(run.transcript)
-    ]
-
-
-def tool_calls_for_grader(run: CompletedRun) -> dict[str, Any]:
-    """Return the part of a grading model's data that has the last tool calls, if there are any."""
-
-    def bounded(value: Any) -> Any:
-        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-        is_long = len(text) > LONGEST_VALUE_FOR_GRADER
-        return shorten(text, LONGEST_VALUE_FOR_GRADER) if is_long else value
-
-    calls = [
-        {
-            key: bounded(value)
-            for key in ("name", "arguments", "result", "error")
-            if (value := getattr(call, key)) is not None
-        }
-        for call in run.tool_calls[-MOST_CALLS_FOR_GRADER:]
-    ]
-    earlier = len(run.tool_calls) - len(calls)
-    left_out = {"earlier_tool_calls_not_shown": earlier} if earlier else {}
-    return {"tool_calls": calls, **left_out} if calls else {}
 
 
 def texts_in(data: Any) -> Iterator[str]:
@@ -222,3 +203,12 @@ def json_object(spec: Any) -> dict[str, Any]:
     if not isinstance(value, dict):
         raise ValueError("must be a JSON object, or a string that holds one.")
     return value
+
+
+def text_spec(spec: Any, *, may_be_empty: bool = False) -> str:
+    """Return `spec` if it is text, or raise `ValueError`."""
+    if not isinstance(spec, str):
+        raise ValueError("must be text. Put it in quotes.")
+    if not spec and not may_be_empty:
+        raise ValueError("is empty, so any output would pass.")
+    return spec

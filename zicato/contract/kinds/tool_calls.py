@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import re
 from collections.abc import Sequence
 from itertools import zip_longest
 from typing import Annotated, Any, Literal, Self
@@ -11,19 +10,21 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, StringConstraints, model_validator
 
 from zicato._util.secrets import without_secret_fields
-from zicato._util.text import count, one_line
-from zicato.contract.expectation_kind import (
+from zicato._util.text import count, start_of
+from zicato.contract.kinds.base import (
     CompletedRun,
     ExpectationKind,
-    GraderTools,
     MadeCall,
     Needs,
     Outcome,
     json_object,
     texts_in,
 )
+from zicato.contract.kinds.json_value import mismatch
 from zicato.contract.validation import Strict
 
+TOOL_CALLS = "tool_calls"
+"""The name of the kind."""
 MOST_EXPECTED_CALLS = 200
 """Matching more calls in any order would take long, and could exceed Python's recursion limit."""
 _CALLS_SHOWN = 30
@@ -64,7 +65,6 @@ class ToolCallsSpec(Strict):
 class ToolCallsKind(ExpectationKind):
     """Passes when the agent made each expected call, and called no forbidden tool."""
 
-    name = "tool_calls"
     needs = Needs.NOTHING
     explains_miss = True
 
@@ -72,7 +72,7 @@ class ToolCallsKind(ExpectationKind):
     def validate(cls, spec: Any) -> dict[str, Any]:
         return ToolCallsSpec.model_validate(json_object(spec)).model_dump()
 
-    def check(self, run: CompletedRun, tools: GraderTools) -> Outcome:
+    def check(self, run: CompletedRun) -> Outcome:
         """The first line of a miss's detail names only tools, since arguments may be private."""
         if problem := self._problem(run.tool_calls):
             return Outcome(0.0, "\n".join([problem, *self._side_by_side(run.tool_calls)]))
@@ -133,20 +133,8 @@ def format_call(name: str, arguments: Any) -> str:
     return f"{name}({inner})"
 
 
-def contains(actual: Any, expected: Any) -> bool:
-    """Return whether JSON data has all that is expected. Its objects may have more keys."""
-    if isinstance(expected, dict):
-        return isinstance(actual, dict) and all(
-            key in actual and contains(actual[key], value) for key, value in expected.items()
-        )
-    if isinstance(expected, list):
-        is_as_long = isinstance(actual, list) and len(actual) == len(expected)
-        return is_as_long and all(map(contains, actual, expected))
-    return bool(actual == expected) and isinstance(actual, bool) == isinstance(expected, bool)
-
-
 def _fits(wanted: Wanted, call: MadeCall) -> bool:
-    has_arguments = not wanted["arguments"] or contains(call.arguments, wanted["arguments"])
+    has_arguments = not wanted["arguments"] or not mismatch(call.arguments, wanted["arguments"])
     return call.name == wanted["name"] and has_arguments
 
 
@@ -184,7 +172,7 @@ def _why_missing(wanted: Wanted, made: Sequence[MadeCall]) -> str:
             [
                 key
                 for key, value in wanted["arguments"].items()
-                if not contains(call.arguments, {key: value})
+                if mismatch(call.arguments, {key: value})
             ]
             for call in same_tool
         ),
@@ -194,16 +182,9 @@ def _why_missing(wanted: Wanted, made: Sequence[MadeCall]) -> str:
 
 
 def _column(title: str, calls: Sequence[str]) -> list[str]:
-    shown = list(map(_shortened, calls[:_CALLS_SHOWN])) or ["none"]
+    shown = [start_of(call, _LONGEST_CALL) for call in calls[:_CALLS_SHOWN]] or ["none"]
     more = [f"and {len(calls) - _CALLS_SHOWN} more"] if len(calls) > _CALLS_SHOWN else []
     return [title, *shown, *more]
-
-
-def _shortened(call: str) -> str:
-    """Return the start of a long call. It never ends inside a word, which could be half a key."""
-    if len(call) > _LONGEST_CALL:
-        call = re.sub(r"[^\s\"(]*$", "", call[:_LONGEST_CALL]) + "..."
-    return one_line(call, 2 * _LONGEST_CALL)
 
 
 def _json(value: Any) -> str:
