@@ -14,7 +14,7 @@ from pathlib import Path
 
 from common import evolve, show, write_board
 
-from zicato._util.tables import read_rows
+from zicato._util.tables.reading import read_rows
 
 EXAMPLE = Path(__file__).parent.parent / "example_project"
 ROUTER = "ticket_router/router.py"

@@ -1,5 +1,8 @@
 """`zicato board import`."""
 
+import json
+import re
+
 import pytest
 
 COLUMNS = ("--input", "text", "--expected", "label")
@@ -56,3 +59,112 @@ def test_an_input_with_many_answers_is_compared_with_its_first(lab):
     assert result["warnings"] == [
         f"a.csv:{line}: the same input also expects 'c', so one must fail." for line in (3, 4)
     ]
+
+
+def entries(lab, rows, *flags):
+    """Import rows of JSONL into an empty board, and return its entries and the warnings."""
+    lab.board()
+    lab.write("a.jsonl", "\n".join(map(json.dumps, rows)))
+    warnings = lab.cli_json("board", "import", "a.jsonl", "--input=q", *flags)["warnings"]
+    return lab.cli_json("board", "list"), " ".join(warnings)
+
+
+@pytest.mark.parametrize(
+    ("answer", "flags", "kind", "spec"),
+    [
+        (["owl", "an owl"], [], "answer", ["owl", "an owl"]),
+        ("['owl' 'an owl']", ["--kind=answer"], "answer", ["owl", "an owl"]),
+        (["owl"], ["--kind=equals"], "equals", "owl"),
+        ({"id": 7, "ok": True}, [], "json", {"id": 7, "ok": True}),
+        ('{"id": 7}', ["--kind=json"], "json", {"id": 7}),
+        ("6 * 200\n#### 1,200", ["--kind=Number", "--extract=#### (.+)"], "number", 1200),
+        ({"role": "assistant", "content": "owl"}, [], "equals", "owl"),
+        (
+            [{"id": "1", "function": {"name": "refund", "arguments": '{"order": 7}'}}],
+            ["--kind=tool_calls"],
+            "tool_calls",
+            {"calls": [{"name": "refund", "arguments": {"order": 7}}]},
+        ),
+    ],
+)
+def test_each_form_of_answer_becomes_an_expectation(lab, answer, flags, kind, spec):
+    (made,), warnings = entries(lab, [{"q": "x", "a": answer}], "--expected=a", *flags)
+    assert (made["expectation"], warnings) == ({"kind": kind, "spec": spec}, "")
+
+
+def test_a_logged_conversation_is_replayed_up_to_its_last_reply(lab):
+    log = [
+        {"role": "system", "content": "Be kind."},
+        {"role": "user", "content": [{"type": "text", "text": "Hi"}]},
+        {"role": "assistant", "content": None, "tool_calls": [{"id": "1"}]},
+        {"role": "tool", "content": "7"},
+        {"from": "gpt", "value": "Hello"},
+        {"from": "human", "value": "Bye"},
+        {"role": "assistant", "content": "Farewell"},
+    ]
+    (made, scripted), warnings = entries(lab, [{"q": log}, {"q": log[-2:]}])
+    assert made["turns"] == [{"user": "Hi"}, {"assistant": "Hello"}, {"user": "Bye"}]
+    assert (made["expectation"]["spec"], made["context"]) == ("Farewell", {"system": "Be kind."})
+    assert scripted["input"] == "Bye"
+    assert "system message is not sent" in warnings
+    assert "tool calls and their results are left out" in warnings
+
+
+def test_unlabelled_rows_get_a_rubric_with_tags_and_context(lab):
+    rows = [{"q": "x", "topic": ["a", "b"], "doc": {"n": 1.5}}, {"q": "x"}]
+    flags = ["--rubric=Is kind", "--tag-from=topic", "--context=doc", "--tag=doc"]
+    (first, second), warnings = entries(lab, rows, *flags)
+    assert first["expectation"]["spec"] == {"rubric": "Is kind", "threshold": 7}
+    assert (first["tags"], first["context"]) == (["doc", "a", "b"], {"doc": {"n": 1.5}})
+    assert "context" not in second
+    assert "needs a model" in warnings
+    assert "For that column, use --tag-from" in warnings
+
+
+@pytest.mark.parametrize(
+    ("answers", "flags", "warning"),
+    [
+        (["2 x 6\n#### 12", "a"], [], "a.jsonl:1: the answer looks like a worked solution"),
+        (
+            ["icontains: owl", "is-json"],
+            [],
+            "a.jsonl:1 and 1 more row: the answer looks like an assertion",
+        ),
+        ([[{"type": "icontains", "value": "owl"}]], [], "an assertion of promptfoo"),
+        (["word " * 20], [], "so long that a right reply is unlikely"),
+        (["safe", "unsafe"], ["--kind=expected_text"], "'safe' is inside 'unsafe'"),
+        (["safe", "unsafe", "python"], [], ""),
+    ],
+)
+def test_a_board_that_cannot_work_gets_a_warning(lab, answers, flags, warning):
+    rows = [{"q": str(number), "a": answer} for number, answer in enumerate(answers)]
+    _, warnings = entries(lab, rows, "--expected=a", *flags)
+    assert warning in warnings if warning else not warnings
+
+
+def test_answers_that_one_reply_satisfies_do_not_conflict(lab):
+    rows = [{"q": "x", "a": answer} for answer in (["a", "b"], ["B."], ["c"])]
+    warning = "a.jsonl:3: the same input also expects 'a or b', so one must fail."
+    assert entries(lab, rows, "--expected=a")[1] == warning
+
+
+def test_a_sample_does_not_depend_on_the_order_and_a_dry_run_writes_nothing(lab):
+    rows = [{"q": str(number), "a": "b"} for number in range(30)]
+    drawn = [entries(lab, each, "--expected=a", "--sample=4")[0] for each in (rows, rows[::-1])]
+    assert (len(drawn[0]), drawn[0]) == (4, drawn[1][::-1])
+    before = lab.read("board.jsonl")
+    flags = ["--input=q", "--expected=a", "--sample=6", "--dry-run", "--kind=answer"]
+    shown = lab.cli("board", "import", "a.jsonl", *flags).stdout
+    assert "Would add 2 entries to board.jsonl; 4 rows already there." in shown
+    assert "expects: the answer 'b'" in shown
+    assert "with another kind of expectation" in shown
+    assert lab.read("board.jsonl") == before
+
+
+@pytest.mark.parametrize("flags", [[], ["--input=inputs.q"], ["--input=x", "--expected=a"]])
+def test_columns_that_are_not_given_or_not_found_are_listed(lab, flags):
+    lab.write(
+        "a.json", '{"name": "birds", "rows": [\n{"inputs": {"q": "Who hoots?"}, "a": ["owl"]}]}'
+    )
+    error = lab.cli("board", "import", "a.json", *flags, status=4).stderr
+    assert re.search(r'line 2:\n.* inputs.q +Who hoots\?\n.* a +\["owl"]', error)

@@ -6,7 +6,7 @@ import pytest
 from lab import NO_HOLDOUT
 
 from zicato.report.markdown.evolve import evolve_markdown
-from zicato.workspace.health import Finding
+from zicato.workspace.finding import Finding
 
 HOSTILE = "@team <b>#12</b> [x](http://a.b) | ``` é"
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 from pathlib import Path
 
 from zicato.errors import ConfigError
@@ -12,12 +13,22 @@ MAX_FILE_BYTES = 64 * 2**20
 
 def read_text(path: Path, name: str) -> str:
     """Return a UTF-8 file's text with LF line ends. `name` is what errors call the file."""
+    return decode(read_bytes(path, name), name)
+
+
+def read_bytes(path: Path, name: str) -> bytes:
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise ConfigError(f"{name}: larger than the limit of {MAX_FILE_BYTES // 2**20} MB.")
-        return path.read_text(encoding="utf-8-sig")
+        return path.read_bytes()
     except OSError as error:
         raise ConfigError(f"{name}: cannot be read: {error.strerror}.") from None
+
+
+def decode(data: bytes, name: str) -> str:
+    """Return UTF-8 data as text with LF line ends."""
+    try:
+        return io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig").read()
     except UnicodeDecodeError as error:
         raise not_utf8(name, error) from None
 

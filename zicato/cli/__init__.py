@@ -21,15 +21,13 @@ from zicato.cli import (
     importing,
     inspect,
     jobs,
+    judge,
     pages,
     results,
     setup,
 )
+from zicato.cli.common import NO_VERDICT, USAGE_ERROR
 from zicato.errors import ConfigError, cannot_write, is_disk_full
-
-# The exit statuses are pytest's. Click gives 2 for bad usage, which would read as "no verdict".
-NO_VERDICT = 2
-USAGE_ERROR = 4
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -55,6 +53,7 @@ for _command in (
     diagnostics.cost,
     diagnostics.health,
     board.board,
+    judge.judge,
     epoch.epoch,
     pages.report,
     pages.dashboard,
@@ -75,7 +74,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     try:
         sys.exit(zicato.main(arguments, prog_name="zicato", standalone_mode=False))
     except ConfigError as error:
-        click.echo("\n".join(f"ERROR: {line}" for line in str(error).split("\n")), err=True)
+        for line in str(error).split("\n"):  # An indented line continues the one above it.
+            click.echo(line if line.startswith("  ") else f"ERROR: {line}", err=True)
         sys.exit(USAGE_ERROR)
     except click.ClickException as error:
         error.show()

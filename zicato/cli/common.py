@@ -19,6 +19,9 @@ from zicato.workspace.store import Workspace
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+# The exit statuses are pytest's. Click gives 2 for bad usage, which would read as "no verdict".
+NO_VERDICT = 2
+USAGE_ERROR = 4
 NO_EPOCH_YET = "No epoch yet. Run `pytest --zicato-evolve`."
 _COLOURS = {"good": "green", "warning": "yellow", "bad": "red"}
 

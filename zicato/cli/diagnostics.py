@@ -7,8 +7,18 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from zicato.cli.common import Output, json_option, open_workspace, workspace_option
+from zicato.cli.board import read_board
+from zicato.cli.common import (
+    NO_EPOCH_YET,
+    Output,
+    json_option,
+    open_project,
+    open_workspace,
+    workspace_option,
+)
 from zicato.cli.handover import InPytest, continue_in_pytest
+from zicato.contract.scoring import parse_scoring
+from zicato.contract.settings import Project
 from zicato.flags import FLAGS
 from zicato.report.money import dollars
 from zicato.report.terminal import text
@@ -16,6 +26,8 @@ from zicato.report.terminal.common import finding_lines
 from zicato.report.terminal.cost import cost_warnings
 from zicato.report.terminal.text import Line
 from zicato.report.view import EpochView
+from zicato.tournament.holdout import choose_holdout
+from zicato.workspace.board_health import board_findings
 
 if TYPE_CHECKING:
     from zicato.tournament.cost.estimate import Cost
@@ -27,11 +39,30 @@ if TYPE_CHECKING:
 def health(workspace: str | None, output: Output) -> None:
     """List signs that evolve is not measuring what you think.
 
-    Each comes with a remedy.
+    Each comes with a remedy. Before the first evolve, only the board is checked.
     """
-    view = EpochView.of(open_workspace(workspace))
+    opened = open_workspace(workspace)
+    if workspace is None and opened.current() is None:
+        _board_health(open_project(None), output)
+        return
+    view = EpochView.of(opened)
     none = Line(f"No findings in {view.config.id}.", "good")
     output.show(view.health_json(), list(finding_lines(view.findings)) or [none])
+
+
+def _board_health(project: Project, output: Output) -> None:
+    """Print the findings about the board file, with the holdout that a first epoch would have."""
+    _, board = read_board(project)
+    name = project.settings.scoring
+    scoring, _ = parse_scoring(project.read_optional(name), name)
+    found = list(board_findings(board, choose_holdout(board, scoring.overfitting, "e0")))
+    output.show(
+        {"epoch": None, "findings": [asdict(finding) for finding in found]},
+        [
+            *finding_lines(found),
+            f"{'Only' if found else 'No findings, but only'} the board was checked. {NO_EPOCH_YET}",
+        ],
+    )
 
 
 def _choices_of(name: str) -> click.Choice[str]:

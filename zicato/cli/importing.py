@@ -1,117 +1,250 @@
-"""Implements `zicato board import`, which adds the rows of a table to the board as entries."""
+"""Implements `zicato board import`, which adds the rows of a file to the board as entries."""
 
 from __future__ import annotations
 
 import json
 import re
+from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from zicato._util.hashing import digest
-from zicato._util.tables import read_rows
+from zicato._util.importing import is_spec
 from zicato._util.text import count, one_line
-from zicato.cli.board import read_board, write_board
-from zicato.cli.common import Output, json_option, open_project, workspace_option
-from zicato.contract.board import parse_line
-from zicato.contract.kinds.registry import BUILT_IN as KINDS
-from zicato.errors import ConfigError
+from zicato._util.text_files import MAX_FILE_BYTES
+from zicato.cli.board import read_board
+from zicato.cli.common import Output, combined, json_option, open_project, workspace_option
+from zicato.contract.board import Entry
+from zicato.contract.kinds.registry import kind_names
+from zicato.contract.settings import Project
+from zicato.errors import ConfigError, suggest
 from zicato.report.terminal.text import Line
+from zicato.workspace.files import rewrite_text
 
-_KIND_CHOICES = [name for name, kind in KINDS.items() if kind.typed_as == "text"]
+if TYPE_CHECKING:
+    from zicato.labelled.importing import Import
+
+RUBRIC_THRESHOLD = 7
+"""The grade out of 10 that passes a rubric which was given on the command line."""
 _WARNINGS_SHOWN = 20
 """A large table could fill the terminal with warnings. The JSON output has all of them."""
+_ENTRIES_SHOWN = 3
+
+table_options = combined(
+    click.argument("file", type=click.Path(exists=True, dir_okay=False)),
+    click.option(
+        "--input", "input_column", metavar="COLUMN", help="The user's message, or a conversation."
+    ),
+    click.option(
+        "--context",
+        "context_columns",
+        metavar="COLUMN",
+        multiple=True,
+        help="Put this column into the context. May be repeated.",
+    ),
+    click.option("--rows", metavar="PATH", help="The list or the sheet that holds the rows."),
+    click.option(
+        "--sample", type=click.IntRange(1), metavar="N", help="Use only N rows, chosen at random."
+    ),
+)
+"""The argument and the options of each command that reads rows from a file."""
+
+
+def ask_for_columns(file: str, rows: str | None, request: str) -> ConfigError:
+    """Return the error for columns that were not given, which lists those of the file."""
+    from zicato._util.tables.reading import list_columns
+
+    return ConfigError(f"{file}: {request}", *list_columns(Path(file), file, at=rows))
+
+
+def rubric_expectation(text: str) -> dict[str, Any]:
+    if not text.strip():
+        raise ConfigError("--rubric is empty. Say what a good reply does.")
+    return {"kind": "rubric", "spec": {"rubric": text, "threshold": RUBRIC_THRESHOLD}}
 
 
 @click.command("import")
-@click.argument("file", type=click.Path(exists=True, dir_okay=False))
+@table_options
+@click.option("--expected", metavar="COLUMN", help="The right reply, or a list of right replies.")
 @click.option(
-    "--input", "input_column", metavar="COLUMN", required=True, help="The user's message."
+    "--kind",
+    metavar="KIND",
+    help="How to compare a reply with it: answer, number, json, tool_calls, expected_text, regex "
+    "or equals, which is the default for text.",
 )
+@click.option("--extract", metavar="REGEX", help="Expect only the first group of this pattern.")
+@click.option("--rubric", metavar="TEXT", help="Let a model grade each reply by this text.")
+@click.option("--predicate", metavar="SPEC", help="Grade each reply with this pkg.module:name.")
+@click.option("--tag", "tags", metavar="NAME", multiple=True, help="A tag for every new entry.")
 @click.option(
-    "--expected", "expected_column", metavar="COLUMN", required=True, help="The right reply."
+    "--tag-from", "tag_columns", metavar="COLUMN", multiple=True, help="Take tags from a column."
 )
-@click.option("--kind", type=click.Choice(_KIND_CHOICES), default="equals")
-@click.option("--tag", "tags", metavar="NAME", multiple=True, help="For every new entry.")
+@click.option("--dry-run", is_flag=True, help="Show the result, and write nothing.")
 @workspace_option
 @json_option
 def import_rows(
+    *,
     file: str,
-    input_column: str,
-    expected_column: str,
-    kind: str,
+    input_column: str | None,
+    context_columns: tuple[str, ...],
+    rows: str | None,
+    sample: int | None,
+    expected: str | None,
+    kind: str | None,
+    extract: str | None,
+    rubric: str | None,
+    predicate: str | None,
     tags: tuple[str, ...],
+    tag_columns: tuple[str, ...],
+    dry_run: bool,
     workspace: str | None,
     output: Output,
 ) -> None:
-    """Append the rows of a CSV, TSV, JSON or JSONL file. Those already there are skipped."""
+    """Add an entry for each row of a CSV, TSV, JSON, JSONL, YAML or Excel file.
+
+    A COLUMN is a name, a dotted path such as inputs.question, or a position from 0. To list the
+    columns, give only the FILE. Rows that the board already has are skipped.
+    """
+    from zicato.labelled.entries import Layout, NoAnswer
+    from zicato.labelled.importing import plan_import
+
+    if input_column is None:
+        raise ask_for_columns(file, rows, "name the column of the user's message with --input.")
+    layout = Layout(
+        input=input_column,
+        expected=expected,
+        kind=kind and _known_kind(kind),
+        extract=None if extract is None else _pattern(extract),
+        expectation=_shared_expectation(rubric, predicate, others=[expected, kind, extract]),
+        tags=tags,
+        tag_columns=tag_columns,
+        context_columns=context_columns,
+    )
     project = open_project(workspace)
-    lines, existing = read_board(project)
-    added = []
-    problems = []
-    warnings = []
-    # For each input, the specs of this kind that it has. The inner dict is an ordered set.
-    answers: dict[str | None, dict[str, None]] = {}
-    for entry in existing.entries:
-        answers.setdefault(entry.input, {}).update(
-            (e.spec, None) for e in entry.expectations if e.kind == kind
+    lines, board = read_board(project)
+    try:
+        planned = plan_import(file, layout, board, at=rows, sample=sample)
+    except NoAnswer:
+        request = "say how to grade a reply, with --expected COLUMN, --rubric or --predicate."
+        raise ask_for_columns(file, rows, request) from None
+    planned.warnings += _setup_warnings(project, planned.kind, predicate)
+    planned.warnings += _tags_that_are_columns(file, rows, tags)
+    text = "\n".join([*lines, *planned.lines.values(), ""])
+    if len(text.encode()) > MAX_FILE_BYTES:
+        raise ConfigError(
+            f"{file}: the board would be larger than the limit of {MAX_FILE_BYTES // 2**20} MB. "
+            "Import a part of it with --sample."
         )
-
-    rows = read_rows(Path(file), file, [input_column, expected_column])
-    for row in rows:
-        where = f"{file}:{row.line}"
-        if empty := [column for column, cell in row.cells.items() if not cell.strip()]:
-            problems.append(f'{where}: "{empty[0]}" is empty. Fill it, or drop the row.')
-            continue
-        message = row.cells[input_column].strip()
-        expected = row.cells[expected_column].strip()
-        name = _stable_id(message, expected)
-        known = answers.setdefault(message, {})
-        # Ids are compared too, so that an entry that the user has edited is not imported again.
-        if name in existing.by_id or expected in known:
-            continue
-        if known and KINDS[kind].is_exclusive:
-            warnings.append(
-                f"{where}: the same input also expects {one_line(next(iter(known)), 40)!r}, "
-                "so one must fail."
-            )
-        data: dict[str, Any] = {
-            "id": name,
-            "input": message,
-            "expectation": {"kind": kind, "spec": expected},
-        }
-        if tags:
-            data["tags"] = tags
-        line = json.dumps(data, ensure_ascii=False)
-        try:
-            parse_line(line, where)
-        except ConfigError as error:
-            problems += error.problems
-        known[expected] = None
-        added.append(name)
-        lines.append(line)
-    if problems:
-        raise ConfigError(*problems)
-    if not rows:
-        raise ConfigError(f"{file}: has no rows under its header.")
-    if added:
-        write_board(project, lines)
-
-    skipped = len(rows) - len(added)
-    summary = f"Added {count(len(added), 'entry', 'entries')} to {project.settings.board}"
+    if planned.lines and not dry_run:
+        rewrite_text(project.board, text)
+    preview = [json.loads(line) for line in islice(planned.lines.values(), _ENTRIES_SHOWN)]
     output.show(
-        {"added": added, "skipped": skipped, "warnings": warnings},
+        {
+            "added": list(planned.lines),
+            "skipped": planned.skipped,
+            "warnings": planned.warnings,
+            "preview": preview,
+        },
         [
-            *(Line(warning, "warning") for warning in warnings[:_WARNINGS_SHOWN]),
-            summary + (f"; {count(skipped, 'row')} already there." if skipped else "."),
-            "Next: `zicato eval` scores your agent on the board.",
+            *(line for entry in preview for line in _entry_lines(entry, output.width)),
+            *_summary(planned, project.settings.board, is_default_kind=not kind, dry_run=dry_run),
         ],
     )
 
 
-def _stable_id(message: str, expected: str) -> str:
-    """Return an id made from a row's content, so that neither its position nor its file matters."""
-    first_words = re.findall(r"[^\W_]+", message.lower())[:4]
-    slug = "_".join(first_words)[:24].rstrip("_")
-    return f"{slug}-{digest([message, expected])[:12]}".lstrip("-")
+def _known_kind(kind: str) -> str:
+    from zicato.contract.kinds.registry import find_kind
+
+    name = kind.strip().lower()
+    try:
+        find_kind(name)
+    except KeyError:
+        raise ConfigError(f'--kind: no kind "{kind}". {suggest(name, kind_names())}') from None
+    except ValueError as error:
+        raise ConfigError(f"--kind: {error}") from None
+    return name
+
+
+def _pattern(text: str) -> re.Pattern[str]:
+    try:
+        pattern = re.compile(text)
+    except (re.error, RecursionError, OverflowError) as error:
+        raise ConfigError(f"--extract: not a valid regular expression: {error}.") from None
+    if not pattern.groups:
+        raise ConfigError("--extract: put brackets around the answer, as in '#### (.+)'.")
+    return pattern
+
+
+def _shared_expectation(
+    rubric: str | None, predicate: str | None, *, others: list[str | None]
+) -> dict[str, Any] | None:
+    """Return the expectation that an option gives to every row, if one does."""
+    if rubric is None and predicate is None:
+        return None
+    if sum(option is not None for option in [rubric, predicate, *others]) > 1:
+        raise ConfigError(
+            "--rubric and --predicate each replace --expected, --kind and --extract, so give only "
+            "one way to grade. To show the grader a right answer, use --context COLUMN."
+        )
+    if predicate is not None and not is_spec(predicate):
+        raise ConfigError(f'--predicate: "{predicate}" is no callable. Write "pkg.module:name".')
+    return (
+        {"kind": "predicate", "spec": predicate} if rubric is None else rubric_expectation(rubric)
+    )
+
+
+def _setup_warnings(project: Project, kind: str, predicate: str | None) -> Iterator[str]:
+    """Yield what the project still lacks to grade the new entries."""
+    from zicato.running.callables import spec_problem
+
+    if kind == "rubric" and not project.settings.auxiliary_call_llm:
+        yield 'a rubric needs a model. Set auxiliary_call_llm = "openai:MODEL" in [tool.zicato].'
+    if problem := spec_problem(project, "predicate", predicate):
+        yield f"--predicate: {problem}"
+
+
+def _tags_that_are_columns(file: str, rows: str | None, tags: tuple[str, ...]) -> Iterator[str]:
+    from zicato._util.tables.reading import has_column
+
+    for tag in tags:
+        if has_column(Path(file), file, tag, at=rows):
+            yield f'every entry gets the word "{tag}" as its tag. For that column, use --tag-from.'
+
+
+def _entry_lines(data: dict[str, Any], width: int) -> Iterator[Line]:
+    """Yield a few lines that show a new entry."""
+    entry = Entry.model_validate(data)
+    earlier = count(len(entry.messages) - 1, "earlier message")
+    facts = {
+        "input": (f"(after {earlier}) " if entry.turns else "") + entry.script[-1],
+        "expects": entry.expectations[0].describe(),
+        "tags": ", ".join(entry.tags),
+        "context": json.dumps(entry.context, ensure_ascii=False) if entry.context else "",
+    }
+    yield Line(entry.id)
+    for label, text in facts.items():
+        if text:
+            yield Line(f"  {label + ':':<9}{one_line(text, max(width - 12, 40))}")
+
+
+def _summary(
+    planned: Import, board: str, *, is_default_kind: bool, dry_run: bool
+) -> Iterator[Line]:
+    """Yield the warnings, what was added, and what to do next."""
+    if planned.lines:
+        yield Line()
+    yield from (Line(f"warning: {text}", "warning") for text in planned.warnings[:_WARNINGS_SHOWN])
+    if (more := len(planned.warnings) - _WARNINGS_SHOWN) > 0:
+        yield Line(f"... and {count(more, 'more warning')}, which --json lists.", "warning")
+    added = f"{'Would add' if dry_run else 'Added'} {count(len(planned.lines), 'entry', 'entries')}"
+    skipped = f"; {count(planned.skipped, 'row')} already there" if planned.skipped else ""
+    yield Line(f"{added} to {board}{skipped}.")
+    if planned.lines and is_default_kind and planned.kind == "equals":
+        yield Line(
+            "A reply must equal its answer exactly. With --kind answer or --kind number, its "
+            "formatting does not matter."
+        )
+    if not dry_run:
+        yield Line("Next: `zicato eval` scores your agent on the board.")

@@ -183,6 +183,7 @@ def _validate(given: InPytest) -> None:
     from zicato.jobs.evolve.options import EvolveOptions
     from zicato.jobs.evolve.plan import Plan
     from zicato.jobs.evolve.project_checks import check_pools, require_points
+    from zicato.workspace.board_health import board_findings
 
     output = given.output
     try:
@@ -200,6 +201,10 @@ def _validate(given: InPytest) -> None:
         warnings.append(f"evolve cannot run: {error}")
     current = plan.workspace.current()
     continued = plan.find_epoch()
+    holdout = continued.config.holdout if continued else plan.new_holdout()
+    warnings += [
+        f"{found.summary} {found.remedy}" for found in board_findings(plan.contract.board, holdout)
+    ]
     changed = live.changed_since(current) if current and not continued else []
     entries = count(len(plan.contract.board.entries), "entry", "entries")
     next_step = f"goes on in epoch {continued.id}" if continued else "opens a new epoch"

@@ -348,8 +348,7 @@ def _as_one_document(text: str) -> str:
 
 def parse_line(line: str, where: str) -> Entry | BoardMeta:
     """Parse one line of a board file, or raise `ConfigError` with `where` before each problem."""
-    if len(line) > MAX_LINE_CHARACTERS:
-        raise ConfigError(f"{where}: longer than the limit of {MAX_LINE_CHARACTERS:,} characters.")
+    check_line_length(line, where)
     remedy = "Write one JSON object per line."
     try:
         data = parse_json(line)
@@ -359,10 +358,22 @@ def parse_line(line: str, where: str) -> Entry | BoardMeta:
         raise ConfigError(f"{where}: not a JSON object. {remedy}")
     if re.search(r"[\ud800-\udfff]", json.dumps(data, ensure_ascii=False)):
         raise ConfigError(f"{where}: a \\u escape is half of a character. Write the whole one.")
+    return validate_line(data, where)
+
+
+def check_line_length(line: str, where: str) -> None:
+    if len(line) > MAX_LINE_CHARACTERS:
+        raise ConfigError(f"{where}: longer than the limit of {MAX_LINE_CHARACTERS:,} characters.")
+
+
+def validate_line(
+    data: dict[str, Any], where: str, *, names_entry: bool = True
+) -> Entry | BoardMeta:
+    """Validate the JSON object of one line, or raise `ConfigError` as `parse_line` does."""
     try:
         return (BoardMeta if "board_meta" in data else Entry).model_validate(data)
     except ValidationError as error:
-        if isinstance(data.get("id"), str):
+        if names_entry and isinstance(data.get("id"), str):
             where += f': entry "{one_line(data["id"], 80)}"'
         aliases = {"expectations.0": "expectation"} if "expectation" in data else {}
         problems = [f"{where}: {message}" for _, message in explain(error, aliases=aliases)]

@@ -8,7 +8,7 @@ import string
 from dataclasses import dataclass
 from pathlib import Path
 
-from zicato._util.tables import read_rows
+from zicato._util.tables.reading import cell_text, read_rows
 from zicato.errors import ConfigError
 from zicato.mutation.point import Point
 
@@ -58,9 +58,7 @@ def load_pool(root: Path, point: Point) -> Pool:
         )
     examples = {}
     for row in read_rows(root / name, name, columns):
-        cells = {column: " ".join(cell.split()) for column, cell in row.cells.items()}
-        if empty := [column for column in columns if not cells[column]]:
-            raise ConfigError(f'{name}:{row.line}: "{empty[0]}" is empty. Fill it or drop the row.')
+        cells = {column: " ".join(cell_text(row, column, name).split()) for column in columns}
         line = "".join(text + cells.get(column or "", "") for text, column in parts)
         examples[line] = Example(line, tuple(cells[column] for column in columns))
     if not examples:

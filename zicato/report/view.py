@@ -15,7 +15,8 @@ from zicato.source.diff import unified_diff
 from zicato.tournament.evaluator import RunKey
 from zicato.tournament.gain import Gain, Improvement, chained
 from zicato.workspace.epoch import Epoch
-from zicato.workspace.health import Finding, findings
+from zicato.workspace.finding import Finding
+from zicato.workspace.health import findings
 from zicato.workspace.records import BASELINE, GenerationSummary, Invocation, Round
 from zicato.workspace.runs import UNSTORED_FIELDS
 from zicato.workspace.store import Workspace

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import PurePosixPath
-from typing import Literal
 
 from zicato._util.text import count, last_line, name_some
 from zicato.contract.scoring import Scoring
 from zicato.stats.constants import FLOAT_TOLERANCE
 from zicato.tournament.noise import recommended_margin
 from zicato.tournament.reasons import ReasonCode
+from zicato.workspace.board_health import board_findings
 from zicato.workspace.epoch import Epoch
+from zicato.workspace.finding import Finding
 from zicato.workspace.records import BASELINE, GenerationSummary, NoiseFloor, Round
 
 RECENT_ROUNDS = 20
@@ -28,21 +28,12 @@ _ROUNDED = 0.995
 """A recommended margin is printed with three digits, and that figure must satisfy the check."""
 
 
-@dataclass(frozen=True)
-class Finding:
-    """A sign of trouble, and what to do about it."""
-
-    code: str
-    severity: Literal["info", "warning", "critical"]
-    summary: str
-    remedy: str
-
-
 def findings(epoch: Epoch, generations: Sequence[GenerationSummary]) -> list[Finding]:
     """Return all findings about an epoch, the most severe first."""
     check = _Checks(epoch, generations)
     found = [
         *check.placebo(),
+        *board_findings(epoch.board, epoch.config.holdout),
         *check.unimported_trees(),
         *check.flat_scoring(),
         *check.broken_graders(),

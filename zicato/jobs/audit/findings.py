@@ -9,7 +9,7 @@ from zicato.jobs.audit.result import Advice
 from zicato.stats.constants import FLOAT_TOLERANCE
 from zicato.stats.intervals import unequal_difference_deviation
 from zicato.tournament import gate, noise
-from zicato.workspace.health import Finding
+from zicato.workspace.finding import Finding
 from zicato.workspace.records import NoiseFloor
 
 

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from zicato.engine.results import Result
 from zicato.tournament import noise
-from zicato.workspace.health import Finding
+from zicato.workspace.finding import Finding
 from zicato.workspace.records import NoiseFloor
 
 Mode = Literal["audit", "preflight"]

@@ -129,10 +129,8 @@ def start_epoch(
         if baseline.digest != live.tree.digest:  # else the user has applied it
             origin = _rescope(previous.origin(), previous, live)
 
-    read = {tuple(entry.task_texts) for entry in _entries_shown(epochs)}
-    seen = {entry.id for entry in contract.board.entries if tuple(entry.task_texts) in read}
-    holdout = choose_holdout(contract.board, contract.scoring.overfitting, name, seen=seen)
-    if stale := seen.intersection(holdout):
+    holdout, stale = new_holdout(workspace, contract, name)
+    if stale:
         entries = count(len(stale), "holdout entry", "holdout entries")
         text = (
             f"a proposer has already read {entries}. "
@@ -160,6 +158,14 @@ def start_epoch(
     workspace.update_lineage(epoch)
     workspace.switch(epoch)
     return epoch
+
+
+def new_holdout(workspace: Workspace, contract: Contract, name: str) -> tuple[list[str], set[str]]:
+    """Return the holdout of a new epoch, and those of its entries that a proposer has read."""
+    read = {tuple(entry.task_texts) for entry in _entries_shown(workspace.epochs())}
+    seen = {entry.id for entry in contract.board.entries if tuple(entry.task_texts) in read}
+    holdout = choose_holdout(contract.board, contract.scoring.overfitting, name, seen=seen)
+    return holdout, seen.intersection(holdout)
 
 
 def new_epoch_name(workspace: Workspace, name: str | None) -> str:

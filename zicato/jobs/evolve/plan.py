@@ -100,6 +100,11 @@ class Plan:
         self._warn_if_tree_has_moved(epoch, listener)
         return epoch
 
+    def new_holdout(self) -> list[str]:
+        """Return the holdout that a new epoch would have."""
+        name = epochs.new_epoch_name(self.workspace, None)
+        return epochs.new_holdout(self.workspace, self.contract, name)[0]
+
     def split(self, holdout: Collection[str]) -> BoardSplit:
         return split_board(self.contract.board, self.contract.board.by_id, holdout)
 

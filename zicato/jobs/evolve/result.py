@@ -10,7 +10,7 @@ from zicato.engine.results import ExitStatus, Result
 from zicato.engine.stops import CAPS, StopCode
 from zicato.jobs.evolve.change import UnappliedChange
 from zicato.tournament.gain import Gain, Improvement
-from zicato.workspace.health import Finding
+from zicato.workspace.finding import Finding
 from zicato.workspace.records import Round
 
 NORMAL_ENDS = CAPS | {

@@ -8,7 +8,7 @@ from zicato._util.text import count
 from zicato.engine.results import Result, Spending
 from zicato.report.money import cost_sentences
 from zicato.report.terminal.text import Line, Tone
-from zicato.workspace.health import Finding
+from zicato.workspace.finding import Finding
 
 
 def closing_lines(result: Result) -> Iterator[Line]:

@@ -10,12 +10,12 @@ import importlib
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from zicato._util import importing
 from zicato.contract.board import Persona
 from zicato.contract.expectations import Expectation, Judge
-from zicato.contract.kinds.base import CompletedRun, GraderTools, Outcome
+from zicato.contract.kinds.base import CompletedRun, Outcome
 from zicato.contract.kinds.registry import find_kind
 from zicato.isolation.program import ImportTracker, LinkMeter, SharedEventLoop, failure_message
 from zicato.isolation.wire import Link
@@ -27,8 +27,6 @@ from zicato.scoring.plugins import call_plugin
 
 if TYPE_CHECKING:
     from zicato.scoring.api import DriftContext
-
-T = TypeVar("T")
 
 
 class GraderProgram:
@@ -74,14 +72,14 @@ class GraderProgram:
             link.send({**answer, "imported": self._imported + imported, "read": read})
 
 
-class _Handler(GraderTools):
+class _Handler(model.ModelTools):
     """Carries out the requests that `Grading` sends, and returns the results as plain data."""
 
     def __init__(
         self, callables: Mapping[str, Callable[..., Any]], auxiliary: Model | None
     ) -> None:
         self._callables = callables
-        self._auxiliary = auxiliary
+        super().__init__(auxiliary)
         self._loop = SharedEventLoop()
 
     def expect(self, expectation: Expectation, result: RunResult) -> dict[str, Any]:
@@ -91,7 +89,7 @@ class _Handler(GraderTools):
     def judge(self, judge: Judge, result: RunResult) -> dict[str, Any] | None:
         """Ask a judge, and return the fields of the violation that it found, if any."""
         if judge.needs_model:
-            violation = model.ask_inline_judge(self._model, judge, result)
+            violation = model.ask_inline_judge(self.model, judge, result)
         else:
             body = self._callables[judge.body]
             violation = user_code.ask_python_judge(body, judge, result, self._loop)
@@ -101,7 +99,7 @@ class _Handler(GraderTools):
 
     def play_user(self, persona: Persona, transcript: list[dict[str, str]]) -> tuple[str, bool]:
         """Return the emulated user's next message, if any, and whether the user then leaves."""
-        return model.next_user_message(self._model, persona, transcript)
+        return model.next_user_message(self.model, persona, transcript)
 
     def reduce(self, spec: str, drift: DriftContext, token: str) -> tuple[float, str]:
         """Call the `drift_reducer` plugin, and return its loss and the provenance of that loss."""
@@ -109,15 +107,3 @@ class _Handler(GraderTools):
 
     def run_predicate(self, spec: str, run: CompletedRun) -> Outcome:
         return user_code.run_predicate(self._callables[spec], run, self._loop)
-
-    def ask_model(
-        self, *, task: str, reply_format: str, work: object, read: Callable[[dict[str, Any]], T]
-    ) -> T:
-        return model.ask_for_verdict(
-            self._model, task=task, reply_format=reply_format, work=work, read=read
-        )
-
-    @property
-    def _model(self) -> Model:
-        assert self._auxiliary is not None, "loading the contract checks for a model"
-        return self._auxiliary
