@@ -5,7 +5,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from zicato.mutation.drafts import parse_proposal
-from zicato.mutation.literals import string_literal
 from zicato.mutation.patches import apply_patches
 from zicato.mutation.proposal import Proposal, Refused
 from zicato.mutation.surface import Surface
@@ -16,7 +15,7 @@ SURFACE = Surface(mutable_files=["*.md"], forbidden=["secret"])
 
 def source(content):
     points = {"p": content, "secret": "hidden"}
-    lines = (f'# zicato:mutable id="{k}"\n{k} = {string_literal(v)}\n' for k, v in points.items())
+    lines = (f'# zicato:mutable id="{k}"\n{k} = {v!r}\n' for k, v in points.items())
     return Snapshot({"m.py": "".join(lines).encode()})
 
 

@@ -71,7 +71,7 @@ def test_mutable_files_need_no_marker():
 @pytest.mark.parametrize(
     ("source", "message"),
     [
-        (f'\n{SPAN}\nX = f"{{y}}"', "a.py:2: an f-string .* region"),
+        (f'\n{SPAN}\nX = b"y"', "a.py:2: only a string or a real number"),
         (f"{SPAN}\nX = True\nY = 3", "a.py:1: no string or number literal"),
         (f"X = 1  {SPAN}", "a.py:1: a marker must be alone"),
         (f"{REGION}\nX = 1", "a.py:1: this region is never closed"),

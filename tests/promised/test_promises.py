@@ -19,7 +19,7 @@ from zicato.api import options
 from zicato.builder.editor import DraftEditor
 from zicato.builder.operations import OPERATIONS, call
 from zicato.cli import zicato as command
-from zicato.contract import board, expectations, prices, scoring, tournament, variants
+from zicato.contract import board, expectations, points, prices, scoring, tournament, variants
 from zicato.contract.kinds import number, registry, rubric, tool_calls
 from zicato.contract.settings import Settings, load_project
 from zicato.engine.events import RunFinished
@@ -29,7 +29,7 @@ from zicato.tournament.structures import STRUCTURES
 PROMISED = Path(__file__).parent
 RELEASED = {"released-1.txt": "df907f41b44ed5ea", "format-1.json": "35e5eb73e933fa0e"}
 MODULES = ["zicato", "zicato.scoring.api", "zicato.scoring.transforms", "zicato.tournament.gate"]
-PRIVATE = {"Point.extent", "Point.where", "Outcome.is_source"}
+PRIVATE = {"Point.extent", "Point.form", "Point.where", "Outcome.is_source"}
 PRIVATE |= {
     f"ExpectationKind.{name}"
     for name in vars(zicato.ExpectationKind).keys() - {"validate", "check", "describe", "answers"}
@@ -94,7 +94,7 @@ def commands(group, path):
 
 def contract_keys():
     kinds = (number, rubric, tool_calls)
-    for module in (board, expectations, prices, scoring, tournament, variants, *kinds):
+    for module in (board, expectations, points, prices, scoring, tournament, variants, *kinds):
         for kind in vars(module).values():
             is_own = inspect.isclass(kind) and kind.__module__ == module.__name__
             if is_own and issubclass(kind, BaseModel) and kind is not board.MarkedTest:

@@ -31,7 +31,7 @@ def _merge_with_working_tree(
     `ancestry` holds the snapshots from the baseline to the generation. Nothing is written.
     """
     tree = take_snapshot(project)
-    result, conflicts = merge_champion(ancestry, tree, Surface(project.settings.mutable_files))
+    result, conflicts = merge_champion(ancestry, tree, Surface.of_settings(project.settings))
     # A snapshot leaves out what git ignores, and that must not be overwritten.
     name_clashes = [
         f"{path}: you have another file of that name"

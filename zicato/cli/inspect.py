@@ -131,7 +131,10 @@ def mutations(workspace: str | None, output: Output) -> None:
     project = open_project(workspace)
     settings = project.settings
     forbidden = forbidden_ids(project.read_optional(settings.brief))
-    points = Surface(settings.mutable_files).points(take_snapshot(project)).values()
+    surface, tree = Surface.of_settings(settings), take_snapshot(project)
+    for warning in surface.check(project, tree):
+        output.say(Line(f"warning: {warning}", "warning"))
+    points = surface.points(tree).values()
     data = [
         {
             "id": point.id,

@@ -42,6 +42,7 @@ def components(project: Project, contract: Contract, proposer: ProposerSpec) -> 
             "entrypoint": settings.entrypoint,
             "mutable_trees": sorted(set(settings.mutable_trees)),
             "mutable_files": sorted(set(settings.mutable_files)),
+            **settings.model_dump(include={"points"}, exclude_defaults=True),
         },
         "proposer": _canonical_proposer(proposer),
     }

@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
-import posixpath
 import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, Field, ValidationError
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
 
 from zicato._util.text_files import read_text
 from zicato.contract.board import MarkedTest
+from zicato.contract.points import PointSpec, by_dotted_id
 from zicato.contract.prices import Price
 from zicato.contract.validation import (
     ModelSpec,
     NonNegative,
     Positive,
+    ProjectPath,
     Spec,
     Strict,
     Text,
@@ -32,21 +33,10 @@ MAX_CONCURRENCY = 256
 """The highest `concurrency`. Each run in flight takes a thread and at least one process."""
 
 
-def _inside_project(text: str) -> str:
-    """Return a path in its normal form, or raise `ValueError` if it leaves the project."""
-    path = posixpath.normpath(text.replace("\\", "/"))
-    if path.startswith("/") or path.split("/")[0] == "..":
-        raise ValueError(f'"{text}" is outside the project. Give a path relative to {PYPROJECT}.')
-    return path
-
-
 def _board_file(text: str) -> str:
     if not text.endswith(".jsonl"):
         raise ValueError(f'"{text}" must end in .jsonl, which is how pytest recognises a board.')
     return text
-
-
-ProjectPath = Annotated[Text, AfterValidator(_inside_project)]
 
 
 class Settings(Strict):
@@ -55,6 +45,9 @@ class Settings(Strict):
     entrypoint: Spec
     mutable_trees: list[ProjectPath] = Field(default_factory=list)
     mutable_files: list[ProjectPath] = Field(default_factory=list)
+    points: Annotated[dict[Text, PointSpec], BeforeValidator(by_dotted_id)] = Field(
+        default_factory=dict
+    )
     board: Annotated[str, AfterValidator(_board_file)] = "board.jsonl"
     brief: Text = "brief.md"
     scoring: Text = "scoring.json"

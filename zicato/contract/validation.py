@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import posixpath
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Annotated, Any, Final, Literal, get_origin
@@ -153,6 +154,16 @@ def _check_model(text: str) -> str:
     return text
 
 
+def _inside_project(text: str) -> str:
+    """Return a path in its normal form, or raise `ValueError` if it leaves the project."""
+    path = posixpath.normpath(text.replace("\\", "/"))
+    if path.startswith("/") or path.split("/")[0] == "..":
+        raise ValueError(
+            f'"{text}" is outside the project. Give a path relative to pyproject.toml.'
+        )
+    return path
+
+
 Spec = Annotated[str, AfterValidator(_check_spec)]
 ModelSpec = Annotated[str, AfterValidator(_check_model)]
 NonNegative = Annotated[float, Field(ge=0)]
@@ -161,6 +172,7 @@ Share = Annotated[float, Field(ge=0, le=1)]
 Count = Annotated[int, Field(ge=0)]
 AtLeastOne = Annotated[int, Field(ge=1)]
 Text = Annotated[str, Field(min_length=1)]
+ProjectPath = Annotated[Text, AfterValidator(_inside_project)]
 
 
 def lower_keys(data: dict[str, Any]) -> dict[str, Any]:

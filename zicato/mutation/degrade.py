@@ -7,10 +7,10 @@ import re
 from collections.abc import Iterator
 
 from zicato._util.hashing import digest
-from zicato.mutation.markers import is_marker_line
 from zicato.mutation.patches import apply_patches
 from zicato.mutation.point import Point, as_number, bounds, list_attribute
 from zicato.mutation.proposal import Patch, Refused
+from zicato.mutation.source_text import is_marker_line
 from zicato.mutation.surface import Surface
 from zicato.source.snapshot import Snapshot
 

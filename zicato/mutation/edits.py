@@ -9,10 +9,9 @@ from itertools import zip_longest
 
 from zicato._util.text import one_line
 from zicato.errors import ConfigError
-from zicato.mutation.literals import BOM
-from zicato.mutation.markers import normal_line_ends
 from zicato.mutation.point import Point
 from zicato.mutation.proposal import Refused
+from zicato.mutation.source_text import BOM, normal_line_ends
 from zicato.mutation.surface import Surface
 from zicato.source.diff import changed_paths
 from zicato.source.snapshot import Snapshot

@@ -3,26 +3,33 @@
 from __future__ import annotations
 
 import codecs
+import contextlib
 import io
 import re
 import tokenize
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import accumulate
+from typing import TYPE_CHECKING
 
 from zicato._util.text import one_line
 from zicato._util.text_files import not_utf8
 from zicato.errors import ConfigError, suggest
-from zicato.mutation.literals import BOM, Literals, split_lines
-from zicato.mutation.point import (
-    Kind,
-    Point,
-    as_number,
-    bounds,
-    list_attribute,
-    missing_placeholders,
+from zicato.mutation.attributes import attribute_problems
+from zicato.mutation.point import Form, Kind, Point, Span
+from zicato.mutation.source_text import (
+    BOM,
+    MARKER_OPENING,
+    is_marker_line,
+    normal_line_ends,
+    split_lines,
 )
+from zicato.mutation.spans.python_reading import PythonLiterals
+
+if TYPE_CHECKING:
+    from zicato.mutation.spans.toml_scalars import TomlScalars
+    from zicato.mutation.spans.yaml_scalars import YamlScalars
 
 _KINDS: dict[str, Kind] = {"mutable": "span", "mutable:code": "code", "mutable:file": "file"}
 """The kind of point that each marker word starts."""
@@ -30,7 +37,8 @@ _WORDS = [*_KINDS, "mutable:end", "grading"]
 _ATTRIBUTES = ["id", "min", "max", "enum", "required_placeholders", "role", "examples", "format"]
 _CLOSERS = {"#": "", "<!--": "-->", "{#": "#}"}
 """How each style of comment ends."""
-_OPENING = re.compile(r"(#|<!--|\{#)-?\s*zicato\s*:(?=\S|\s*(?:mutable|grading))\s*", re.IGNORECASE)
+_PROMPT_FILES = (".md", ".markdown", ".txt", ".rst", ".prompt", ".j2", ".jinja", ".jinja2", ".tmpl")
+_DECLARE_IT = "To keep it out, declare the point under [tool.zicato.points] in pyproject.toml."
 _ATTRIBUTE = re.compile(r"""[\s,]*(\w+)\s*=\s*(?:"([^"]*)"|'([^']*)'|([\w.+-]+)(?!\S))[\s,]*""")
 
 
@@ -50,6 +58,7 @@ class MarkedFile:
 
     markers: list[Marker]
     points: list[Point]
+    warnings: list[str] = field(default_factory=list)
 
     @property
     def is_grading(self) -> bool:
@@ -63,15 +72,6 @@ class MarkedFile:
             if not points or point.extent[0] >= points[-1].extent[1]:
                 points.append(point)
         return points
-
-
-def is_marker_line(line: str) -> bool:
-    return _OPENING.match(line.lstrip(BOM).strip()) is not None
-
-
-def normal_line_ends(text: str) -> str:
-    """Return `text` with LF line ends."""
-    return re.sub(r"\r\n?", "\n", text)
 
 
 @lru_cache(maxsize=4096)  # A child shares most files with its parent.
@@ -96,12 +96,13 @@ def read_markers(path: str, data: bytes, *, whole: bool = False) -> MarkedFile:
     scanner.finish(whole=whole)
     if scanner.problems:
         raise ConfigError(*scanner.problems)
-    return MarkedFile(scanner.markers, sorted(scanner.points, key=lambda point: point.line))
+    points = sorted(scanner.points, key=lambda point: point.line)
+    return MarkedFile(scanner.markers, points, scanner.warnings)
 
 
 def _parse_marker(comment: str, line: int) -> Marker:
     """Parse the line that holds a marker, or raise `ValueError`."""
-    opening = _OPENING.match(comment)
+    opening = MARKER_OPENING.match(comment)
     if opening is None:
         raise ValueError("a marker must be alone on its line. Move it to the line above.")
     body = comment[opening.end() :]
@@ -143,8 +144,9 @@ class _Scanner:
         self.points: list[Point] = []
         self.covered: dict[tuple[Kind, tuple[int, int]], str] = {}
         self.problems: list[str] = []
+        self.warnings: list[str] = []
         self.open_region: Marker | None = None
-        self.literals: Literals | None = None
+        self.literals: PythonLiterals | None = None
         self.encoding = "utf-8"
 
     def comments(self) -> Iterator[tuple[int, str]]:
@@ -155,30 +157,39 @@ class _Scanner:
                     yield number, line.lstrip(BOM).strip()
             return
         try:
-            self.literals = Literals(self.text)
+            self.literals = PythonLiterals(self.text)
             source = normal_line_ends(self.text)
             self.encoding, _ = tokenize.detect_encoding(io.BytesIO(source.encode()).readline)
-            tokens = list(tokenize.generate_tokens(io.StringIO(source.removeprefix(BOM)).readline))
         except (SyntaxError, ValueError, tokenize.TokenError) as error:
             where = f"{self.path}:{getattr(error, 'lineno', None) or 1}"
             raise ConfigError(
                 f"{where}: not valid Python: {getattr(error, 'msg', error)}."
             ) from None
-        for token in tokens:
-            if token.type == tokenize.COMMENT and is_marker_line(token.string):
-                yield token.start[0], self.lines[token.start[0] - 1].lstrip(BOM).strip()
+        for token in self.literals.tokens:
+            if token.kind == "comment" and is_marker_line(token.text):
+                yield token.line, self.lines[token.line - 1].lstrip(BOM).strip()
+            elif token.kind == "string" and any(map(is_marker_line, token.text.split("\n"))):
+                self.warnings.append(
+                    f"{self.path}:{token.line}: a marker inside this string marks nothing. Put a "
+                    "marker above the string, or declare a part of it under [tool.zicato.points]."
+                )
 
     def add(self, marker: Marker) -> None:
         """Record a marker and the point that it completes, or raise `ValueError`."""
         self.markers.append(marker)
+        if marker.word in ("mutable:code", "mutable:file") and self._is_in_prompt(marker):
+            self.warnings.append(
+                f"{self.path}:{marker.line}: this marker is part of the text, so a model that is "
+                f"sent the text reads the marker too. {_DECLARE_IT}"
+            )
         if marker.word == "mutable":
-            if self.literals is None:
-                raise ValueError(
-                    "a span marker works in Python only. Use zicato:mutable:code with "
-                    "zicato:mutable:end, or zicato:mutable:file."
+            span = self._span_after(marker)
+            self._add_point(marker, span.extent, span)
+            if span.doubt and not {"min", "max", "enum"} & marker.attributes.keys():
+                self.warnings.append(
+                    f'{self.path}:{marker.line}: point "{marker.attributes["id"]}": {span.doubt}. '
+                    "If you meant another text, put the marker on the line right above it."
                 )
-            value, extent = self.literals.after(marker.line)
-            self._add_point(marker, extent, value=str(value), is_number=not isinstance(value, str))
         elif marker.word == "mutable:file":
             self._add_point(marker, self._whole_file)
         elif marker.word == "mutable:code":
@@ -218,19 +229,47 @@ class _Scanner:
                 "and patches are written as UTF-8. Remove the declaration."
             )
 
+    def _span_after(self, marker: Marker) -> Span:
+        """Return the value below a span marker, or raise `ValueError`."""
+        if self.literals:
+            return self.literals.span_after(marker.line)
+        if self._scalars is None:
+            raise ValueError(
+                "a span marker works in Python, YAML and TOML only. Use zicato:mutable:code with "
+                "zicato:mutable:end, or declare the point under [tool.zicato.points]."
+            )
+        if self._scalars.is_in_text(self.line_starts[marker.line - 1] + 1):
+            raise ValueError("this marker is inside a text. Put it above the key of that text.")
+        return self._scalars.span_at(self.line_starts[marker.line])
+
+    def _is_in_prompt(self, marker: Marker) -> bool:
+        """Return whether a marker's line stays in the text that a program reads from the file."""
+        if self.path.lower().endswith(_PROMPT_FILES):
+            return not self.lines[marker.line - 1].lstrip(BOM).lstrip().startswith("{#")
+        with contextlib.suppress(ValueError):  # A region needs no file that parses.
+            position = self.line_starts[marker.line - 1] + 1
+            return self._scalars is not None and self._scalars.is_in_text(position)
+        return False
+
+    @cached_property
+    def _scalars(self) -> YamlScalars | TomlScalars | None:
+        """Return the values of a YAML or TOML file. Their parsers are imported only for those."""
+        if self.path.lower().endswith((".yaml", ".yml")):
+            from zicato.mutation.spans.yaml_scalars import YamlScalars
+
+            return YamlScalars(self.text)
+        if self.path.lower().endswith(".toml"):
+            from zicato.mutation.spans.toml_scalars import TomlScalars
+
+            return TomlScalars(self.text)
+        return None
+
     @property
     def _whole_file(self) -> tuple[int, int]:
         return int(self.text.startswith(BOM)), len(self.text)
 
-    def _add_point(
-        self,
-        marker: Marker,
-        extent: tuple[int, int],
-        *,
-        value: str | None = None,
-        is_number: bool = False,
-    ) -> None:
-        """Record a point and its problems. `value` is a literal's value, if it covers one."""
+    def _add_point(self, marker: Marker, extent: tuple[int, int], span: Span | None = None) -> None:
+        """Record a point and its problems. Without a `span`, its content is the text as it is."""
         attributes = dict(marker.attributes)
         name = attributes.pop("id").strip()
         kind = _KINDS[marker.word]
@@ -239,30 +278,11 @@ class _Scanner:
             self.problems.append(f'{where}: "{duplicate}" covers the same text. Remove one.')
             return
         self.covered[kind, extent] = name
-        content = normal_line_ends(self.text[slice(*extent)]) if value is None else value
-        point = Point(name, kind, content, attributes, self.path, marker.line, is_number, extent)
-        self.problems += [f"{point.where}: {problem}" for problem in _attribute_problems(point)]
+        content, _, form, is_number, _ = span or Span(
+            normal_line_ends(self.text[slice(*extent)]), extent, Form()
+        )
+        point = Point(
+            name, kind, content, attributes, self.path, marker.line, is_number, extent, form
+        )
+        self.problems += [f"{point.where}: {problem}" for problem in attribute_problems(point)]
         self.points.append(point)
-
-
-def _attribute_problems(point: Point) -> Iterator[str]:
-    """Yield each way in which a point's attributes contradict each other or its content."""
-    attributes = point.attributes
-    limits = [name for name in ("min", "max") if name in attributes]
-    if bad := [name for name in limits if as_number(attributes[name]) is None]:
-        yield f'{bad[0]}="{attributes[bad[0]]}" is not a number. Write it like 0.5.'
-    elif bounds(point)[0] > bounds(point)[1]:
-        yield "min is above max. Swap them."
-    elif limits and "examples" not in attributes and as_number(point.content) is None:
-        yield f"min and max need a number or examples, and this is {one_line(point.content, 40)!r}."
-    choices = list_attribute(point, "enum")
-    if "enum" in attributes and not choices:
-        yield 'enum lists no value. Write enum="a,b".'
-    if point.is_number and any(as_number(choice) is None for choice in choices):
-        yield "the literal is a number, so every value of enum must be one."
-    if ("examples" in attributes) != ("format" in attributes):
-        yield 'examples and format go together: examples="pool.csv" format="{text} => {category}".'
-    if point.is_number and "examples" in attributes:
-        yield "examples need a string or a region, and this is a number."
-    if missing := missing_placeholders(point, point.content):
-        yield f"the required placeholder {missing[0]} is not in the text."

@@ -15,16 +15,15 @@ from pathlib import PurePosixPath
 
 from zicato._util.text import name_some, one_line
 from zicato.errors import ConfigError, suggest
-from zicato.mutation.literals import string_literal
-from zicato.mutation.markers import normal_line_ends
-from zicato.mutation.point import Point, as_number, bounds, list_attribute, missing_placeholders
+from zicato.mutation.placeholders import template_problem
+from zicato.mutation.point import Point, as_number, bounds, list_attribute
 from zicato.mutation.proposal import Patch, Refused
+from zicato.mutation.source_text import normal_line_ends
+from zicato.mutation.spans.python_reading import unindented
+from zicato.mutation.spans.python_writing import python_source
 from zicato.mutation.surface import Surface
 from zicato.source.diff import changed_paths
 from zicato.source.snapshot import MAX_SOURCE_BYTES, Snapshot
-
-_FORMAT_FIELD = re.compile(r"(?<!\{)\{\w*\}(?!\})")
-"""Matches a field that `str.format` would fill, such as `{name}`."""
 
 
 def apply_patches(parent: Snapshot, patches: Sequence[Patch], surface: Surface) -> Snapshot:
@@ -119,7 +118,7 @@ def _new_content(point: Point, patch: Patch) -> str:
             raise Refused(f'"{point.id}" holds a number, and {one_line(content, 40)!r} is not one.')
         return point.content if new == old else str(new)
     if point.kind == "span":
-        return content
+        return unindented(content, point.form.syntax)
     if patch.op != "replace":
         content = point.content.replace(point.content.strip(), content, 1)  # This keeps the indent.
     content = normal_line_ends(content)
@@ -129,13 +128,30 @@ def _new_content(point: Point, patch: Patch) -> str:
 
 def splice(text: str, point: Point, content: str) -> bytes:
     """Return the file `text` with a point's content replaced, using the file's own line ends."""
-    source = string_literal(content) if point.kind == "span" and not point.is_number else content
-    if line_end := re.search(r"\r\n|\r|\n", text):
-        source = source.replace("\n", line_end[0])
     try:
-        return (text[: point.extent[0]] + source + text[point.extent[1] :]).encode()
+        content.encode()
+        source = _as_source(text, point, content)
     except UnicodeEncodeError:
         raise Refused(f'the text for "{point.id}" is not valid Unicode.') from None
+    except ValueError as problem:
+        raise Refused(f'"{point.id}" {problem}') from None
+    if line_end := re.search(r"\r\n|\r|\n", text):
+        source = source.replace("\n", line_end[0])
+    return (text[: point.extent[0]] + source + text[point.extent[1] :]).encode()
+
+
+def _as_source(text: str, point: Point, content: str) -> str:
+    """Return content as it is written in the point's place. Parsers are imported when needed."""
+    if point.form.syntax == "yaml":
+        from zicato.mutation.spans.yaml_scalars import yaml_source
+
+        return yaml_source(text, point, content)
+    if point.form.syntax == "toml":
+        from zicato.mutation.spans.toml_scalars import toml_source
+
+        return toml_source(text, point, content)
+    is_string = point.kind == "span" and not point.is_number
+    return python_source(text, point, content) if is_string else content
 
 
 def _verify(parent: Snapshot, child: Snapshot, wanted: Mapping[str, str], surface: Surface) -> None:
@@ -154,8 +170,12 @@ def _verify(parent: Snapshot, child: Snapshot, wanted: Mapping[str, str], surfac
         markers = [surface.read(path, side.files[path]).markers for side in (parent, child)]
         if markers[0] != markers[1]:
             raise Refused(f"the markers of {path} would change. Keep each marker line as it is.")
+    if lost := before.keys() - after.keys():
+        raise Refused(
+            f'"{min(lost)}" could no longer be found. Do not repeat or change the lines around it.'
+        )
     for name, point in after.items():
-        if name in wanted and point.content != wanted[name]:
+        if name not in before or (name in wanted and point.content != wanted[name]):
             raise Refused(f'"{name}" would not hold exactly the new text.')
         if point.content != before[name].content:
             if reason := surface.why_forbidden(point):
@@ -174,11 +194,8 @@ def _check_limits(point: Point, content: str) -> None:
     choices = list_attribute(point, "enum")
     if choices and _number_or_text(content.strip()) not in map(_number_or_text, choices):
         raise Refused(f'"{point.id}" must be one of: {", ".join(choices)}.')
-    if missing := missing_placeholders(point, content):
-        raise Refused(f'"{point.id}" must keep the placeholder {missing[0]}.')
-    added = set(_FORMAT_FIELD.findall(content)) - set(_FORMAT_FIELD.findall(point.content))
-    if added and "required_placeholders" in point.attributes:
-        raise Refused(f'"{point.id}" is a template, and nothing fills {min(added)}.')
+    if problem := template_problem(point, content):
+        raise Refused(f'"{point.id}" {problem}')
 
 
 def _number_or_text(text: str) -> float | str:

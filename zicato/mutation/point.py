@@ -6,9 +6,34 @@ import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 Kind = Literal["span", "code", "file"]
+
+
+class Form(NamedTuple):
+    """Says how the value of a span is written in its file."""
+
+    syntax: Literal["python", "docstring", "indented", "yaml", "toml"] = "python"
+    """A `docstring` starts on the line of its quotes, and an `indented` string below it. The
+    indentation of neither is part of its content."""
+    fields: tuple[str, ...] | None = None
+    """The `{expressions}` of an f-string, or None if the value is no f-string."""
+    separator: str | None = None
+    """What `str.join` puts between the strings, if they are the items of a list."""
+    continues: bool = False
+    """Whether a Python string may go on in the next line without brackets of its own."""
+
+
+class Span(NamedTuple):
+    """Holds the value that a span marker has found."""
+
+    content: str
+    extent: tuple[int, int]
+    form: Form
+    is_number: bool = False
+    doubt: str = ""
+    """Why the marker may have been meant for another value."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +51,7 @@ class Point:
     """Whether a span covers a number literal, not a string."""
     extent: tuple[int, int] = field(default=(0, 0), repr=False)
     """Where the point starts and ends in the file's text, in characters."""
+    form: Form = field(default=Form(), repr=False)
 
     @property
     def where(self) -> str:
@@ -51,16 +77,3 @@ def as_number(text: str) -> int | float | None:
     if not math.isfinite(value):
         return None
     return int(text) if re.fullmatch(r"\s*[-+]?\d{1,400}\s*", text) else value
-
-
-def placeholders(point: Point) -> list[str]:
-    """Return the required placeholders, with braces added to those that are listed without."""
-    names = list_attribute(point, "required_placeholders")
-    return [name if "{" in name else "{" + name + "}" for name in names]
-
-
-def missing_placeholders(point: Point, content: str) -> list[str]:
-    """Return the point's required placeholders that `content` lacks."""
-    # Doubled braces are literal text to str.format, unless the placeholder is written that way.
-    plain = re.sub(r"\{\{|\}\}(?!\})", "", content)
-    return [n for n in placeholders(point) if n not in (content if "{{" in n else plain)]

@@ -144,7 +144,7 @@ def _with_points(project: Project, snapshot: Snapshot, contents: Mapping[str, st
     trees, patterns = project.settings.mutable_trees, project.settings.mutable_files
     files = snapshot.files
     mutable = Snapshot({path: files[path] for path in files if in_scope(path, trees, patterns)})
-    surface = Surface(patterns)
+    surface = Surface.of_settings(project.settings)
     points = surface.points(mutable)
 
     def is_unchanged(name: str, content: str) -> bool:

@@ -46,7 +46,7 @@ def check_project(project: Project, texts: Texts, structures: Collection[str]) -
     tree = Snapshot({})
     try:
         tree = take_snapshot(project)
-        Surface(settings.mutable_files).points(tree)
+        marker_warnings = Surface.of_settings(settings).check(project, tree)
     except ConfigError as error:
         problems += error.problems
     try:
@@ -73,7 +73,8 @@ def check_project(project: Project, texts: Texts, structures: Collection[str]) -
         )
     surface = Surface.of(project, contract)
     points = surface.points(tree)
-    warnings = contract.warnings + [
+    warnings = contract.warnings + marker_warnings
+    warnings += [
         f'{settings.brief}:{line}: no point is named "{name}", so this forbids nothing. '
         f"{suggest(name, points)}"
         for name, line in forbidden_ids(texts.brief).items()

@@ -15,7 +15,7 @@ from zicato.contract.loading import Contract
 from zicato.contract.scoring import parse_scoring
 from zicato.contract.settings import PYPROJECT, Project, Settings, parse_settings
 from zicato.errors import ConfigError
-from zicato.mutation.markers import normal_line_ends
+from zicato.mutation.source_text import normal_line_ends
 from zicato.source.revision import Revision
 from zicato.source.snapshot import MARKER, mutable_source
 

@@ -14,7 +14,7 @@ from itertools import chain, islice
 from zicato._util.text import one_line, shorten
 from zicato.errors import suggest
 from zicato.llm.chat import Tool, ToolCall
-from zicato.mutation.literals import split_lines
+from zicato.mutation.source_text import split_lines
 from zicato.proposing.prompting.prompt import experiment_line
 from zicato.proposing.request import HISTORY, HISTORY_INDEX, ProposerInput
 

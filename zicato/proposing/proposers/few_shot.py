@@ -14,8 +14,8 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from zicato.mutation.example_pools import Example, Pool
-from zicato.mutation.markers import is_marker_line
 from zicato.mutation.point import Point, bounds
+from zicato.mutation.source_text import is_marker_line
 from zicato.proposing.request import EntryResult
 
 DEFAULT_MAX_EXAMPLES = 50

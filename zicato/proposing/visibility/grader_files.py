@@ -9,7 +9,7 @@ import ast
 from collections.abc import Collection, Iterable
 from pathlib import PurePosixPath
 
-from zicato.mutation.literals import parse_python
+from zicato.mutation.source_text import parse_python
 from zicato.source.snapshot import Snapshot
 
 
