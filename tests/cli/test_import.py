@@ -131,6 +131,8 @@ def test_unlabelled_rows_get_a_rubric_with_tags_and_context(lab):
             "a.jsonl:1 and 1 more row: the answer looks like an assertion",
         ),
         ([[{"type": "icontains", "value": "owl"}]], [], "an assertion of promptfoo"),
+        (["#N/A"], [], "looks like a missing value"),
+        (["2,5", "1.200"], ["--kind=number"], "a.jsonl:2: other rows have a decimal comma"),
         (["word " * 20], [], "so long that a right reply is unlikely"),
         (["safe", "unsafe"], ["--kind=expected_text"], "'safe' is inside 'unsafe'"),
         (["safe", "unsafe", "python"], [], ""),

@@ -36,7 +36,7 @@ PRIVATE |= {
 }
 # Their keys are the user's own names, or are not promised.
 OPAQUE = {"attributes", "settings", "scalars", "channels", "metrics", "events", "drift_counts"}
-OPAQUE |= {"pass_rates"}
+OPAQUE |= {"pass_rates", "preview"}
 
 
 def hold(section, found):
@@ -100,7 +100,7 @@ def contract_keys():
             if is_own and issubclass(kind, BaseModel) and kind is not board.MarkedTest:
                 yield f"{kind.__name__}: {' '.join(sorted(kind.known_keys()))}"
     yield f"tool.zicato: {' '.join(sorted(Settings.known_keys()))}"
-    yield f"expectation kinds: {' '.join(sorted(registry.BUILT_IN))}"
+    yield f"kinds: {' '.join(sorted(registry.BUILT_IN))}"
     yield f"structures: {' '.join(sorted(STRUCTURES))}"
 
 
@@ -178,6 +178,19 @@ def test_json_keys(lab):
     ]:
         name = " ".join(line.split()[: 1 + line.startswith(("board", "epoch"))])
         found.update(keys(lab.cli_json(*line.split()), name))
+    lab.model("""return '{"score": 9}' if "fine" in user else '?'""")
+    lab.write("labels.csv", "a,b,c\nx,fine,pass\nx,fine,fail\nx,odd,fail\n")
+    check = [
+        "judge",
+        "check",
+        "labels.csv",
+        "--input=a",
+        "--output=b",
+        "--label=c",
+        "--rubric=Good?",
+    ]
+    found.update(keys(lab.cli_json(*check, in_subprocess=True), "judge check"))
+    lab.configure(auxiliary_call_llm=None)
     found.update(keys(lab.job("--zicato-gate=HEAD").data, "gate"))
     flags = ["--zicato-replicates=2", "--zicato-tolerance=0.1"]
     found.update(keys(lab.job("--zicato-compare=HEAD,worktree", *flags).data, "eval"))

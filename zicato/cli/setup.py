@@ -72,7 +72,7 @@ def init(output: Output, **keys: Any) -> None:
         (project.root / name).write_text(scaffold[name], encoding="utf-8")
     steps = [
         "Next:",
-        "  1. Add entries:    zicato board import FILE --input COLUMN --expected COLUMN",
+        "  1. Add entries:    zicato board import FILE --input COL --expected COL --kind answer",
         '                 or  zicato board add ID --input "..." --expected "..."',
         "                 or  put @pytest.mark.zicato on a test that calls the harness fixture",
         "  2. Get a score:    zicato eval",

@@ -118,7 +118,8 @@ class Entry(Strict):
     def _check_id(cls, name: str) -> str:
         """Refuse an id that cannot be used as the name of a folder."""
         # The categories are letters, numbers and marks. Many scripts need marks to write letters.
-        allowed = all(c in "_-." or unicodedata.category(c)[0] in "LNM" for c in name)
+        others = re.sub(r"[A-Za-z0-9_.-]+", "", name)
+        allowed = all(unicodedata.category(c)[0] in "LNM" for c in others)
         if not allowed or not name.strip("."):
             raise ValueError('may hold only letters, digits, "_", "-" and ".", and is not a path.')
         if len(name.encode()) > MAX_ID_BYTES:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import posixpath
 import re
@@ -60,14 +61,14 @@ class Strict(BaseModel):
     @classmethod
     def _fold_case(cls, data: dict[str, Any]) -> dict[str, Any]:
         """Return `data` with known keys and keywords in lower case. Free text is left alone."""
-        fields = cls.model_fields
+        fields, keywords = _field_names(cls)
         folded = {}
         for typed, value in data.items():
             key = typed if typed in fields else str(typed).strip().lower()
             if key != typed and (key not in cls.known_keys() or key in data or key in folded):
                 key = typed  # It is unknown or given twice, so the error quotes it as it was typed.
-            is_keyword = key in fields and get_origin(fields[key].annotation) is Literal
-            folded[key] = value.strip().lower() if is_keyword and isinstance(value, str) else value
+            is_keyword = key in keywords and isinstance(value, str)
+            folded[key] = value.strip().lower() if is_keyword else value
         return folded
 
     @model_validator(mode="wrap")
@@ -106,6 +107,13 @@ class Strict(BaseModel):
                 message = "Input should be an object"
         given = one_line(json.dumps(error["input"], default=str, ensure_ascii=False), 60)
         return f"{re.sub('^(Input|String|List) ', '', message)}, not {given}."
+
+
+@functools.cache
+def _field_names(model: type[Strict]) -> tuple[set[str], set[str]]:
+    """Return the names of a model's fields, and of those whose value is one of a few keywords."""
+    fields = model.model_fields
+    return {*fields}, {name for name in fields if get_origin(fields[name].annotation) is Literal}
 
 
 def explain(

@@ -9,6 +9,7 @@ import re
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, NamedTuple, TypeVar
 
 from zicato._util.hashing import digest
@@ -24,6 +25,7 @@ T = TypeVar("T")
 
 SYSTEM_KEY = "system"
 """The key of an entry's context that holds the system messages of a logged conversation."""
+_WORD = re.compile(r"[^\W_]+")
 _EMPTY = "is empty. Fill it, or drop the row."
 
 
@@ -225,6 +227,6 @@ def _tool_calls(data: Any) -> Any:
 
 def _stable_id(message: str, content: list[Any]) -> str:
     """Return an id made from a row's content, so that neither its position nor its file matters."""
-    first_words = re.findall(r"[^\W_]+", message.lower())[:4]
+    first_words = [word[0] for word in islice(_WORD.finditer(message.lower()), 4)]
     slug = "_".join(first_words)[:24].rstrip("_")
     return f"{slug}-{digest(content)[:12]}".lstrip("-")

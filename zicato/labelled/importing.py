@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -30,6 +30,8 @@ from zicato.workspace.board_health import label_inside_label, reply_of
 _LONG_ANSWER_WORDS = 15
 """An agent is unlikely to write a longer answer word for word."""
 _WORKED_SOLUTION = re.compile(r"^\s*#### |\\boxed\{|<<[^<>]+=[^<>]+>>", re.MULTILINE)
+_TOTAL_ROW = re.compile(r"(grand |sub)?(totals?|sum):?", re.IGNORECASE)
+_NO_VALUE = re.compile(r"nan|NaN|#N/A|#(DIV/0|REF|VALUE|NUM)!|#NAME\?")
 _ASSERTION = re.compile(
     r"(not-)?(i?contains(-\w+)?|equals|regex|starts-with|similar|javascript|python|fn|eval|grade"
     r"|llm-rubric|factuality|model-graded-[\w-]+|levenshtein|rouge-n|bleu|cost|latency|file)"
@@ -78,12 +80,27 @@ def plan_import(
         raise ConfigError(*problems)
     result = planner.result
     result.warnings[:0] = planner.doubts()
+    if result.kind == "number" and layout.expected:
+        result.warnings += _unclear_numbers(file, rows, layout.expected)
     if all(map(is_position, columns)) and re.search(r"\.([ct]sv|txt|xls.)(\.gz)?$", file, re.I):
         result.warnings.append(
             f"{file}:{rows[0].line}: columns are given by position, so this line is read as a row. "
             "If it is a header, give the columns by name."
         )
     return result
+
+
+def _unclear_numbers(file: str, rows: Sequence[Row], column: str) -> list[str]:
+    """Return a warning if a column has decimal commas, and a number that they make ambiguous."""
+    cells = [(row.line, str(row.cells[column]).strip()) for row in rows]
+    if not any(re.fullmatch(r"-?[\d.]+,\d\d?", text) for _, text in cells):
+        return []
+    return [
+        f"{file}:{line}: other rows have a decimal comma, but {text} is read as in English. To "
+        "avoid doubt, write it without a thousands separator, and with a decimal point."
+        for line, text in cells
+        if re.fullmatch(r"-?[1-9]\d{0,2}[.,]\d{3}", text)
+    ]
 
 
 class _Planner:
@@ -175,6 +192,10 @@ def _doubts(new: NewEntry, expectation: Expectation, *, has_extract: bool) -> It
         yield f'the system message is not sent. It is in ctx.context["{SYSTEM_KEY}"].'
     if new.chat.has_tool_steps:
         yield "the conversation's tool calls and their results are left out of its history."
+    if _TOTAL_ROW.fullmatch(new.data.get("input", "")):
+        yield "this looks like the total of a spreadsheet, and not like a task."
+    if any(map(_NO_VALUE.fullmatch, expectation.answers)):
+        yield "the answer looks like a missing value, or like the error of a formula."
     yield from expectation.checker.spec_warnings()
     answers = [expectation.spec] if expectation.kind == "regex" else expectation.answers
     is_text = expectation.checker.typed_as != "json"

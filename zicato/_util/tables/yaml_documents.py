@@ -25,6 +25,8 @@ _NULLS = ("", "~", "null", "Null", "NULL")
 _UNQUOTED = re.compile(
     r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?|[Tt]rue|TRUE|[Ff]alse|FALSE"
 )
+_CAUSES = {"\t": "indent with spaces, not tabs", "`": "a Markdown fence is no part of it"}
+"""For the first character of a bad line, a cause that the parser's message does not name."""
 _MERGE_KEY = "<<"
 _SMALLEST_VALUE = 8
 """The characters that any value counts as, so that empty lists cannot be repeated for free."""
@@ -40,7 +42,9 @@ def yaml_documents(text: str, name: str) -> Iterator[Document]:
                 yield Document(data, functools.partial(builder.line_of, data, _line(event)))
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise ConfigError(f"{name}:{line}: not valid YAML: {error.problem}.") from None
+        start = "".join(text.split("\n", line)[line - 1 : line]).lstrip(" ")[:1]
+        cause = _CAUSES.get(start, error.problem)
+        raise ConfigError(f"{name}:{line}: not valid YAML: {cause}.") from None
     except yaml.YAMLError as error:
         raise ConfigError(f"{name}: not valid YAML: {one_line(str(error))}.") from None
 

@@ -29,7 +29,7 @@ class AnswerKind(ExpectationKind):
             raise ValueError(
                 'must be text, or a list of texts. For a number, use the kind "number".'
             )
-        if not all(map(folded, texts)):
+        if not all(plain(text).strip() for text in texts):
             raise ValueError("has an empty answer. Remove it.")
         return texts if isinstance(spec, list) else str(spec)
 

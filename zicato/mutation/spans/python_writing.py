@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import sys
 import textwrap
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
@@ -51,6 +52,8 @@ class _Writer:
         longest = max(map(len, f"{self._before}{self._old}{self._after}".split("\n")))
         least = _WIDTHS[0] if self._gaps or "\\\n" in self._like.body else _USUAL_WIDTH
         self._width = next((w for w in _WIDTHS if w >= max(longest, least)), _WIDTHS[-1])
+        if longest > _WIDTHS[-1] and not self._gaps:  # This author does not wrap long strings.
+            self._width = sys.maxsize
         self._must_format = False
 
     def source(self, content: str) -> str:
