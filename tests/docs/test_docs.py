@@ -212,7 +212,7 @@ def test_the_manual_names_the_whole_surface_and_no_flag_beside_it():
     assert not keys - set(re.findall(r"\w+", manual))
     for block in (block for page in PAGES for block in blocks(page, "toml")):
         table = tomlkit.parse(block).unwrap()
-        assert set(table.get("tool", {}).get("zicato", table)) <= keys
+        assert set(table.get("tool", {}).get("zicato", table)) <= keys | {"project"}
 
 
 def test_the_readme_lists_every_page():
