@@ -78,7 +78,8 @@ def entries(lab, rows, *flags):
         ({"id": 7, "ok": True}, [], "json", {"id": 7, "ok": True}),
         ('{"id": 7}', ["--kind=json"], "json", {"id": 7}),
         ("6 * 200\n#### 1,200", ["--kind=Number", "--extract=#### (.+)"], "number", 1200),
-        ({"role": "assistant", "content": "owl"}, [], "equals", "owl"),
+        ({"yes": 1, "no": 0}, ["--kind=answer"], "answer", "yes"),
+        ({"role": "assistant", "content": "<think>hm</think>owl"}, [], "equals", "owl"),
         (
             [{"id": "1", "function": {"name": "refund", "arguments": '{"order": 7}'}}],
             ["--kind=tool_calls"],
@@ -130,7 +131,7 @@ def test_unlabelled_rows_get_a_rubric_with_tags_and_context(lab):
             [],
             "a.jsonl:1 and 1 more row: the answer looks like an assertion",
         ),
-        ([[{"type": "icontains", "value": "owl"}]], [], "an assertion of promptfoo"),
+        (["['a', 'b']"], [], "To accept any item"),
         (["#N/A"], [], "looks like a missing value"),
         (["2,5", "1.200"], ["--kind=number"], "a.jsonl:2: other rows have a decimal comma"),
         (["word " * 20], [], "so long that a right reply is unlikely"),
@@ -170,3 +171,38 @@ def test_columns_that_are_not_given_or_not_found_are_listed(lab, flags):
     )
     error = lab.cli("board", "import", "a.json", *flags, status=4).stderr
     assert re.search(r'line 2:\n.* inputs.q +Who hoots\?\n.* a +\["owl"]', error)
+
+
+def test_the_assertions_of_promptfoo_are_translated_or_refused(lab):
+    checks = [{"type": "icontains", "value": "owl"}, {"type": "not-contains", "value": "cat"}]
+    (made,), _ = entries(lab, [{"q": "x", "assert": checks}], "--expected=assert")
+    assert made["expectations"] == [
+        {"kind": "regex", "spec": "(?i)owl"},
+        {"kind": "expected_text", "spec": "cat", "not": True},
+    ]
+    rows = [{"q": "x", "__expected": text} for text in ("contains-any: a, b", "is-json", "python")]
+    found, _ = entries(lab, rows, "--expected=__expected")
+    assert [one["expectation"]["spec"] for one in found] == ["a|b", {}, "python"]
+    lab.write("a.csv", "q,__expected\nx,similar(0.8): owl")
+    flags = ["--input=q", "--expected=__expected"]
+    assert "cannot translate" in lab.cli("board", "import", "a.csv", *flags, status=4).stderr
+
+
+def test_choices_are_shown_with_letters_and_each_turn_may_have_a_reference(lab):
+    row = {"q": "Capital?", "choices": ["Rome", "Paris"], "a": 1}
+    assert 'not shown the column "choices"' in entries(lab, [row], "--expected=a")[1]
+    (made,), warnings = entries(lab, [row], "--input=choices", "--expected=a")
+    assert (made["input"], warnings) == ("Capital?\n\nA. Rome\nB. Paris", "")
+    assert made["expectation"] == {"kind": "answer", "spec": "B"}
+    (made,), _ = entries(lab, [{"q": ["2+2?", "Double it"], "a": ["4", "8"]}], "--expected=a")
+    assert made["expectation"]["spec"] == "8"
+
+
+def test_a_log_in_a_text_cell_gives_its_last_tool_calls(lab):
+    call = {"function": {"name": "look", "arguments": "{}"}}
+    log = [
+        {"role": "user", "content": "Hi"},
+        {"role": "ai", "content": "Wait.", "tool_calls": [call]},
+    ]
+    (made,), _ = entries(lab, [{"q": json.dumps(log)}], "--kind=tool_calls")
+    assert (made["input"], made["expectation"]["spec"]["calls"][0]["name"]) == ("Hi", "look")

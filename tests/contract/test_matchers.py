@@ -35,6 +35,7 @@ def test_answer_ignores_the_form_of_a_reply():
     assert passing("answer", ["NYC", "New York"], *replies) == replies
     assert passing("answer", "Straße", "STRASSE")
     assert passing("answer", "a, b", "a,b")
+    assert passing("answer", "(A)", "a", "**A)**", "(B)") == ["a", "**A)**"]
     assert passing("answer", "U.S.", "u.s.", "U.S")
     assert passing("answer", "yes", "```yes\n```")
 
@@ -67,7 +68,8 @@ def test_answer_keeps_what_changes_the_meaning(spec, reply):
         (1.5, ["1 1/2", "1½", r"1\frac{1}{2}"]),
         (-0.5, [r"-\frac{1}{2}", r"\dfrac{-1}{2}", "-1/2"]),
         (1234567, ["1,234,567", "12,34,567", "1.234.567", "1 234 567"]),
-        ("1/3", ["2/6"]),
+        ("1/3", ["2 / 6", r"\frac13"]),
+        (1_200_000, ["1.2 million", "1200k", "USD1200000"]),
         ("$1,200.50", ["1200.5"]),
         (10**20 + 1, ["100000000000000000001"]),
         ({"value": 3.14, "tolerance": 0.01}, ["3.15", "3.13", r"\approx3.1416"]),
@@ -82,6 +84,8 @@ def test_number_fails_other_values():
         "number", 7, "17", "-7", "7.5", "0.7", "7,000", "7 or 8", "", "1/0", "9" * 9999
     )
     assert not passing("number", 7, THOUGHT + "none", "<think>7", "7e1", "1/7")
+    unevaluated = [r"\sqrt{2}", r"\frac{\sqrt{3}}{2}", r"2\pi", "2^5", "1 / 2", "2k", "-**2**"]
+    assert not passing("number", 2, *unevaluated)
     assert not passing("number", 10**20 + 1, "100000000000000000000")
     assert not passing("number", {"value": 3.14, "tolerance": 0.01}, "3.151")
 
@@ -92,7 +96,7 @@ def test_json_finds_the_data_wherever_it_is():
     replies = [data, f"```json\n{data}\n```", f"Here [1]: {data} Done [2].", THOUGHT + data]
     replies += [f'Like {{"a": 0}}:\n```\n{data}\n```\nNot {{"a": 2}}.', f"Use {{x}}. {data}"]
     assert passing("json", spec, *replies) == replies
-    assert passing("json", [1, 2], "They are [1, 2].")
+    assert passing("json", [1, 2], "They are [1, 2]. See [docs](x) and [3].")
     assert passing("json", None, "```\nnull\n```")
     wrong = ['{"a": true}', '{"a": "1"}', '[{"a": 1}]', '{"x": {"a": 1}, "y": ', "{'a': 1}"]
     assert not passing("json", {"a": 1}, *wrong, '{"a": 1} or {"a": 2}', '{"a": 2, "a": 1}')

@@ -30,7 +30,8 @@ def problem(old, new, attributes=""):
         ("Hi {name}", "Hi", "must keep the placeholder {name}"),
         ("Hi {name}", "Hi {{name}}", "must keep the placeholder {name}"),
         ("Hi {{ user.name | title }}", "Hi", "must keep the placeholder {{ user.name }}"),
-        ("{} and {}", "{}", "must keep the placeholder {}"),
+        ("{0} and {1}", "{0}", "must keep the placeholder {1}"),
+        ('{{ docs["a"] }}', "Hi", "must keep the placeholder {{ docs }}"),
         (FILE + "Hi {guest}", FILE + "Hi", "must keep the placeholder {guest}"),
         ("Hi {name}", "Hi {name} of {town}", "nothing fills {town}"),
         ("Hi {{name}}", "Hi {{name}} of {{town}}", "nothing fills {{ town }}"),
@@ -52,7 +53,10 @@ def test_a_patch_that_would_break_a_template_is_refused(old, new, message):
         ("{{ xs }}", "{{ xs }}{% for x in xs %}{{ x }}{% endfor %}", ""),
         ('Say {"a": 1} to {name}', 'Say {"b": 2} to {name}', ""),
         (r"Use \boxed{} or \frac{a}{b} or \d{3}", "Use digits", ""),
-        ("Be kind.", "Reply as {label}.", ""),
+        ("Be kind.", "Reply as {label}.", LIFTED),
+        ("Return {} if none.", 'Return {"a": 1}.', ""),
+        ("{q} as {{answer}}", "{q}", ""),
+        ("{% for d in ds %}{{ d.a }}{% endfor %}", "{% for e in ds %}{{ e.a }}{% endfor %}", ""),
     ],
 )
 def test_other_braces_are_free(old, new, attributes):
@@ -104,3 +108,11 @@ def test_a_marker_that_a_model_would_read_gets_a_warning(lab):
     lines = lab.cli("mutations").stdout.splitlines()
     places = [line.split()[1] for line in lines if "reads the marker too" in line]
     assert sorted(places) == ["agent/a.yaml:2:", "agent/b.md:1:"]
+
+
+def test_code_keeps_the_variables_of_its_prompts_and_not_those_of_its_logs():
+    region = '# zicato:mutable:code id="p"\n{}\n# zicato:mutable:end'.format
+    parent = Snapshot({"a.py": region('logger.info(f"{x}")\nP = f"{q}"').encode()})
+    assert apply_patches(parent, [Patch(mutation_id="p", new_content='P = f"{q}!"')], Surface())
+    with pytest.raises(Refused, match=r"must keep the placeholder \{q}"):
+        apply_patches(parent, [Patch(mutation_id="p", new_content='P = "!"')], Surface())

@@ -18,25 +18,22 @@ from zicato.cli.board import read_board
 from zicato.cli.common import Output, combined, json_option, open_project, workspace_option
 from zicato.contract.board import Entry
 from zicato.contract.kinds.registry import kind_names
+from zicato.contract.kinds.rubric import DEFAULT_THRESHOLD
 from zicato.contract.settings import Project
 from zicato.errors import ConfigError, suggest
 from zicato.report.terminal.text import Line
 from zicato.workspace.files import rewrite_text
 
 if TYPE_CHECKING:
+    from zicato.labelled.entries import Layout
     from zicato.labelled.importing import Import
 
-RUBRIC_THRESHOLD = 7
-"""The grade out of 10 that passes a rubric which was given on the command line."""
 _WARNINGS_SHOWN = 20
 """A large table could fill the terminal with warnings. The JSON output has all of them."""
 _ENTRIES_SHOWN = 3
 
 table_options = combined(
     click.argument("file", type=click.Path(exists=True, dir_okay=False)),
-    click.option(
-        "--input", "input_column", metavar="COLUMN", help="The user's message, or a conversation."
-    ),
     click.option(
         "--context",
         "context_columns",
@@ -62,11 +59,18 @@ def ask_for_columns(file: str, rows: str | None, request: str) -> ConfigError:
 def rubric_expectation(text: str) -> dict[str, Any]:
     if not text.strip():
         raise ConfigError("--rubric is empty. Say what a good reply does.")
-    return {"kind": "rubric", "spec": {"rubric": text, "threshold": RUBRIC_THRESHOLD}}
+    return {"kind": "rubric", "spec": {"rubric": text, "threshold": DEFAULT_THRESHOLD}}
 
 
 @click.command("import")
 @table_options
+@click.option(
+    "--input",
+    "inputs",
+    metavar="COLUMN",
+    multiple=True,
+    help="The user's message, or a conversation. Repeat it to join several columns.",
+)
 @click.option("--expected", metavar="COLUMN", help="The right reply, or a list of right replies.")
 @click.option(
     "--kind",
@@ -87,7 +91,7 @@ def rubric_expectation(text: str) -> dict[str, Any]:
 def import_rows(
     *,
     file: str,
-    input_column: str | None,
+    inputs: tuple[str, ...],
     context_columns: tuple[str, ...],
     rows: str | None,
     sample: int | None,
@@ -110,10 +114,11 @@ def import_rows(
     from zicato.labelled.entries import Layout, NoAnswer
     from zicato.labelled.importing import plan_import
 
-    if input_column is None:
+    if not inputs:
         raise ask_for_columns(file, rows, "name the column of the user's message with --input.")
     layout = Layout(
-        input=input_column,
+        input=inputs[0],
+        more_inputs=inputs[1:],
         expected=expected,
         kind=kind and _known_kind(kind),
         extract=None if extract is None else _pattern(extract),
@@ -130,7 +135,7 @@ def import_rows(
         request = "say how to grade a reply, with --expected COLUMN, --rubric or --predicate."
         raise ask_for_columns(file, rows, request) from None
     planned.warnings += _setup_warnings(project, planned.kind, predicate)
-    planned.warnings += _tags_that_are_columns(file, rows, tags)
+    planned.warnings += _unused_columns(file, rows, layout)
     text = "\n".join([*lines, *planned.lines.values(), ""])
     if len(text.encode()) > MAX_FILE_BYTES:
         raise ConfigError(
@@ -149,7 +154,12 @@ def import_rows(
         },
         [
             *(line for entry in preview for line in _entry_lines(entry, output.width)),
-            *_summary(planned, project.settings.board, is_default_kind=not kind, dry_run=dry_run),
+            *_summary(
+                planned,
+                project.settings.board,
+                is_default_kind=not (kind or layout.has_assertions),
+                dry_run=dry_run,
+            ),
         ],
     )
 
@@ -158,6 +168,8 @@ def _known_kind(kind: str) -> str:
     from zicato.contract.kinds.registry import find_kind
 
     name = kind.strip().lower()
+    if name in ("rubric", "predicate"):
+        raise ConfigError(f"--kind: use --{name} instead. Give it a right answer with --context.")
     try:
         find_kind(name)
     except KeyError:
@@ -173,7 +185,7 @@ def _pattern(text: str) -> re.Pattern[str]:
     except (re.error, RecursionError, OverflowError) as error:
         raise ConfigError(f"--extract: not a valid regular expression: {error}.") from None
     if not pattern.groups:
-        raise ConfigError("--extract: put brackets around the answer, as in '#### (.+)'.")
+        raise ConfigError("--extract: put parentheses around the answer, as in '#### (.+)'.")
     return pattern
 
 
@@ -205,12 +217,22 @@ def _setup_warnings(project: Project, kind: str, predicate: str | None) -> Itera
         yield f"--predicate: {problem}"
 
 
-def _tags_that_are_columns(file: str, rows: str | None, tags: tuple[str, ...]) -> Iterator[str]:
-    from zicato._util.tables.reading import has_column
+def _unused_columns(file: str, rows: str | None, layout: Layout) -> Iterator[str]:
+    """Yield a warning for each column that the user has probably meant to use."""
+    from zicato._util.tables.reading import first_row_columns
 
-    for tag in tags:
-        if has_column(Path(file), file, tag, at=rows):
-            yield f'every entry gets the word "{tag}" as its tag. For that column, use --tag-from.'
+    columns = {
+        name.partition(".")[0]
+        for name in first_row_columns(Path(file), file, layout.input, at=rows)
+    }
+    for tag in columns.intersection(layout.tags):
+        yield f'every entry gets the word "{tag}" as its tag. For that column, use --tag-from.'
+    used = {
+        name.partition(".")[0]
+        for name in (layout.input, *layout.more_inputs, *layout.context_columns)
+    }
+    for name in columns.intersection(["choices", "options"]) - used:
+        yield f'your agent is not shown the column "{name}". To show it, add --input {name}.'
 
 
 def _entry_lines(data: dict[str, Any], width: int) -> Iterator[Line]:
@@ -219,7 +241,7 @@ def _entry_lines(data: dict[str, Any], width: int) -> Iterator[Line]:
     earlier = count(len(entry.messages) - 1, "earlier message")
     facts = {
         "input": (f"(after {earlier}) " if entry.turns else "") + entry.script[-1],
-        "expects": entry.expectations[0].describe(),
+        "expects": "; ".join(one.describe() for one in entry.expectations),
         "tags": ", ".join(entry.tags),
         "context": json.dumps(entry.context, ensure_ascii=False) if entry.context else "",
     }

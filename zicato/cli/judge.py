@@ -37,6 +37,7 @@ def judge() -> None:
 
 @judge.command()
 @table_options
+@click.option("--input", "input_column", metavar="COLUMN", help="What the agent replied to.")
 @click.option("--output", "output_column", metavar="COLUMN", help="The agent's reply.")
 @click.option("--label", "label_column", metavar="COLUMN", help="Your verdict: pass or fail.")
 @click.option("--rubric", metavar="TEXT", help="The rubric to check.")

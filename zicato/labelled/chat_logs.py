@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from zicato._util.reasoning import without_reasoning
 from zicato._util.tables.columns import as_text
 from zicato._util.text import one_line
 
@@ -28,6 +30,8 @@ class ChatLog(NamedTuple):
     last_reply: str = ""
     system: str = ""
     has_tool_steps: bool = False
+    """Whether a turn before the last of the user's has tool calls."""
+    last_calls: Sequence[Any] = ()
 
 
 def is_chat(value: Any) -> bool:
@@ -43,23 +47,34 @@ def read_chat(value: Any) -> ChatLog:
     turns = []
     system = []
     has_tool_steps = False
+    calls: list[Any] = []
     for message in value if isinstance(value, list) else [value]:
         if not isinstance(message, dict) or not (role := _ROLES.get(_role(message).lower())):
             shown = one_line(_role(message), 40) if isinstance(message, dict) else ""
             raise ValueError(f'has a message with the role "{shown}". Use "user" or "assistant".')
         content = next((message[key] for key in _TEXT_KEYS if key in message), None)
         parts = content if isinstance(content, list) else [content]
-        has_tool_steps |= role == "tool" or bool(message.get("tool_calls"))
-        has_tool_steps |= any(_is_one_of(_TOOL_PARTS, part) for part in parts)
+        made = message.get("tool_calls")
+        calls += made if isinstance(made, list) else []
+        calls += [
+            part for part in parts if isinstance(part, dict) and part.get("type") == "tool_use"
+        ]
+        has_tool_steps |= any(_is_one_of({"functionCall"}, part) for part in parts)
         text = "" if role == "tool" else "\n".join(filter(None, map(_part_text, parts))).strip()
         if text and role == "system":
             system.append(text)
-        elif text:
+        elif text and role == "user":
+            turns.append({role: text})
+            has_tool_steps |= bool(calls)
+            calls = []
+        elif text := without_reasoning(text):
             turns.append({role: text})
     replies = []
     while turns and "assistant" in turns[-1]:
         replies.append(turns.pop()["assistant"])
-    return ChatLog(turns, next(iter(replies), ""), "\n\n".join(system), has_tool_steps)
+    if system and not turns:  # Some evaluation sets put the whole task into the system message.
+        turns, system = [{"user": "\n\n".join(system)}], []
+    return ChatLog(turns, next(iter(replies), ""), "\n\n".join(system), has_tool_steps, calls)
 
 
 def _role(message: dict[str, Any]) -> str:
@@ -74,7 +89,7 @@ def _part_text(part: Any) -> str:
     """Return the text of one part of a message. Calls of tools and reasoning have none."""
     if not isinstance(part, dict):
         return as_text(part)
-    if _is_one_of(_TOOL_PARTS | _THOUGHT_PARTS, part):
+    if _is_one_of(_TOOL_PARTS | _THOUGHT_PARTS, part) or part.get("thought"):
         return ""
     if "text" not in part:
         raise ValueError("has a part that is not text, such as an image. Drop the row.")

@@ -6,6 +6,7 @@ import ast
 import contextlib
 import json
 import re
+import string
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -14,12 +15,13 @@ from typing import Any, NamedTuple, TypeVar
 
 from zicato._util.hashing import digest
 from zicato._util.strict_json import json_problem, parse_json
-from zicato._util.tables.columns import as_json, as_text, is_empty
+from zicato._util.tables.columns import Unquoted, as_json, as_text, is_empty, opened
 from zicato._util.tables.reading import Row
 from zicato._util.text import one_line
 from zicato.contract.kinds.registry import find_kind
 from zicato.contract.kinds.tool_calls import TOOL_CALLS
 from zicato.labelled.chat_logs import ChatLog, is_chat, read_chat
+from zicato.labelled.promptfoo import is_promptfoo_column, looks_like_assertion, read_assertions
 
 T = TypeVar("T")
 
@@ -34,6 +36,8 @@ class Layout:
     """Says which columns make which parts of an entry."""
 
     input: str
+    more_inputs: Sequence[str] = ()
+    """Columns that are appended to the message, such as the choices of a question."""
     expected: str | None = None
     """If this and `expectation` are None, the last reply of a logged conversation is expected."""
     kind: str | None = None
@@ -43,6 +47,11 @@ class Layout:
     tags: Sequence[str] = ()
     tag_columns: Sequence[str] = ()
     context_columns: Sequence[str] = ()
+
+    @property
+    def has_assertions(self) -> bool:
+        """Return whether the expected column is promptfoo's, and is to be translated."""
+        return not (self.kind or self.extract) and is_promptfoo_column(self.expected or "")
 
 
 class NewEntry(NamedTuple):
@@ -67,6 +76,8 @@ def sampled(rows: Sequence[Row], size: int | None) -> range | set[int]:
 
 def default_kind(rows: Sequence[Row], layout: Layout) -> str:
     """Return `json` if an answer is nested data, `answer` if one is a list, and else `equals`."""
+    if layout.more_inputs or (layout.expected or "").endswith("scores"):
+        return "answer"
     cells = [row.cells[layout.expected] for row in rows] if layout.expected else []
     nested = [cell for cell in cells if isinstance(cell, dict | list) and not is_chat(cell)]
     if any(
@@ -79,20 +90,9 @@ def default_kind(rows: Sequence[Row], layout: Layout) -> str:
 def build_entry(row: Row, layout: Layout, kind: str) -> NewEntry:
     """Return the entry for a row, or raise `ValueError` that names the column at fault."""
     chat = convert_cell(row, layout.input, read_task)
-    if layout.expectation:
-        expectation = dict(layout.expectation)
-    elif layout.expected:
-        spec = convert_cell(row, layout.expected, lambda cell: _spec(cell, kind, layout.extract))
-        expectation = {"kind": kind, "spec": spec}
-    elif chat.last_reply:
-        spec = convert_cell(
-            row, layout.input, lambda _: _spec(chat.last_reply, kind, layout.extract)
-        )
-        expectation = {"kind": kind, "spec": spec}
-    else:
-        raise NoAnswer(
-            f'"{layout.input}" does not end with a reply that could be the expected one.'
-        )
+    if layout.more_inputs:
+        chat, row = _with_more_inputs(chat, row, layout)
+    expectations = _expectations(row, layout, kind, chat)
     context = read_context(row, layout.context_columns, chat)
     first_message = next(turn["user"] for turn in chat.turns if "user" in turn)
     is_single = len(chat.turns) == 1
@@ -101,17 +101,60 @@ def build_entry(row: Row, layout: Layout, kind: str) -> NewEntry:
         if is_single
         else {"kind": "multi_turn_scripted", "turns": chat.turns}
     )
-    content = [first_message if is_single else chat.turns, expectation["spec"]]
+    content = [first_message if is_single else chat.turns, *(one["spec"] for one in expectations)]
     data = {
         "id": _stable_id(first_message, [*content, context] if context else content),
         **task,
-        "expectation": expectation,
+        **(
+            {"expectations": expectations} if expectations[1:] else {"expectation": expectations[0]}
+        ),
     }
     tags = [
         tag for column in layout.tag_columns for tag in convert_cell(row, column, _texts) if tag
     ]
     extras = {"tags": list(dict.fromkeys([*layout.tags, *tags])), "context": context}
     return NewEntry(data | {key: value for key, value in extras.items() if value}, chat)
+
+
+def _expectations(row: Row, layout: Layout, kind: str, chat: ChatLog) -> list[dict[str, Any]]:
+    if layout.expectation:
+        return [dict(layout.expectation)]
+    if layout.expected and layout.has_assertions:
+        return convert_cell(row, layout.expected, read_assertions)
+    if layout.expected:
+        answer = row.cells[layout.expected]
+        is_for_each_turn = isinstance(answer, list) and len(answer) == len(chat.turns) > 1
+        if is_for_each_turn and all("user" in turn for turn in chat.turns) and kind == "answer":
+            answer = answer[-1]
+    elif chat.last_reply or chat.last_calls:
+        answer = list(chat.last_calls) if kind == TOOL_CALLS else chat.last_reply
+    else:
+        raise NoAnswer(f'"{layout.input}" does not end with a reply that could be expected.')
+    column = layout.expected or layout.input
+    return [
+        {
+            "kind": kind,
+            "spec": convert_cell(row, column, lambda _: _spec(answer, kind, layout.extract)),
+        }
+    ]
+
+
+def _with_more_inputs(chat: ChatLog, row: Row, layout: Layout) -> tuple[ChatLog, Row]:
+    """Append the further columns to the last message. Choices get the letters A, B and so on.
+
+    If the answer is the position of a choice, the row that is returned has its letter.
+    """
+    parts = [convert_cell(row, column, _texts) for column in layout.more_inputs]
+    texts = [text for part in parts for text in part if text]
+    answer = row.cells[layout.expected] if layout.expected else None
+    letters = dict(enumerate(string.ascii_uppercase[: len(texts)]))
+    is_list = len(parts) == 1 and len(texts) > 1
+    if is_list and layout.expected and isinstance(answer, Unquoted) and answer.isdigit():
+        row = row._replace(cells={**row.cells, layout.expected: letters.get(int(answer), answer)})
+    if len(texts) == len(letters) > 1 and (is_list or answer in letters.values()):
+        texts = ["\n".join(f"{letters[n]}. {text}" for n, text in enumerate(texts))]
+    message = "\n\n".join([chat.turns[-1]["user"], *texts])
+    return chat._replace(turns=[*chat.turns[:-1], {"user": message}]), row
 
 
 def convert_cell(row: Row, column: str, convert: Callable[[Any], T]) -> T:
@@ -124,8 +167,8 @@ def convert_cell(row: Row, column: str, convert: Callable[[Any], T]) -> T:
 
 def read_task(cell: Any) -> ChatLog:
     """Read a cell that holds one message, a list of the user's messages, or a conversation."""
-    if is_chat(cell):
-        chat = read_chat(cell)
+    if is_chat(opened(cell)):
+        chat = read_chat(opened(cell))
         if not chat.turns:
             raise ValueError("has no message from the user.")
         return chat
@@ -160,8 +203,17 @@ def _spec(cell: Any, kind: str, extract: re.Pattern[str] | None) -> Any:
     if is_empty(cell) and not (kind == "json" and cell == []):
         raise ValueError(_EMPTY)
     if typed_as == "text or list" and isinstance(cell, str):
-        cell = _list_in(cell)
+        cell = list_in(cell)
+    if (
+        kind == "answer"
+        and isinstance(cell, dict)
+        and all(isinstance(s, Unquoted) for s in cell.values())
+    ):
+        scores = as_json(cell)  # BIG-bench gives a score to each choice.
+        cell = [choice for choice in scores if scores[choice] == max(scores.values())] or ""
     if extract:
+        if any(looks_like_assertion(text) and text.startswith("not-") for text in _texts(cell)):
+            raise ValueError("says what a reply must not have. Leave out --extract and --kind.")
         found = [_first_group(extract, text) for text in _texts(cell)]
         cell = found if isinstance(cell, list) else found[0]
     if typed_as == "json" and (kind != "number" or isinstance(cell, dict)):
@@ -192,7 +244,7 @@ def _json_in(cell: Any) -> Any:
         return data.strip()
 
 
-def _list_in(text: str) -> str | list[str]:
+def list_in(text: str) -> str | list[str]:
     """Return the list of texts that JSON or pandas wrote into a cell, or else the cell's text."""
     if re.match(r"""\s*\[\s*["']""", text):
         with contextlib.suppress(ValueError):
@@ -219,8 +271,10 @@ def _tool_calls(data: Any) -> Any:
         if not isinstance(call, dict):
             raise ValueError('has a call whose "function" is not an object.')
         arguments = next((call[k] for k in ("arguments", "args", "input") if k in call), None)
-        if arguments is None and (unknown := call.keys() - {"name", "id", "type", "arguments"}):
-            raise ValueError(f'has a call with the key "{min(unknown)}". Name it "arguments".')
+        if arguments is None and call.keys() - {"name", "id", "type", "arguments"}:
+            raise ValueError(
+                'must give each call as {"name": "refund", "arguments": {"order": 7}}.'
+            )
         calls.append({"name": call.get("name"), "arguments": _json_in(arguments or {})})
     return {"calls": calls} if calls else {"order": "exact"}
 

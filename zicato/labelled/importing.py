@@ -23,8 +23,10 @@ from zicato.labelled.entries import (
     NoAnswer,
     build_entry,
     default_kind,
+    list_in,
     sampled,
 )
+from zicato.labelled.promptfoo import looks_like_assertion
 from zicato.workspace.board_health import label_inside_label, reply_of
 
 _LONG_ANSWER_WORDS = 15
@@ -32,13 +34,6 @@ _LONG_ANSWER_WORDS = 15
 _WORKED_SOLUTION = re.compile(r"^\s*#### |\\boxed\{|<<[^<>]+=[^<>]+>>", re.MULTILINE)
 _TOTAL_ROW = re.compile(r"(grand |sub)?(totals?|sum):?", re.IGNORECASE)
 _NO_VALUE = re.compile(r"nan|NaN|#N/A|#(DIV/0|REF|VALUE|NUM)!|#NAME\?")
-_ASSERTION = re.compile(
-    r"(not-)?(i?contains(-\w+)?|equals|regex|starts-with|similar|javascript|python|fn|eval|grade"
-    r"|llm-rubric|factuality|model-graded-[\w-]+|levenshtein|rouge-n|bleu|cost|latency|file)"
-    r"(\([\d.]+\))?:|(not-)?(is|contains)-(json|xml|sql|html|refusal)\b"
-    r'|\[?\{"type": "(not-)?(i?contains|equals|regex|similar|javascript|python|llm-rubric|is-json)'
-)
-"""Matches the start of an assertion of promptfoo, in a CSV cell or as an object."""
 
 
 @dataclass
@@ -59,7 +54,7 @@ def plan_import(
 
     Raises `NoAnswer` if the layout has no way to grade even the first row.
     """
-    columns = [layout.input, *filter(None, [layout.expected])]
+    columns = [layout.input, *layout.more_inputs, *filter(None, [layout.expected])]
     optional = [*layout.tag_columns, *layout.context_columns]
     rows = read_rows(Path(file), file, columns, optional=optional, at=at)
     if not rows:
@@ -125,7 +120,7 @@ class _Planner:
         new = build_entry(row, self._layout, self.result.kind)
         entry = validate_line(new.data, where, names_entry=False)
         assert isinstance(entry, Entry)
-        (expectation,) = entry.expectations
+        expectation = entry.expectations[0]
         if expectation.kind == "number":
             new.data["expectation"]["spec"] = expectation.spec
         line = json.dumps(new.data, ensure_ascii=False)
@@ -133,7 +128,7 @@ class _Planner:
         if not is_chosen:
             return
         known = self._specs.setdefault(_task_key(entry), {})
-        spec_key = json.dumps(expectation.spec)
+        spec_key = ", ".join(json.dumps(one.spec) for one in entry.expectations)
         # Ids are compared too, so that an entry that the user has edited is not imported again.
         if entry.id in self._board.by_id or spec_key in known:
             self.result.skipped += 1
@@ -141,7 +136,7 @@ class _Planner:
             if all(one.kind != expectation.kind for one in earlier):
                 self._doubt(row, _OTHER_KIND)
             return
-        if known and expectation.answers:
+        if known and expectation.answers and not self._layout.has_assertions:
             self.result.warnings += _conflict(where, expectation, next(iter(known.values())))
         known[spec_key] = expectation.spec
         self.result.lines[entry.id] = line
@@ -153,6 +148,10 @@ class _Planner:
         for doubt, (first, *others) in self._lines_by_doubt.items():
             more = f" and {count(len(others), 'more row')}" if others else ""
             yield f"{self._file}:{first}{more}: {doubt}"
+        if self._layout.has_assertions:
+            yield f"{self._file}: the assertions of promptfoo were translated. Check the entries."
+        elif (self._layout.expected or "").startswith("assert."):
+            yield f"{self._file}: this ignores the type of each assertion. Use --expected assert."
         if self.result.kind == "expected_text":
             labels = [spec for specs in self._specs.values() for spec in specs.values()]
             for finding in label_inside_label(labels):
@@ -200,16 +199,19 @@ def _doubts(new: NewEntry, expectation: Expectation, *, has_extract: bool) -> It
     answers = [expectation.spec] if expectation.kind == "regex" else expectation.answers
     is_text = expectation.checker.typed_as != "json"
     for answer in answers[:1]:
-        if _ASSERTION.match(answer):
+        if looks_like_assertion(answer):
             yield (
-                "the answer looks like an assertion of promptfoo, which no right reply repeats. "
-                "Take the text after its colon with --extract ': *(.+)' --kind answer."
+                "the answer looks like an assertion of promptfoo, which no right reply repeats. To "
+                "have it translated, name the column __expected, and leave out --kind."
             )
-        elif is_text and _WORKED_SOLUTION.search(answer):
+        elif is_text and (found := _WORKED_SOLUTION.search(answer)):
+            pattern = r"\\boxed\{(.+)}" if "boxed" in found[0] else "#### (.+)"
             yield (
                 "the answer looks like a worked solution, which no right reply repeats. Take its "
-                "result with an option such as --extract '#### (.+)' --kind number."
+                f"result with an option such as --extract '{pattern}' --kind number."
             )
+        elif expectation.kind == "equals" and isinstance(list_in(answer), list):
+            yield "the reply must be this whole list. To accept any item, use --kind answer."
         elif is_text and not has_extract and len(answer.split()) > _LONG_ANSWER_WORDS:
             yield (
                 "the answer is so long that a right reply is unlikely to repeat it. Take a part "

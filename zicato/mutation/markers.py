@@ -17,7 +17,7 @@ from zicato._util.text import one_line
 from zicato._util.text_files import not_utf8
 from zicato.errors import ConfigError, suggest
 from zicato.mutation.attributes import attribute_problems
-from zicato.mutation.point import Form, Kind, Point, Span
+from zicato.mutation.point import Form, Kind, Point, Span, as_number
 from zicato.mutation.source_text import (
     BOM,
     MARKER_OPENING,
@@ -132,6 +132,17 @@ def _parse_marker(comment: str, line: int) -> Marker:
     return Marker(word, attributes, line)
 
 
+def _doubt(marker: Marker, span: Span) -> str:
+    """Return why a marker may mean another value. Limits that fit the value settle any doubt."""
+    low, high = (as_number(marker.attributes.get(name, "")) for name in ("min", "max"))
+    value = as_number(span.content) if span.is_number else None
+    if value is not None and (
+        (low is not None and value < low) or (high is not None and value > high)
+    ):
+        return f"it covers {span.content}, which is outside its min and max"
+    return "" if {"min", "max", "enum"} & marker.attributes.keys() else span.doubt
+
+
 class _Scanner:
     """Turns a file's markers, in order, into points."""
 
@@ -185,10 +196,10 @@ class _Scanner:
         if marker.word == "mutable":
             span = self._span_after(marker)
             self._add_point(marker, span.extent, span)
-            if span.doubt and not {"min", "max", "enum"} & marker.attributes.keys():
+            if doubt := _doubt(marker, span):
                 self.warnings.append(
-                    f'{self.path}:{marker.line}: point "{marker.attributes["id"]}": {span.doubt}. '
-                    "If you meant another text, put the marker on the line right above it."
+                    f'{self.path}:{marker.line}: point "{marker.attributes["id"]}": {doubt}. '
+                    "If you meant another value, put the marker on the line right above it."
                 )
         elif marker.word == "mutable:file":
             self._add_point(marker, self._whole_file)

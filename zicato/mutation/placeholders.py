@@ -13,9 +13,12 @@ from zicato.mutation.source_text import is_marker_line
 ATTRIBUTE = "required_placeholders"
 _NAME = r"[^\W\d][\w.]*+(?:\[\w+])?"
 _PLACEHOLDER = re.compile(
-    rf"\{{\{{-?\s*+(?P<double>{_NAME})\s*+(?:\|[^{{}}]*|-)?}}}}"
+    rf"\{{\{{-?\s*+(?P<double>{_NAME})\s*+(?:[|(\[][^{{}}]*|-)?}}}}"
     r"|\{\{|\\[A-Za-z]{2,}+(?:\{[^{}]*+})++"  # Doubled braces and LaTeX are text.
     rf"|\{{(?P<single>{_NAME}|\d?)(?:![rsa])?(?::[<>^=+\-#,._\d]*+[a-z%]?)?}}"
+)
+_LOG_LINE = re.compile(
+    r"^\s*(?:raise|assert|print|[\w.]*(?:log|warn)[\w.]*(?=\())\b.*", re.MULTILINE
 )
 _JINJA_STATEMENT = re.compile(r"\{%(.*?)%}")
 _JINJA_DEFINITION = re.compile(r"\{%-?\s*(?:for|set)\s([\w\s,]+?)(?:\sin\s|=)")
@@ -40,11 +43,13 @@ def template_problem(point: Point, content: str) -> str:
     if {"examples", "enum"} & point.attributes.keys() and ATTRIBUTE not in point.attributes:
         return ""
     old, new = _without_markers(point.content), _without_markers(content)
-    if lost := _lost(point, old, new):
-        return f"must keep the placeholder {lost[0]}."
     is_code = point.kind != "span" and point.path.endswith(".py")
+    # A variable in a message for programmers is no part of a prompt.
+    is_default = ATTRIBUTE not in point.attributes
+    if lost := _lost(point, _LOG_LINE.sub("", old) if is_code and is_default else old, new):
+        return f"must keep the placeholder {lost[0]}."
     # Code may define its own variables, and an f-string is checked when it is written.
-    if point.form.fields is not None or (is_code and ATTRIBUTE not in point.attributes):
+    if point.form.fields is not None or (is_code and is_default):
         return ""
     had = _variables(point, old)
     if invented := _invented(point, had, old, new):
@@ -67,18 +72,13 @@ def _lost(point: Point, old: str, new: str) -> list[str]:
     if point.form.fields is not None:
         plain = new.replace("{{", "")
         return [one_line(field, 60) for field in point.form.fields if field not in plain]
-    kept = _placeholders(new)
-    return [
-        name
-        for name, uses in _variables(point, old).items()
-        if kept[name] < (uses if name == "{}" else 1)
-    ]
+    return [name for name in _variables(point, old) if name not in _placeholders(new)]
 
 
 def _invented(point: Point, had: Counter[str], old: str, new: str) -> list[str]:
     """Return the new variables that are written like the old ones."""
     styles = {name.startswith("{{") for name in had} | (
-        {False} if ATTRIBUTE in point.attributes else set()
+        {False} if point.attributes.get(ATTRIBUTE) else set()
     )
     statements = " ".join([*_JINJA_STATEMENT.findall(old), *_JINJA_DEFINITION.findall(new)])
     defined = {"loop", *re.findall(r"\w+", statements)}
@@ -97,9 +97,19 @@ def _invented(point: Point, had: Counter[str], old: str, new: str) -> list[str]:
 def _variables(point: Point, text: str) -> Counter[str]:
     """Return the placeholders of old content, without what is more likely code or a pattern."""
     found = _placeholders(text)
-    is_format = point.kind == "span" and _format_fields(text) is not None
-    has_positions = is_format and ("{0}" in found or "{}" in found)
-    return Counter({name: n for name, n in found.items() if _root(name) or has_positions})
+    fields = _format_fields(text) if point.kind == "span" else None
+    has_positions = fields is not None and "{0}" in found
+    # In a template for str.format, doubled braces are text.
+    is_format = any(fields or ())
+    local = set(re.findall(r"\w+", " ".join(_JINJA_DEFINITION.findall(text))))
+    return Counter(
+        {
+            name: uses
+            for name, uses in found.items()
+            if (_root(name) or has_positions)
+            and not (name.startswith("{{") and (is_format or _root(name) in {*local, "loop"}))
+        }
+    )
 
 
 def _placeholders(text: str) -> Counter[str]:

@@ -95,8 +95,8 @@ def lookup(data: Any, path: str) -> Any:
     if isinstance(data, list) and not is_position(path.partition(".")[0]):
         values = [lookup(item, path) for item in data]
         return MISSING if MISSING in values else values
-    opened = _opened(data)
-    return MISSING if opened is data else lookup(opened, path)
+    inner = opened(data)
+    return MISSING if inner is data else lookup(inner, path)
 
 
 def _child(data: Any, key: str) -> Any:
@@ -110,7 +110,7 @@ def _child(data: Any, key: str) -> Any:
     return MISSING
 
 
-def _opened(data: Any) -> Any:
+def opened(data: Any) -> Any:
     """Return the object or list in a text that is JSON, and anything else as it is."""
     if isinstance(data, str) and data.lstrip().startswith(("{", "[")):
         try:
@@ -184,7 +184,7 @@ def no_such_column(name: str, column: str, record: Record, *, line: int) -> Conf
 
 def _leaves(data: Any, path: str, depth: int) -> Iterator[tuple[str, Any]]:
     """Yield the path and the value of each part of a row. Only the row itself may be a list."""
-    data = _opened(data) if path and isinstance(_opened(data), dict) else data
+    data = opened(data) if path and isinstance(opened(data), dict) else data
     if isinstance(data, dict) and data and depth:
         for key, value in data.items():
             yield from _leaves(value, f"{path}.{key}", depth - 1)

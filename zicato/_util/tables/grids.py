@@ -78,7 +78,7 @@ def grid_records(
     first = list(islice(rows, 1))
     headings = [cell.strip() if has_header else "" for cell in header]
     keys = [heading or str(position) for position, heading in enumerate(headings)]
-    positions = {} if columns else {key: position for position, key in enumerate(keys)}
+    positions: dict[str, int] = {}
     for column in columns:
         if not (found := _position(column, headings, f"{name}:{header_line}")):
             line, cells = first[0] if first else (header_line, [""] * len(keys))
@@ -86,13 +86,16 @@ def grid_records(
             raise no_such_column(name, column, sample, line=header_line)
         positions.update([found])
     needed = max(positions.values(), default=0) + 1 if columns else 0
+    # The first row has every column, so that a caller can list them.
+    wanted = {key: position for position, key in enumerate(keys)} | positions
     for line, cells in chain(first, rows):
         if len(cells) < needed or any(map(str.strip, cells[len(header) :])):
             above = "a header" if has_header else "a first row"
             problem = f"{count(len(cells), 'cell')} under {above} of {len(header)}"
             raise ConfigError(f"{name}:{line}: {problem}. {advice}")
         if cells != header or not has_header:
-            yield Record(line, {k: cells[at] for k, at in positions.items() if at < len(cells)})
+            yield Record(line, {k: cells[at] for k, at in wanted.items() if at < len(cells)})
+            wanted = positions
 
 
 def _position(column: str, headings: Cells, where: str) -> tuple[str, int] | None:

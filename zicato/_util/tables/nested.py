@@ -118,10 +118,10 @@ class _RowFinder:
     def _series(self, table: dict[str, Any]) -> dict[str, list[Any]]:
         """Return the values of each column, if the object holds whole columns and not rows."""
         series = {}
-        for column in (*self._columns, *self._optional):
+        for column in (*self._columns, *self._optional) or table:
             values = lookup(table, column)
             if isinstance(values, dict) and all(map(is_position, values)):  # as pandas writes it
-                values = list(values.values())
+                values = [values[index] for index in sorted(values, key=int)]
             if not isinstance(values, list) or any(isinstance(one, dict) for one in values[:1]):
                 return {}
             series[column] = values

@@ -13,8 +13,8 @@ from zicato._util.tables.columns import (
     REPEATED,
     Record,
     as_text,
+    columns_of,
     is_empty,
-    is_position,
     listing,
     no_such_column,
 )
@@ -99,13 +99,10 @@ def list_columns(path: Path, name: str, *, at: str | None = None) -> list[str]:
     return listing(first) if first else [f"{name}: has no rows."]
 
 
-def has_column(path: Path, name: str, column: str, *, at: str | None = None) -> bool:
-    """Return whether the first row of a file has a column with this name."""
-    try:
-        first = next(_records(path, name, [column], (), at), None)
-    except ConfigError:
-        return False
-    return first is not None and first.get(column) is not MISSING and not is_position(column)
+def first_row_columns(path: Path, name: str, main: str, *, at: str | None = None) -> list[str]:
+    """Return the columns of the first row that has the column `main`."""
+    first = next(_records(path, name, [main], (), at), None)
+    return list(columns_of(first)) if first else []
 
 
 def _records(

@@ -71,4 +71,5 @@ def _forms(text: str, *, wrappers: str) -> list[str]:
         elif len(last) > 1 and last.endswith(".") and not has_lost_stop:
             forms.append(last[:-1])
             has_lost_stop = True
-    return forms
+    choice = re.fullmatch(r"\(?([a-z])\)", forms[-1])
+    return [*forms, choice[1]] if choice else forms

@@ -17,6 +17,8 @@ from zicato.contract.kinds.lookalikes import plain
 _VALUE_SHOWN = 80
 _FENCED = re.compile(r"^[ \t]*+```[\w ]*+\r?\n((?:(?![ \t]*+```).*+\n)*+)[ \t]*+```", re.MULTILINE)
 _START = re.compile(r"""\{(?=\s*+["'}])|\[(?=\s*+[{\["]|[^\[\]{}]*+])""")
+_ASIDE = re.compile(r"\{}|\[\d*]|\[(?!true|false|null)[^\W\d][^\"]*]")
+"""Matches what prose has in brackets: a citation, the text of a link, or an empty value."""
 _BRACKET_OR_STRING = re.compile(r'"(?:[^"\\]|\\.)*+"?|[\[\]{}]', re.DOTALL)
 
 
@@ -89,6 +91,7 @@ def _json_in(reply: str, *, like: Any) -> Any:
         opening = "{" if isinstance(like, dict) else "["
     for texts in () if is_scalar else (fenced, [reply]):
         if found := [part for text in texts for part in _bracketed(text) if part[0] == opening]:
+            found = [part for part in found if not _ASIDE.fullmatch(part)] or found
             try:
                 return parse_json(found[-1])
             except json.JSONDecodeError as error:

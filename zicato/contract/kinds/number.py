@@ -19,11 +19,20 @@ _LONGEST_NUMBER = 300
 """A longer run of digits is no answer, and would be slow to convert."""
 _CURRENCY = "$€£¥₹"
 _SUPERSCRIPTS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻", "0123456789-")
+_BRACES = r"\{(?:[^{}]|\{[^{}]*+})*+}"
+_SCALES = {"k": 3, "thousand": 3, "million": 6, "billion": 9, "trillion": 12}
 _REWRITES = [
+    (r"(?<=\d)\*\*(?=\d)", "^"),
+    (r"\*\*|\b(?:USD|EUR|GBP|INR|Rs\.?)(?=\d)", ""),
+    (r"(?<=\d) / (?=\d)", "/"),
     (r"(?<=\d)(?=\\[dt]?frac)", " "),
+    (r"\\[dt]?frac(\d)(\d)", r"\1/\2"),
     (r"\\[dt]?frac\s*\{\s*(-?\d+)\s*}\s*\{\s*(\d+)\s*}", r"\1/\2"),
     (r"(?<=\d)(?:\{,}|,\\!|\\,)(?=\d)", ","),
     (r"\\times|\\cdot|\u00d7", "*"),
+    # What is not evaluated becomes a number without a value, so that no part of it can pass.
+    (rf"\\[dt]?frac{_BRACES}{_BRACES}|\\sqrt{_BRACES}|√[\d.]*+|\d ?(?:\\pi|π)", " 0/0 "),
+    (r"(?<![x*]10)(?<![x*] 10)(?<=\d)\^\{?-?\d++", " 0/0 "),
     (r"\\[A-Za-z]+", " "),
     (r"\\(?=\$)", ""),
 ]
@@ -41,6 +50,7 @@ _NUMBER = re.compile(
             | (?P<point>\d++(?:\.\d++)?|(?<![\w.])\.\d++)
           )
           (?:(?:[eE]|\ ?[x*]\ ?10\^\{{?)(?P<power>[-+]?\d{{1,3}})(?!\d))?
+          (?:(?P<scale>k|\ (?:thousand|million|billion|trillion))\b)?
       )
     """,
     re.VERBOSE,
@@ -78,7 +88,7 @@ class NumberKind(ExpectationKind):
         value = _value(found)
         if value is not None and abs(value - Fraction(self._expected)) <= Fraction(self._tolerance):
             return Outcome(1.0)
-        last = found[0] if value is not None else "unreadable"
+        last = found[0] if value is not None else "not a plain number"
         return Outcome(0.0, f"expected {self.describe()}, but the reply's last number is {last}")
 
     def describe(self) -> str:
@@ -144,5 +154,7 @@ def _value(found: re.Match[str]) -> Fraction | None:
         value = Fraction(f"{whole}.{found['cents'] or found['dotted_cents'] or 0}")
     else:
         value = Fraction((found["comma"] or found["point"]).replace(",", "."))
-    value *= Fraction(10) ** int(found["power"] or 0)
+    value *= Fraction(10) ** (
+        int(found["power"] or 0) + _SCALES.get((found["scale"] or "").strip(), 0)
+    )
     return -value if found["sign"] else value

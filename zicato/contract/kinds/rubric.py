@@ -12,6 +12,8 @@ from zicato._util.text import shorten
 from zicato.contract.kinds.base import CompletedRun, ExpectationKind, Needs, Outcome, json_object
 from zicato.contract.validation import Strict, Text
 
+DEFAULT_THRESHOLD = 7
+"""The grade out of 10 that passes a rubric which a command makes from a text."""
 MOST_CALLS_FOR_GRADER = 100
 LONGEST_VALUE_FOR_GRADER = 2_000
 """These two bound what tool calls add to the prompt of a model that grades."""

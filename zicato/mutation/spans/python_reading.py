@@ -19,6 +19,8 @@ from zicato.mutation.spans.python_strings import Field, Quoted, Token, as_conten
 
 _LOOKUPS = {"getenv", "get", "open", "Path", "joinpath", "with_name", "get_template", "pull"}
 """Functions whose first argument names a text, and is not that text."""
+_HEADERS = ("def", "async", "if", "elif", "while", "for")
+_PROMPT_KEY = re.compile(r"""["']?(\w*prompt|instructions?|content|system|template)["']?""")
 _FILE_NAME = re.compile(r"[\w./-]+\.(md|txt|prompt|j2|jinja2?|ya?ml|json|toml)")
 _PROSE_CHARACTERS = 16
 """A string of this length with a space in it is likely to be a prompt."""
@@ -27,7 +29,7 @@ _PROSE_CHARACTERS = 16
 def unindented(text: str, syntax: str) -> str:
     """Return the content of a docstring or an indented string, and any other text as it is."""
     if syntax == "indented":
-        return textwrap.dedent(text.rstrip()).lstrip("\n")
+        return textwrap.dedent(text).strip("\n")
     if syntax == "docstring":
         first, _, rest = text.strip().partition("\n")
         return f"{first}\n{textwrap.dedent(rest)}".strip()
@@ -155,6 +157,8 @@ class PythonLiterals:
             ends_item = token.depth < depth or (token.depth == depth and token.text == ",")
             if ends_item and token.line < literal.line:
                 return f"the code below has no literal, so it covers {shown} on line {literal.line}"
+        if self.tokens[below].text in _HEADERS and literal.line == self.tokens[below].line:
+            return f"it covers {shown}, which is a default or a condition"
         is_argument = first > 1 and self.tokens[first - 1].text == "("
         is_looked_up = is_argument and self.tokens[first - 2].text in _LOOKUPS
         if " " not in span.content and (is_looked_up or _FILE_NAME.fullmatch(span.content)):
@@ -164,14 +168,18 @@ class PythonLiterals:
             return f"it covers only the separator {shown}, since the list holds more than strings"
         is_prose = _is_prose(span.content)
         for token in self._rest_of_item(span.extent[1], depth):
+            if _PROMPT_KEY.fullmatch(token.text) and self.tokens[
+                self._token_at(token.end)
+            ].text in ("=", ":"):
+                return f"it covers {shown}, and not the value of {token.text} on line {token.line}"
             is_same_text = following.text == "+" and token.depth == literal.depth
-            if _is_prose(token.text) and (is_same_text or not is_prose):
+            if token.kind == "string" and _is_prose(token.text) and (is_same_text or not is_prose):
                 other = one_line(token.text, 30)
                 return f"it covers {shown}, and not the text {other} on line {token.line}"
         return ""
 
     def _rest_of_item(self, position: int, depth: int) -> Iterator[Token]:
-        """Yield the strings from `position` to the end of the statement or item, or to a marker."""
+        """Yield the tokens from `position` to the end of the statement or item, or to a marker."""
         for at in range(self._token_at(position), len(self.tokens)):
             token = self.tokens[at]
             ends_item = token.depth < depth or (token.depth == depth > 0 and token.text == ",")
@@ -179,8 +187,7 @@ class PythonLiterals:
                 return
             if token.kind == "comment" and is_marker_line(token.text):
                 return
-            if token.kind == "string":
-                yield token
+            yield token
 
     @cached_property
     def _in_order(self) -> list[ast.expr]:

@@ -49,8 +49,10 @@ class YamlScalars:
         tokens = islice(self._tokens, self._index(position), None)
         tokens_left = (t for t in tokens if not isinstance(t, yaml.AnchorToken | yaml.TagToken))
         token = next((t for t in tokens_left if not isinstance(t, _BEFORE_KEY)), None)
+        key = ""
         if isinstance(token, yaml.KeyToken):
-            token = next(islice(tokens_left, 2, None), None)  # The key and its colon come first.
+            key = getattr(next(tokens_left, None), "value", "")
+            token = next(islice(tokens_left, 1, None), None)  # The colon comes first.
         if not isinstance(token, yaml.ScalarToken):
             raise ValueError(
                 "no single text or number follows this marker. Put it right above the key of one."
@@ -63,7 +65,10 @@ class YamlScalars:
             raise ValueError(
                 "only a text or a number can be a span. Use a zicato:mutable:code region."
             )
-        return Span(token.value, extent, Form("yaml"))
+        doubt = f"it covers only the {key} {token.value!r}" * (
+            key in ("role", "name", "type", "id")
+        )
+        return Span(token.value, extent, Form("yaml"), doubt=doubt)
 
     def _index(self, position: int) -> int:
         return bisect_left(self._tokens, position, key=lambda token: token.start_mark.index)
