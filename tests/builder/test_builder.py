@@ -146,7 +146,12 @@ def test_a_setter_writes_its_keys_and_no_default(lab, do, name, arguments, writt
             ("entry", "expectations", 0, "spec"),
             "regular expression",
         ),
-        ("edit_board_entry", {"entry": entry("q1"), "replaces": ""}, ("entry",), "the same id"),
+        (
+            "edit_board_entry",
+            {"entry": entry("q1"), "replaces": ""},
+            ("entry", "id"),
+            "the same id",
+        ),
         ("add_judge", {"entry_id": "q1", "judge": {"name": "j"}}, ("judge", "mode"), "missing"),
         ("import_board", {"jsonl": '\n{"id": "a"}'}, ("jsonl",), "pasted:2"),
         ("fork", {"name": "live"}, ("name",), "cannot name a draft"),
@@ -220,48 +225,86 @@ def test_drafts_are_forked_compared_undone_and_reverted(do):
     assert do("list_drafts")["drafts"][1] == {"name": "wide", "edited": True, "undo_steps": 1}
 
 
-def test_apply_refuses_an_old_hash_an_invalid_draft_and_files_that_moved(lab, do):
+def test_apply_refuses_an_old_hash_and_an_invalid_draft(lab, do):
     before, old = live(lab), do("set_brief", text="one")["contract_hash"]
     do("set_brief", text="two")
-    assert "not the draft's hash" in str(refusal(do, "apply", contract_hash=old))
+    assert "changed since this preview" in str(refusal(do, "apply", contract_hash=old))
     do("edit_board_entry", entry=entry("q1", "1", "graders:later", "predicate"))
     assert "cannot import" in str(refusal(do, "apply", contract_hash=old))
     lab.write("graders.py", "def later(result): return True")
     assert do("validate")["valid"]
     assert live(lab) == before
 
+
+def test_edits_in_a_draft_and_in_the_files_are_both_kept(lab, do):
+    do("edit_board_entry", entry=entry("mine"))
+    do("set_gate", promote_margin=0.1)
+    lab.board(*questions(7), entry("q8", "changed"), entry("theirs"))
+    lab.scoring(pass_weight=2)
+    lab.write("brief.md", "Edited elsewhere")
+    do("revert_to_live", keep_edits=True)
+    assert apply(do)["written"] == ["board.jsonl", "scoring.json"]
+    inputs = {item["id"]: item["input"] for item in lab.cli_json("board", "list")}
+    assert (inputs["q8"], list(inputs)[-2:]) == ("changed", ["theirs", "mine"])
+    assert json.loads(lab.read("scoring.json")) == {"pass_weight": 2, "promote_margin": 0.1}
+    assert lab.read("brief.md") == "Edited elsewhere"
+
+
+def test_a_fork_applies_only_its_own_edits(lab, do):
+    do("fork", name="strict")
+    do("set_gate", promote_margin=0.1)
+    do("switch", name="default")
+    do("edit_board_entry", entry=entry("new"))
+    apply(do)
+    do("switch", name="strict")
+    assert apply(do)["written"] == ["scoring.json"]
+    assert '"new"' in lab.read("board.jsonl")
+
+
+@pytest.mark.parametrize(("keep", "margin"), [("draft", 0.1), ("files", 0.5)])
+def test_a_conflict_blocks_the_apply_until_a_side_is_chosen(lab, do, keep, margin):
+    do("set_gate", promote_margin=0.1)
     lab.scoring(promote_margin=0.5)
-    with pytest.raises(ConfigError, match="the live scoring has changed"):
+    [conflict] = do("set_brief", text="An edit that does not settle it")["conflicts"]
+    assert (conflict["draft"], conflict["files"]) == ("0.1", "0.5")
+    with pytest.raises(ConfigError, match="promote_margin was changed both"):
         apply(do)
     assert not (lab.root / "brief.md").exists()
-    do("revert_to_live")
-    lab.scoring(promote_margin=0.6)
-    assert do("get_draft")["scoring"]["promote_margin"] == 0.6
-
-
-def test_rivals_and_a_backup_outlive_an_apply_and_can_be_applied(lab, do):
-    before = live(lab)["board.jsonl"]
-    do("fork", name="backup")
-    for name in ("swiss", "racing"):
-        do("fork", name=name)
-        do("set_structure", structure=name)
-    do("remove_board_entry", entry_id="q1")
-    for name in ("racing", "swiss", "racing"):
-        do("switch", name=name)
-        apply(do)
-        assert json.loads(lab.read("scoring.json"))["tournament"]["structure"] == name
-    assert not do("switch", name="default")["diff"]
-    assert do("switch", name="backup")["changes"]["board"]["added"] == ["q1"]
+    do("resolve_conflict", name=conflict["name"], keep=keep)
     apply(do)
-    assert live(lab)["board.jsonl"] == before
+    assert json.loads(lab.read("scoring.json")) == {"promote_margin": margin}
 
 
-def test_a_draft_catches_up_with_files_that_moved(lab, do):
-    do("set_gate", promote_margin=0.1)
-    lab.write("brief.md", "Edited elsewhere")
-    assert do("preview_apply")["outdated"] == ["brief"]
-    do("revert_to_live", keep_edits=True)
-    assert apply(do)["written"] == ["scoring.json"]
+def test_an_apply_is_undone_and_later_edits_of_the_files_stay(lab, do):
+    before = live(lab)["board.jsonl"]
+    do("remove_board_entry", entry_id="q1")
+    apply(do)
+    lab.write("brief.md", "Written later")
+    do("undo_apply")
+    assert (live(lab)["board.jsonl"], lab.read("brief.md")) == (before, "Written later")
+    assert do("preview_apply")["changes"]["board"]["removed"] == ["q1"]
+    assert "no apply to undo" in str(refusal(do, "undo_apply"))
+
+
+def test_a_draft_is_renamed_and_deleted(do):
+    do("fork", name="a")
+    do("set_brief", text="Kept")
+    do("rename_draft", name="b")
+    do("delete_draft", name="default")
+    assert [(d["name"], d["edited"]) for d in do("list_drafts")["drafts"]] == [("b", True)]
+
+
+def test_shared_params_stay_when_the_structure_changes(do):
+    do("set_structure", structure="racing")
+    do("set_param", key="field_size", value=5)
+    do("set_param", key="replicates", value=3)
+    assert "at least 2" in str(refusal(do, "set_param", key="eta", value=-5))
+    do("set_structure", structure="swiss")
+    params = do("get_draft")["scoring"]["tournament"]["params"]
+    assert (params["field_size"], params["replicates"]) == (5, 3)
+    cost = do("set_structure", structure="climb")["cost"]
+    assert sum(term["min_runs"] for term in cost["breakdown"]) == cost["min_runs"]
+    assert cost["min_runs"] <= cost["max_runs"]
 
 
 @pytest.mark.parametrize(

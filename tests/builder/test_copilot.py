@@ -1,5 +1,7 @@
 """The builder's copilot, without its page. tests/web has the rest."""
 
+from lab import wait_until
+
 from zicato.builder import copilot
 from zicato.builder.editor import DraftEditor
 from zicato.contract.settings import load_project
@@ -14,6 +16,7 @@ def test_the_copilot_goes_on_after_half_a_character(lab, monkeypatch):
     lab.configure(auxiliary_call_llm="models:chat")
     monkeypatch.setattr("zicato._util.importing.load", lambda spec: model)
     monkeypatch.setattr(copilot, "make_importable", lambda project: None)
-    chat = copilot.Copilot(DraftEditor(load_project(lab.root), STRUCTURES))
-    chat.ask("Undo that.")
+    chat = copilot.Copilot()
+    chat.ask(DraftEditor(load_project(lab.root), STRUCTURES), "Undo that.")
+    wait_until(lambda: not chat.is_busy)
     assert 'there is no operation "undo?"' in chat.turns[0].answer

@@ -6,6 +6,7 @@ The answers come from the same planning code that evolve uses, so the two cannot
 from __future__ import annotations
 
 import importlib
+import math
 import sys
 from dataclasses import asdict, dataclass, field
 from typing import Any
@@ -14,20 +15,18 @@ from pydantic import ValidationError
 
 from zicato._util.hashing import digest
 from zicato.builder.draft import Draft, Json, Rejected
+from zicato.builder.preflight import FULL_SWEEPS
 from zicato.contract.settings import Project, Settings
+from zicato.engine.options import Caps
 from zicato.errors import ConfigError
-from zicato.jobs.audit.job import PROBE_SWEEPS
 from zicato.jobs.evolve.options import EvolveOptions
 from zicato.jobs.evolve.plan import Plan, Structures
 from zicato.jobs.evolve.project_checks import check_pools, require_points
+from zicato.report.estimate import estimate_sentences, find_basis
 from zicato.report.terminal.cost import cost_warnings
+from zicato.workspace.epoch import Epoch
 from zicato.workspace.health import margin_findings
 from zicato.workspace.records import NoiseFloor
-
-PREFLIGHT_SWEEPS = 5
-"""Passes over the train entries that measure noise. More passes cost more, but vary less."""
-PREFLIGHT_POINTS = 3
-"""How many mutation points a preflight degrades, to see whether the board notices."""
 
 
 @dataclass(kw_only=True)
@@ -45,7 +44,7 @@ class Assessment:
     changed: list[str] = field(default_factory=list)
     """The parts of the contract that differ from the current epoch's."""
     outdated: list[str] = field(default_factory=list)
-    """The parts whose live files have changed since the draft was made."""
+    """The parts in which an edit of the draft conflicts with one of the live files."""
 
     def warn(self, *messages: str, severity: str = "warn") -> None:
         self.warnings += [{"severity": severity, "message": message} for message in messages]
@@ -60,16 +59,20 @@ class _DraftProject(Project):
 
 
 def assess(
-    project: Project, draft: Draft, structures: Structures, floor: NoiseFloor | None
+    project: Project,
+    draft: Draft,
+    structures: Structures,
+    preflight: Json | None,
+    max_runs: int | None,
 ) -> Assessment:
     """Return the assessment of a draft.
 
-    `floor` is the noise that a preflight measured for it. If None, the current epoch's is used.
+    `preflight` is what was measured for its board. If None, the current epoch's noise is used.
     """
     _forget_imports(project)
     try:
         project = _with_proposer(project, draft.proposer)
-        plan = Plan(project, EvolveOptions(draft=draft.texts), structures)
+        plan = Plan(project, EvolveOptions(draft=draft.texts, caps=Caps(runs=max_runs)), structures)
         live = plan.checked.live
         _, pool_warnings = check_pools(plan.checked, live.tree)
     except ConfigError as error:
@@ -78,11 +81,12 @@ def assess(
     continued = plan.find_epoch()  # None if the next evolve would start a new epoch
     rolls_epoch = current is not None and continued is None
     cost = plan.cost(continued)
-    sweeps = PREFLIGHT_SWEEPS + PROBE_SWEEPS * PREFLIGHT_POINTS
+    basis = find_basis(plan.workspace, project.settings.concurrency or 1)
     extra_costs: dict[str, Any] = {
         "gain_runs": plan.gain_runs(continued),
         "proposer_calls": plan.proposer_calls(cost.slots),
-        "preflight_runs": sweeps * len(plan.round_config(continued).split.train),
+        "preflight_runs": FULL_SWEEPS * len(plan.round_config(continued).split.train),
+        "dollars_and_time": list(estimate_sentences(cost, basis)),
     }
     assessment = Assessment(
         cost=asdict(cost) | extra_costs,
@@ -91,18 +95,18 @@ def assess(
         rolls_epoch=rolls_epoch,
         changed=live.changed_since(current) if current and rolls_epoch else [],
     )
-    floor = floor or (current.config.noise_floor if current else None)
+    floor = _noise_floor(preflight, current, plan.contract.scoring.tournament.resolved.replicates)
     for finding in margin_findings(plan.contract.scoring, floor):
         assessment.warn(f"{finding.summary} {finding.remedy}", severity="refuse")
     if floor is None and plan.contract.scoring.by_margin_alone:
         assessment.warn(
-            "A single duel decides each promotion, and its noise has not been measured. "
-            "Run preflight, or turn on sequential_gate."
+            "A single comparison decides each promotion, and its noise has not been measured. "
+            "Run the preflight, or repeat runs until the result is clear (sequential_gate)."
         )
     notes = [
         *plan.checked.warnings,
         *pool_warnings,
-        *(warning.text for warning in cost_warnings(cost, None)),
+        *(warning.text for warning in cost_warnings(cost, max_runs)),
     ]
     assessment.warn(*notes)
     try:
@@ -110,6 +114,26 @@ def assess(
     except ConfigError as error:
         assessment.warn(f"evolve cannot run: {error}")
     return assessment
+
+
+def _noise_floor(preflight: Json | None, epoch: Epoch | None, replicates: int) -> NoiseFloor | None:
+    """Return the noise of a duel with this many replicates, if it is known.
+
+    Noise that was measured with more replicates grows with fewer. With more, it may not shrink,
+    since runs that are made together can move together.
+    """
+    if preflight and "replicates" in preflight:
+        noise = {key: preflight[key] for key in ("delta_std", "max_abs_delta")}
+        floor, measured_with = NoiseFloor(generation="", sweeps=0, **noise), preflight["replicates"]
+    elif epoch and epoch.config.noise_floor:
+        floor = epoch.config.noise_floor
+        measured_with = epoch.scoring.tournament.resolved.replicates
+    else:
+        return None
+    if replicates > measured_with:
+        return None
+    factor = math.sqrt(measured_with / replicates)
+    return floor.model_copy(update={"delta_std": floor.delta_std * factor})
 
 
 def _with_proposer(project: Project, proposer: str) -> Project:
@@ -124,7 +148,7 @@ def _with_proposer(project: Project, proposer: str) -> Project:
 
 def _forget_imports(project: Project) -> None:
     """Unload the project's modules, so that graders written since the last import are found."""
-    for name, module in list(sys.modules.items()):
+    for name, module in sys.modules.copy().items():  # The copilot's thread may be importing.
         file = str(vars(module).get("__file__")) if type(module) is type(sys) else ""
         is_ours = name.partition(".")[0] in ("zicato", "pytest_zicato", "__main__")
         if file.startswith(f"{project.root}/") and "site-packages" not in file and not is_ours:

@@ -23,9 +23,10 @@ from zicato.contract.models import provider_of
 from zicato.errors import ConfigError, describe
 from zicato.llm.chat import Chat, Reply, Step, Tool, ToolCall
 from zicato.llm.model import Model, load_backend
-from zicato.llm.usage import ModelCall
+from zicato.llm.prices import PriceList
 from zicato.mutation.proposal import Refused
 from zicato.proposing.prompting.replies import find_object, tool_call_from_json
+from zicato.running.billing import Bill, BillMeter
 
 logger = logging.getLogger(__name__)
 
@@ -54,65 +55,72 @@ def guide() -> str:
 
 @dataclass
 class ChatTurn:
-    """Records one message of the user, and what came of it. It is also the model's `Meter`."""
+    """Records one message of the user, and what came of it."""
 
     question: str
+    draft: str
     answer: str = ""
+    """It is empty while the model is at work."""
     actions: list[str] = field(default_factory=list)
     """A line for each edit that was made, and for each call that was refused."""
     awaiting_consent: list[str] = field(default_factory=list)
     """The operations that the model asked for, and that only the user can start."""
-    tokens: int = 0
-
-    def usage(self, call: ModelCall) -> None:
-        self.tokens += call.input + call.output
-
-    def backoff(self, seconds: float, lost: float = 0.0) -> None:
-        """Do nothing, since a chat has no time limit to extend."""
-
-    def outage(self, error: Exception) -> None:
-        """Do nothing, since the error is also raised, and then becomes the answer."""
+    bill: Bill = field(default_factory=lambda: Bill(PriceList({})))
 
 
 class Copilot:
     """Holds one chat, in memory, and runs the operations that the model calls."""
 
-    def __init__(self, editor: DraftEditor) -> None:
-        self._editor = editor
+    def __init__(self) -> None:
         self._lock = threading.Lock()
+        """It is held while a turn begins or ends, and while its tools run."""
         self.turns: list[ChatTurn] = []
 
     @property
-    def model(self) -> str | None:
-        return self._editor.project.settings.auxiliary_call_llm
+    def is_busy(self) -> bool:
+        return bool(self.turns) and not self.turns[-1].answer
 
-    def ask(self, question: str) -> None:
-        """Send a message to the model, and append the turn to `turns`.
+    def ask(self, editor: DraftEditor, question: str) -> None:
+        """Add a turn, and let the model work on it in a thread. Its edits go to `editor`'s draft.
 
         Raises `ConfigError` if the message cannot be sent. A later failure becomes the answer.
         """
-        if (spec := self.model) is None:
+        settings = editor.project.settings
+        if (spec := settings.auxiliary_call_llm) is None:
             raise ConfigError("the copilot needs a model. Set auxiliary_call_llm in [tool.zicato].")
         if not 0 < len(question.strip()) <= MAX_MESSAGE_CHARACTERS:
             raise ConfigError(f"the message must have 1 to {MAX_MESSAGE_CHARACTERS:,} characters.")
+        editor = editor.on(editor.name)
+        turn = ChatTurn(question, editor.name or "", bill=Bill(PriceList(settings.prices)))
         with self._lock:
-            turn = ChatTurn(question)
-            project = self._editor.project
-            try:
-                make_importable(project)
-                turn.answer = self._converse(spec, turn)
-            except Exception as error:  # the edits so far stay, and can be undone
-                turn.answer = f"The model failed: {one_line(describe(error), 400)}"
-            turn.answer = Redactor(os.environ, project.root)(turn.answer)
+            if self.is_busy:
+                raise ConfigError("the copilot is still at work. Wait for it, or stop it.")
             self.turns = [*self.turns, turn][-TURNS_REMEMBERED:]
+        threading.Thread(target=self._answer, args=(editor, spec, turn), daemon=True).start()
 
-    def _converse(self, spec: str, turn: ChatTurn) -> str:
+    def stop(self) -> None:
+        """End the turn in progress. A call in flight is left to end, and its reply is ignored."""
+        with self._lock:
+            if self.is_busy:
+                self.turns[-1].answer = "You stopped me. The edits so far are in the draft."
+
+    def _answer(self, editor: DraftEditor, spec: str, turn: ChatTurn) -> None:
+        try:
+            make_importable(editor.project)
+            answer = self._converse(editor, spec, turn)
+        except Exception as error:  # the edits so far stay, and can be undone
+            answer = f"The model failed: {one_line(describe(error), 400)}"
+        with self._lock:
+            turn.answer = turn.answer or Redactor(os.environ, editor.project.root)(answer)
+
+    def _converse(self, editor: DraftEditor, spec: str, turn: ChatTurn) -> str:
         """Call the model and run its tools until it answers in text, and return that answer."""
-        model = Model(load_backend(spec), _PATIENCE_SECONDS, turn)
+        model = Model(load_backend(spec), _PATIENCE_SECONDS, BillMeter(turn.bill))
         has_native_tools = bool(provider_of(spec))
         history = [
             {"role": role, "content": text}
             for past in self.turns
+            if past is not turn
             for role, text in (("user", past.question), ("assistant", past.answer))
         ]
         steps: list[Step] = []
@@ -124,8 +132,12 @@ class Copilot:
                 reply = model.chat(Chat(guide() + _TEXT_TOOL_PROTOCOL, user, history=history))
                 reply = _with_call_from_text(reply)
             if not reply.calls:
-                return shorten(reply.text.strip(), MAX_MESSAGE_CHARACTERS) or "(no answer)"
-            results = [self._run_tool(call, turn) for call in reply.calls]
+                answer = f"{reply.text.strip()}\n{reply.warning}".strip()
+                return shorten(answer, MAX_MESSAGE_CHARACTERS) or "(no answer)"
+            with self._lock:
+                if turn.answer:
+                    return turn.answer
+                results = [self._run_tool(editor, call, turn) for call in reply.calls]
             # An error may quote a lone surrogate, which cannot be encoded as UTF-8.
             steps.append(Step(reply, [text.encode(errors="replace").decode() for text in results]))
             if not has_native_tools:
@@ -136,7 +148,7 @@ class Copilot:
                 user = f"The tool returned: {steps[-1].results[0]}"
         return f"I stopped at the limit of {MAX_STEPS} steps. The edits so far are in the draft."
 
-    def _run_tool(self, call: ToolCall, turn: ChatTurn) -> str:
+    def _run_tool(self, editor: DraftEditor, call: ToolCall, turn: ChatTurn) -> str:
         """Run one operation, unless it needs consent, and return the result for the model."""
         operation = OPERATIONS.get(call.name)
         logger.debug("the copilot calls %s", call.name if operation else "an unknown tool")
@@ -145,7 +157,7 @@ class Copilot:
                 turn.awaiting_consent.append(call.name)
             return "Not done. The person now sees a button for it, and only their click does it."
         try:
-            result = operations.call(self._editor, call.name, parse_json(call.arguments or "{}"))
+            result = operations.call(editor, call.name, parse_json(call.arguments or "{}"))
         except (ConfigError, json.JSONDecodeError) as error:
             turn.actions.append(f"{one_line(call.name, 40)} was refused: {one_line(str(error))}")
             return f"Refused: {shorten(str(error), _RESULT_CHARACTERS)}"

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import json
+import re
+import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import lru_cache
 from typing import Any
 
 from pydantic import ValidationError
 
 from zicato._util.strict_json import parse_json
 from zicato.contract.board import Board, parse_board
+from zicato.contract.kinds.base import texts_in
+from zicato.contract.kinds.lookalikes import plain
 from zicato.contract.loading import Texts
 from zicato.contract.scoring import Scoring, scoring_data
 from zicato.contract.settings import Project, load_project
@@ -37,6 +41,18 @@ class Rejected(ConfigError):
     def invalid(cls, error: ValidationError, *under: str) -> Rejected:
         """Return the error for a failed validation of the argument at the path `under`."""
         return cls(*(((*under, *location), message) for location, message in explain(error)))
+
+
+class Stale(Rejected):
+    """An edit would overwrite a change that its author has not seen."""
+
+    def __init__(self, version: str) -> None:
+        message = (
+            "someone else has changed this since you began to edit it. Save again to replace their "
+            "version, or discard yours to see it."
+        )
+        super().__init__((("based_on",), message))
+        self.version = version
 
 
 @dataclass(frozen=True)
@@ -65,9 +81,9 @@ class Draft:
     def texts(self) -> Texts:
         return Texts(self.board, self.brief, self.scoring)
 
-    @cached_property
+    @property
     def parsed_board(self) -> Board:
-        return parse_board(self.board, "the board")
+        return _parsed(self.board)
 
     @property
     def lines(self) -> list[str]:
@@ -75,11 +91,16 @@ class Draft:
         return self.board.removesuffix("\n").split("\n") if self.board else []
 
     def entries_holding(self, text: str) -> dict[str, str]:
-        """Return the line of each entry that contains the text in any letter case, by id."""
+        """Return the line of each entry that has the text, by id. Case and accents are ignored."""
         lines = self.lines
-        wanted = text.casefold()
         written = {name: lines[number - 1] for name, number in self.parsed_board.lines.items()}
-        return {name: line for name, line in written.items() if wanted in line.casefold()}
+        if not (wanted := _searchable(text)):
+            return written
+        return {
+            name: line
+            for name, line in written.items()
+            if any(wanted in _searchable(part) for part in (line, *texts_in(json.loads(line))))
+        }
 
     def entry(self, name: str, field: str) -> Json:
         """Return an entry as the user wrote it, without defaults."""
@@ -96,7 +117,7 @@ class Draft:
         """Replace the lines of the board, if the result is a valid board."""
         text = "".join(f"{line}\n" for line in lines)
         try:
-            parse_board(text, "the board")
+            _parsed(text)
         except ConfigError as error:
             raise Rejected.at(field, *error.problems) from None
         return replace(self, board=text)
@@ -123,6 +144,16 @@ class Draft:
         if name not in (lines := self.parsed_board.lines):
             raise Rejected.at(field, f'there is no entry "{name}". {suggest(name, lines)}')
         return lines[name] - 1
+
+
+@lru_cache(maxsize=4)
+def _parsed(board: str) -> Board:
+    """Parse a board. Each request needs the same few, and a large one takes a second."""
+    return parse_board(board, "the board")
+
+
+def _searchable(text: str) -> str:
+    return re.sub(r"[\u0300-\u036f]", "", unicodedata.normalize("NFD", plain(text))).casefold()
 
 
 def _scoring_errors(data: Json) -> Iterator[tuple[Location, str]]:

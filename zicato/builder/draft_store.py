@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 from typing import Any
 
@@ -12,6 +12,8 @@ from pydantic import Field
 
 from zicato._util.hashing import digest
 from zicato.builder.draft import Draft
+from zicato.builder.merging import Choice, Merged, merge
+from zicato.errors import ConfigError
 from zicato.running.record import Data
 from zicato.workspace import files
 from zicato.workspace.store import Workspace
@@ -26,11 +28,11 @@ Hashes = dict[str, str]
 
 
 class Version(Data):
-    """Identifies the content of a draft at one moment."""
+    """Holds a draft's edits, as the difference between two versions of the contract."""
 
     texts: Hashes
     base: Hashes
-    """The hashes of the live contract from which the draft was made."""
+    """The live contract to which the edits were made."""
 
 
 class StoredDraft(Data):
@@ -42,11 +44,20 @@ class StoredDraft(Data):
     """The result of the last preflight. Its key `texts` identifies the measured version."""
 
 
+class LastApply(Data):
+    """Holds what the last apply replaced, and what it wrote."""
+
+    before: Hashes
+    after: Hashes
+    draft: str
+
+
 class State(Data):
     """Lists the drafts by name, and names the working draft. It is stored in `state.json`."""
 
     current: str = DEFAULT_DRAFT
     slots: dict[str, StoredDraft] = Field(default_factory=dict)
+    last_apply: LastApply | None = None
 
 
 class _Text(Data):
@@ -67,11 +78,17 @@ class DraftStore:
         self._workspace = workspace
         self._folder = workspace.folder / "drafts"
         self._texts: dict[str, str] = {}
+        self._live = Draft("", "", "", "")
         self.state = State()
+        self.name = DEFAULT_DRAFT
+        """The name of the working draft."""
 
     @contextlib.contextmanager
-    def opened(self, live: Draft) -> Iterator[None]:
-        """Lock and load the drafts. Changes are saved if the block ends without an error."""
+    def opened(self, live: Draft, name: str | None) -> Iterator[None]:
+        """Lock and load the drafts. Changes are saved if the block ends without an error.
+
+        `name` is the working draft, or None for the one that was chosen last.
+        """
         self._workspace.prepare()
         self._folder.mkdir(exist_ok=True)
         path = self._folder / "state.json"
@@ -79,33 +96,41 @@ class DraftStore:
             self.state = files.find_record(path, State) or State()
             self._texts = {}
             before = self.state.model_copy(deep=True)
-            live_version = self.version(live)
-            self.state.slots.setdefault(self.state.current, StoredDraft(version=live_version))
-            if self.working.version.texts == live_version.texts or self._follows_live(
-                self.state.current
-            ):
-                self.working.version = live_version
+            self._live = live
+            self.name = name or self.state.current
+            unedited = StoredDraft(version=self.version(live, live))
+            self.state.slots.setdefault(self.state.current, unedited)
             yield
+            self._store_texts()
             if self.state != before:
-                self._store_texts()
                 files.write_record(path, self.state)
                 self._drop_unused_texts()
 
     @property
     def working(self) -> StoredDraft:
         """Return the stored state of the working draft."""
-        return self.state.slots[self.state.current]
+        if self.name not in self.state.slots:
+            raise ConfigError(f'the draft "{self.name}" was deleted or renamed. Choose another.')
+        return self.state.slots[self.name]
 
-    def draft(self, name: str | None = None) -> Draft:
-        """Return the content of the named draft, or of the working draft."""
-        version = self.state.slots[name or self.state.current].version
-        return Draft(**{part: self._text(key) for part, key in version.texts.items()})
+    def merged(
+        self, name: str | None = None, choices: Mapping[str, Choice] | None = None
+    ) -> Merged:
+        """Return the live contract with the edits of the named draft, or of the working draft."""
+        version = (self.state.slots[name] if name else self.working).version
+        return merge(self.draft(version.base), self.draft(version.texts), self._live, choices or {})
 
-    def version(self, draft: Draft, base: Hashes | None = None) -> Version:
-        """Return the version for a draft's content. Without `base`, it is its own base."""
+    def draft(self, keys: Hashes) -> Draft:
+        return Draft(**{part: self._text(key) for part, key in keys.items()})
+
+    def keep(self, draft: Draft) -> Hashes:
+        """Return the hashes of a draft. Its texts are stored if the state then refers to them."""
         keys = hashes(draft)
         self._texts |= dict(zip(keys.values(), asdict(draft).values(), strict=True))
-        return Version(texts=keys, base=base or keys)
+        return keys
+
+    def version(self, draft: Draft, base: Draft) -> Version:
+        return Version(texts=self.keep(draft), base=self.keep(base))
 
     def move_to(self, version: Version) -> None:
         """Change the working draft to a version, as one step that can be undone."""
@@ -114,50 +139,30 @@ class DraftStore:
             working.history = [*working.history, working.version][-UNDO_STEPS:]
             working.version = version
 
-    def mark_applied(self, replaced: Draft) -> None:
-        """Record that the working draft has replaced the live contract `replaced`.
-
-        The other drafts keep their content. They get the new contract as their base, so that they
-        do not count as outdated and can still be applied.
-        """
-        old = hashes(replaced)
-        new = self.working.version.texts
-        self.working.version = Version(texts=new, base=new)
-        self.working.history = []
-        for name, stored in self.state.slots.items():
-            if self._follows_live(name):
-                continue
-            for version in (stored.version, *stored.history):
-                version.base = {
-                    part: new[part] if key == old[part] else key
-                    for part, key in version.base.items()
-                }
-
-    def _follows_live(self, name: str) -> bool:
-        """Return whether a draft changes along with the live files.
-
-        Only the unedited default draft does. Any other draft may be meant as a backup.
-        """
-        version = self.state.slots[name].version
-        return name == DEFAULT_DRAFT and version.texts == version.base
-
     def _text(self, key: str) -> str:
-        """Return the text with this hash."""
+        """Return the text with this hash.
+
+        Format 1 kept no text of a base. A stand-in that equals no file turns every difference
+        between the draft and the files into a conflict.
+        """
         if key not in self._texts:
-            self._texts[key] = files.read_record(self._folder / f"{key}.json", _Text).text
+            stored = files.find_record(self._folder / f"{key}.json", _Text)
+            self._texts[key] = stored.text if stored else f"(not stored: {key})"
         return self._texts[key]
 
     def _in_use(self) -> set[str]:
-        """Return the hashes of all texts that a draft or its history refers to."""
-        versions = (
-            v for draft in self.state.slots.values() for v in (draft.version, *draft.history)
-        )
-        return {key for version in versions for key in version.texts.values()}
+        """Return the hashes of all texts that a draft, its history or the last apply refers to."""
+        drafts = self.state.slots.values()
+        versions = [v for draft in drafts for v in (draft.version, *draft.history)]
+        used = [keys for version in versions for keys in (version.texts, version.base)]
+        if last := self.state.last_apply:
+            used += [last.before, last.after]
+        return {key for keys in used for key in keys.values()}
 
     def _store_texts(self) -> None:
         """Write the texts that are not on the disk yet."""
         for key in self._in_use():
-            if not (path := self._folder / f"{key}.json").exists():
+            if key in self._texts and not (path := self._folder / f"{key}.json").exists():
                 files.write_record(path, _Text(text=self._texts[key]))
 
     def _drop_unused_texts(self) -> None:

@@ -9,14 +9,17 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from zicato._util.hashing import digest
 from zicato.builder import setters
-from zicato.builder.draft import Draft, Json, Rejected
+from zicato.builder.draft import Draft, Json, Rejected, Stale
 from zicato.contract.board import HOLDOUT_TAG, BoardMeta, Entry, parse_board
 from zicato.contract.expectations import Judge
 from zicato.contract.tournament import set_tournament
 from zicato.contract.validation import Strict, lower_keys
 from zicato.errors import ConfigError, suggest
 from zicato.tournament.holdout import tagged
+
+_REMOVED = "removed"
 
 
 def set_structure(draft: Draft, structure: str, known: Collection[str]) -> Draft:
@@ -25,11 +28,21 @@ def set_structure(draft: Draft, structure: str, known: Collection[str]) -> Draft
     name = folded if folded in known else structure
     if name not in known:
         raise Rejected.at("structure", f'unknown structure "{name}". {suggest(name, known)}')
-    return draft.with_scoring(lambda data: set_tournament(data, name, {}), lambda _: ("structure",))
+
+    def edit(data: Json) -> None:
+        block = lower_keys(data).get("tournament")
+        params = lower_keys(block).get("params") if isinstance(block, dict) else None
+        shared = lower_keys(params) if isinstance(params, dict) else {}
+        keys = ["replicates"] if name == "gauntlet" else ["replicates", "field_size"]
+        set_tournament(data, name, {key: shared[key] for key in keys if key in shared})
+
+    return draft.with_scoring(edit, lambda _: ("structure",))
 
 
 def set_param(draft: Draft, key: str, value: Any) -> Draft:
     """Set one param of the tournament. None removes it."""
+    if key.lower() == "eta" and isinstance(value, int) and value < 2:  # A file's is read as 2.
+        raise Rejected.at("value", "eta must be at least 2.")
     return draft.with_scoring(
         lambda data: set_tournament(data, None, {key: value}), lambda _: ("value",)
     )
@@ -50,15 +63,38 @@ def set_holdout(draft: Draft, **arguments: Any) -> Draft:
     return setters.apply(draft, setters.SETTERS["set_holdout"], arguments)
 
 
-def edit_board_entry(draft: Draft, entry: Json, *, replaces: str | None = None) -> Draft:
+def edit_board_entry(
+    draft: Draft, entry: Json, *, replaces: str | None = None, based_on: str | None = None
+) -> Draft:
     """Add an entry, or replace the one that has its id.
 
     `replaces` names another entry to replace. If it is "", the entry must be new.
     """
     name = _validated(Entry, entry, "entry").id
-    if replaces is None and name in draft.parsed_board.by_id:
+    known = draft.parsed_board.by_id
+    if replaces is None and name in known:
         replaces = name
+    if replaces and based_on:
+        _require_unchanged(
+            based_on, version_of(draft.entry(replaces, "entry")) if replaces in known else _REMOVED
+        )
+        replaces = replaces if replaces in known else ""
+    if name in known and name != replaces:
+        message = f'another entry has the same id, "{name}". Choose another.'
+        raise Rejected((("entry", "id"), message))
     return draft.with_entry(replaces or None, entry, "entry")
+
+
+def version_of(value: Any) -> str:
+    """Return the `based_on` for an edit of an entry or of the brief, as it is now."""
+    if isinstance(value, dict):  # A form adds and removes judges while its entry is open.
+        value = {key: item for key, item in value.items() if key != "judges"}
+    return digest(value)[:16]
+
+
+def _require_unchanged(based_on: str, now: str) -> None:
+    if based_on != now:
+        raise Stale(now)
 
 
 def remove_board_entry(draft: Draft, entry_id: str) -> Draft:
@@ -114,7 +150,9 @@ def import_board(draft: Draft, jsonl: str, *, replace_all: bool = False) -> Draf
     return set_board_meta(draft, **meta) if meta else draft
 
 
-def set_brief(draft: Draft, text: str) -> Draft:
+def set_brief(draft: Draft, text: str, *, based_on: str | None = None) -> Draft:
+    if based_on:
+        _require_unchanged(based_on, version_of(draft.brief))
     return replace(draft, brief=_normalized(text))
 
 

@@ -184,12 +184,13 @@ _PARAMS = (
     "field_size, replicates; rounds_n (swiss); eta, board_fraction, rung0_board_size (racing); "
     "stages, slice_size (climb); promote_confidence_threshold, promote_confidence_replicates"
 )
+_BASED_ON = _string("Leave this out. A form gives it, to notice edits that it has not shown")
 _DRAFT_NAME = _string('A draft, "session" for the working one, or "live"')
 _EPOCH = _string("The current one if left out")
 
 BUILDING: dict[str, Operation] = {
     "set_structure": _operation(
-        "Choose the tournament structure. This drops the old one's own params.",
+        "Choose the tournament structure. This drops the params that only the old one has.",
         _set_structure,
         structure=_string("gauntlet, swiss, single_elim, double_elim, racing or climb"),
     ),
@@ -216,6 +217,7 @@ BUILDING: dict[str, Operation] = {
         _editing(edits.edit_board_entry),
         entry=_argument("object", _ENTRY),
         replaces_=_string("The id that it had, to rename it; empty to refuse an id that is taken"),
+        based_on_=_BASED_ON,
     ),
     "remove_board_entry": _operation(
         "Remove an entry.", _editing(edits.remove_board_entry), entry_id=_string("Its id")
@@ -248,6 +250,7 @@ BUILDING: dict[str, Operation] = {
         "Replace the brief.",
         _editing(edits.set_brief),
         text=_string("Markdown, which proposers read"),
+        based_on_=_BASED_ON,
     ),
     "get_draft": _operation(
         f"The working draft, with defaults filled in, and up to {ENTRIES_LISTED} entries.",
@@ -278,6 +281,21 @@ BUILDING: dict[str, Operation] = {
         name=_string("The new name"),
     ),
     "switch": _operation("Work on another draft.", DraftEditor.switch, name=_string("Its name")),
+    "rename_draft": _operation(
+        "Rename the working draft.", DraftEditor.rename_draft, name=_string("The new name")
+    ),
+    "delete_draft": _operation(
+        "Delete a draft. This cannot be undone, so it needs the user's consent.",
+        DraftEditor.delete_draft,
+        effect="needs_consent",
+        name=_string("Its name"),
+    ),
+    "resolve_conflict": _operation(
+        "Settle one of the conflicts that preview_apply lists. This can be undone.",
+        DraftEditor.resolve_conflict,
+        name=_string("The conflict's name"),
+        keep=_string('Whose version to keep: "draft" or "files"'),
+    ),
     "list_drafts": _operation(
         "The drafts, and which is the working one.", DraftEditor.list_drafts, effect="reads"
     ),
@@ -294,9 +312,7 @@ BUILDING: dict[str, Operation] = {
     "revert_to_live": _operation(
         "Drop the working draft's edits. This can be undone.",
         DraftEditor.revert_to_live,
-        keep_edits_=_argument(
-            "boolean", "Catch up with changed live files, but keep the parts that were edited"
-        ),
+        keep_edits_=_argument("boolean", "Change nothing. A draft always follows the live files"),
     ),
     "apply": _operation(
         "Write the draft to the live files. The next evolve then rolls the epoch, so this needs "
@@ -304,6 +320,12 @@ BUILDING: dict[str, Operation] = {
         DraftEditor.apply,
         effect="needs_consent",
         contract_hash=_string("As preview_apply gave it"),
+    ),
+    "undo_apply": _operation(
+        "Take the last apply out of the live files, and put its edits back into their draft. This "
+        "needs the user's consent.",
+        DraftEditor.undo_apply,
+        effect="needs_consent",
     ),
 }
 """The operations on drafts, which the forms offer too."""

@@ -115,9 +115,9 @@ def _merge_file(ours: bytes | None, versions: Sequence[bytes | None]) -> bytes |
     base = next(
         version
         for version in reversed(versions)
-        if _merge_lines(ours, versions[0], version) == (ours or b"")
+        if merge_lines(ours, versions[0], version) == (ours or b"")
     )
-    return _merge_lines(ours, base, versions[-1])
+    return merge_lines(ours, base, versions[-1])
 
 
 def _only(snapshot: Snapshot, path: str) -> Snapshot:
@@ -130,7 +130,7 @@ def _inside(inner: Point, outer: Point) -> bool:
     return inner is not outer and inner.path == outer.path and within
 
 
-def _merge_lines(ours: bytes | None, base: bytes | None, theirs: bytes | None) -> bytes | None:
+def merge_lines(ours: bytes | None, base: bytes | None, theirs: bytes | None) -> bytes | None:
     """Merge three versions of a file, keeping our line ends. Return None on a conflict.
 
     A version that is None is a missing file, which counts as empty.

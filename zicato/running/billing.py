@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import threading
 from collections.abc import Iterable
 
@@ -48,6 +49,23 @@ class Bill:
             self._priced |= {key: (call, self._prices.usd(call)) for key, call in self._new.items()}
             self._new.clear()
             return list(self._priced.values())
+
+
+class BillMeter:
+    """Adds the calls of a model in this process to a bill."""
+
+    def __init__(self, bill: Bill) -> None:
+        self._bill = bill
+        self._numbers = itertools.count()
+
+    def usage(self, call: ModelCall) -> None:
+        self._bill.add(str(next(self._numbers)), call)
+
+    def backoff(self, seconds: float, lost: float = 0.0) -> None:
+        """Do nothing, since there is no time limit to extend."""
+
+    def outage(self, error: Exception) -> None:
+        """Do nothing, since the error is also raised."""
 
 
 class Costs(Data):

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import atexit
 import json
-from collections.abc import Awaitable, Callable
+import re
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import asdict
 from typing import Any
 
 from starlette.concurrency import run_in_threadpool
@@ -11,39 +14,81 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, JSONResponse, Response
 from starlette.routing import Route
 
+from zicato._util.hashing import digest
 from zicato._util.strict_json import json_problem, parse_json
 from zicato.builder import operations
+from zicato.builder.assessment import Assessment
+from zicato.builder.background_preflight import BackgroundPreflight
 from zicato.builder.copilot import Copilot
+from zicato.builder.draft import Rejected
 from zicato.builder.editor import DraftEditor
 from zicato.errors import ConfigError
 from zicato.report.html import templating
 from zicato.web.forms import PARTS, form_values
 
-_ASSETS = [f"web/static/{name}" for name in ("web.css", "morph.js", "fields.js", "builder.js")]
+_ASSETS = [
+    f"web/static/{name}"
+    for name in ("web.css", "idiomorph.min.js", "patching.js", "fields.js", "builder.js")
+]
+_NO_PREVIEW: dict[str, Any] = asdict(Assessment()) | {
+    "changes": None,
+    "diff": "",
+    "conflicts": [],
+    "can_undo_apply": False,
+    "preflight": None,
+}
+"""A preview of a large board takes seconds, so the page opens without one and then asks for it."""
 
 
 def routes(editor: DraftEditor) -> list[Route]:
     """Return the routes of the builder."""
-    copilot = Copilot(editor)
+    server = _Server(editor)
+    atexit.register(server.preflight.cancel)  # It must not spend on after the server has stopped.
+    posts = {
+        "/op/{name}": server.run_operation,
+        "/chat": server.chat,
+        "/chat/stop": server.stop_chat,
+        "/preflight": server.start_preflight,
+        "/preflight/cancel": server.cancel_preflight,
+    }
+    return [
+        Route("/", server.home),
+        Route("/parts", server.refresh),
+        Route("/entries", server.entries),
+        Route("/activity", server.activity),
+        *(Route(path, _with_json_body(handle), methods=["POST"]) for path, handle in posts.items()),
+    ]
 
-    def parts(request: Request, *, preview: dict[str, Any] | None = None) -> dict[str, str]:
-        """Return the HTML of each part of the page, by name."""
-        values = form_values(editor, preview or editor.preview_apply(), request.query_params)
-        return {
-            name: templating.fragment(f"builder/{name}.html", copilot=copilot, **values)
-            for name in PARTS
-        }
 
-    def home(request: Request) -> Response:
-        return HTMLResponse(
-            templating.page("builder/page.html", assets=_ASSETS, parts=parts(request))
-        )
+class _Server:
+    """Answers the page's requests. Each names its own draft, so that tabs do not disturb others."""
 
-    def refresh(request: Request) -> Response:
-        return JSONResponse({"parts": parts(request)})
+    def __init__(self, editor: DraftEditor) -> None:
+        self._editor = editor
+        self._copilot = Copilot()
+        self.preflight = BackgroundPreflight()
 
-    def run_operation(request: Request, arguments: object) -> Response:
+    def home(self, request: Request) -> Response:
+        parts = self._drawn(request, self._viewer(request), _NO_PREVIEW)["parts"]
+        return HTMLResponse(templating.page("builder/page.html", assets=_ASSETS, parts=parts))
+
+    def refresh(self, request: Request) -> Response:
+        return JSONResponse(self._drawn(request, self._viewer(request)))
+
+    def entries(self, request: Request) -> Response:
+        """Return the list of entries alone, for a search or an opened entry."""
+        return JSONResponse(self._drawn(request, self._viewer(request), _NO_PREVIEW, ["entries"]))
+
+    def activity(self, request: Request) -> Response:
+        """Return the preflight's runs, and a stamp that changes when the page must be redrawn."""
+        turns = [(len(turn.actions), turn.answer) for turn in self._copilot.turns]
+        progress = self.preflight.progress
+        stamp = digest([turns, self.preflight.is_running, progress.planned, id(progress)])
+        return JSONResponse({"done": progress.done, "stamp": stamp})
+
+    def run_operation(self, request: Request, arguments: object) -> Response:
         name = request.path_params["name"]
+        editor = self._viewer(request) if name == "switch" else self._editor_for(request)
         result = operations.call(editor, name, arguments)
         shown = templating.fragment(
             "builder/result.html", name=name, result=result, arguments=arguments
@@ -51,20 +96,53 @@ def routes(editor: DraftEditor) -> list[Route]:
         # An edit returns a preview, which then need not be computed again.
         preview = result if "diff" in result and "cost" in result else None
         return JSONResponse(
-            {"result": result, "shown": shown, "parts": parts(request, preview=preview)}
+            {"result": result, "shown": shown, **self._drawn(request, editor, preview)}
         )
 
-    def chat(request: Request, arguments: object) -> Response:
+    def chat(self, request: Request, arguments: object) -> Response:
         message = arguments.get("message") if isinstance(arguments, dict) else None
-        copilot.ask(message if isinstance(message, str) else "")
-        return refresh(request)
+        self._copilot.ask(self._editor_for(request), message if isinstance(message, str) else "")
+        return self.refresh(request)
 
-    return [
-        Route("/", home),
-        Route("/parts", refresh),
-        Route("/op/{name}", _with_json_body(run_operation), methods=["POST"]),
-        Route("/chat", _with_json_body(chat), methods=["POST"]),
-    ]
+    def stop_chat(self, request: Request, arguments: object) -> Response:
+        self._copilot.stop()
+        return self.refresh(request)
+
+    def start_preflight(self, request: Request, arguments: object) -> Response:
+        max_runs = arguments.get("max_runs") if isinstance(arguments, dict) else None
+        if not isinstance(max_runs, int):
+            raise Rejected.at("max_runs", "give the most runs as a whole number.")
+        self.preflight.start(self._editor_for(request), max_runs)
+        return self.refresh(request)
+
+    def cancel_preflight(self, request: Request, arguments: object) -> Response:
+        self.preflight.cancel()
+        return self.refresh(request)
+
+    def _editor_for(self, request: Request) -> DraftEditor:
+        """Return an editor for the draft and the budget in a request's address."""
+        typed = re.sub(r"[\s,_]", "", request.query_params.get("budget", ""))
+        budget = int(typed) if re.fullmatch(r"[1-9][0-9]{0,8}", typed) else None
+        return self._editor.on(request.query_params.get("draft"), max_runs=budget)
+
+    def _viewer(self, request: Request) -> DraftEditor:
+        """Return what `_editor_for` does, or another draft if the request's is gone."""
+        editor = self._editor_for(request)
+        names = [draft["name"] for draft in editor.list_drafts()["drafts"]]
+        return editor if editor.name in names else editor.on(None, max_runs=editor.max_runs)
+
+    def _drawn(
+        self,
+        request: Request,
+        editor: DraftEditor,
+        preview: dict[str, Any] | None = None,
+        names: Sequence[str] = PARTS,
+    ) -> dict[str, Any]:
+        """Return the name of the draft, and the HTML of each part of the page."""
+        values = form_values(editor, preview or editor.preview_apply(), request.query_params)
+        values |= {"copilot": self._copilot, "preflight": self.preflight}
+        parts = {name: templating.fragment(f"builder/{name}.html", **values) for name in names}
+        return {"draft": editor.name, "parts": parts}
 
 
 def _with_json_body(

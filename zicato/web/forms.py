@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from zicato.builder import comparing, setters
+from zicato.builder import comparing, edits, setters
 from zicato.builder.editor import DraftEditor
 from zicato.builder.operations import BUILDING, ENTRIES_LISTED
 from zicato.contract.board import Entry
@@ -15,19 +15,21 @@ from zicato.contract.tournament import BUILT_IN, Params
 from zicato.errors import ConfigError
 from zicato.tournament.holdout import tagged
 
-PARTS = (
-    "drafts",
-    "tournament",
-    "gate",
-    "board",
-    "holdout",
-    "proposer",
-    "weights",
-    "outlook",
-    "chat",
-)
+PARTS = ("toolbar", "entries", "purpose", "spending", "expert", "drafts", "outlook", "chat")
 """The parts of the page that are redrawn after an edit. Each is a template in `builder/`."""
 
+_STRUCTURE_HELP = {
+    "climb_if_capped": "With a limit on runs, it improves the agent in many small steps. Without "
+    "one, it tries one challenger in each round. Start with this.",
+    "gauntlet": "One challenger in each round meets the best version so far.",
+    "climb": "Each round improves the agent in several small steps, and tests the last one.",
+    "racing": "Several challengers start on a few entries, and only the best go on to more.",
+    "swiss": "Several challengers meet in pairs a fixed number of times, which ranks them all.",
+    "single_elim": "Several challengers meet in pairs, and each is out after one defeat.",
+    "double_elim": "Several challengers meet in pairs, and each is out after two defeats.",
+}
+_MAIN_PARAMS = ("field_size", "replicates")
+"""The params that decide most of a round's cost. The others are expert settings."""
 _PARAM_HELP = {
     "field_size": "How many challengers are proposed at a time",
     "replicates": "How many times each entry runs in a match",
@@ -81,7 +83,11 @@ def form_values(
         "folders": _proposer_folders(editor.project.root),
         "built_in": BUILT_IN,
         "expectation_kinds": registry.kind_names(),
-        "typed_as": {name: kind.typed_as for name, kind in registry.BUILT_IN.items()},
+        "structure_help": _STRUCTURE_HELP,
+        "main_params": _MAIN_PARAMS,
+        "version_of": edits.version_of,
+        "budget": editor.max_runs,
+        "has_model": editor.project.settings.auxiliary_call_llm is not None,
         "query": query,
         "scoring": None,
         "board": None,

@@ -70,7 +70,7 @@ def _error_response(request: Request, error: Exception) -> Response:
         {"field": place, "message": message.encode(errors="replace").decode()}
         for place, message in zip(places[:MAX_PROBLEMS_SHOWN], error.problems, strict=False)
     ]
-    return JSONResponse({"errors": errors}, 422)
+    return JSONResponse({"errors": errors, "version": getattr(error, "version", None)}, 422)
 
 
 def serve(routes: Sequence[Route], port: int, announce: Callable[[str], None]) -> None:

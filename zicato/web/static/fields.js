@@ -1,6 +1,11 @@
 // Converts form controls into an operation's arguments, and shows errors beside the controls.
 // Text that cannot be converted is sent unchanged, so that the server can say what is wrong.
 
+// The controls that the user has changed, and whose values the server has not accepted yet.
+const unsaved = new Set();
+const holdsUnsaved = (root) => [...unsaved].some((control) => root.contains(control));
+let notesMade = 0;
+
 // Returns the controls and nested groups that belong directly to a group.
 const members = (group) =>
   $$("[data-type]", group).filter((item) => item.parentElement.closest("[data-type], form") === group);
@@ -31,15 +36,11 @@ function asJson(value) {
 }
 
 const isBlank = (value) => value === null || value === "" || (typeof value === "object" && !Object.keys(value).length);
-const filled = (group) => members(group).filter((row) => members(row)[0].value !== "");
+const isShown = (item) => !item.closest("[hidden]");
+const texts = (row) => $$("textarea, input:not([type=checkbox], [type=hidden])", row).filter(isShown);
+// Returns the rows of a list that are stored or have text, without those that were removed.
+const filled = (group) => members(group).filter((row) => isShown(row) && ("kept" in row.dataset || texts(row).some((x) => x.value !== "")));
 const split = (text, separator) => text.split(separator).map((part) => part.trim()).filter(Boolean);
-
-// Returns a spec as text or as JSON, whichever its kind takes. A package's kind takes JSON.
-function readSpec({ value, parentElement: row }) {
-  const typedAs = JSON.parse(row.parentElement.dataset.typedAs)[$("select", row).value];
-  const isText = typedAs === "text" || (typedAs === "text or list" && !value.trim().startsWith("["));
-  return isText ? value : parsed(value);
-}
 
 // How to read each data-type that the templates use.
 const readers = {
@@ -51,23 +52,24 @@ const readers = {
   lines: ({ value }) => split(value, "\n"),
   any: ({ value }) => (value.trim() === "" ? null : parsed(value)),
   json: (control) => readers.any(control),
-  spec: readSpec,
-  list: (group) => filled(group).map(collect),
-  map: (group) => Object.fromEntries(filled(group).map(collect).map(({ name, value }) => [name.trim(), value])),
+  turn: (row) => ({ [$("select", row).value]: read($("textarea", row)) }),
+  list: (group) => filled(group).map(read),
+  map: (group) => Object.fromEntries(filled(group).map(collect).filter(({ name }) => name).map(({ name, value }) => [name.trim(), value])),
   object: collect,
+  row: collect,
 };
 
 // Returns a control's value. An unedited control returns its stored value, because a browser
 // alters some text, such as line endings.
 function read(item) {
-  const isAsStored = "stored" in item.dataset && !holdsUnsaved(item.closest(".line") ?? item);
+  const isAsStored = "stored" in item.dataset && !holdsUnsaved(item);
   return isAsStored ? parsed(item.dataset.stored) : readers[item.dataset.type](item);
 }
 
 // Returns a group's visible controls as an object. A data-sparse group omits blank values.
 function collect(group) {
   const pairs = members(group)
-    .filter((item) => !item.closest("[hidden]"))
+    .filter(isShown)
     .map((item) => [item.dataset.key, read(item)]);
   const kept = ([key, value]) =>
     key === "not" ? value : !("sparse" in group.dataset) || key === "input" || !isBlank(value);
@@ -79,7 +81,7 @@ function locate(group, [step, ...rest]) {
   const next = {
     list: () => filled(group)[step],
     map: () => filled(group).find((row) => members(row)[0].value.trim() === step),
-  }[group.dataset.type]?.() ?? members(group).find((item) => item.dataset.key === step && item.type !== "hidden");
+  }[group.dataset.type]?.() ?? members(group).find((item) => item.dataset.key === step && item.type !== "hidden" && isShown(item));
   return step === undefined || !next ? group : locate(next, rest);
 }
 
@@ -94,27 +96,26 @@ function showErrors(form, errors, editedControl) {
     const found = locate(form, field);
     const control = found === form ? (editedControl ?? form) : found;
     const note = element("p", message, "problem");
+    // With an id of its own, a redraw does not reuse the note for another paragraph.
+    note.id = `problem-${++notesMade}`;
     note.setAttribute("role", "alert");
-    control.setAttribute("aria-invalid", "true");
+    if (control.matches("input, select, textarea")) control.setAttribute("aria-invalid", "true");
     const container = control.closest(".line, .field") ?? (form.matches(".inline") ? form.parentElement : form);
     container.append(note);
+    for (let box = note.closest("details"); box; box = box.parentElement.closest("details")) box.open = true;
     note.scrollIntoView({ block: "nearest" });
   }
 }
 
-// Shows only the fields for the entry's kind, and keeps a blank row at the end of each list.
+// Shows only the fields for each chosen kind, and keeps a blank row at the end of each list.
 function updateLayout() {
-  const kind = $("#entry-kind")?.value ?? "";
-  $$("[data-only]").forEach((item) => (item.hidden = !kind.startsWith(item.dataset.only)));
-  for (const group of $$("[data-type=list], [data-type=map]")) {
+  for (const item of $$("[data-only]")) {
+    item.hidden = !item.dataset.only.split(" ").includes($("select", item.closest("[data-has-kind]")).value);
+  }
+  for (const group of $$("[data-type=list], [data-type=map]").filter(isShown)) {
     const last = members(group).at(-1);
-    if (members(last)[0].value === "") continue;
-    const blank = last.cloneNode(true);
-    clearErrors(blank);
-    for (const control of members(blank)) {
-      control.removeAttribute("id");
-      Object.assign(control, control.options ? { selectedIndex: 0 } : { value: "", checked: false });
-    }
-    group.append(blank);
+    if (last && isShown(last) && !filled(group).includes(last)) continue;
+    group.append($(":scope > template", group).content.cloneNode(true));
+    return updateLayout();
   }
 }
