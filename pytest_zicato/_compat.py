@@ -176,6 +176,13 @@ def hide_file_names(reporter: pytest.TerminalReporter) -> None:
     reporter.showfspath = False
 
 
+def write_unrecorded(reporter: pytest.TerminalReporter, text: str) -> None:
+    """Write to the terminal, without pytest taking the text for the start of a line."""
+    stream = reporter.config.get_terminal_writer()._file
+    stream.write(text.encode(stream.encoding, "replace").decode(stream.encoding))
+    stream.flush()
+
+
 def end_progress_line(reporter: pytest.TerminalReporter) -> None:
     """End an unfinished line that `reporter.write_line` would not end itself."""
     writer = reporter.config.get_terminal_writer()

@@ -2,41 +2,46 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable
 
 import pytest
 
 from pytest_zicato import _compat
 from pytest_zicato.execution.job_items import OUTCOME
-from zicato._util.text import count
-from zicato.engine.events import Event, SpendChanged
-from zicato.report.money import dollars
-from zicato.report.terminal.text import Line, printable
+from zicato._util import clock
+from zicato._util.text import printable
+from zicato.engine.events import Event
+from zicato.report.terminal.status import JobStatus
+from zicato.report.terminal.text import Line
 
 _SHOWN_AS = {
-    "missed": ("missed", "m"),
-    "crashed": ("crashed", "c"),
-    "import_failed": ("crashed", "c"),
-    "timeout": ("timed out", "t"),
-    "outage": ("outage", "o"),
-    "ungraded": ("ungraded", "g"),
+    "missed": "missed",
+    "crashed": "crashed",
+    "import_failed": "crashed",
+    "timeout": "timed out",
+    "outage": "outage",
+    "ungraded": "ungraded",
 }
-"""The word and letter for each outcome. A job is there to find these, so they fail no test."""
+"""The word for each outcome. A job is there to find these, so they fail no test."""
+_SECONDS_BETWEEN_REDRAWS = 0.1
+_SECONDS_BETWEEN_LOG_LINES = 30
+_ERASE_LINE = "\r\x1b[K"
 _COLOURS = {"good": "green", "warning": "yellow", "bad": "red"}
 _WIDTH_WITHOUT_TERMINAL = 80
 
 
 class Terminal:
-    """Writes a job's lines between pytest's progress letters. This is a pytest plugin.
+    """Writes a job's lines, and its status in place of pytest's dots. This is a pytest plugin.
 
-    Each line of letters ends with the runs and the dollars so far, in place of a percentage.
+    On a terminal, the status is one line that is redrawn. In a log, it is a line now and then.
     """
 
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
-        self._letters_on_line = 0
-        self._runs = 0
-        self._spend = ""
+        self._status = JobStatus()
+        self._shown_at = clock.now()
+        self._is_drawn = False
 
     @property
     def _reporter(self) -> pytest.TerminalReporter | None:
@@ -52,30 +57,34 @@ class Terminal:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_report_teststatus(self, report: pytest.TestReport) -> tuple[str, str, object] | None:
-        if shown := _SHOWN_AS.get(getattr(report, OUTCOME, "")):
-            word, letter = shown
-            return word, letter, (word.upper(), {"yellow": True})
-        return None
-
-    def pytest_runtest_logfinish(self) -> None:
-        self._letters_on_line += 1
-        self._runs += 1
-        if self._letters_on_line >= self.width - len(" [99,999 runs, $0.000042]"):
-            self.end_line()
+        if word := _SHOWN_AS.get(getattr(report, OUTCOME, "")):
+            return word, "", (word.upper(), {"yellow": True})
+        return ("passed", "", "PASSED") if report.when == "call" and report.passed else None
 
     def note(self, event: Event) -> None:
-        """Keep what the job has spent, if the event says so."""
-        if isinstance(event, SpendChanged):
-            self._spend = "" if event.usd is None else f", {dollars(event.usd)}"
+        """Show the job's status, unless it was shown a moment ago or every run has its own line."""
+        self._status.note(event)
+        reporter = self._reporter
+        is_verbose = self._config.get_verbosity(pytest.Config.VERBOSITY_TEST_CASES) > 0
+        if reporter is None or is_verbose or not self._status.runs:
+            return
+        is_terminal = bool(reporter.isatty) and os.environ.get("TERM") != "dumb"
+        pause = _SECONDS_BETWEEN_REDRAWS if is_terminal else _SECONDS_BETWEEN_LOG_LINES
+        if clock.now() - self._shown_at < pause:
+            return
+        self._shown_at = clock.now()
+        text = printable(self._status.line())
+        if is_terminal:
+            _compat.write_unrecorded(reporter, _ERASE_LINE + text[: self.width - 1])
+            self._is_drawn = True
+        else:
+            self.write([Line(text)])
 
     def end_line(self) -> None:
-        """End the current line of progress letters, if there is one."""
-        verbose = self._config.get_verbosity(pytest.Config.VERBOSITY_TEST_CASES) > 0
-        if self._reporter and self._letters_on_line and not verbose:
-            self._reporter.write(
-                f" [{count(self._runs, 'run')}{self._spend}]\n", flush=True, cyan=True
-            )
-        self._letters_on_line = 0
+        """Erase the status line, if it is on the screen."""
+        if self._reporter and self._is_drawn:
+            _compat.write_unrecorded(self._reporter, _ERASE_LINE)
+        self._is_drawn = False
 
     def say(self, line: Line) -> None:
         """Write a line of progress. Under `-q`, plain lines are left out."""

@@ -7,8 +7,8 @@ from zicato.engine.stops import StopCode
 
 
 def test_a_token_cap_that_cannot_hold_says_so_after_one_run(lab):
-    result = lab.evolve("--zicato-max-tokens=5000", "--zicato-rounds=1")
-    result.stdout.fnmatch_lines([". *1 run*", "warning: the harness reported no tokens*"])
+    result = lab.evolve("--zicato-max-tokens=5000", "--zicato-rounds=1", "-v")
+    result.stdout.fnmatch_lines(["*-r0]*", "warning: the harness reported no tokens*", "*-r0]*"])
 
 
 LEVEL = AGENT.partition("def ")[0]

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import re
 
+_UNSAFE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+"""Matches control characters, marks that override the direction of text, and half characters."""
+
 
 def shorten(text: str, limit: int) -> str:
     """Cut the middle out of a long text.
@@ -26,9 +29,16 @@ def was_shortened(text: str) -> bool:
     return re.search(r"\[\.\.\. [\d,]+ characters left out \.\.\.]", text) is not None
 
 
+def printable(text: str) -> str:
+    """Return the text with "?" for each character that could move the cursor or hide other text."""
+    if text.replace("\n", "").isprintable():  # This is the usual case, and far quicker.
+        return text
+    return _UNSAFE.sub("?", text.replace("\r\n", "\n"))
+
+
 def one_line(text: str, limit: int = 200) -> str:
     """Return users' text as one printable line of at most `limit` characters."""
-    line = "".join(c if c.isprintable() else "?" for c in " ".join(text[: limit * 4].split()))
+    line = printable(" ".join(text[: limit * 4].split()))
     return line if len(line) <= limit else line[: limit - 3] + "..."
 
 

@@ -51,6 +51,8 @@ class EvolveStarted(Event):
     """That of the next round."""
     gain_runs: int
     max_runs: int | None
+    rounds: int | None
+    """How many rounds are planned, or None if only a cap ends them."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -210,6 +210,7 @@ class _Invocation:
             proposer=plan.checked.live.proposer.name,
             cost=plan.cost(self._epoch, has_candidates=bool(self._opened.candidates)),
             gain_runs=plan.gain_runs(self._epoch),
+            rounds=self._most_rounds,
             max_runs=plan.options.caps.runs,
         )
         self._execution.listener(started)
