@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from pytest_zicato.execution.reports import report_test
+from zicato._util.text import printable
 from zicato.engine.events import Event, RunFinished
 from zicato.engine.job import Job
 from zicato.engine.results import Result
@@ -18,7 +19,6 @@ from zicato.jobs.gate.result import GateResult
 from zicato.report import formats
 from zicato.report.eval import EvalReport
 from zicato.report.gate import GateReport
-from zicato.report.terminal.text import printable
 from zicato.workspace import files
 
 

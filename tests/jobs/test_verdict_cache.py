@@ -24,7 +24,7 @@ from zicato.jobs.gate import verdict_cache
 from zicato.jobs.gate.inputs import verdict_key
 from zicato.jobs.gate.sides import make_sides
 from zicato.jobs.packages import installed_packages
-from zicato.report.html.pages import gate_report
+from zicato.report.html.gate_page import gate_report
 from zicato.report.markdown.gate import gate_markdown
 from zicato.source.revision import read_revision
 

@@ -134,7 +134,7 @@ def test_marked_tests_are_a_board_and_a_miss_is_feedback(marked):
     assert "assert 'no' == 'yes'" in shown
     assert shown == marked.cli("show", "[2]").stdout
     assert "is in 3 ids" in marked.cli("show", "test_answers", status=4).stderr
-    assert ">test_answers[2]<" in marked.read(".zicato/epochs/e0/report.html")
+    assert '::test_answers[2]"' in marked.read(".zicato/epochs/e0/report.html")
     assert str(marked.root) not in marked.workspace_text()
 
 

@@ -126,7 +126,7 @@ def _run(
     lines += result_lines(result, width=200, report=writer.path)
     text = "\n".join(line.text for line in lines)
     assert result.exit_status == status, text
-    assert "could not be written" not in text or "No space" in text
+    assert "could not be written" not in text or "No space" in text, text
     return Finished(result, events, text)
 
 

@@ -22,6 +22,15 @@ def error(status, kind="error", message="scripted", **headers):
     )
 
 
+def refusal(provider):
+    """Return the reply of a model that declines to answer."""
+    if provider == "anthropic":
+        return 200, _anthropic("", ()) | {"model": "tiny", "stop_reason": "refusal"}, {}
+    reply = _openai(None, ()) | {"model": "tiny"}
+    reply["choices"][0]["message"]["refusal"] = "I cannot help with that."
+    return 200, reply, {}
+
+
 class ModelServer(ThreadingHTTPServer):
     """`reply(system, user, number)` gives text, `Calls`, an `error(...)` or `HANG_UP`."""
 

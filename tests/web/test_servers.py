@@ -5,13 +5,16 @@ import http.client
 import json
 import re
 import sys
+import threading
 from urllib.parse import urlsplit
 
 import pytest
-from lab import entry, questions
-from model_server import Calls, error
+from lab import entry, questions, wait_until
+from model_server import HANG_UP, Calls, error, refusal
 
 from zicato.builder.operations import BUILDING, OPERATIONS
+
+PRICES = "\n[tool.zicato.prices]\ntiny = { input = 10000, output = 20000 }\n"
 
 
 def fetch(url, body=None, **headers):
@@ -32,6 +35,17 @@ def post(url, body):
     status, text = fetch(url, body)
     assert status == 200, text
     return json.loads(text)
+
+
+def chat(url, message):
+    """Send a message to the copilot, and return the page's parts once it has answered."""
+    post(f"{url}chat", {"message": message})
+    wait_until(lambda: "data-busy" not in drawn(url)["chat"], seconds=60)
+    return drawn(url)
+
+
+def drawn(url):
+    return json.loads(fetch(f"{url}parts")[1])["parts"]
 
 
 @pytest.mark.parametrize("name", ["dashboard", "builder"])
@@ -60,16 +74,18 @@ def test_the_dashboard_reads_the_workspace_and_nothing_else(lab):
     lab.write("elsewhere/runs/q1/loss.json", lab.stored_runs()[0].read_bytes())
     before = lab.workspace_text()
     with lab.serving("dashboard") as url:
-        assert "1 of 1 stored run passed" in fetch(f"{url}runs?epoch=e0&generation=v0&entry=q1")[1]
+        found = json.loads(fetch(f"{url}runs?epoch=e0&version=v0&entry=q1")[1])
+        assert [run["passed"] for run in found["runs"]["v0"]] == [True]
         for query in (
             "epoch=..",
-            "generation=../../../../elsewhere&entry=q1",
-            "generation=v0&entry=*",
+            "version=../../../../elsewhere&entry=q1",
+            "version=v0&entry=*",
+            "result=../epochs&version=v0&entry=q1",
         ):
             assert fetch(f"{url}runs?{query}")[0] == 422
         assert fetch(url, {})[0] == 405
         news = json.loads(fetch(f"{url}news")[1])
-        assert "Epoch" in news["progress"]
+        assert "finished 1 round in e0" in news["progress"]
         assert json.loads(fetch(f"{url}news?version={news['version']}")[1])["body"] is None
     assert lab.workspace_text() == before
 
@@ -79,9 +95,9 @@ def test_every_operation_and_argument_has_a_form_control(lab):
     with lab.serving("builder") as url:
         page = fetch(f"{url}?entry=q1")[1]
         assert fetch(f"{url}op/set_brief", {}, **{"Content-Length": str(9 * 2**20)})[0] == 413
-    forms = re.findall(r'<form data-op="(\w+)"(.*?)</form>', page, re.DOTALL)
-    # The page itself is what get_draft gives to a model.
-    for name in BUILDING.keys() - {"get_draft"}:
+    forms = re.findall(r'<form [^>]*data-op="(\w+)"(.*?)</form>', page, re.DOTALL)
+    always_shown = {"get_draft", "validate", "estimate_cost", "preview_apply", "list_drafts"}
+    for name in BUILDING.keys() - always_shown - {"resolve_conflict", "undo_apply"}:
         keys = {
             key for op, html in forms if op == name for key in re.findall(r'data-key="(\w+)"', html)
         }
@@ -104,7 +120,7 @@ def test_the_copilot_edits_shares_undo_and_can_only_ask_to_apply_or_spend(lab, s
             error(401),
         ]
         server.reply = lambda system, user, number: script[number - 1]
-        parts = post(f"{url}chat", {"message": "Race them, and apply."})["parts"]
+        parts = chat(url, "Race them, and apply.")
         assert all(
             words in parts["chat"] for words in ("&lt;b&gt;Done", "asked-apply", "300 tokens")
         )
@@ -112,10 +128,63 @@ def test_the_copilot_edits_shares_undo_and_can_only_ask_to_apply_or_spend(lab, s
         assert "<b>racing</b>" in parts["outlook"]
         assert "min_runs" in json.dumps(server.requests[1])
         assert not (lab.root / "scoring.json").exists()
-        assert 'id="measured"' not in parts["outlook"]
+        assert 'id="measured"' not in parts["spending"]
         assert not post(f"{url}op/undo", {})["result"]["diff"]
-        assert "The model failed" in post(f"{url}chat", {"message": "And now?"})["parts"]["chat"]
+        assert "The model failed" in chat(url, "And now?")["chat"]
         assert "Race them" in json.dumps(server.requests[3])
+
+
+@pytest.mark.parametrize("provider", ["openai", "anthropic"])
+@pytest.mark.slow
+def test_the_copilot_shows_its_spend_and_outlasts_an_outage_a_refusal_and_a_hang(
+    lab, server, provider
+):
+    lab.configure(auxiliary_call_llm=server.spec(provider), proposer="search")
+    lab.write("pyproject.toml", lab.read("pyproject.toml") + PRICES)
+    released = threading.Event()
+
+    def reply(system, user, number):
+        if number == 5:
+            released.wait(60)
+            return Calls(set_brief={"text": "Too late"})
+        return {1: error(503), 2: HANG_UP, 4: refusal(provider)}.get(number, "Fine")
+
+    server.reply = reply
+    with lab.serving("builder") as url:
+        assert "Fine <small>(100 tokens, about $1.30)" in chat(url, "Hello")["chat"]
+        assert "refused" in chat(url, "Something bad")["chat"].partition("Something bad")[2]
+        assert "Still there?" in post(f"{url}chat", {"message": "Still there?"})["parts"]["chat"]
+        wait_until(lambda: len(server.requests) == 5)
+        assert "You stopped me" in post(f"{url}chat/stop", {})["parts"]["chat"]
+        released.set()
+        parts = chat(url, "And now?")
+        assert "Fine" in parts["chat"].partition("And now?")[2]
+        assert "Too late" not in parts["purpose"]
+
+
+@pytest.mark.parametrize("provider", ["openai", "anthropic"])
+@pytest.mark.slow
+def test_the_spend_on_a_page_is_that_of_the_calls_that_were_answered(lab, server, provider):
+    lab.configure(harness_call_llm=server.spec(provider), proposer="search")
+    lab.write("pyproject.toml", lab.read("pyproject.toml") + PRICES)
+    lab.agent("def answer(message, ctx): return ctx.call_llm('', message)")
+    lab.board(*questions(3), entry("q4", "4", budget_s=3))
+    ended = threading.Event()
+
+    def reply(system, user, number):
+        if user == "4":
+            ended.wait(60)
+        return error(503) if number == 1 else refusal(provider) if user == "3" else "yes"
+
+    server.reply = reply
+    try:
+        lab.pytest("--zicato-eval", "--zicato-report=eval.html")
+    finally:
+        ended.set()
+    with lab.serving("dashboard") as url:
+        for page in (fetch(url)[1], lab.read("eval.html")):
+            assert '<p class="big">$3.90</p>' in page
+            assert "300 tokens" in page
 
 
 def test_a_plain_callable_is_a_copilot_too_and_its_steps_are_bounded(lab):
@@ -128,13 +197,10 @@ def test_a_plain_callable_is_a_copilot_too_and_its_steps_are_bounded(lab):
         """
     )
     with lab.serving("builder") as url:
-        parts = post(f"{url}chat", {"message": "Two replicates"})["parts"]
+        parts = chat(url, "Two replicates")
         assert "It costs more now." in parts["chat"]
         assert "16 runs" in parts["outlook"]
-        assert (
-            "limit of 12 steps"
-            in post(f"{url}chat", {"message": "Go on for ever"})["parts"]["chat"]
-        )
+        assert "limit of 12 steps" in chat(url, "Go on for ever")["chat"]
     assert len(lab.calls()) == 14
 
 

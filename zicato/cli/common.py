@@ -12,9 +12,10 @@ from typing import IO, Any, TypeVar
 
 import click
 
+from zicato._util.text import printable
 from zicato.contract.settings import Project, load_project
 from zicato.flags import FLAGS
-from zicato.report.terminal.text import Line, printable
+from zicato.report.terminal.text import Line
 from zicato.workspace.store import Workspace
 
 F = TypeVar("F", bound=Callable[..., Any])

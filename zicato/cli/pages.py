@@ -55,7 +55,7 @@ def report(epoch: str | None, path: str | None, workspace: str | None, output: O
 @workspace_option
 @json_option
 def dashboard(port: int, workspace: str | None, output: Output) -> None:
-    """Watch evolve in a browser. This changes nothing."""
+    """Watch jobs and read stored results in a browser. This changes nothing."""
     _require_extra("web")
     from zicato.web.dashboard import routes
 

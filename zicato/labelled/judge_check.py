@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -20,8 +19,7 @@ from zicato.errors import ConfigError, InfrastructureError, describe
 from zicato.labelled.entries import convert_cell, read_context, read_reply, read_task, sampled
 from zicato.llm.model import Model, load_backend
 from zicato.llm.prices import PriceList
-from zicato.llm.usage import ModelCall
-from zicato.running.billing import Bill
+from zicato.running.billing import Bill, BillMeter
 from zicato.running.graders.model import ModelTools, ask_inline_judge
 from zicato.running.graders.user_code import BadVerdict
 from zicato.running.result import RunResult
@@ -127,7 +125,7 @@ class ModelGraders:
         except Exception as error:
             raise ConfigError(f"{where}: cannot be loaded: {one_line(describe(error))}") from None
         self.bill = Bill(PriceList(settings.prices))
-        self._model = Model(backend, settings.outage_patience_seconds, _BillMeter(self.bill))
+        self._model = Model(backend, settings.outage_patience_seconds, BillMeter(self.bill))
         default = PROVIDER_CONCURRENCY if provider_of(spec) else 1
         self._concurrency = settings.concurrency or default
 
@@ -152,20 +150,3 @@ class ModelGraders:
         faults += [violation.detail for violation in found if violation]
         reasons = faults or [outcome.detail for outcome in outcomes] or ["no violation was found"]
         return Grade(not faults, " ".join(reasons))
-
-
-class _BillMeter:
-    """Adds a model's calls to a bill."""
-
-    def __init__(self, bill: Bill) -> None:
-        self._bill = bill
-        self._numbers = itertools.count()
-
-    def usage(self, call: ModelCall) -> None:
-        self._bill.add(str(next(self._numbers)), call)
-
-    def backoff(self, seconds: float, lost: float = 0.0) -> None:
-        """Do nothing, since this check has no time limit to extend."""
-
-    def outage(self, error: Exception) -> None:
-        """Do nothing, since the error is also raised."""

@@ -96,9 +96,9 @@ def estimate_sentences(cost: Cost, basis: Basis | None) -> Iterator[str]:
         yield NO_BASIS
         return
     usd = _range(cost, lambda runs: dollars(basis.usd(runs)))
-    time = _range(cost, lambda runs: _duration(basis.seconds(runs)))
+    time = _range(cost, lambda runs: duration(basis.seconds(runs)))
     time += f", with {count(basis.concurrency, 'run')} at a time"
-    each = _duration(basis.seconds_per_run)
+    each = duration(basis.seconds_per_run)
     if basis.usd_per_run is None:
         yield f"These runs take {time}."
     else:
@@ -138,7 +138,7 @@ def _of_result(result: StoredResult) -> _StoredRuns:
     return _StoredRuns(result.header.started_at, f"{result.id}:{variant}", runs)
 
 
-def _duration(seconds: float) -> str:
+def duration(seconds: float) -> str:
     """Return a time such as "0.04 s", "12 s", "25 min" or "3.5 h"."""
     if seconds < 10:
         return f"{round(seconds, 3):.2g} s"

@@ -99,25 +99,31 @@ class EvalReport:
         return Section("", list(shown), rows, list(self._overview_notes()))
 
     @property
+    def summary(self) -> list[Section]:
+        """The figures that follow the headline, without any list of entries."""
+        variant = self.result.variants[0]
+        first = self.overview if self.is_comparison else Section(notes=list(self._facts(variant)))
+        return [section for section in (first, self._tags()) if section.rows or section.notes]
+
+    @property
     def sections(self) -> list[Section]:
         """All that follows the headline, the most important first."""
-        result = self.result
+        variants = self.result.variants
         if self.is_comparison:
-            sections = [self.overview, self._tags(), self._disagreements()]
-            everywhere = set.intersection(*(set(v.failing) for v in result.variants))
-            failing = [entry for entry in result.variants[0].failing if entry in everywhere]
-            sections.append(self._failures("Entries that every variant fails", failing))
+            everywhere = set.intersection(*(set(v.failing) for v in variants))
+            failing = [entry for entry in variants[0].failing if entry in everywhere]
+            lists = [
+                self._disagreements(),
+                self._failures("Entries that every variant fails", failing),
+            ]
         else:
-            (variant,) = result.variants
-            sections = [
-                Section(notes=list(self._facts(variant))),
-                self._tags(),
-                self._failures("Failing entries", variant.failing),
+            lists = [
+                self._failures("Failing entries", variants[0].failing),
                 self._failures(
-                    "Flaky entries, which passed only some of their runs", variant.flaky
+                    "Flaky entries, which passed only some of their runs", variants[0].flaky
                 ),
             ]
-        return [section for section in sections if section.rows or section.notes]
+        return [*self.summary, *(section for section in lists if section.rows or section.notes)]
 
     def _facts(self, variant: VariantScore) -> Iterator[str]:
         """Yield the figures of a single variant that the headline lacks."""

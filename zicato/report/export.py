@@ -8,6 +8,7 @@ from typing import Any
 
 from tabulate import tabulate
 
+from zicato._util.text import printable
 from zicato.contract.board import Board
 from zicato.engine.evaluator import finished_event
 from zicato.engine.events import RunFinished
@@ -23,7 +24,6 @@ from zicato.report.terminal.eval import ROWS_SHOWN
 from zicato.report.terminal.evolve import measured_lines
 from zicato.report.terminal.results import result_lines
 from zicato.report.terminal.rounds import duel_rates
-from zicato.report.terminal.text import printable
 
 
 def export(result: Result, board: Board, made: Iterable[RunFinished]) -> dict[str, Any]:

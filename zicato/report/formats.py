@@ -29,9 +29,9 @@ def markdown(result: Result, project: Project) -> str:
 
 def html(result: Result, board: Board) -> str:
     """Return the report of the gate, of eval or of compare."""
-    from zicato.report.html import eval_page, pages  # with Jinja, which takes long to import
+    from zicato.report.html import eval_page, gate_page  # with Jinja, which takes long to import
 
     if isinstance(result, GateResult):
-        return pages.gate_report(result, board)
+        return gate_page.gate_report(result, board)
     assert isinstance(result, EvalResult), "no other job takes the flag for a report"
     return eval_page.eval_report(result)

@@ -111,16 +111,6 @@ class EpochView:
     def diff(self, before: str, after: str) -> str:
         return unified_diff(self._snapshot(before), self._snapshot(after)).decode(errors="replace")
 
-    def entry_scores(self, generation: str) -> dict[str, float]:
-        """Return a generation's score on each entry, from its own duel and its successor's."""
-        sides = []
-        if generation in self.champions[:-1]:
-            successor = self.scores(self.champions[self.champions.index(generation) + 1])
-            sides += [successor.holdout_champion, successor.champion] if successor else []
-        if own := self.scores(generation):
-            sides += [own.holdout, own.train]
-        return {e: score for side in sides if side for e, score in side.entry_scores.items()}
-
     def runs(self, entry: str, generations: Sequence[str] = ()) -> list[RunRecord]:
         """Return an entry's stored runs with their events, of all generations or of the named."""
         if entry not in (known := self.epoch.board.by_id):

@@ -313,6 +313,7 @@ class Invocation(Data):
     no_gain_because: str = ""
     improvement: Improvement | None = None
     stopped: str = ""
+    is_interrupted: bool = False
 
     @property
     def seconds(self) -> int:

@@ -91,6 +91,11 @@ class StoredResult:
         self._require(_BOARD, _RUNS)
         return self._read(_PLAN, ResultPlan)
 
+    def stamp(self) -> list[int]:
+        """Return numbers that change whenever a run or the header is written."""
+        self._require(_RUNS)
+        return [(self._folder / _RUNS).stat().st_size, (self._folder / _HEADER).stat().st_mtime_ns]
+
     def board(self) -> Board:
         """Return the board as it was when the runs were made."""
         path = self._folder / _BOARD

@@ -23,6 +23,11 @@ UNSTORED_FIELDS = {
 SCREEN_PREFIX = "screen-"
 """The prefix of the name of a candidate that is being screened, and is not a generation."""
 
+Outcome = tuple[float | None, bool]
+"""A run's score, and whether it succeeded."""
+Outcomes = dict[Path, tuple[str, Outcome]]
+"""The entry and the outcome of runs, by their files, which never change."""
+
 
 class Runs:
     """Reads and writes the runs of one epoch.
@@ -74,6 +79,16 @@ class Runs:
 
         paths = (self._generations / generation).glob(f"runs/{_directory_name(entry)}/{kind}*.json")
         return filter(None, (intact_record(path, RunRecord) for path in sorted(paths, key=order)))
+
+    def outcomes(self, generation: str, known: Outcomes) -> dict[str, list[Outcome]]:
+        """Return a generation's outcomes by entry. Those in `known` are not read again."""
+        found: dict[str, list[Outcome]] = {}
+        for path in (self._generations / generation).glob("runs/*/loss*.json"):
+            if path not in known and (record := intact_record(path, RunRecord)):
+                known[path] = record.entry, (record.score, record.succeeded)
+            if path in known:
+                found.setdefault(known[path][0], []).append(known[path][1])
+        return found
 
     def first(self, generation: str, entry: str) -> RunRecord | None:
         """Return a generation's earliest scored run on an entry, or None."""

@@ -109,7 +109,7 @@ class ExpectationKind(ABC):
     slow_imports: ClassVar[tuple[str, ...]] = ()
     """Modules that `check` imports. The grading server imports them once, before it forks."""
     typed_as: ClassVar[Literal["text", "text or list", "json"]] = "json"
-    """How to read a spec that was typed into a form or into a table's cell."""
+    """How to read a spec that was typed into a table's cell."""
     explains_miss: ClassVar[bool] = False
     """Whether the first line of a miss's detail says more about it than the reply does."""
     is_exclusive: ClassVar[bool] = False

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from zicato._util.redaction import Redactor
 from zicato.engine.events import Event, Listener, Notice, NoticeCode
 from zicato.engine.options import Caps
+from zicato.engine.stops import StopCode
 from zicato.errors import describe
 from zicato.jobs.evolve.events import MeasuringGain, RoundStarted
 from zicato.jobs.evolve.result import EvolveResult
@@ -89,7 +90,7 @@ class InvocationLog:
             activity=self._activity,
             first_champion=result.first_champion,
             champion=result.champion,
-            rounds=len(result.rounds),
+            rounds=len(result.rounds) - result.is_round_open,
             runs=spending.executed + spending.retried,
             max_runs=self._caps.runs,
             cached=spending.cached,
@@ -98,9 +99,12 @@ class InvocationLog:
             costs=spending.costs,
             max_usd=self._caps.usd,
             gain=measured.gain,
-            no_gain_because="" if measured.improvement else measured.missing_because,
+            no_gain_because=measured.missing_because
+            if self._ended.is_set() and not measured.improvement
+            else "",
             improvement=measured.improvement,
             stopped=self._redact(result.stop.message) if result.stop else "",
+            is_interrupted=result.stop is not None and result.stop.code is StopCode.INTERRUPTED,
         )
         self._path.parent.mkdir(exist_ok=True)
         files.write_record(self._path, record, durable=record.ended)

@@ -65,6 +65,11 @@ class EvolveResult(Result):
         """Whether the same command would go on with work that this invocation left unfinished."""
         if self.stop and self.stop.code in (StopCode.INTERRUPTED, StopCode.OUTAGE):
             return True
+        return self.is_round_open
+
+    @property
+    def is_round_open(self) -> bool:
+        """Whether the last round stopped before every challenger was decided."""
         return any(c.decision == "pending" for record in self.rounds for c in record.challengers)
 
     def as_json(self) -> dict[str, Any]:

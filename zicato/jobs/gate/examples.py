@@ -9,6 +9,9 @@ from zicato.running.record import RunRecord
 from zicato.source.snapshot import Snapshot
 from zicato.tournament.regression.comparison import HEAD
 
+Outcomes = dict[str, dict[str, list[tuple[float | None, bool]]]]
+"""By side, and then by entry: the score of each run, and whether it succeeded."""
+
 
 class ExampleStore(NoCache):
     """The gate's `RunStore`. No earlier run is evidence there, so it only keeps examples."""
@@ -19,10 +22,14 @@ class ExampleStore(NoCache):
         """For each entry, the first run in which the head failed it."""
         self.samples: dict[tuple[str, str], list[RunRecord]] = {}
         """By side and entry: the first run that failed, and the first that passed."""
+        self.outcomes: Outcomes = {}
         self.grader_files: set[str] = set()
 
-    def restore(self, records: Iterable[RunRecord], grader_files: Iterable[str]) -> None:
-        """Take over the `records` and the `grader_files` of an earlier store."""
+    def restore(
+        self, records: Iterable[RunRecord], outcomes: Outcomes, grader_files: Iterable[str]
+    ) -> None:
+        """Take over what an earlier store has kept."""
+        self.outcomes = outcomes
         self.grader_files.update(grader_files)
         for record in records:
             self._keep(record)
@@ -34,6 +41,9 @@ class ExampleStore(NoCache):
 
     def write(self, record: RunRecord, snapshot: Snapshot) -> None:
         self.grader_files.update(record.grader_imported, record.grader_read)
+        if record.scored:
+            side = self.outcomes.setdefault(record.generation, {})
+            side.setdefault(record.entry, []).append((record.score, record.succeeded))
         self._keep(record)
 
     def _keep(self, record: RunRecord) -> None:

@@ -114,7 +114,8 @@ class Gate(Job[GateResult]):
             else:
                 elsewhere = ("../", *(f"{path}/" for path in revision.submodules))
                 changed = [path for path in sides.changed if path.startswith(elsewhere)]
-                result = replace(result, compared_elsewhere=changed)
+                result = replace(result, compared_elsewhere=changed, changed_files=sides.changed)
+                result = replace(result, diff=Redactor(os.environ, project.root)(sides.diff()))
                 with execution.recording_stops():
                     result = self._decide(result, execution, store, sides)
             # What a grader imports or reads counts too, unless it is the harness under test.
@@ -144,7 +145,7 @@ class Gate(Job[GateResult]):
         key = self._key(execution.runner, sides, cache)
         for made_at, kept in cache.find(key):
             if hash_files(root, kept.files_used) == kept.files_used:
-                store.restore(kept.examples, kept.grader_files)
+                store.restore(kept.examples, kept.outcomes, kept.grader_files)
                 for warning in Counter(kept.warnings).elements():
                     execution.budget.warn(warning)
                 result = replace(result, reused_from=made_at)
@@ -156,6 +157,7 @@ class Gate(Job[GateResult]):
         evidence = Evidence(
             comparison=comparison,
             examples=store.records(),
+            outcomes=store.outcomes,
             grader_files=sorted(store.grader_files),
             warnings={redact(text): times for text, times in warnings.items()},
             files_used=used,
@@ -253,6 +255,7 @@ class Gate(Job[GateResult]):
             verdict=comparison.verdict,
             comparison=comparison,
             samples=store.samples,
+            outcomes=store.outcomes,
             examples=[
                 (entries[name], store.misses[name]) for name in shown if name in store.misses
             ],

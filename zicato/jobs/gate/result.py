@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from zicato.contract.board import Entry
 from zicato.engine.results import ExitStatus, Result
+from zicato.jobs.gate.examples import Outcomes
 from zicato.running.record import RunRecord
 from zicato.tournament.regression.comparison import Comparison
 
@@ -43,6 +44,10 @@ class GateResult(Result):
     """A failing run of the head for each broken entry or, if a block has none, each that missed."""
     samples: Mapping[tuple[str, str], Sequence[RunRecord]] = field(default_factory=dict)
     """By side and entry: the first run that failed, and the first that passed."""
+    outcomes: Outcomes = field(default_factory=dict)
+    changed_files: Sequence[str] = ()
+    diff: str = ""
+    """The change to those of the files that are source, without any key."""
 
     @property
     def exit_status(self) -> ExitStatus:

@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from zicato.contract.settings import Project
 from zicato.jobs.gate.fixture_changes import changed_variable_sources
 from zicato.running.checkouts.sibling_directories import sibling_of
+from zicato.source.diff import unified_diff
 from zicato.source.revision import Revision
-from zicato.source.snapshot import Snapshot, is_source, mutable_source, read_files
+from zicato.source.snapshot import Snapshot, is_source, may_hold_keys, mutable_source, read_files
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,17 @@ class Sides:
     """The files that differ, in the project and in the siblings it can reach. None is ignored."""
     out_of_reach: list[str]
     """The repository's other files that differ."""
+
+    def diff(self) -> str:
+        """Return the change to the source files. One whose name suggests keys is left out."""
+        paths = [path for path in self.changed if is_source(path, 0) and not may_hold_keys(path)]
+        # The head lacks a file that is too large to be source, but has not deleted it.
+        paths = [path for path in paths if path in self.head.files or path in self.head.absent]
+        before, after = (
+            Snapshot({path: side.files[path] for path in paths if path in side.files})
+            for side in (self.base, self.head)
+        )
+        return unified_diff(before, after).decode(errors="replace")
 
 
 def make_sides(

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict
 
+from zicato.jobs.gate.examples import Outcomes
 from zicato.running.record import RunRecord
 from zicato.tournament.regression.comparison import Comparison
 from zicato.workspace import files
@@ -32,6 +33,7 @@ class Evidence(BaseModel):
     model_config = ConfigDict(defer_build=True, ser_json_inf_nan="constants")
 
     comparison: Comparison
+    outcomes: Outcomes
     examples: list[RunRecord]
     grader_files: list[str]
     warnings: dict[str, int]

@@ -1,4 +1,4 @@
-"""Builds the report of an epoch or of a gate, and leaves out detail to keep the file small."""
+"""Builds the report of an epoch, and leaves out detail to keep any report small."""
 
 from __future__ import annotations
 
@@ -6,24 +6,24 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
+from urllib.parse import urlencode
 
 from zicato._util.text import count
-from zicato.contract.board import Board
-from zicato.jobs.gate.result import GateResult
-from zicato.report.gate import GateReport
+from zicato.errors import ConfigError
 from zicato.report.html import charts, templating
-from zicato.report.html.grid import Grid
+from zicato.report.html.entry_table import EntryTable, Tally
 from zicato.report.view import EpochView
+from zicato.source.diff import unified_diff
 from zicato.workspace.records import BASELINE, Round
+from zicato.workspace.runs import Outcomes
 
 MAX_BYTES = 9_500_000
 """Keeps a report under 10 MB, so that it is easy to open and to share."""
-INTERRUPTED_SHARE = 0.05
-"""The share of the limits to use after Ctrl-C, so that the report is written at once."""
 _SHRINK_FACTOR = 3
 """A report that is too large is rendered again with limits this many times smaller."""
 _MIN_SHARE = 0.001
 """Shrinking stops here, where all limits on counts have about reached their minimum."""
+_KNOCKOUT_STRUCTURES = ("single_elim", "double_elim", "swiss")
 
 
 @dataclass(frozen=True)
@@ -31,31 +31,37 @@ class Limits:
     """Sets how much a report shows at most. Higher limits make it larger and slower to write."""
 
     rounds: int = 1_000
-    """Rounds in the loss chart."""
+    """Rounds in the charts."""
     generations: int = 200
     """Challengers whose decisions are explained."""
     diffs: int = 60
-    columns: int = 60
-    """Generations in the heat map."""
-    rows: int = 500
-    """Entries in the heat map."""
-    transcripts: int = 3_000
-    transcript_bytes: int = 4_000_000
+    versions: int = 30
+    """Generations in the table of entries."""
+    runs: int = 20_000
+    """Once this many runs are read for that table, it takes no further generation."""
+    transcripts: int = 10_000
+    """The pairs of a version and an entry whose runs are in the file."""
+    transcript_bytes: int = 6_000_000
 
     def scaled(self, share: float) -> Limits:
         """Return these limits multiplied by `share`. None falls below 2."""
         return Limits(*(max(int(share * limit), 2) for limit in vars(self).values()))
 
 
+AFTER_CTRL_C = Limits(rounds=100, generations=30, diffs=15, runs=1_500, transcripts=400)
+"""With these, a report is written at once, and that of a small project is still whole."""
+
+
 class EpochPage:
     """Selects what the template `epoch.html` shows of an epoch."""
 
-    def __init__(self, view: EpochView, limits: Limits, *, live: bool = False) -> None:
-        """A `live` page embeds no transcripts, since it can fetch them from its server."""
+    def __init__(self, view: EpochView, limits: Limits, *, live: Outcomes | None = None) -> None:
+        """A live page fetches runs from its server. `live` keeps what it has read between pages."""
         self.view = view
-        self.live = live
+        self._live = live
         self._limits = limits
         self._charted = view.epoch.rounds(last=limits.rounds)
+        self.pass_rates = charts.pass_rate_chart(self._charted)
         self.loss = charts.loss_chart(self._charted)
         self.rounds = self._rounds_in_detail()
         self.lineage = charts.lineage_chart(self.rounds, view.generations)
@@ -70,24 +76,66 @@ class EpochPage:
         self._by_priority = list(dict.fromkeys([view.config.champion, BASELINE, *ranked]))
 
     @cached_property
-    def grid(self) -> Grid:
-        """Return the heat map, with its generations in the order in which they were made."""
-        names = sorted(self._by_priority[: self._limits.columns], key=lambda name: int(name[1:]))
-        scores = {name: found for name in names if (found := self.view.entry_scores(name))}
-        return Grid(
-            self.view.epoch.board, scores, self.view.config.holdout, max_rows=self._limits.rows
+    def change(self) -> str:
+        """Return the diff that `zicato apply` makes: from the user's source to the champion."""
+        view = self.view
+        try:
+            ancestry = view.workspace.ancestry(view.epoch, view.config.champion)
+        except ConfigError:  # A stored file was edited, so apply would refuse too.
+            return ""
+        return unified_diff(ancestry[0], ancestry[-1]).decode(errors="replace")
+
+    @property
+    def baseline_rate(self) -> float | None:
+        """Return the champion's pass rate in its latest duel."""
+        duels = (c for record in reversed(self._charted) for c in record.challengers)
+        return next((c.champion_pass_rate for c in duels if c.champion_pass_rate is not None), None)
+
+    @cached_property
+    def entries(self) -> dict[str, Any]:
+        """Return the data of the table of entries."""
+        return self._table.data(
+            max_bytes=self._limits.transcript_bytes,
+            max_cells=self._limits.transcripts,
+            route="" if self._live is None else f"runs?{urlencode({'epoch': self.view.config.id})}",
         )
 
     @cached_property
-    def transcripts(self) -> dict[str, Any]:
-        """Return the transcripts to embed in the page."""
-        order = [name for name in self._by_priority if name in self.grid.scores and not self.live]
-        return self.grid.transcripts(
-            order,
-            lambda generation, entry: self.view.runs(entry, [generation]),
-            max_cells=self._limits.transcripts,
-            max_bytes=self._limits.transcript_bytes,
+    def _table(self) -> EntryTable:
+        view = self.view
+        tallies = {}
+        read = 0
+        for name in self._by_priority[: self._limits.versions]:
+            if read < self._limits.runs or name == BASELINE:
+                outcomes = view.epoch.runs.outcomes(name, {} if self._live is None else self._live)
+                tallies[name] = {entry: Tally.of(runs) for entry, runs in outcomes.items()}
+                read += sum(map(len, outcomes.values()))
+        champion = view.config.champion
+        latest = next((name for name in tallies if name != BASELINE and tallies[name]), champion)
+        return EntryTable(
+            entries=view.epoch.board.entries,
+            tallies={name: tallies[name] for name in sorted(tallies, key=lambda n: int(n[1:]))},
+            pair=(BASELINE, latest if champion == BASELINE else champion),
+            runs=lambda generation, entry: view.runs(entry, [generation]),
+            command="zicato show",
+            holdout=set(view.config.holdout),
         )
+
+    def byes(self, record: Round, stage: str) -> list[str]:
+        """Return the challengers that have no match in a stage, but have one later."""
+        if self.view.epoch.scoring.tournament.structure not in _KNOCKOUT_STRUCTURES:
+            return []
+        last = max(n for n, match in enumerate(record.matches) if match.stage == stage)
+        playing = {name for m in record.matches if m.stage == stage for name in m.scalars}
+        later = (name for match in record.matches[last + 1 :] for name in match.scalars)
+        return [name for name in dict.fromkeys(later) if name not in playing]
+
+    @property
+    def remedy(self) -> str:
+        """Return how to read what is left out."""
+        if self._limits == AFTER_CTRL_C:
+            return "It was written in a hurry, after Ctrl-C. Run zicato report for a fuller one."
+        return "The workspace still has everything. Use zicato show and zicato diff to read it."
 
     @property
     def holdout_gaps(self) -> Iterator[tuple[str, float, float]]:
@@ -108,16 +156,14 @@ class EpochPage:
         """Return a phrase for each kind of detail that the limits left out."""
         generations = len(self.view.generations)
         challengers = generations - 1
-        columns = min(len(self._by_priority), self._limits.columns)
-        cells_without_transcripts = 0 if self.live else self.grid.size - len(self.transcripts)
+        versions = len(self.entries["versions"])
         missing = {
             "the chart of the first {} rounds": _rounds_before(self._charted),
             "the details of the first {} rounds": _rounds_before(self.rounds),
             "the decisions on {} challengers": challengers - len(self.detailed),
             "the diffs of {} challengers": challengers - len(self.diffed),
-            "{} generations of the heat map": generations - columns,
-            "{} entries of the heat map": self.grid.left_out,
-            "the transcripts behind {} cells": cells_without_transcripts,
+            "{} generations in the table of entries": len(self._by_priority) - versions,
+            "the replies to {} entries": self._table.left_out,
         }
         return [words.format(f"{number:,}") for words, number in missing.items() if number > 0]
 
@@ -137,48 +183,30 @@ def _rounds_before(rounds: list[Round]) -> int:
     return rounds[0].round_index if rounds else 0
 
 
-def epoch_report(view: EpochView, *, share: float = 1) -> str:
-    """Return the HTML report of an epoch. `share` scales down how much detail it has."""
+def epoch_report(view: EpochView, limits: Limits | None = None) -> str:
+    """Return the HTML report of an epoch."""
     return within_size(
-        lambda limits: templating.page("report.html", page=EpochPage(view, limits)), share
+        lambda scaled: {
+            "content": "epoch.html",
+            "title": f"Epoch {view.config.id}",
+            "page": EpochPage(view, scaled),
+        },
+        limits,
     )
 
 
-def gate_report(result: GateResult, board: Board) -> str:
-    """Return the HTML report of a gate."""
-    scores = {}
-    if comparison := result.comparison:
-        scores = {"base": comparison.base.entry_scores, "head": comparison.head.entry_scores}
-
-    def render(limits: Limits) -> str:
-        grid = Grid(board, scores, (), max_rows=limits.rows)
-        shown = grid.transcripts(
-            list(scores),
-            lambda side, entry: result.samples.get((side, entry), []),
-            max_cells=limits.transcripts,
-            max_bytes=limits.transcript_bytes,
-        )
-        for cell in shown.values():
-            cell["tally"] = "The gate keeps one run that failed, and one that passed"
-        left_out = [count(grid.left_out, "entry", "entries")] if grid.left_out else []
-        if grid.size > len(shown):
-            left_out.append(f"the transcripts behind {grid.size - len(shown):,} cells")
-        return templating.page(
-            "gate.html",
-            result=result,
-            report=GateReport(result),
-            grid=grid,
-            transcripts=shown,
-            left_out=left_out,
-        )
-
-    return within_size(render, 1)
+def entries_within(table: EntryTable, limits: Limits, route: str = "") -> dict[str, Any]:
+    """Return a template's `entries`, and its `left_out`."""
+    data = table.data(max_bytes=limits.transcript_bytes, max_cells=limits.transcripts, route=route)
+    lacking = count(table.left_out, "entry", "entries")
+    return {"entries": data, "left_out": [f"the replies to {lacking}"] if table.left_out else []}
 
 
-def within_size(render: Callable[[Limits], str], share: float) -> str:
-    """Render a page with ever smaller limits until it fits into `MAX_BYTES`, and return it."""
+def within_size(values: Callable[[Limits], dict[str, Any]], limits: Limits | None = None) -> str:
+    """Render a report with ever smaller limits until it fits into `MAX_BYTES`, and return it."""
+    share = 1.0
     while True:
-        page = render(Limits().scaled(share))
+        page = templating.page("report.html", **values((limits or Limits()).scaled(share)))
         if len(page.encode()) <= MAX_BYTES or share <= _MIN_SHARE:
             return page
         share /= _SHRINK_FACTOR

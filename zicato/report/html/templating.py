@@ -14,11 +14,10 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from zicato._util.text import count, format_loss, one_line, shorten
-from zicato.contract.board import is_node_id
+from zicato._util.text import count, format_loss, one_line, printable
 from zicato.report import money, pass_rates
-from zicato.report.terminal import text
 from zicato.report.terminal.rounds import duel_rates
+from zicato.report.word_diff import diff_rows
 
 
 @functools.cache
@@ -47,16 +46,16 @@ def environment() -> jinja2.Environment:
         "grouped": "{:,}".format,
         "counted": count,
         "line": one_line,
-        "label": _label,
-        "clip": shorten,
-        "diff_lines": text.diff_lines,
+        "diff_rows": diff_rows,
+        "axis_reach": _axis_reach,
+        "capitalize_first": lambda text: text[:1].upper() + text[1:],
         "plain": _plain,
         "as_json": functools.partial(json.dumps, ensure_ascii=False),
         "as_number": lambda number: str(number).removesuffix(".0"),
     }
     templates.globals["price_note"] = money.price_note
     templates.tests["holding"] = operator.contains
-    templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_ascii": False}
     return templates
 
 
@@ -73,8 +72,7 @@ def _loader(package: str) -> jinja2.BaseLoader:
 
 def fragment(template: str, **values: Any) -> str:
     """Render one template, and return its HTML."""
-    # A lone surrogate, as in a file name that is not UTF-8, cannot be encoded, so replace it.
-    return environment().get_template(template).render(values).encode(errors="replace").decode()
+    return printable(environment().get_template(template).render(values))
 
 
 def page(template: str, *, assets: Sequence[str] = (), **values: Any) -> str:
@@ -82,7 +80,12 @@ def page(template: str, *, assets: Sequence[str] = (), **values: Any) -> str:
 
     `assets` are further style sheets and scripts, as paths inside the `zicato` package.
     """
-    names = ["report/html/static/page.css", "report/html/static/page.js", *assets]
+    names = [
+        "report/html/static/page.css",
+        "report/html/static/page.js",
+        *assets,
+        "report/html/static/entries.js",
+    ]
     style = "\n".join(_asset(name) for name in names if name.endswith(".css"))
     script = "\n".join(_asset(name) for name in names if name.endswith(".js"))
     policy = (
@@ -101,21 +104,13 @@ def _hash(source: str) -> str:
     return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"
 
 
-def _label(entry: str) -> str:
-    """Return an entry's id, shortened for a row of the heat map.
-
-    Node ids all begin alike, so only the test's name and its parameters are shown.
-    """
-    if not is_node_id(entry):
-        return one_line(entry, 40)
-    path, bracket, case = entry.partition("[")
-    return one_line(path.rpartition("::")[2], 24 if case else 56) + one_line(bracket + case, 40)
+def _axis_reach(changes: Sequence[float]) -> float:
+    """Return the smallest round change that an axis needs on both sides of zero."""
+    return next((end for end in (0.1, 0.25, 0.5) if end >= max(map(abs, changes))), 1.0)
 
 
 def _plain(value: Any) -> str:
-    """Return a stored value as text that is short enough for a table."""
+    """Return a stored value as text."""
     if isinstance(value, float):
         return f"{value:.4g}"
-    if isinstance(value, str):
-        return one_line(value, 300)
-    return one_line(json.dumps(value, ensure_ascii=False), 300)
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

@@ -70,7 +70,7 @@ def _write_epoch(
     from zicato.report.html import pages  # with Jinja, which no run should wait for
 
     is_interrupted = stop is not None and stop.code is StopCode.INTERRUPTED
-    page = pages.epoch_report(view, share=pages.INTERRUPTED_SHARE if is_interrupted else 1)
+    page = pages.epoch_report(view, pages.AFTER_CTRL_C if is_interrupted else None)
     files.write_text(view.epoch.report, page, durable=False)
     return view.epoch.report
 

@@ -6,9 +6,9 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from itertools import groupby, zip_longest
 
-from zicato._util.text import shorten
+from zicato._util.text import printable, shorten
 from zicato.contract.board import Entry, MarkedTest
-from zicato.report.terminal.text import Line, printable, table
+from zicato.report.terminal.text import Line, table
 from zicato.running.record import RunRecord
 from zicato.running.trace.text import call_rows, trace_rows
 from zicato.stats.intervals import wilson_interval

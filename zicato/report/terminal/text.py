@@ -8,13 +8,16 @@ from typing import Literal, NamedTuple
 
 from tabulate import tabulate
 
-from zicato._util.text import one_line
+from zicato._util.text import one_line, printable, shorten
+from zicato.report.word_diff import DiffRow, diff_rows
 
 Tone = Literal["plain", "good", "warning", "bad"]
 _NARROWEST_LAST_COLUMN = 40
 """In a narrower column, a reason would wrap after every few words."""
 _LONGEST_TEXT = 400
 """The characters of a table's cell or a diff's line. One long value must not fill the screen."""
+_CONTEXT = 120
+"""How much of a long unchanged stretch of a line is shown."""
 
 
 class Line(NamedTuple):
@@ -22,13 +25,6 @@ class Line(NamedTuple):
 
     text: str = ""
     tone: Tone = "plain"
-
-
-def printable(text: str) -> str:
-    """Return the text without characters that could move the cursor or recolour the terminal."""
-    if text.replace("\n", "").isprintable():  # This is the usual case, and far quicker.
-        return text
-    return "".join(c if c.isprintable() or c in "\n\t" else "?" for c in text.replace("\r\n", "\n"))
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[object]], width: int = 100) -> list[Line]:
@@ -46,10 +42,21 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[object]], width: int =
 
 
 def diff_lines(patch: str, most: int | None = None) -> list[Line]:
-    """Return the first lines of a diff, with additions as good and removals as bad."""
-    tones: dict[str, Tone] = {"+": "good", "-": "bad"}
-    lines = printable(patch).rstrip("\n").split("\n")
-    shown = [Line(line[:_LONGEST_TEXT], tones.get(line[:1], "plain")) for line in lines[:most]]
-    if more := len(lines) - len(shown):
-        shown.append(Line(f"... {more} more lines"))
+    """Return the lines of a diff, with additions as good and removals as bad.
+
+    With `most`, only that many lines are returned, and a long line keeps only what is near its
+    changes.
+    """
+    rows = diff_rows(printable(patch))
+    shown = [Line(_near_changes(row) if most else row.text, row.tone) for row in rows[:most]]
+    if more := len(rows) - len(shown):
+        shown.append(Line(f"... {more} more lines, which `zicato diff` shows"))
     return shown
+
+
+def _near_changes(row: DiffRow) -> str:
+    if len(row.text) <= _LONGEST_TEXT:
+        return row.text
+    return "".join(
+        shorten(text, _LONGEST_TEXT if is_new else _CONTEXT) for text, is_new in row.parts
+    )

@@ -1,5 +1,3 @@
-let shownProgress;
-
 // Polls the server, and redraws the parts of the dashboard that have changed.
 async function poll() {
   const main = $("main");
@@ -12,10 +10,14 @@ async function poll() {
     if (reply.status === 403) throw new TypeError();
     const news = await reply.json();
     if (news.errors) throw new Error(news.errors[0].message);
-    if (news.progress !== shownProgress) refill($("#bar"), news.progress);
-    shownProgress = news.progress;
-    if (news.body !== null) refill(main, news.body);
-    main.dataset.version = news.version;
+    patch($("#bar"), news.progress);
+    // The table of entries belongs to its own script, unless the page now shows another result.
+    if (news.name !== main.dataset.name) main.replaceChildren();
+    if (news.body !== null) {
+      patch(main, news.body, (node, isRemoval) => node.id === "entry-view" && !isRemoval);
+      loadEntries();
+    }
+    Object.assign(main.dataset, { name: news.name, version: news.version });
     $("#offline").hidden = true;
   } catch (error) {
     const stopped = "The server has stopped. Start zicato dashboard again, and open its new address.";
@@ -25,4 +27,4 @@ async function poll() {
   setTimeout(poll, Math.max(1000, 4 * (performance.now() - started)));
 }
 
-poll();
+setTimeout(poll, 1000);

@@ -1,0 +1,3 @@
+from browsing import browser, page
+
+__all__ = ["browser", "page"]
