@@ -286,6 +286,35 @@ def test_an_apply_is_undone_and_later_edits_of_the_files_stay(lab, do):
     assert "no apply to undo" in str(refusal(do, "undo_apply"))
 
 
+def test_a_base_that_format_1_did_not_store_is_never_written_to_a_file(lab, do):
+    lab.write("brief.md", "\ufeffThe original")
+    do("set_brief", text="Edited")
+    for path in lab.root.glob(".zicato/drafts/*.json"):
+        if "The original" in path.read_text():
+            path.unlink()
+    lab.write("brief.md", "On another branch")
+    assert [found["name"] for found in do("preview_apply")["conflicts"]] == ["brief"]
+    lab.write("brief.md", "\ufeffThe original")
+    apply(do)
+    do("undo_apply")
+    assert lab.read("brief.md") == "\ufeffThe original"
+
+
+@pytest.mark.slow
+def test_the_noise_of_a_preflight_follows_the_replicates(lab, do):
+    lab.agent(AGENT.replace('"yes" if int(message)', '"yes" if ctx.seed % 2 * int(message)'))
+    lab.scoring(promote_margin=0.001)
+    do("set_param", key="replicates", value=4)
+    do("preflight", max_runs=40)
+
+    def advice(replicates):
+        return str(do("set_param", key="replicates", value=replicates)["warnings"])
+
+    at_four, at_one = (float(re.search(r"Raise it to ([\d.]*\d)", advice(n))[1]) for n in (4, 1))
+    assert at_one == pytest.approx(2 * at_four, rel=0.02)
+    assert "its noise is not known" in advice(5)
+
+
 def test_a_draft_is_renamed_and_deleted(do):
     do("fork", name="a")
     do("set_brief", text="Kept")

@@ -176,6 +176,27 @@ def test_edits_made_in_an_editor_are_merged_a_conflict_is_chosen_and_an_apply_un
     assert lab.read("board.jsonl") == edited
 
 
+def test_a_form_that_is_out_of_date_keeps_what_was_added_elsewhere(lab, page):
+    lab.model("return 'Hello'")
+    with lab.serving("builder") as url:
+        page.goto(f"{url}?entry=q1")
+        expect(page.locator("#changes")).to_have_text("No difference.")
+        open_all_sections(page)
+        page.fill("#entry-input", "9")
+        page.get_by_label("Accepted answers").last.fill("Paris")
+        page.get_by_label("Kind of expectation").nth(1).select_option("expected_text")
+        page.get_by_label("per_judge_weights: name").fill("mine")
+        lab.board(entry("q1", "1", judges=[{"name": "theirs", "mode": "inline", "body": "Kind"}]))
+        lab.scoring(per_judge_weights={"theirs": 2})
+        page.get_by_label("per_judge_weights: new value").first.fill("3")
+        page.click("#entry-save")
+        expect(page.locator("#entry-id")).to_have_count(0)
+        apply(page)
+    saved = board(lab)["q1"]
+    assert (saved["judges"][0]["name"], saved["expectations"][1]["spec"]) == ("theirs", "Paris")
+    assert json.loads(lab.read("scoring.json")) == {"per_judge_weights": {"theirs": 2, "mine": 3}}
+
+
 def test_unsaved_and_invalid_input_is_kept_and_marked(lab, page):
     with lab.serving("builder") as url:
         page.goto(f"{url}?entry=q1")

@@ -95,12 +95,14 @@ def assess(
         rolls_epoch=rolls_epoch,
         changed=live.changed_since(current) if current and rolls_epoch else [],
     )
-    floor = _noise_floor(preflight, current, plan.contract.scoring.tournament.resolved.replicates)
+    same_board = None if "board" in assessment.changed else current
+    replicates = plan.contract.scoring.tournament.resolved.replicates
+    floor = _noise_floor(preflight, same_board, replicates)
     for finding in margin_findings(plan.contract.scoring, floor):
         assessment.warn(f"{finding.summary} {finding.remedy}", severity="refuse")
     if floor is None and plan.contract.scoring.by_margin_alone:
         assessment.warn(
-            "A single comparison decides each promotion, and its noise has not been measured. "
+            "A single comparison decides each promotion, and its noise is not known. "
             "Run the preflight, or repeat runs until the result is clear (sequential_gate)."
         )
     notes = [

@@ -48,8 +48,8 @@ class Stale(Rejected):
 
     def __init__(self, version: str) -> None:
         message = (
-            "someone else has changed this since you began to edit it. Save again to replace their "
-            "version, or discard yours to see it."
+            "This was changed or removed elsewhere since you began to edit it. Save again to keep "
+            "your version, or discard it to see the other."
         )
         super().__init__((("based_on",), message))
         self.version = version

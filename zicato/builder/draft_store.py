@@ -147,7 +147,9 @@ class DraftStore:
         """
         if key not in self._texts:
             stored = files.find_record(self._folder / f"{key}.json", _Text)
-            self._texts[key] = stored.text if stored else f"(not stored: {key})"
+            if stored is None:  # It is not cached, or it would be stored as the real text.
+                return f"(not stored: {key})"
+            self._texts[key] = stored.text
         return self._texts[key]
 
     def _in_use(self) -> set[str]:

@@ -79,6 +79,8 @@ def edit_board_entry(
             based_on, version_of(draft.entry(replaces, "entry")) if replaces in known else _REMOVED
         )
         replaces = replaces if replaces in known else ""
+        if replaces and (judges := lower_keys(draft.entry(replaces, "entry")).get("judges")):
+            entry = entry | {"judges": judges}  # The form of an entry does not edit its judges.
     if name in known and name != replaces:
         message = f'another entry has the same id, "{name}". Choose another.'
         raise Rejected((("entry", "id"), message))

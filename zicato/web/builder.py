@@ -24,7 +24,7 @@ from zicato.builder.draft import Rejected
 from zicato.builder.editor import DraftEditor
 from zicato.errors import ConfigError
 from zicato.report.html import templating
-from zicato.web.forms import PARTS, form_values
+from zicato.web.forms import PARTS, form_values, with_edits_from_elsewhere
 
 _ASSETS = [
     f"web/static/{name}"
@@ -89,6 +89,8 @@ class _Server:
     def run_operation(self, request: Request, arguments: object) -> Response:
         name = request.path_params["name"]
         editor = self._viewer(request) if name == "switch" else self._editor_for(request)
+        if was := request.query_params.get("was"):
+            arguments = with_edits_from_elsewhere(editor, name, arguments, json.loads(was))
         result = operations.call(editor, name, arguments)
         shown = templating.fragment(
             "builder/result.html", name=name, result=result, arguments=arguments

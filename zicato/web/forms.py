@@ -112,3 +112,13 @@ def form_values(
         "unlisted": len(found) - len(listed),
         "blank": Entry(id="_", input=""),
     }
+
+
+def with_edits_from_elsewhere(
+    editor: DraftEditor, name: str, arguments: Any, was: dict[str, Any]
+) -> dict[str, Any]:
+    """Return a setter's one mapping, with only the keys changed that differ from what it `was`."""
+    [(key, typed)] = arguments.items()
+    now = setters.values_of(setters.SETTERS[name], comparing.effective_scoring(editor.draft))[key]
+    kept = {k: v for k, v in now.items() if k in typed or k not in was}
+    return {key: kept | {k: v for k, v in typed.items() if k not in was or was[k] != v}}

@@ -52,11 +52,11 @@ function showUnsaved(control = unsavedEdits()[0]) {
 const say = (text) => $("#result").replaceChildren(element("p", text, "notice critical"));
 
 // Returns the server's JSON answer. Any failure is returned as { errors }.
-async function request(route, body) {
+async function request(route, body, more = {}) {
   const options = body && { method: "POST", headers: { "Content-Type": "application/json" }, body: asJson(body) };
   let message = "The server has stopped. Start zicato builder again, and open its new address. Saved edits are kept.";
   try {
-    const reply = await fetch(`${route}?${view}`, options);
+    const reply = await fetch(`${route}?${view}&${new URLSearchParams(more)}`, options);
     if (reply.ok || reply.status === 422) return await reply.json();
     if (reply.status !== 403) message = reply.status === 413 ? "The request exceeds the limit of 8 MB." : "The server had an error. See its terminal for details.";
   } catch {}
@@ -75,6 +75,7 @@ function refresh(afterwards, route = "parts") {
     const answer = await request(route);
     await buttonReleased;
     if (answer.errors) return say(answer.errors[0].message);
+    if (answer.draft !== view.get("draft")) say(`The draft "${view.get("draft")}" was deleted or renamed elsewhere. This page now shows "${answer.draft}".`);
     draw(answer);
     afterwards?.();
   });
@@ -95,7 +96,7 @@ function send(form, control, all = collect(form)) {
   const state = ({ value, checked }) => `${checked} ${value}`;
   const sent = new Map([...unsaved].filter((x) => member.contains(x) && op !== "compare").map((x) => [x, state(x)]));
   enqueue(async () => {
-    const answer = await request(route ?? `op/${op}`, body);
+    const answer = await request(route ?? `op/${op}`, body, { was: member.dataset.was ?? "" });
     await buttonReleased;
     clearErrors(control?.closest(".field") ?? (form.matches(".inline") ? form.parentElement : form));
     // The user has now been told of the other version, so saving again replaces it.
@@ -190,6 +191,7 @@ document.addEventListener("change", ({ target }) => {
 let typingPause;
 document.addEventListener("input", ({ target }) => {
   if (target.dataset.type) unsaved.add(target);
+  if (target.matches(".expectation > select")) carryText(target);
   forgetUnsaved(() => false);
   updateLayout();
   if (!target.dataset.view) return;

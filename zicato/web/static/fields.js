@@ -39,7 +39,9 @@ const isBlank = (value) => value === null || value === "" || (typeof value === "
 const isShown = (item) => !item.closest("[hidden]");
 const texts = (row) => $$("textarea, input:not([type=checkbox], [type=hidden])", row).filter(isShown);
 // Returns the rows of a list that are stored or have text, without those that were removed.
-const filled = (group) => members(group).filter((row) => isShown(row) && ("kept" in row.dataset || texts(row).some((x) => x.value !== "")));
+// Text that was typed for another kind counts too, so that the row is refused and not dropped.
+const hasText = (row) => texts(row).some((x) => x.value !== "") || $$("textarea, input:not([type])", row).some((x) => unsaved.has(x) && x.value !== "");
+const filled = (group) => members(group).filter((row) => isShown(row) && ("kept" in row.dataset || hasText(row)));
 const split = (text, separator) => text.split(separator).map((part) => part.trim()).filter(Boolean);
 
 // How to read each data-type that the templates use.
@@ -118,4 +120,14 @@ function updateLayout() {
     group.append($(":scope > template", group).content.cloneNode(true));
     return updateLayout();
   }
+}
+
+// Before a row shows the boxes of a newly chosen kind, copies the text that was typed so far.
+function carryText(select) {
+  const row = select.closest(".expectation");
+  const [before] = texts(row);
+  const after = $(`[data-only~="${CSS.escape(select.value)}"] :is(textarea, input)`, row);
+  if (!before?.value || !after || after.value) return;
+  after.value = before.value;
+  unsaved.add(after);
 }

@@ -179,6 +179,7 @@ function drawEntries(keepsOrder) {
   const more = listed.length - bodies.length;
   Object.assign($("#entry-more"), { hidden: !more, textContent: `Show ${Math.min(more, MORE_ROWS)} more, of ${more} that are not shown` });
   $("#entry-count").textContent = listed.length ? "" : "No entry matches.";
+  if (query && !entries.every(embedded)) $("#entry-count").append(" Not all replies are loaded, so the search may cover only an entry's id, its tags and the start of its input.");
 }
 
 // Reads the page's data, and draws it. The dashboard calls this again after each update.
