@@ -24,7 +24,7 @@ def answer(message, ctx):
 """
 
 
-@pytest.fixture(params=["", "import random\nown = random.Random()\n"], ids=["forked", "fresh"])
+@pytest.fixture(params=["", "import random\nown = random.Random(0)\n"], ids=["forked", "fresh"])
 def preamble(request):
     return request.param
 

@@ -170,22 +170,45 @@ def answer(message, ctx):
     assert lab.read("imports.log") == "12"
 
 
+EXPORTER = """
+import os, random
+from opentelemetry.sdk.trace import TracerProvider, export
+provider = TracerProvider()
+exporter = export.ConsoleSpanExporter()
+provider.add_span_processor(export.BatchSpanProcessor(exporter))
+def draw():
+    provider.get_tracer("t").start_span("s").end()
+    return provider.force_flush() and random.random()
+"""
+
+
 @pytest.mark.parametrize(
-    ("setup", "draw"),
+    ("setup", "draw", "is_forked"),
     [
-        ("import random", "random.random()"),
-        ("import random\nrng = random.Random()", "rng.random()"),
-        ("import numpy\nnumpy.random.rand()", "numpy.random.rand()"),
-        ("import numpy\nrng = numpy.random.default_rng()", "rng.random()"),
+        ("import random\nrng = random.Random()", "rng.random()", True),
+        ("import random", "random.random()", True),
+        ("import numpy\nnumpy.random.rand()", "numpy.random.rand()", True),
+        ("import numpy\nrng = numpy.random.default_rng()", "rng.random()", True),
+        ("import numpy\nrng = numpy.random.default_rng()", "rng.spawn(1)[0].random()", True),
+        ("import numpy\nrng = numpy.random.RandomState()", "rng.normal()", True),
+        (EXPORTER, "draw()", True),
+        ("import random, time\nrng = random.Random(time.time())", "rng.random()", False),
+        (
+            "import numpy, time\nrng = numpy.random.default_rng(time.time_ns())",
+            "rng.random()",
+            False,
+        ),
     ],
 )
 @pytest.mark.slow_variants
-def test_replicates_are_never_copies_of_each_other(lab, setup, draw):
-    lab.agent(f"{AGENT}\n{setup}\ndef answer(message): return str({draw})")
+def test_replicates_are_never_copies_of_each_other(lab, setup, draw, is_forked):
+    imported = "import os\nIMPORT = os.urandom(8).hex()"
+    lab.agent(f"{AGENT}\n{setup}\n{imported}\ndef answer(m): return f'{{IMPORT}} {{{draw}}}'")
     lab.board(entry("q1"))
     lab.scoring(tournament={"params": {"replicates": 3}})
     lab.jobs.evolve()
-    assert len(set(outputs(lab, "v0"))) == 3
+    imports, draws = zip(*(text.split() for text in outputs(lab, "v0")), strict=True)
+    assert (len(set(imports)), len(set(draws))) == (1 if is_forked else 3, 3)
 
 
 @pytest.mark.parametrize(
@@ -214,10 +237,11 @@ def test_an_import_that_cannot_be_forked_is_repeated(lab, source):
 @pytest.mark.slow
 def test_import_time_is_not_charged_to_the_entry(lab):
     lab.agent(
-        "import random, time\nrng = random.Random()\ntime.sleep(1)\ndef answer(m): return 'yes'"
+        "import random, time\nrng = random.Random(0)\ntime.sleep(1)\ndef answer(m): return 'yes'"
     )
     lab.board(entry("q1", budget_s=0.5))
     lab.pytest("board.jsonl").assert_outcomes(passed=1)
+    assert "with a seed of its own. That adds over 1 s" in lab.job("--zicato-eval").text
 
 
 def test_a_killed_fork_server_costs_a_retry_and_no_score(lab):

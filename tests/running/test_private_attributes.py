@@ -10,7 +10,7 @@ import numpy.random
 from opentelemetry import trace
 
 import zicato
-from zicato.isolation.fork_hazards import reseeded_generators
+from zicato.isolation.generators import global_generators
 from zicato.running.telemetry import otel_compat
 
 CHANGED = "OpenTelemetry has changed {}. Update zicato/running/telemetry/otel_compat.py."
@@ -54,7 +54,7 @@ def test_only_one_module_uses_them():
 
 def test_the_generators_that_each_run_reseeds_are_found():
     tempfile.TemporaryDirectory().cleanup()  # tempfile makes its generator on first use
-    kinds = [type(generator) for generator in reseeded_generators()]
+    kinds = [type(generator) for generator in global_generators()]
     assert kinds == [random.Random, numpy.random.RandomState, random.Random], (
-        "random, numpy or tempfile has moved its generator. Update isolation/fork_hazards.py."
+        "random, numpy or tempfile has moved its generator. Update isolation/generators.py."
     )

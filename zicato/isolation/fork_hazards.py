@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import fcntl
-import gc
 import os
-import random
 import sys
 import threading
 import warnings
 
-_NUMPY_GENERATORS = ("Generator", "RandomState")
+from zicato.isolation.generators import ImportedGenerators
+
+_RESTARTED_AFTER_FORK = ("OtelBatchSpan", "OtelBatchLog")
+"""How the names begin of the threads that OpenTelemetry starts again in a forked process."""
 
 
 def open_descriptors() -> set[int]:
@@ -24,25 +25,26 @@ def open_descriptors() -> set[int]:
     return found
 
 
-def fork_hazard(descriptors_before: set[int]) -> str:
+def fork_hazard(descriptors_before: set[int], generators: ImportedGenerators) -> str:
     """Return why each run must import the program for itself, or the empty string if not."""
     if sys.platform != "linux":
         return "forking after an import is safe on Linux only"
-    if threading.active_count() > 1:
-        return "the import left a thread running"
+    for thread in threading.enumerate():
+        is_other = thread is not threading.current_thread()
+        if is_other and not thread.name.startswith(_RESTARTED_AFTER_FORK):
+            return f'the import left the thread "{thread.name}" running'
     if _has_native_threads():
-        return "the import left a native thread running, which a forked run would wait for in vain"
-    gc.collect()
+        return "the import left a native thread running"
     if open_descriptors() - descriptors_before:
-        return "the import left a file or connection open"
-    if _has_private_generator():
-        return "the import made a random generator, which every replicate would replay"
+        return "the import left a file or a connection open"
+    if generators.has_seeded:
+        return "the import made a random generator with a seed of its own"
     return ""
 
 
 def _has_native_threads() -> bool:
     """Return whether a thread that Python did not start is still running after a trial fork."""
-    if len(os.listdir("/proc/self/task")) == 1:
+    if len(os.listdir("/proc/self/task")) <= threading.active_count():
         return False
     # Libraries that are safe to fork, such as numpy's OpenBLAS, end their threads at a fork.
     with warnings.catch_warnings(action="ignore"):  # Python 3.12 warns of a fork with threads
@@ -51,31 +53,4 @@ def _has_native_threads() -> bool:
         os._exit(0)
     with contextlib.suppress(ChildProcessError):  # raised if the import set SIGCHLD to be ignored
         os.waitpid(child, 0)
-    return len(os.listdir("/proc/self/task")) > 1
-
-
-def reseeded_generators() -> list[object]:
-    """Return the random generators that get a new seed in every run, and so are safe to fork.
-
-    This reads private attributes of numpy and of `tempfile`.
-    """
-    found = [getattr(random.random, "__self__", None)]
-    if numpy_random := sys.modules.get("numpy.random"):
-        found.append(numpy_random.mtrand._rand)
-    if names := getattr(sys.modules.get("tempfile"), "_name_sequence", None):
-        found.append(getattr(names, "_rng", None))  # tempfile renews it after a fork
-    return found
-
-
-def _has_private_generator() -> bool:
-    """Return whether a random generator exists whose state every forked run would repeat."""
-    kinds: tuple[type, ...] = (random.Random,)
-    if numpy_random := sys.modules.get("numpy.random"):
-        kinds += tuple(getattr(numpy_random, name) for name in _NUMPY_GENERATORS)
-    reseeded = reseeded_generators()
-    return any(
-        issubclass(type(item), kinds)
-        and not isinstance(item, random.SystemRandom)
-        and not any(item is known for known in reseeded)
-        for item in gc.get_objects()
-    )
+    return len(os.listdir("/proc/self/task")) > threading.active_count()

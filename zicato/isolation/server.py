@@ -28,6 +28,7 @@ from collections.abc import Callable
 
 from zicato._util import clock, importing
 from zicato.isolation import file_guard, fork_hazards, import_redirect, reaping, wire
+from zicato.isolation.generators import ImportedGenerators
 from zicato.isolation.program import (
     CodeLocation,
     ImportTracker,
@@ -158,23 +159,31 @@ def _import_and_serve(
     _redirect_output(output_writer)
     descriptors_before = fork_hazards.open_descriptors()
     imports = ImportTracker(spec.location.cwd)
+    generators = ImportedGenerators()
     started = time.monotonic()
     try:
-        program = _load(spec)
+        with generators.watching():
+            program = _load(spec)
+            seconds = time.monotonic() - started
         status: Message = {
             "type": "ready",
-            "seconds": time.monotonic() - started,
+            "seconds": seconds,
             "imported": imports.files_if_changed(),
-            "hazard": fork_hazards.fork_hazard(descriptors_before),
+            "hazard": fork_hazards.fork_hazard(descriptors_before, generators),
         }
     except BaseException as error:
         status = failure_message(error)
     _redirect_output(stderr)
     with open(status_writer, "wb") as file:
         file.write(wire.encode_answer(status))
+
+    def after_fork() -> Program:
+        generators.reseed()
+        return program
+
     if _can_fork_after(status):
         gc.freeze()  # otherwise a run's first collection would copy every page
-        _Server(listener, status, lambda: program).serve()
+        _Server(listener, status, after_fork).serve()
 
 
 def _await_import(

@@ -21,7 +21,7 @@ LONGEST_REPLY_SECONDS = 3600.0
 class AnthropicApi(Api):
     """Serves `anthropic:MODEL`."""
 
-    slow_imports = ("anthropic.resources.messages",)
+    endpoint = "messages"
 
     def create_client(self, options: Json) -> Any:
         if self.spec.max_tokens:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib
+import operator
 import os
 from abc import ABC, abstractmethod
 from functools import cached_property
@@ -19,14 +21,16 @@ class Api(ABC):
     It is constructed in a fork server, and used in the processes that are forked from it.
     """
 
-    slow_imports: ClassVar[tuple[str, ...]] = ()
-    """Modules that the SDK imports on first use. Importing them early spares every run the cost."""
+    endpoint: ClassVar[str]
+    """The attribute of the SDK's client that makes requests, such as `chat.completions`."""
 
     def __init__(self, spec: ProviderSpec) -> None:
         self.spec = spec
         self.sdk = importlib.import_module(spec.provider)
-        for module in self.slow_imports:
-            importlib.import_module(module)
+        # An SDK imports much of itself for its first client, which would cost each run 0.2 s.
+        # If this fails, so will a run's own client, and the run reports that.
+        with contextlib.suppress(Exception), self.create_client({"api_key": "none"}) as client:
+            operator.attrgetter(self.endpoint)(client)
 
     @abstractmethod
     def create_client(self, options: Json) -> Any:

@@ -18,7 +18,7 @@ _FAILED_FINISH_REASONS = ("error", "abort", "insufficient_system_resource")
 class OpenAIApi(Api):
     """Serves `openai:MODEL` and `openai:MODEL@URL`."""
 
-    slow_imports = ("openai.resources.chat",)
+    endpoint = "chat.completions"
 
     def create_client(self, options: Json) -> Any:
         has_own_url = self.spec.url or os.environ.get("OPENAI_BASE_URL")

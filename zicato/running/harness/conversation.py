@@ -6,6 +6,7 @@ import contextlib
 import math
 import os
 import shutil
+import sys
 from collections.abc import Mapping
 from typing import Any, Protocol
 
@@ -24,6 +25,12 @@ _WRITE_WARNING = (
     "each run in flight now needs an import of its own. To avoid that, write to ctx.scratch_dir, "
     "or to an existing folder that git ignores."
 )
+_IMPORT_WARNING = (
+    "each run must import your code again, because {}. That adds over {} s to each run. To import "
+    "only once, create it inside the function that uses it, and not when the module is imported."
+)
+_SLOW_IMPORTS = (0.2, 1, 5)
+"""Seconds. The warning names one of these, so that its text is the same for every version."""
 
 
 class RunTerminal(Protocol):
@@ -167,7 +174,11 @@ class Conversation(contextlib.ExitStack):
             acquired.record_baseline()
             if acquired.written_file:
                 self._record.warnings.append(_WRITE_WARNING.format(acquired.written_file))
-        self._record.import_ms = 1000 * server.status["seconds"]
+        seconds, hazard = server.status["seconds"], server.status["hazard"]
+        self._record.import_ms = 1000 * seconds
+        if hazard and sys.platform == "linux" and seconds > _SLOW_IMPORTS[0]:
+            least = max(bound for bound in _SLOW_IMPORTS if seconds > bound)
+            self._record.warnings.append(_IMPORT_WARNING.format(hazard, least))
         return server
 
     def _start_process(self, server: Server, start: dict[str, Any]) -> ProcessCalls:
