@@ -19,6 +19,8 @@ from zicato.report.terminal.text import Line
 from zicato.running.callables import callable_problems
 from zicato.workspace.files import rewrite_text
 
+_FIRST_CONCURRENCY = 4
+"""It makes a first try four times as fast, and few rate limits or local models are below it."""
 _BRIEF = """# Brief
 
 Say here what a better harness does. Proposers read this.
@@ -115,6 +117,7 @@ def _write_settings(path: Path, keys: dict[str, Any]) -> Project:
         given["mutable_trees"] = _guess_mutable_trees(path.parent, entrypoint)
     if not table:
         given["ignore"] = DEFAULT_IGNORE
+        given["concurrency"] = _FIRST_CONCURRENCY
     settings = parse_settings(table, text, given)
     tool = document.setdefault("tool", tomlkit.table(is_super_table=True))
     if "zicato" in tool:
