@@ -13,8 +13,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 from zicato.engine.budget import Budget
 from zicato.engine.options import Options
-from zicato.engine.runner import Runner, ThreadRunner
-from zicato.engine.scheduler import Scheduler, Work
+from zicato.engine.runner import Runner, ThreadRunner, Work
+from zicato.engine.scheduler import Scheduler
 from zicato.engine.stops import Stopped
 from zicato.isolation.client import Cancelled
 from zicato.running.record import RunRecord, RunRequest

@@ -14,7 +14,8 @@ from typing import Protocol
 from zicato._util.text import last_line
 from zicato.engine.events import RunFinished
 from zicato.engine.job import Execution
-from zicato.engine.scheduler import CONTROL_TRIES, Accept, Work
+from zicato.engine.runner import Work
+from zicato.engine.scheduler import CONTROL_TRIES, Accept
 from zicato.engine.stops import StopCode, Stopped
 from zicato.running.record import BASELINE_IMPORT_SECONDS, Harness, RunRecord, RunRequest, run_seed
 from zicato.scoring.loss import Loss
@@ -114,6 +115,9 @@ class CachingEvaluator:
         self._to_replay = to_replay
         self._round = _Round(baseline)
         self._made: set[RunKey] = set()
+        self._expected: Sequence[RunKey] = ()
+        self._longest_ms: dict[str, float] = {}
+        """For each entry, the longest run that this job has made."""
         self._imported_snapshots: set[str] = set()
         self._import_seconds = BASELINE_IMPORT_SECONDS
 
@@ -130,6 +134,9 @@ class CachingEvaluator:
 
     def replicate(self, key: ReplicateKey, *, reuse: bool = False) -> int:
         return self._store.number(key, reuse=reuse)
+
+    def expect(self, keys: Sequence[RunKey]) -> None:
+        self._expected = keys
 
     def is_old(self, key: RunKey) -> bool:
         return key not in self._made and self._store.read(key) is not None
@@ -156,7 +163,11 @@ class CachingEvaluator:
         if missing and seconds_left > 0:
             self._store.save_numbers()
             self._retire_all_but({key.generation for key in keys})
+            # Under a time budget, the order would decide which runs are made at all.
+            if seconds is None and len(missing) > self._execution.runner.slots > 1:
+                missing.sort(key=lambda key: -self._longest_ms.get(key.entry, 0))
             self._make(sorted(missing, key=_fixture_scope), seconds_left)
+        self._expected = ()
         for key in keys:
             if key in losses and self._store.draw(key.replicate).purpose == "select":
                 self.selection_runs.setdefault(key.generation, {}).setdefault(key.entry, key)
@@ -233,12 +244,17 @@ class CachingEvaluator:
                 )
             execution.tree_watch.check(record.grader_read)
             execution.listener(finished_event(record))
+            longest = self._longest_ms.get(record.entry, 0)
+            self._longest_ms[record.entry] = max(longest, record.runtime_ms)
             self.baseline_ran |= record.generation == self._round.baseline
             return accept(record)
 
         execution.tree_watch.check(at_once=True)
         controls = functools.partial(self._controls, keys)
-        execution.scheduler.run(map(self._work, keys), check_and_accept, controls=controls)
+        expected = (self._work(key) for key in self._expected if key not in self._round.losses)
+        execution.scheduler.run(
+            map(self._work, keys), check_and_accept, controls=controls, expected=expected
+        )
 
     def _controls(self, wanted: Sequence[RunKey], failed: RunRecord) -> list[Work]:
         """Return runs that would succeed if the service that `failed` uses were working.

@@ -73,7 +73,10 @@ class Execution:
                 timer = threading.Timer(seconds, self.scheduler.stop, [self.budget.out_of_time()])
                 timer.start()
                 stack.callback(timer.cancel)
-            yield
+            try:
+                yield
+            finally:
+                self.scheduler.finish_early_runs()
             if self.stop is None or self.stop.code in CAPS:
                 self.budget.require_prices()  # the last call may have been a proposer's
 

@@ -9,7 +9,7 @@ import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from zicato.contract.loading import Contract
 from zicato.contract.settings import Project
@@ -18,6 +18,18 @@ from zicato.running.executor import Executor
 from zicato.running.record import RunRecord, RunRequest
 from zicato.running.server_pool import ServerPool
 from zicato.source.snapshot import Snapshot
+from zicato.tournament.evaluator import RunKey
+
+
+class Work(NamedTuple):
+    """A run to make, with the source that it runs. None is the working tree."""
+
+    request: RunRequest
+    snapshot: Snapshot | None
+
+    @property
+    def key(self) -> RunKey:
+        return RunKey(self.request.generation, self.request.entry, self.request.replicate)
 
 
 class Runner(Protocol):

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from zicato._util import clock
 from zicato._util.text import one_line
 from zicato.engine.budget import Budget
+from zicato.engine.early_runs import EarlyRuns
 from zicato.engine.events import (
     ConcurrencyLowered,
     Listener,
@@ -21,13 +22,12 @@ from zicato.engine.events import (
     SpendChanged,
 )
 from zicato.engine.recurring_errors import RecurringErrors
-from zicato.engine.runner import Runner
+from zicato.engine.runner import Runner, Work
 from zicato.engine.stops import CapReached, StopCode, Stopped, interrupted
 from zicato.engine.throttle import Throttle
 from zicato.isolation.client import Cancelled
 from zicato.llm.outages import Backoff
 from zicato.running.record import Harness, RunRecord, RunRequest
-from zicato.source.snapshot import Snapshot
 from zicato.tournament.evaluator import RunKey
 
 logger = logging.getLogger(__name__)
@@ -36,13 +36,6 @@ CONTROL_TRIES = 3
 """So many control runs must fail before it counts as an outage. One can fail by chance."""
 _SAME_WAIT_SECONDS = 1
 """A Retry-After that ends at most this long after the current pause does not start a new one."""
-
-
-class Work(NamedTuple):
-    """A run to make, with the source that it runs. None is the working tree."""
-
-    request: RunRequest
-    snapshot: Snapshot | None
 
 
 Accept = Callable[[RunRecord], bool]
@@ -107,6 +100,7 @@ class Scheduler:
         self._backoff = Backoff(self._patience)
         self._throttle = Throttle(runner.slots)
         self._recurring = RecurringErrors()
+        self._early = EarlyRuns()
         self._paused_until = 0.0
         self._pauses = 0
         self._stop_reason: Stopped | None = None
@@ -118,6 +112,7 @@ class Scheduler:
         *,
         controls: Controls | None,
         more: Callable[[], Iterable[Work]] = tuple,
+        expected: Iterable[Work] = (),
     ) -> None:
         """Make these runs, and pass each record to `accept`. Raises `Stopped`.
 
@@ -129,10 +124,15 @@ class Scheduler:
         patience, and after that the record of the outage goes to `accept` like any other.
 
         Each time that runs could start, `more` is asked for work that has arrived meanwhile.
+
+        Slots that would be idle are given to `expected` runs. This call does not wait for those,
+        and their records go to the later call that asks for them, if one does.
         """
         batch = _Batch(deque(work), accept, controls, more)
         self._budget.require_prices(models={self._model_of(work.request) for work in batch.queue})
-        while batch.queue:
+        self._early.expect(expected)
+        self._claim_early_runs(batch)
+        while batch.queue or batch.pending or batch.stopped:
             self._drain(batch)
             if controls and (failed := batch.gave_up_on):
                 self._require_success(controls(failed), failed)
@@ -144,6 +144,15 @@ class Scheduler:
                 self._require_success(list(tries), failed)
                 self._release_held(batch)
         self._budget.require_usage()
+
+    def finish_early_runs(self) -> None:
+        """Wait for the early runs in flight, so that what they cost is counted."""
+        while self._early.in_flight and not self._wait(0):
+            record = self._runner.next_record(None)
+            if record is None or record.status == "cancelled":
+                self._note_cancellation(record)
+                return
+            self._receive_early(record)
 
     def stop(self, reason: Stopped) -> None:
         """Abandon the runs in flight, and refuse all further work. Any thread may call this."""
@@ -184,6 +193,28 @@ class Scheduler:
             return True
         return False
 
+    def _claim_early_runs(self, batch: _Batch) -> None:
+        """Take the runs that were started early out of the queue, and into the batch."""
+        early, wanted = self._early, list(batch.queue)
+        early.note_asked_for(len(wanted))
+        batch.queue.clear()
+        for work in wanted:
+            if work.key in early.in_flight:
+                early.in_flight.remove(work.key)
+                batch.pending[work.key] = _PendingRun(work, self._throttle.cuts, self._pauses)
+            elif work.key not in early.finished:
+                batch.queue.append(work)
+        try:
+            for work in wanted:
+                if record := early.finished.pop(work.key, None):
+                    self._deliver(batch, record)
+        except Stopped as reason:
+            batch.stopped = reason
+
+    def _receive_early(self, record: RunRecord) -> None:
+        self._charge(record, counts=True)
+        self._early.receive(RunKey(record.generation, record.entry, record.replicate), record)
+
     def _drain(self, batch: _Batch) -> None:
         """Make the batch's runs, until none is left or an outage has outlasted the patience."""
         while batch.pending or batch.waiting or batch.may_start:
@@ -193,16 +224,20 @@ class Scheduler:
             if pause <= 0:
                 self._start_runs(batch)
             timeout = pause if pause > 0 else batch.seconds_to_next_retry()
-            record = self._runner.next_record(timeout) if batch.pending or batch.waiting else None
+            is_busy = self._in_flight(batch) or batch.waiting
+            record = self._runner.next_record(timeout) if is_busy else None
             if record is None or record.status == "cancelled":
                 self._note_cancellation(record)
                 if batch.stopped and not isinstance(batch.stopped, CapReached) and self._wait(0):
                     break  # the first cause says more than the interruption that followed it
                 self.raise_if_stopped()
                 continue
-            run = batch.pending.pop(RunKey(record.generation, record.entry, record.replicate))
+            key = RunKey(record.generation, record.entry, record.replicate)
             try:
-                self._receive(batch, run, record)
+                if key in self._early.in_flight:
+                    self._receive_early(record)
+                else:
+                    self._receive(batch, batch.pending.pop(key), record)
                 self._budget.require_prices()
             except Stopped as reason:  # the other runs in flight are paid for, so they may finish
                 batch.stopped = batch.stopped or reason
@@ -215,20 +250,33 @@ class Scheduler:
         batch.requeue_due_retries()
         # A waiting run keeps its slot, or every queued run would be tried during an outage.
         limit = min(self._throttle.limit, self._runner.slots - len(batch.waiting))
-        while batch.may_start and len(batch.pending) < limit:
-            if cap := self._budget.limit_exceeded_by(now=len(batch.pending) + 1):
+        while batch.may_start and (busy := self._in_flight(batch)) < limit:
+            if cap := self._budget.limit_exceeded_by(now=busy + 1):
                 # The runs in flight may use less than was assumed, which would make room.
-                batch.stopped = None if batch.pending else cap
+                batch.stopped = None if busy else cap
                 return
             in_flight = [key.generation for key in batch.pending]
             if self._budget.awaits_price(batch.queue[0].request.generation, in_flight):
                 return
             request, snapshot = work = batch.queue.popleft()
-            key = RunKey(request.generation, request.entry, request.replicate)
-            batch.pending[key] = _PendingRun(work, self._throttle.cuts, self._pauses)
+            batch.pending[work.key] = _PendingRun(work, self._throttle.cuts, self._pauses)
             is_last_try = self._recurring.is_own_fault(request.generation, request.entry)
             logger.debug("starting %s", request.name)
             self._runner.submit(request._replace(is_last_try=is_last_try), snapshot)
+        if batch.pending and not (batch.queue or batch.stopped):
+            self._start_early_runs(batch, limit)
+
+    def _start_early_runs(self, batch: _Batch, limit: int) -> None:
+        """Fill the idle slots, until half of a cap is spent. The rest is kept for needed runs."""
+        while (busy := self._in_flight(batch)) < limit:
+            is_near_cap = self._budget.limit_exceeded_by(now=busy + 1, later=self._budget.runs)
+            if is_near_cap or (work := self._early.take_next()) is None:
+                return
+            logger.debug("starting %s early", work.request.name)
+            self._runner.submit(*work)
+
+    def _in_flight(self, batch: _Batch) -> int:
+        return len(batch.pending) + len(self._early.in_flight)
 
     def _receive(self, batch: _Batch, run: _PendingRun, record: RunRecord) -> None:
         """Charge a finished run, and then queue it again, hold it back or deliver it."""
@@ -286,12 +334,14 @@ class Scheduler:
         if delay is None:
             return False
         self._pauses += 1
+        self._early.forbid()
         self._paused_until = max(self._paused_until, clock.now() + delay)
         self._listener(OutageWait(seconds=delay, error=error))
         return True
 
     def _require_success(self, controls: Sequence[Work], failed: RunRecord) -> None:
         """Make control runs until one completes. If none does, stop the job for an outage."""
+        self.finish_early_runs()
         for request, snapshot in controls:
             if cap := self._budget.limit_exceeded_by(now=1):
                 raise cap

@@ -16,6 +16,8 @@ State = Literal["clear", "suspect", "broken"]
 
 MOST_RERUNS = 16
 """Enough to show an entry that went from always to never passing, even on a large board."""
+RERUNS_AHEAD = 4
+"""How many further reruns of a suspect are worth starting early."""
 
 _BREAKAGES = ((0.95, 0.05), (0.95, 0.5), (0.5, 0.05))
 """The changes that the test looks for, as pass rates before and after."""

@@ -30,6 +30,12 @@ class Evaluator(Protocol):
         A run is left out if a grader failed on it, or if the runs before it used up `seconds`.
         """
 
+    def expect(self, keys: Sequence[RunKey]) -> None:
+        """Say which runs will probably be asked for after the next `run`, the likeliest first.
+
+        They may be started early. That changes how long a job takes, and never what it reads.
+        """
+
     def grading_error(self, key: RunKey) -> str:
         """Return why a run was left out, or the empty string if it was never started."""
 

@@ -47,6 +47,9 @@ class SimulatedEvaluator:
                 self.losses[key] = self._draw(key)
         return {key: self.losses[key] for key in keys}
 
+    def expect(self, keys: Sequence[RunKey]) -> None:
+        """Do nothing, since no simulated run takes time."""
+
     def grading_error(self, key: RunKey) -> str:
         raise AssertionError("no simulated run is ever left out")
 

@@ -15,6 +15,9 @@ from zicato.tournament.evaluator import Cell, Evaluator, RunKey, SideBySide
 from zicato.tournament.paired.failures import Failures
 from zicato.tournament.replicates import Purpose, ReplicateKey
 
+_MOST_EXPECTED = 64
+"""More pairs than this would not find an idle slot at any usual concurrency."""
+
 
 class Unfinished(Exception):
     """Runs are missing, so there can be no verdict."""
@@ -59,7 +62,7 @@ class Pairs:
     duels apart. `sequential` is for a sequential test, which needs both runs of a pair to be
     equally recent. On a board of checks it also lets the champion's runs serve several duels. That
     is unsafe if the provider changes between them, so on a sample, and under `minimize`, both runs
-    are fresh.
+    are fresh. Only with `looks_ahead` is the evaluator told which pairs to expect.
     """
 
     def __init__(
@@ -71,6 +74,7 @@ class Pairs:
         *,
         part: Literal["", "train", "holdout"] = "",
         sequential: bool = False,
+        looks_ahead: bool = False,
     ) -> None:
         self.duel = duel
         self.entries = entries
@@ -85,6 +89,7 @@ class Pairs:
             else ReplicateKey(purpose, 0, name, part)
         )
         self._sequential = sequential
+        self._looks_ahead = looks_ahead
         scoring = duel.scorer.scoring
         self._shares_runs = sequential and not (scoring.is_sample or scoring.minimize)
         self._by_sweep: dict[tuple[int, str], Pair] = {}
@@ -141,6 +146,28 @@ class Pairs:
         """
         key = self._rerun_key._replace(check="entry")
         return self._run([(key._replace(position=n), entry) for entry, n in reruns.items()])
+
+    def expect(self, places: Iterable[tuple[int, str]]) -> None:
+        """Say which pairs of the sweeps will probably be wanted after the next request."""
+        key = self._sweep_key
+        self._expect((key._replace(position=i), e) for i, e in places if not self.has(i, e))
+
+    def expect_reruns(self, reruns: Iterable[tuple[int, str]]) -> None:
+        """Do what `expect` does, for the pairs of `rerun_suspects`."""
+        key = self._rerun_key._replace(check="entry")
+        self._expect((key._replace(position=n), entry) for n, entry in reruns)
+
+    def _expect(self, wanted: Iterable[tuple[ReplicateKey, str]]) -> None:
+        if not self._looks_ahead:
+            return
+        duel = self.duel
+        duel.evaluator.expect(
+            [
+                RunKey(side, entry, duel.evaluator.replicate(key))
+                for key, entry in itertools.islice(wanted, _MOST_EXPECTED)
+                for side in (duel.champion, duel.challenger)
+            ]
+        )
 
     def scores(self) -> tuple[Score, Score]:
         """Return the scores of the champion and the challenger, over all sweeps."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -113,6 +114,8 @@ class PairedTester:
             suspects = [entry for entry in suspects if states[entry] == "suspect"]
             if len(broken) > tolerated or not suspects or rerun == e_value.MOST_RERUNS:
                 break
+            later = range(rerun + 1, e_value.MOST_RERUNS)[: e_value.RERUNS_AHEAD]
+            self.pairs.expect_reruns(itertools.product(later, suspects))
             add(self.pairs.rerun_suspects(dict.fromkeys(suspects, rerun)))
         return sorted(broken)
 
@@ -142,6 +145,7 @@ class PairedTester:
                 is_promising = test.steady or test.z >= PROMISING_Z
                 if not is_promising or test.done >= optional_sweeps:
                     break
+            self.pairs.expect(itertools.product(range(test.done + 1, most), self.pairs.entries))
             sweep = self.pairs.sweep(test.done)
             champion = [measure(pair.entry, pair.champion) for pair in sweep]
             challenger = [measure(pair.entry, pair.challenger) for pair in sweep]

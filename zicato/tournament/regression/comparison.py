@@ -73,7 +73,7 @@ def compare(
     Without `settle_gain`, no runs are spent on showing a gain that does not look likely.
     """
     scoring = duel.scorer.scoring
-    pairs = Pairs(duel, split.train, "crown", "gate")
+    pairs = Pairs(duel, split.train, "crown", "gate", looks_ahead=True)
     run_tests = compare_on_sample if scoring.is_sample else _compare_on_checks
     found = run_tests(pairs, seed, statistics, sweeps=MOST_SWEEPS, settle_gain=settle_gain)
     if found.passed and split.floors:

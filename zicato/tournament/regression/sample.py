@@ -7,10 +7,11 @@ from __future__ import annotations
 
 import heapq
 from collections import defaultdict
+from collections.abc import Iterator
 from functools import cached_property
 
 from zicato._util.text import name_some
-from zicato.stats.e_value import MOST_RERUNS
+from zicato.stats.e_value import MOST_RERUNS, RERUNS_AHEAD
 from zicato.tournament import gate
 from zicato.tournament.paired.conclusion import is_worse
 from zicato.tournament.paired.pairs import Pair, Pairs
@@ -143,7 +144,16 @@ class _EntryGuard:
                 if states[entry] == "suspect" and len(self._reruns[entry]) < MOST_RERUNS:
                     heapq.heappush(suspects, (sum(now - was for was, now in scores[entry]), entry))
             latest = [heapq.heappop(suspects)[1] for _ in range(min(at_once, len(suspects)))]
+            self._pairs.expect_reruns(self._likely_next(latest, [e for _, e in sorted(suspects)]))
             for pair in self._pairs.rerun_suspects({e: len(self._reruns[e]) for e in latest}):
                 self._reruns[pair.entry].append(pair)
                 note(pair)
         return []
+
+    def _likely_next(self, running: list[str], waiting: list[str]) -> Iterator[tuple[int, str]]:
+        """Yield the next rerun of each waiting suspect, and then further ones of all suspects."""
+        yield from ((len(self._reruns[entry]), entry) for entry in waiting)
+        for ahead in range(1, RERUNS_AHEAD + 1):
+            for entry in (*running, *waiting):
+                if (position := len(self._reruns[entry]) + ahead) < MOST_RERUNS:
+                    yield position, entry
