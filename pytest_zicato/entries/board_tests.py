@@ -10,8 +10,8 @@ from pytest_zicato import _compat
 from pytest_zicato.board.collection import BoardCollector, EntryItem
 from pytest_zicato.distributed import process, shards
 from pytest_zicato.entries.coverage_settings import expect_no_coverage_here
-from pytest_zicato.entries.debug_terminal import TerminalConsole, shows_output_live
-from pytest_zicato.entries.prefetch import Prefetcher
+from pytest_zicato.entries.debug_terminal import TerminalConsole
+from pytest_zicato.entries.prefetch import Prefetcher, runs_in_flight
 from pytest_zicato.entries.replicates import PASS_RATE
 from pytest_zicato.entries.requests import RequestFactory
 from pytest_zicato.entries.scheduling import run_now
@@ -23,7 +23,6 @@ from zicato.errors import ConfigError
 from zicato.report.failures import headline
 from zicato.report.terminal.runs import describe_run, pass_rate
 from zicato.running.callables import callable_problems
-from zicato.running.open_files import fit_concurrency
 from zicato.running.record import RunRecord, RunRequest
 from zicato.stats.constants import FLOAT_TOLERANCE
 
@@ -51,7 +50,7 @@ class BoardTests:
         config.pluginmanager.register(collector)
 
         self._prefetcher: Prefetcher | None = None
-        if (in_flight := _runs_in_flight(config, project)) > 1:
+        if (in_flight := runs_in_flight(config, project)) > 1:
             self._prefetcher = Prefetcher(
                 config,
                 self._runner,
@@ -125,14 +124,6 @@ class BoardTests:
         else:
             for request in self._requests(item):
                 yield run_now(self._runner.pool, request, run)
-
-
-def _runs_in_flight(config: pytest.Config, project: Project) -> int:
-    """Return how many runs this process may have in flight: 1 if a person is watching them."""
-    share = process.share_of_concurrency(config, project.settings.concurrency or 1)
-    in_flight = fit_concurrency(share)
-    is_watched = config.getoption("--pdb", False) or shows_output_live(config)
-    return 1 if is_watched or config.getoption("--setup-only", False) else in_flight
 
 
 def _describe_failure(item: EntryItem, record: RunRecord) -> str:

@@ -2,19 +2,25 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Generator
+from functools import cache, partial
 from pathlib import Path
+from typing import NamedTuple
 
 import pytest
 
-from pytest_zicato.distributed.process import open_server_pool
+from pytest_zicato.distributed.process import is_worker, open_server_pool
 from pytest_zicato.entries.coverage_settings import expect_no_coverage_here
-from pytest_zicato.entries.debug_terminal import TerminalConsole
+from pytest_zicato.entries.debug_terminal import TerminalConsole, UnattendedConsole
+from pytest_zicato.entries.prefetch import runs_in_flight
 from pytest_zicato.entries.replicates import REPLICATE
 from pytest_zicato.entries.requests import RequestFactory
+from pytest_zicato.execution.first_turns import FirstTurns
 from pytest_zicato.execution.item_runner import ItemRunner
 from pytest_zicato.marked.fixture import HARNESS, HarnessFixture
-from pytest_zicato.marked.items import entry_of
+from pytest_zicato.marked.items import entry_of, is_marked
+from pytest_zicato.marked.opening import opening_of
 from pytest_zicato.options import overrides, seed_of
 from zicato.contract.board import Board, MarkedTest, parse_board
 from zicato.contract.scoring import Scoring
@@ -26,6 +32,15 @@ from zicato.running.run import Run
 
 _PLUGIN_NAME = "zicato-marked-tests"
 _ENTRY = pytest.StashKey[MarkedTest]()
+
+
+class _OpenProject(NamedTuple):
+    """Holds what makes the runs of one project's tests."""
+
+    runner: ItemRunner
+    requests: RequestFactory
+    first_turns: FirstTurns
+    in_flight: int
 
 
 def harness_of(item: pytest.Function) -> HarnessFixture:
@@ -47,7 +62,7 @@ class _MarkedTests:
 
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
-        self._projects: dict[Path | None, tuple[ItemRunner, RequestFactory]] = {}
+        self._projects: dict[Path | None, _OpenProject] = {}
         """By the path of `pyproject.toml`, since one session may test several projects."""
         expect_no_coverage_here()
 
@@ -56,7 +71,8 @@ class _MarkedTests:
         pyproject = find_pyproject(item.path.parent)
         if pyproject not in self._projects:
             self._projects[pyproject] = self._open_project(item.path.parent)
-        runner, requests = self._projects[pyproject]
+            self._offer_first_turns(item, pyproject)
+        runner, requests, first_turns, _ = self._projects[pyproject]
         entry = entry_of(item, runner.pool.project.root)
         request = requests.request(entry.id, item.stash.get(REPLICATE, 0))
 
@@ -68,9 +84,26 @@ class _MarkedTests:
 
         runner.before_fixtures()
         item.stash[_ENTRY] = entry
-        item.stash[HARNESS] = HarnessFixture(item, prepare)
+        take = partial(first_turns.take, item, item, warn)
+        item.stash[HARNESS] = HarnessFixture(item, prepare, take)
 
-    def _open_project(self, folder: Path) -> tuple[ItemRunner, RequestFactory]:
+    def _offer_first_turns(self, current: pytest.Item, pyproject: Path | None) -> None:
+        """Let the coming tests of a project start early. A worker cannot know which it will get."""
+        runner, requests, first_turns, in_flight = self._projects[pyproject]
+        items = current.session.items
+        if in_flight == 1 or is_worker(self._config) or current not in items:
+            return
+        is_here = cache(lambda folder: find_pyproject(folder) == pyproject)
+        for item in filter(is_marked, items[items.index(current) :]):
+            if is_here(item.path.parent) and (opening := opening_of(item)):
+                with contextlib.suppress(ConfigError):  # The test itself will report it.
+                    entry = entry_of(item, runner.pool.project.root)
+                    request = requests.request(entry.id, item.stash.get(REPLICATE, 0))
+                    console = UnattendedConsole(item, entry)
+                    prepare = partial(runner.prepare_early, entry, request, console)
+                    first_turns.offer(item, item.nodeid, opening, prepare)
+
+    def _open_project(self, folder: Path) -> _OpenProject:
         config = self._config
         project = load_project(folder, overrides=overrides(config, config.option))
         if problems := list(callable_problems(project)):
@@ -78,7 +111,9 @@ class _MarkedTests:
         name = project.settings.board
         board = Board([], parse_board(project.read_optional(name), name).meta)
         pool = open_server_pool(config, project, seed_of(config))
-        return ItemRunner(config, pool, board, Scoring()), RequestFactory(config, pool)
+        runner, slots = ItemRunner(config, pool, board, Scoring()), runs_in_flight(config, project)
+        first_turns = FirstTurns(config, pool, slots=slots)
+        return _OpenProject(runner, RequestFactory(config, pool), first_turns, slots)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(
@@ -87,6 +122,9 @@ class _MarkedTests:
         """End the run when its test is over, and show the conversation in the report."""
         report = yield
         harness = item.stash.get(HARNESS, None)
+        if call.when == "teardown":
+            for project in self._projects.values():
+                project.first_turns.release(item)
         if harness and call.when == "teardown":
             del item.stash[HARNESS]  # A plugin may run the item again.
         elif harness and harness.is_final_report(call, report) and (record := harness.finish([])):

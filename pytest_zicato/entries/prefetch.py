@@ -14,12 +14,23 @@ from functools import partial
 import pytest
 
 from pytest_zicato.board.collection import Action, EntryItem
+from pytest_zicato.distributed.process import share_of_concurrency
 from pytest_zicato.distributed.shards import items_sure_to_run_here
-from pytest_zicato.entries.debug_terminal import UnattendedConsole
+from pytest_zicato.entries.debug_terminal import UnattendedConsole, shows_output_live
 from pytest_zicato.entries.scheduling import BackgroundRuns
 from pytest_zicato.execution.fixture_probe import probe_fixtures
 from pytest_zicato.execution.item_runner import ItemRunner
+from zicato.contract.settings import Project
+from zicato.running.open_files import fit_concurrency
 from zicato.running.record import RunRecord, RunRequest
+
+
+def runs_in_flight(config: pytest.Config, project: Project) -> int:
+    """Return how many runs this process may have in flight: 1 if a person is watching them."""
+    share = share_of_concurrency(config, project.settings.concurrency or 1)
+    in_flight = fit_concurrency(share)
+    is_watched = config.getoption("--pdb", False) or shows_output_live(config)
+    return 1 if is_watched or config.getoption("--setup-only", False) else in_flight
 
 
 class Prefetcher:

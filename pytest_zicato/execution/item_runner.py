@@ -81,6 +81,16 @@ class ItemRunner:
         self.warn_of_patches(warn)
         return self._executor.prepare(entry, request, dict(os.environ), console=console)
 
+    def prepare_early(
+        self,
+        entry: Entry,
+        request: RunRequest,
+        console: RunTerminal | None,
+        environment: Mapping[str, str],
+    ) -> Run:
+        """Return a run for a marked test that has not started. Any thread may call this."""
+        return self._executor.prepare(entry, request, environment, console=console)
+
     def run(
         self,
         item: EntryItem,

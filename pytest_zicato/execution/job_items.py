@@ -13,15 +13,17 @@ import pytest
 from pytest_zicato import _compat
 from pytest_zicato.board.collection import BoardCollector, EntryItem
 from pytest_zicato.board.selection import select_entries
+from pytest_zicato.execution.first_turns import FirstTurns
 from pytest_zicato.execution.fixture_probe import probe_fixtures
 from pytest_zicato.execution.item_runner import ItemRunner, Warn
 from pytest_zicato.marked.fixture import HARNESS, HarnessFixture
 from pytest_zicato.marked.items import copy_test, entry_id, is_marked
+from pytest_zicato.marked.opening import Opening, opening_of
 from pytest_zicato.marked.parameters import plain_parameters
 from pytest_zicato.marked.scoring import UsedFiles, score_test
 from zicato._util.hashing import digest
 from zicato._util.redaction import Redactor
-from zicato._util.text import one_line
+from zicato._util.text import name_some, one_line
 from zicato.contract.board import Board, MarkedTest
 from zicato.contract.scoring import Scoring
 from zicato.running.record import RunRecord, RunRequest
@@ -79,6 +81,8 @@ class JobItems:
         self._templates: dict[str, pytest.Function] = {}
         self._environments: dict[str, dict[str, str]] = {}
         self._threads = ThreadPoolExecutor(in_flight, "zicato-run")
+        self._openings: dict[str, Opening] = {}
+        self._first_turns = FirstTurns(config, pool, slots=in_flight)
         self._ready: deque[_RunState] = deque()
         config.add_cleanup(self._close)
         select_entries(config, pool.project, board)
@@ -104,6 +108,13 @@ class JobItems:
 
         template = self._templates[request.entry]
         environment = self._environments.get(request.entry)
+        if opening := self._openings.get(request.entry):
+            entry = self._board.by_id[request.entry]
+            prepare = partial(self._runner.prepare_early, entry, request, None)
+            name = template.nodeid + request.name.removeprefix(request.entry)
+            if turn := self._first_turns.offer(request.name, name, opening, prepare):
+                turn.add_done_callback(lambda _: make_ready(None))
+                return
         if environment is None or not isinstance(template, EntryItem):
             make_ready(None)
             return
@@ -127,7 +138,8 @@ class JobItems:
             item = copy_test(template, request.name.removeprefix(request.entry))
             entry = self._board.by_id[request.entry]
             prepare = partial(self._runner.prepare, entry, request, self._warn)
-            item.stash[HARNESS] = HarnessFixture(item, prepare)
+            take = partial(self._first_turns.take, request.name, item, self._warn)
+            item.stash[HARNESS] = HarnessFixture(item, prepare, take)
         item.stash[_STATE] = state
         item.user_properties.append(("generation", request.generation))
         item.user_properties.append(("replicate", request.replicate))
@@ -176,7 +188,14 @@ class JobItems:
         probe = partial(probe_fixtures, entries, after_setup=after_setup, warn=self._warn)
         if len(entries) == len(items):
             return probe()
-        self._warn("each worker runs marked tests one at a time. Add workers with -n.")
+        tests = {n: t for n, t in self._templates.items() if not isinstance(t, EntryItem)}
+        self._openings = {n: found for n, test in tests.items() if (found := opening_of(test))}
+        if waiting := [name for name in tests if name not in self._openings]:
+            self._warn(
+                f"each worker runs these marked tests one at a time: {name_some(waiting)}. To run "
+                "many at once, a test must begin by calling harness, and use only session "
+                "fixtures. Or add workers with -n."
+            )
         # A marked test between two entries would tear down all but the session's fixtures.
         return probe(lasting_scopes=["session"])
 
@@ -241,6 +260,7 @@ class JobItems:
         if report.failed or (report.skipped and state.record is None):
             state.problem = state.problem or _describe_problem(call, report)
         if call.when == "teardown":
+            self._first_turns.release(state.request.name)
             record = _final_record(state)
             setattr(report, RECORD, record.model_dump_json())
             if self._used_files:

@@ -38,9 +38,16 @@ class HarnessFixture:
     """Sends a test's messages to the harness. Each call is one turn of the same run.
 
     The run starts at the first call, in the environment that the test has set by then.
+    `take_early` is given the first message, and returns the run if that turn has been made already.
     """
 
-    def __init__(self, item: pytest.Function, prepare: Callable[[], Run]) -> None:
+    def __init__(
+        self,
+        item: pytest.Function,
+        prepare: Callable[[], Run],
+        take_early: Callable[[str], Run | None],
+    ) -> None:
+        self._take_early = take_early
         self.run: Run | None = None
         self.test_has_returned = False
         self._prepare = prepare
@@ -65,9 +72,9 @@ class HarnessFixture:
         with self._lock:
             if self._record:
                 raise RuntimeError("harness() was called after its test had ended")
-            if self.run is None:
-                self.run = self._prepare()
-            if self.run.can_continue:
+            early = None if self.run else self._take_early(message)
+            self.run = self.run or early or self._prepare()
+            if self.run.can_continue and not early:
                 _say(self.run, message)
             record = self.run.record
         if not self.run.can_continue:
