@@ -29,7 +29,7 @@ RIVALS = ("gepa", "pydantic-evals", "Inspect")
 FLIGHT, SPREAD = "--zicato-concurrency=32", "-n2"
 
 HARNESS = """
-import os, time
+import os, random, time
 
 # zicato:mutable id="unused" min=0 max=1000000
 UNUSED = 500000
@@ -45,9 +45,13 @@ def reply(message):
             os._exit(1)
     return message
 
+def wait_for(message):
+    sigma = float(os.environ.get("SIGMA", 0))
+    return WAIT * random.Random(message).lognormvariate(-sigma**2 / 2, sigma)
+
 def answer(message):
     if WAIT:
-        time.sleep(WAIT)
+        time.sleep(wait_for(message))
     return reply(message)
 """
 FILES = {
@@ -171,6 +175,18 @@ class Bench:
             [k, f"{t.wall:.2f}", f"{t.cpu:.2f}", f"{t.wall / 3.5:.2f}"] for k, t in found.items()
         ]
         show("200 runs of 0.5 s, 32 in flight", ["", "wall, s", "CPU, s", "over 3.5 s"], rows)
+
+    def uneven(self) -> None:
+        def evaluate(runs: int, **variables: object) -> Time:
+            self.board(runs)
+            command = [sys.executable, "-m", "pytest", "-q", "--zicato-eval", FLIGHT]
+            return timed(command, self.folder, **variables)
+
+        commands = {"eval": evaluate, **self.rivals()}
+        commands.pop("gepa", None)
+        trials = {k: partial(f, 500, WAIT=1, SIGMA=0.8, BUDGET=60) for k, f in commands.items()}
+        rows = [[k, f"{t.wall:.1f}"] for k, t in medians(trials, self._repeats).items()]
+        show("500 runs of 1 s on average, log-normal, 32 in flight", ["", "wall, s"], rows)
 
     def unruly(self) -> None:
         self.board(10, budget_s=2)
@@ -307,7 +323,7 @@ def _fill_repository(folder: Path) -> None:
 
 
 PARTS = (
-    *("marginal", "waiting", "unruly", "scale", "imports"),
+    *("marginal", "waiting", "uneven", "unruly", "scale", "imports"),
     *("bystander", "history", "large", "interrupt"),
 )
 

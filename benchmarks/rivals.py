@@ -12,12 +12,12 @@ import sys
 sys.path.insert(0, os.getcwd())
 import harness
 
-IN_FLIGHT, BUDGET_SECONDS = 32, 2
+IN_FLIGHT, BUDGET_SECONDS = 32, int(os.environ.get("BUDGET", 2))
 
 
 async def answer(message: str) -> str:
     """These tools wait on an event loop, where a blocking sleep would not be fair to them."""
-    await asyncio.sleep(harness.WAIT)
+    await asyncio.sleep(harness.WAIT and harness.wait_for(message))
     return harness.reply(message)
 
 

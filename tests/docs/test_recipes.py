@@ -79,6 +79,7 @@ def duel(lab, server, outages=OUTAGES, scripts=None):
     server.reply = reply
     result, calls = lab.evolve(), len(scripts[CHAMPION])
     assert prompts == [CHAMPION] * calls + [CHALLENGER] * calls
+    assert "must import your code again" not in result.text
     assert result.data["runs"]["retried"] == len(outages)
     assert result.data["usage"]["harness"] == usage(2 * calls)
     runs = [lab.run_record(generation, "q") for generation in ("v0", "v1")]
