@@ -191,7 +191,11 @@ def draw():
         ("import numpy\nrng = numpy.random.default_rng()", "rng.random()", True),
         ("import numpy\nrng = numpy.random.default_rng()", "rng.spawn(1)[0].random()", True),
         ("import numpy\nrng = numpy.random.RandomState()", "rng.normal()", True),
+        ("from numpy.random import *\nrng = RandomState(PCG64())", "rng.normal()", True),
         (EXPORTER, "draw()", True),
+        ("import random\nrng = random.Random()\nX = rng.random()", "X", False),
+        ("import numpy\nrng = numpy.random.default_rng()\nX = rng.random()", "X", False),
+        ("from numpy.random import *\nS = SeedSequence()", "default_rng(S).random()", False),
         ("import random, time\nrng = random.Random(time.time())", "rng.random()", False),
         (
             "import numpy, time\nrng = numpy.random.default_rng(time.time_ns())",
@@ -241,7 +245,7 @@ def test_import_time_is_not_charged_to_the_entry(lab):
     )
     lab.board(entry("q1", budget_s=0.5))
     lab.pytest("board.jsonl").assert_outcomes(passed=1)
-    assert "with a seed of its own. That adds over 1 s" in lab.job("--zicato-eval").text
+    assert "random generator of its own. That adds over 1 s" in lab.job("--zicato-eval").text
 
 
 def test_a_killed_fork_server_costs_a_retry_and_no_score(lab):

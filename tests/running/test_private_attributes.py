@@ -55,6 +55,6 @@ def test_only_one_module_uses_them():
 def test_the_generators_that_each_run_reseeds_are_found():
     tempfile.TemporaryDirectory().cleanup()  # tempfile makes its generator on first use
     kinds = [type(generator) for generator in global_generators()]
-    assert kinds == [random.Random, numpy.random.RandomState, random.Random], (
+    assert kinds == [random.Random, numpy.random.MT19937, random.Random], (
         "random, numpy or tempfile has moved its generator. Update isolation/generators.py."
     )

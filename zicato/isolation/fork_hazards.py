@@ -37,8 +37,8 @@ def fork_hazard(descriptors_before: set[int], generators: ImportedGenerators) ->
         return "the import left a native thread running"
     if open_descriptors() - descriptors_before:
         return "the import left a file or a connection open"
-    if generators.has_seeded:
-        return "the import made a random generator with a seed of its own"
+    if not generators.are_safe:
+        return "the import seeded or used a random generator of its own"
     return ""
 
 
