@@ -16,6 +16,7 @@ import pytest
 
 from pytest_zicato.execution import timeouts
 from pytest_zicato.marked.opening import Opening
+from zicato._util import clock
 from zicato.running.run import Run
 from zicato.running.server_pool import ServerPool, split_environment
 
@@ -37,11 +38,18 @@ class _Offer(NamedTuple):
     prepare: Prepare
 
 
+class _Turn(NamedTuple):
+    """Holds a run after its first turn, and how long that took."""
+
+    run: Run
+    seconds: float
+
+
 class FirstTurns:
     """Starts first turns on threads, at most `slots` ahead of the tests. Any thread may offer one.
 
-    The first test that runs with some fixtures shows which environment variables they give. Only
-    then can the other tests with those fixtures start early.
+    The first test that runs in some setting shows which environment variables that gives. Only
+    then can the other tests in that setting start early.
     """
 
     def __init__(self, config: pytest.Config, pool: ServerPool, *, slots: int) -> None:
@@ -51,17 +59,17 @@ class FirstTurns:
         self._lock = threading.Lock()
         self._environments: dict[Hashable, dict[str, str]] = {}
         self._waiting: dict[Hashable, _Offer] = {}
-        self._started: dict[Hashable, tuple[Opening, Future[Run]]] = {}
+        self._started: dict[Hashable, tuple[Opening, Future[_Turn]]] = {}
         self._is_trusted = True
         config.add_cleanup(self._close)
 
     def offer(
         self, key: Hashable, name: str, opening: Opening, prepare: Prepare
-    ) -> Future[Run] | None:
+    ) -> Future[_Turn] | None:
         """Queue a test's first turn, and return its future if it could start at once."""
         with self._lock:
             self._waiting[key] = _Offer(name, opening, prepare)
-            if opening.fixtures in self._environments:
+            if opening.setting in self._environments:
                 self._start_waiting()
             return self._started[key][1] if key in self._started else None
 
@@ -72,12 +80,12 @@ class FirstTurns:
         environment = dict(os.environ)
         with self._lock:
             if offer := self._waiting.pop(key, None):
-                self._environments.setdefault(offer.opening.fixtures, environment)
+                self._environments.setdefault(offer.opening.setting, environment)
                 self._start_waiting(in_use=1)
             if key not in self._started:
                 return None
             opening, future = self._started[key]
-        expected = self._environments[opening.fixtures]
+        expected = self._environments[opening.setting]
         is_same = split_environment(expected)[0] == split_environment(environment)[0]
         if opening.message != message or not is_same:
             if self._is_trusted:
@@ -85,7 +93,9 @@ class FirstTurns:
             self._is_trusted = False
             return None
         with timeouts.untimed(item):
-            run = future.result()
+            run, seconds = future.result()
+        if 0 < (limit := timeouts.timeout_of(item)) < seconds:  # Its timer could not see the turn.
+            pytest.fail(f"Timeout (>{limit:g}s) from pytest-timeout.")
         with self._lock:
             del self._started[key]
         return run
@@ -100,20 +110,21 @@ class FirstTurns:
 
     def _start_waiting(self, *, in_use: int = 0) -> None:
         room = self._slots - len(self._started) - in_use if self._is_trusted else 0
-        known = (k for k, o in self._waiting.items() if o.opening.fixtures in self._environments)
+        known = (k for k, o in self._waiting.items() if o.opening.setting in self._environments)
         for key in list(itertools.islice(known, max(room, 0))):
             offer = self._waiting.pop(key)
             self._started[key] = offer.opening, self._threads.submit(self._first_turn, offer)
 
-    def _first_turn(self, offer: _Offer) -> Run:
-        environment = self._environments[offer.opening.fixtures]
+    def _first_turn(self, offer: _Offer) -> _Turn:
+        started = clock.now()
+        environment = self._environments[offer.opening.setting]
         run = offer.prepare(environment | {"PYTEST_CURRENT_TEST": f"{offer.name} (call)"})
         try:
             run.say(offer.opening.message)
         except BaseException:
             run.close()
             raise
-        return run
+        return _Turn(run, clock.now() - started)
 
     def _close(self) -> None:
         self._pool.cancellation.cancel()
@@ -122,6 +133,6 @@ class FirstTurns:
             _close_run(future)
 
 
-def _close_run(future: Future[Run]) -> None:
+def _close_run(future: Future[_Turn]) -> None:
     if not future.cancelled() and future.exception() is None:
-        future.result().close()
+        future.result().run.close()

@@ -193,8 +193,8 @@ class JobItems:
         if waiting := [name for name in tests if name not in self._openings]:
             self._warn(
                 f"each worker runs these marked tests one at a time: {name_some(waiting)}. To run "
-                "many at once, a test must begin by calling harness, and use only session "
-                "fixtures. Or add workers with -n."
+                "many at once, a test must begin by calling harness, and look only at the reply. "
+                "Or add workers with -n."
             )
         # A marked test between two entries would tear down all but the session's fixtures.
         return probe(lasting_scopes=["session"])

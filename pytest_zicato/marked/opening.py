@@ -1,7 +1,7 @@
 """Finds the marked tests whose first message can be sent before the test starts.
 
-That is safe only if the test prepares nothing for the agent. So its first act must be to call
-`harness`, and none of the project's fixtures may be set up for it alone.
+That is safe only if the test prepares nothing for the agent, and looks at nothing that other runs
+may have changed, such as a file that the agent writes.
 """
 
 from __future__ import annotations
@@ -11,16 +11,18 @@ import functools
 import inspect
 import os
 import textwrap
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from types import CodeType
 from typing import Any, NamedTuple
 
 import pytest
 
 from pytest_zicato import _compat
+from pytest_zicato.marked.purity import is_pure
 
-_MAY_NOT_RUN = ("skip", "skipif", "xfail")
+_MAY_NOT_RUN = {"skip", "skipif", "xfail"}
 _DOES_SOMETHING = (ast.Call, ast.Await, ast.NamedExpr)
+_HOOKS_AROUND_A_TEST = ("pytest_runtest_setup", "pytest_runtest_call", "pytest_pyfunc_call")
 _SET_UP_METHODS = ("_xunit", "_unittest")
 """How the names begin of the fixtures through which pytest calls `setup_method` and the like."""
 
@@ -29,55 +31,73 @@ class Opening(NamedTuple):
     """Holds the first message of a test."""
 
     message: str
-    fixtures: tuple[Callable[..., Any], ...]
-    """Tests with the same fixtures are expected to have the same environment variables."""
+    setting: Hashable
+    """Its fixtures and marks. Tests that share these are expected to run in the same way."""
 
 
 def opening_of(item: pytest.Function) -> Opening | None:
     """Return the message that a test is sure to begin with, or None if there is none."""
     function = getattr(item.obj, "__func__", item.obj)
-    if not inspect.isfunction(function) or any(map(item.get_closest_marker, _MAY_NOT_RUN)):
+    marks = frozenset(mark.name for mark in item.iter_markers()) - {"parametrize"}
+    if not inspect.isfunction(function) or marks & _MAY_NOT_RUN or _has_own_hooks(item):
         return None
-    code, fixtures = _first_argument(function), _shared_fixtures(item, function)
-    if code is None or fixtures is None:
+    parameters = _compat.parameters_of(item)
+    if any(isinstance(value, os.PathLike) or callable(value) for value in parameters.values()):
+        return None
+    code, fixtures = _first_argument(function, frozenset(parameters)), _shared_fixtures(item)
+    if code is None or fixtures is None or not is_pure(function):
         return None
     try:
-        message = eval(code, function.__globals__ | _compat.parameters_of(item))
-    except Exception:  # It needs a fixture's value, or the test itself will report the error.
+        message = eval(code, function.__globals__ | parameters)
+    except Exception:  # The test itself will report the error.
         return None
-    return Opening(message, fixtures) if isinstance(message, str) else None
+    return Opening(message, (fixtures, marks)) if isinstance(message, str) else None
 
 
-def _shared_fixtures(
-    item: pytest.Function, function: Callable[..., Any]
-) -> tuple[Callable[..., Any], ...] | None:
+def _has_own_hooks(item: pytest.Item) -> bool:
+    """Return whether the project has a hook that could skip a test, or prepare something."""
+    return any(
+        not _is_installed(hook.function)
+        for name in _HOOKS_AROUND_A_TEST
+        for hook in getattr(item.ihook, name).get_hookimpls()
+    )
+
+
+def _is_installed(function: Callable[..., Any]) -> bool:
+    source = inspect.getfile(inspect.unwrap(function))
+    is_ours = function.__module__.startswith("pytest_zicato.")
+    return is_ours or "site-packages" in source.split(os.sep)
+
+
+def _shared_fixtures(item: pytest.Function) -> tuple[Callable[..., Any], ...] | None:
     """Return a test's fixtures, or None if one of them may prepare something for this test."""
-    arguments, parameters = inspect.signature(function).parameters, _compat.parameters_of(item)
     found = []
     for name in item.fixturenames:
-        for fixture in _compat.fixtures_named(name, item) if name != "harness" else ():
-            source = inspect.getfile(inspect.unwrap(fixture.function))
-            is_installed = "site-packages" in source.split(os.sep)
-            serves_pytest = is_installed and not name.startswith(_SET_UP_METHODS)
-            is_shared = fixture.scope == "session" or (serves_pytest and name not in arguments)
-            if name in parameters or not is_shared:
+        for fixture in _compat.fixtures_named(name, item):
+            serves_pytest = _is_installed(fixture.function) and not name.startswith(_SET_UP_METHODS)
+            is_shared = serves_pytest or (fixture.scope == "session" and name != "harness")
+            if name in _compat.parameters_of(item) or not is_shared:
                 return None
             found.append(fixture.function)
     return tuple(found)
 
 
 @functools.cache
-def _first_argument(function: Callable[..., Any]) -> CodeType | None:
-    """Return the code of the argument of `harness`, if that call is a function's first act."""
+def _first_argument(function: Callable[..., Any], parameters: frozenset[str]) -> CodeType | None:
+    """Return the code of the argument of `harness`, if that call is a function's first act.
+
+    Return None as well if the function uses the value of another fixture.
+    """
     if hasattr(function, "__wrapped__"):  # A decorator, such as `mock.patch`, acts first.
         return None
     try:
         [test] = ast.parse(textwrap.dedent(inspect.getsource(function))).body
     except (OSError, SyntaxError, ValueError):
         return None
-    if not isinstance(test, ast.FunctionDef | ast.AsyncFunctionDef) or "harness" not in {
-        argument.arg for argument in test.args.args
-    }:
+    if not isinstance(test, ast.FunctionDef | ast.AsyncFunctionDef):
+        return None
+    used = {node.id for node in ast.walk(test) if isinstance(node, ast.Name)}
+    if used.intersection(inspect.signature(function).parameters) - parameters != {"harness"}:
         return None
     statements = test.body[1:] if ast.get_docstring(test) else test.body
     argument = _sent_first(statements[0]) if statements else None

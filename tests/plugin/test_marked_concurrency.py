@@ -41,7 +41,10 @@ def word():
 def test_talk(harness, case):
     "A docstring does nothing."
     assert case["q"] + " 0 shared" == harness(f"{case['q']}").strip()
-    assert harness("more") == "more 2 shared"
+    assert words(harness("more")) == ["more", "2", "shared"]
+
+def words(text):
+    return [json.loads(json.dumps(word)) for word in text.split()]
 
 @pytest.mark.skip
 def test_skipped(harness):
@@ -99,6 +102,8 @@ def test_an_early_reply_is_not_used_if_the_variables_have_changed(lab, sent):
     tests = """
 def test_first(harness):
     harness("a")
+
+def test_leak():
     os.environ["WORD"] = "leaked"
 
 def test_second(harness):
@@ -106,5 +111,33 @@ def test_second(harness):
 """
     lab.write("test_a.py", HEADER + tests)
     result = lab.pytest()
-    result.assert_outcomes(passed=2)
+    result.assert_outcomes(passed=3)
     assert "were not as expected" in result.text
+
+
+@pytest.mark.parametrize(
+    ("conftest", "body"),
+    [
+        ("", "harness(m); assert last_sent() == m"),
+        ("", "harness(m); import pathlib"),
+        ("@pytest.fixture(scope='session')\ndef other(): pass", "harness(m); assert not other"),
+        ("@pytest.fixture\ndef harness(harness): return harness", "harness(m)"),
+        ("def pytest_runtest_setup(item): pass", "harness(m)"),
+    ],
+)
+@pytest.mark.slow_variants
+def test_a_test_that_can_see_more_than_its_reply_waits_for_its_turn(lab, sent, conftest, body):
+    log = str(lab.root.parent / f"{lab.root.name}.log")
+    tests = f"""
+def last_sent():
+    return open({log!r}).read().split()[-1]
+
+@pytest.mark.parametrize("m", "abc")
+def test_it(harness, m{", other" * ("other" in body)}):
+    {body}
+"""
+    lab.write("conftest.py", f"import pytest\n{conftest}")
+    lab.write("test_a.py", HEADER + tests)
+    result = lab.pytest("--zicato-eval")
+    result.assert_outcomes(passed=3)
+    assert "these marked tests one at a time" in result.text
