@@ -125,4 +125,4 @@ def test_in_a_jupyter_kernel(lab, monkeypatch, tmp_path):
     assert "&lt;script&gt;" in table["text/html"]
     assert table["text/plain"].startswith("Compared with worktree on 5 entries")
     assert rows["text/plain"] == "10"
-    assert "10 runs" in "".join(m["content"]["text"] for m in shown if m["msg_type"] == "stream")
+    assert "Runs: 10" in "".join(m["content"]["text"] for m in shown if m["msg_type"] == "stream")

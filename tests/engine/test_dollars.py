@@ -120,7 +120,7 @@ def answer(message, ctx):
     usage = result.data["usage"]
     assert (usage["calls"], usage["usd"]) == (8, float(sum(billing.bill.values())))
     assert usage["graders"]["usd"] == usage["proposer"]["usd"] == 0
-    result.stdout.fnmatch_lines(["* [[]4 runs, $0.*]"])
+    result.stdout.fnmatch_lines(["Cost: $0.*"])
 
 
 POSTING = (

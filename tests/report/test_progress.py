@@ -14,7 +14,14 @@ from zicato.report.terminal.text import diff_lines
 
 @pytest.mark.slow
 def test_a_terminal_has_one_status_line_that_is_redrawn_and_then_erased(lab):
-    lab.agent("import time\ndef answer(message): return time.sleep(0.12) or 'yes'")
+    lab.agent(
+        """
+        import time
+        def answer(message, ctx):
+            ctx.usage(1000, 10, model="gpt-4o")
+            return time.sleep(0.12) or "yes"
+        """
+    )
     lab.board(*questions(8))
     ours, theirs = pty.openpty()
     command = [sys.executable, "-m", "pytest", "--zicato-eval", "--color=no"]
@@ -23,7 +30,9 @@ def test_a_terminal_has_one_status_line_that_is_redrawn_and_then_erased(lab):
     os.close(theirs)
     with open(ours, "rb", buffering=0) as screen:
         *_, running, _, after = screen.read(65536).decode().split("\r\x1b[K")
-    assert re.match(r"[5-7] of 8 runs \| about \d+ s left \| passing so far: \w+ 100%", running)
+    assert re.match(
+        r"[5-7] of 8 runs \| \$0\S+ \| about \d+ s left \| passing so far: \w+ 100%", running
+    )
     assert "Pass rate: 100%" in after
 
 

@@ -44,4 +44,5 @@ def open_all_sections(page):
 def fits_a_phone(page):
     page.set_viewport_size({"width": 360, "height": 700})
     open_all_sections(page)
+    page.evaluate("new Promise(done => requestAnimationFrame(() => setTimeout(done)))")
     return page.evaluate("document.documentElement.scrollWidth") <= 360

@@ -80,9 +80,7 @@ class GateReport:
         lines = [pass_rates.conclusion(rate, "the working tree", self.result.ref)] if rate else []
         if found.decided_by:
             lines.append(pass_rates.channel_line(found.decided_by, decided=True))
-        reasons = [f"Why: {reason}" for reason in found.reasons]
-        # If the pass rate does not explain a block, what does comes first.
-        lines = [*lines, *reasons] if rate and rate.shown else [*reasons, *lines]
+        lines += [f"Why: {reason}" for reason in found.reasons]
         if rate and is_worse and rate.change > FLOAT_TOLERANCE and not self.result.is_sample:
             by_entries = any(r.name == ENTRIES_RULE and not r.passed for r in found.rules)
             advice = f" {pass_rates.SAMPLE_ADVICE}" if by_entries else ""

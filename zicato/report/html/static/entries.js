@@ -4,7 +4,8 @@
 const PAGE_SIZE = 25;
 const MORE_ROWS = 250;
 // With more versions than this, only the two that are compared get a column.
-const MOST_COLUMNS = 6;
+const phone = matchMedia("(max-width: 52rem)");
+const mostColumns = () => (phone.matches ? 3 : 6);
 const entryTable = { data: null, rows: new Map(), order: [], limit: PAGE_SIZE, chosen: false };
 
 const searchable = (text) => text.normalize("NFKD").replace(/[\u0300-\u036f]/g, "").toLowerCase();
@@ -51,7 +52,7 @@ function cellElement(cell) {
 
 function columns() {
   const { versions } = entryTable.data;
-  return versions.length > MOST_COLUMNS ? [...new Set(chosenPair())] : versions;
+  return versions.length > mostColumns() ? [...new Set(chosenPair())] : versions;
 }
 
 // Returns an entry's rows, which are made once, so that an update leaves focus and selection alone.
@@ -215,4 +216,5 @@ document.addEventListener("click", ({ target }) => {
   $("button", $("#entry-table").tBodies[first]).focus();
 });
 
+phone.addEventListener("change", () => $("#entry-view") && drawEntries(true));
 loadEntries();
