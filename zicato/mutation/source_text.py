@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import ast
 import re
+import threading
 import warnings
 
+PARSER_LOCK = threading.RLock()
+"""Proposals are checked on threads, and CPython 3.11 can fail if two of them parse at once."""
 BOM = "\ufeff"
 MARKER_OPENING = re.compile(
     r"(#|<!--|\{#)-?\s*zicato\s*:(?=\S|\s*(?:mutable|grading))\s*", re.IGNORECASE
@@ -39,7 +42,7 @@ def split_lines(text: str) -> list[str]:
 def parse_python(text: str) -> ast.Module:
     """Parse Python source without printing warnings, or raise `SyntaxError`."""
     # A warning, such as one about an invalid escape, concerns only the harness's author.
-    with warnings.catch_warnings(action="ignore"):
+    with PARSER_LOCK, warnings.catch_warnings(action="ignore"):
         try:
             return ast.parse(text.removeprefix(BOM))
         except (MemoryError, RecursionError):  # The parser's stack overflows with a MemoryError.

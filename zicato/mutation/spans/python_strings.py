@@ -15,7 +15,7 @@ from itertools import accumulate
 from typing import Literal, NamedTuple
 
 from zicato._util.text import one_line
-from zicato.mutation.source_text import BOM, normal_line_ends, split_lines
+from zicato.mutation.source_text import BOM, PARSER_LOCK, normal_line_ends, split_lines
 
 _STRING = re.compile(r"""(\w*)("{3}|'{3}|["'])(.*)\2""", re.DOTALL)
 _FIELD_START = re.compile(r"\{\{|\{")
@@ -184,5 +184,8 @@ def _end_of_field(body: str, start: int) -> int:
 
 
 def _evaluate(source: str) -> str:
-    with warnings.catch_warnings(action="ignore"):  # An invalid escape concerns only its author.
+    with (
+        PARSER_LOCK,
+        warnings.catch_warnings(action="ignore"),
+    ):  # An invalid escape concerns only its author.
         return str(ast.literal_eval(source))
