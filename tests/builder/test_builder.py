@@ -186,7 +186,8 @@ def test_the_board_editor_leaves_other_lines_as_they_were_typed(lab, do):
     changes = do("remove_judge", entry_id="q2", name="a")["changes"]["board"]
     assert changes == {"added": ["q4"], "removed": [], "changed": ["q2"], "meta": True}
     apply(do)
-    meta, first, second, third, end = live(lab)["board.jsonl"].decode().split("\r\n")
+    assert lab.read("board.jsonl").startswith("\ufeff")
+    meta, first, second, third, end = live(lab)["board.jsonl"].decode("utf-8-sig").split("\r\n")
     assert (json.loads(meta)["disable_drift"], first, end) == (["looping"], typed, "")
     assert [judge["name"] for judge in json.loads(second)["judges"]] == ["b"]
     assert json.loads(third)["tags"] == ["holdout"]

@@ -184,8 +184,6 @@ def _end_of_field(body: str, start: int) -> int:
 
 
 def _evaluate(source: str) -> str:
-    with (
-        PARSER_LOCK,
-        warnings.catch_warnings(action="ignore"),
-    ):  # An invalid escape concerns only its author.
+    # An invalid escape concerns only its author.
+    with PARSER_LOCK, warnings.catch_warnings(action="ignore"):
         return str(ast.literal_eval(source))
