@@ -186,8 +186,7 @@ def test_the_board_editor_leaves_other_lines_as_they_were_typed(lab, do):
     changes = do("remove_judge", entry_id="q2", name="a")["changes"]["board"]
     assert changes == {"added": ["q4"], "removed": [], "changed": ["q2"], "meta": True}
     apply(do)
-    assert lab.read("board.jsonl").startswith("\ufeff")
-    meta, first, second, third, end = live(lab)["board.jsonl"].decode("utf-8-sig").split("\r\n")
+    meta, first, second, third, end = live(lab)["board.jsonl"].decode().split("\r\n")
     assert (json.loads(meta)["disable_drift"], first, end) == (["looping"], typed, "")
     assert [judge["name"] for judge in json.loads(second)["judges"]] == ["b"]
     assert json.loads(third)["tags"] == ["holdout"]
@@ -288,17 +287,17 @@ def test_an_apply_is_undone_and_later_edits_of_the_files_stay(lab, do):
 
 
 def test_a_base_that_format_1_did_not_store_is_never_written_to_a_file(lab, do):
-    lab.write("brief.md", "\ufeffThe original")
+    lab.write("brief.md", "The original")
     do("set_brief", text="Edited")
     for path in lab.root.glob(".zicato/drafts/*.json"):
         if "The original" in path.read_text():
             path.unlink()
     lab.write("brief.md", "On another branch")
     assert [found["name"] for found in do("preview_apply")["conflicts"]] == ["brief"]
-    lab.write("brief.md", "\ufeffThe original")
+    lab.write("brief.md", "The original")
     apply(do)
     do("undo_apply")
-    assert lab.read("brief.md") == "\ufeffThe original"
+    assert lab.read("brief.md") == "The original"
 
 
 @pytest.mark.slow

@@ -1,4 +1,4 @@
-"""The report, as a file. `test_browser.py` opens it."""
+"""The report, as a file. tests/web/browser opens it."""
 
 import html
 import re

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import errno
 import json
 import os
@@ -130,12 +129,11 @@ def rewrite_text(path: Path, text: str) -> None:
 
 
 def rewrite_texts(texts: Mapping[Path, str]) -> None:
-    """Replace several of the user's text files, all or none, and keep how they are encoded."""
+    """Replace several of the user's text files, all or none, and keep their line endings."""
 
     def encoded(path: Path, text: str) -> bytes:
-        old = path.read_bytes() if path.exists() else b""
-        encoding = "utf-8-sig" if old.startswith(codecs.BOM_UTF8) else "utf-8"
-        return (text.replace("\n", "\r\n") if b"\r\n" in old else text).encode(encoding)
+        crlf = path.exists() and b"\r\n" in path.read_bytes()
+        return (text.replace("\n", "\r\n") if crlf else text).encode()
 
     replace_files({path: encoded(path, text) for path, text in texts.items()})
 
