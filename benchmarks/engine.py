@@ -77,7 +77,7 @@ def pytest_terminal_summary(terminalreporter):
 }
 TESTS = "import pytest\n\n@pytest.mark.parametrize('n', range({}))\ndef test_nothing(n): pass\n"
 FORKS = """
-import os, sys, zicato.running.isolation.server, zicato.running.harness_program
+import os, sys, zicato.isolation.supervisor, zicato.running.harness.program
 for _ in range(int(sys.argv[1])):
     os.waitpid(os.fork() or os._exit(0), 0)
 """

@@ -10,6 +10,8 @@ HEAVY = {"asyncio", "click", "jinja2", "jsonschema", "numpy", "pydantic", "pytes
 
 @pytest.mark.cold_start
 def test_the_proposers_program_imports_no_heavy_library():
-    script = "import sys, zicato.isolation.server, zicato.proposing.program; print(*sys.modules)"
+    script = (
+        "import sys, zicato.isolation.supervisor, zicato.proposing.program; print(*sys.modules)"
+    )
     modules = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert HEAVY.isdisjoint(modules)

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from lab import AGENT, OPEN_AGENT, entry, questions
+from lab import AGENT, OPEN_AGENT, alive, entry, questions, wait_until
 
 from zicato.engine import evaluator
 
@@ -236,6 +236,42 @@ def test_an_import_that_cannot_be_forked_is_repeated(lab, source):
     lab.write("word.dat", "yes")
     lab.agent(source)
     lab.pytest("board.jsonl").assert_outcomes(passed=4)
+
+
+AHEAD = """
+import os, random, threading, time
+threading.Thread(target=time.sleep, args=[60], daemon=True).start()
+drawn, imported_at, calls = random.random(), time.time(), []
+with open({root!r} + "/imports.log", "a") as log:
+    print(os.getpid(), file=log)
+
+def answer(message, ctx):
+    calls.append(message)
+    with open({root!r} + "/runs.log", "a") as log:
+        print(drawn, len(calls), imported_at, time.time(), file=log)
+    time.sleep(0.3)
+    return "yes"
+"""
+
+
+@pytest.mark.parametrize("at_once", [2, 1])
+@pytest.mark.slow_variants
+def test_a_repeated_import_is_made_ahead_only_if_runs_overlap(lab, at_once):
+    lab.agent(AHEAD.format(root=str(lab.root)))
+    lab.board(*questions(6))
+    lab.commit()
+    lab.job("--zicato-eval", f"--zicato-concurrency={at_once}")
+    said = [line.split() for line in lab.read("runs.log").splitlines()]
+    drawn, calls, imported_at, called_at = zip(*(map(float, words) for words in said), strict=True)
+    assert len(set(drawn)) == 6
+    assert set(calls) == {1}
+    importers = lab.read("imports.log").split()
+    if at_once == 1:
+        assert len(importers) == 1 + 6  # the server's own import, and one for each run
+    else:
+        assert max(c - i for i, c in zip(imported_at, called_at, strict=True)) > 0.1
+        assert len(importers) <= 1 + 6 + at_once
+    wait_until(lambda: not any(map(alive, importers)))
 
 
 @pytest.mark.slow

@@ -67,7 +67,7 @@ def _route_for(options, environment):
     if not (parts := split_command(options["args"])):
         return None
     target = parts[2]
-    if "zicato.isolation.server" in target:
+    if "zicato.isolation.supervisor" in target:
         kind = "server"
     elif target in _PYTEST_TARGETS and not options["start_new_session"]:
         kind = "pytest"

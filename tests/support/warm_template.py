@@ -18,7 +18,7 @@ import types
 import warm_start
 
 SERVER_MODULES = [
-    "zicato.isolation.server",
+    "zicato.isolation.supervisor",
     "zicato.proposing.program",
     "zicato.running.graders.program",
     "zicato.running.harness.program",

@@ -34,7 +34,7 @@ state = dict(uses_gc=gc.isenabled(), has_random="random" in sys.modules)
 gc.disable()
 spec = importlib.util.spec_from_file_location("zicato", {str(_PACKAGE)!r})
 spec.loader.exec_module(sys.modules.setdefault("zicato", importlib.util.module_from_spec(spec)))
-from zicato.isolation.server import main
+from zicato.isolation.supervisor import main
 main(**state)
 """
 """What a server's interpreter runs first.

@@ -29,12 +29,12 @@ def kill_group(pid: int) -> None:
             kill(pid, signal.SIGKILL)
 
 
-def kill_children(*, spare: Collection[int] = ()) -> list[int]:
-    """Kill this process's children and their groups, except `spare`, and return their ids."""
+def kill_children(*, keep: Collection[int] = ()) -> list[int]:
+    """Kill this process's children and their groups, except `keep`, and return their ids."""
     children: list[int] = []
     listing = f"/proc/self/task/{os.getpid()}/children"
     with contextlib.suppress(FileNotFoundError), open(listing, "rb") as file:
-        children = [pid for pid in map(int, file.read().split()) if pid not in spare]
+        children = [pid for pid in map(int, file.read().split()) if pid not in keep]
     for pid in children:
         kill_group(pid)
     return children

@@ -1,124 +1,34 @@
-"""Run a fork server: a clean interpreter that imports a program once, and forks for each run.
+"""Answer the clients of a fork server, and fork a process for each of their runs.
 
-There are three levels of process:
-
-- The supervisor runs no user code. It enforces the deadline of the import, and kills whatever
-  outlives the server.
-- The server accepts clients, and exits when the last one leaves.
-- A run lives while its client keeps the connection open, so a dead client leaves nothing behind.
-
-The supervisor and the server write what they print to the standard error that the client gave
-them. The client discards it, unless debugging is on.
+The server exits when the last client leaves. A run lives while its client keeps the connection
+open, so a dead client leaves nothing behind.
 """
 
 from __future__ import annotations
 
 import contextlib
-import gc
-import importlib
+import functools
 import os
-import select
 import selectors
 import signal
 import socket
-import sys
-import time
 import traceback
 from collections.abc import Callable
 
-from zicato._util import clock, importing
-from zicato.isolation import file_guard, fork_hazards, import_redirect, reaping, wire
-from zicato.isolation.generators import ImportedGenerators
-from zicato.isolation.program import (
-    CodeLocation,
-    ImportTracker,
-    Program,
-    ServerSpec,
-    failure_message,
-    flush_output,
-)
+from zicato.isolation import reaping, wire
+from zicato.isolation.program import Program, failure_message, flush_output
 from zicato.isolation.wire import Link, Message
 
+MOST_SPARES = 8
+"""Each spare process holds a whole import in memory, and its import may turn out to be unneeded."""
+SPARE_SECONDS = 60.0
+"""An idle server drops its spares after this long, since connections that they hold go stale."""
 _STDOUT = 1
 _STDERR = 2
-_READ_BYTES = 2**16
-"""The capacity of a pipe on Linux."""
-_IMPORT_POLL_SECONDS = 0.05
-"""How often the supervisor checks for an import that has died or is overdue."""
-_IMPORTED_ON_DEMAND = ("dataclasses", "inspect", "pathlib")
-"""Programs import these only when they need them, since they add a third to a server's start."""
+_SIGNAL_BYTES = 4096
 
 
-def main(*, uses_gc: bool, has_random: bool) -> None:
-    """Run the supervisor. The arguments describe the interpreter before it imported zicato.
-
-    `sys.argv` holds two descriptors: the listening socket, and a link to the starting client.
-    """
-    listener, starter = (socket.socket(fileno=int(argument)) for argument in sys.argv[1:])
-    del sys.argv[1:]
-    for connection in (listener, starter):
-        connection.set_inheritable(False)
-    spec: ServerSpec = Link(starter).receive()
-    _import_own_modules(spec)
-    # Frozen objects are skipped by collections and by the search for fork hazards. That search
-    # must still see a random generator that a `.pth` file or a `sitecustomize.py` made.
-    if not has_random:
-        gc.freeze()
-    if uses_gc:
-        gc.enable()
-    _enter(spec.location, keep_path=spec.python is not None)
-    _supervise(spec, listener, starter)
-    os._exit(0)
-
-
-def _import_own_modules(spec: ServerSpec) -> None:
-    """Import what the program needs, before the project's modules can shadow any of it."""
-    importing.load(spec.program)
-    names: set[str] = set()
-    for path in spec.location.python_path("").split(os.pathsep):
-        with contextlib.suppress(OSError):
-            names.update(name.removesuffix(".py") for name in os.listdir(path))
-    if not names.isdisjoint(sys.stdlib_module_names):
-        for name in _IMPORTED_ON_DEMAND:
-            importlib.import_module(name)
-
-
-def _enter(location: CodeLocation, *, keep_path: bool) -> None:
-    """Make this process, and every process that it starts, use the code at `location`."""
-    os.chdir(location.cwd)
-    sys.path[:] = [*location.sys_path, *(sys.path if keep_path else [])]
-    import_redirect.install(location.pinned_imports, location.top, location.checkout_top)
-    if location.guard:
-        file_guard.install(*location.guard)
-    os.environ["PYTHONPATH"] = location.python_path(os.environ.get("PYTHONPATH", ""))
-
-
-def _supervise(spec: ServerSpec, listener: socket.socket, starter: socket.socket) -> None:
-    """Start the server, wait until it exits, and kill every process that is left."""
-    reaping.adopt_orphans()
-    status_reader, status_writer = os.pipe()
-    output_reader, output_writer = os.pipe()
-    pid = _fork(lambda: _import_and_serve(spec, listener, status_writer, output_writer))
-    os.close(output_writer)
-    status = _await_import(pid, status_reader, output_reader, starter, spec.import_seconds)
-    if status and not _can_fork_after(status):
-        # A server that has imported nothing takes over. It reports the status to its clients,
-        # and each of its runs imports the program for itself.
-        reaping.kill_descendants()
-        pid = _fork(lambda: _Server(listener, status, lambda: _load(spec)).serve())
-    listener.close()
-    if status:
-        os.waitpid(pid, 0)
-    else:
-        reaping.kill_group(pid)
-    reaping.kill_descendants()
-
-
-def _can_fork_after(status: Message) -> bool:
-    return status["type"] == "ready" and not status["hazard"]
-
-
-def _fork(work: Callable[[], None]) -> int:
+def fork(work: Callable[[], None]) -> int:
     """Do `work` in a child process with a session of its own, and return the child's id."""
     if pid := os.fork():
         return pid
@@ -132,12 +42,7 @@ def _fork(work: Callable[[], None]) -> int:
         os._exit(0)
 
 
-def _load(spec: ServerSpec) -> Program:
-    program: Program = importing.load(spec.program)(**spec.arguments)
-    return program
-
-
-def _redirect_output(descriptor: int) -> None:
+def redirect_output(descriptor: int) -> None:
     """Send standard output and error to `descriptor`, and close the original."""
     flush_output()
     for standard in (_STDOUT, _STDERR):
@@ -145,93 +50,11 @@ def _redirect_output(descriptor: int) -> None:
     os.close(descriptor)
 
 
-def _show(output: bytes) -> None:
-    """Write to standard error, unless the client that read it has exited."""
-    with contextlib.suppress(OSError):
-        os.write(_STDERR, output)
-
-
-def _import_and_serve(
-    spec: ServerSpec, listener: socket.socket, status_writer: int, output_writer: int
-) -> None:
-    """Import the program, tell the supervisor how that went, and serve if it is safe to fork."""
-    stderr = os.dup(_STDERR)
-    _redirect_output(output_writer)
-    descriptors_before = fork_hazards.open_descriptors()
-    imports = ImportTracker(spec.location.cwd)
-    generators = ImportedGenerators()
-    started = time.monotonic()
-    try:
-        with generators.watching():
-            program = _load(spec)
-            seconds = time.monotonic() - started
-        status: Message = {
-            "type": "ready",
-            "seconds": seconds,
-            "imported": imports.files_if_changed(),
-            "hazard": fork_hazards.fork_hazard(descriptors_before, generators),
-        }
-    except BaseException as error:
-        status = failure_message(error)
-    _redirect_output(stderr)
-    with open(status_writer, "wb") as file:
-        file.write(wire.encode_answer(status))
-
-    def after_fork() -> Program:
-        generators.reseed()
-        return program
-
-    if _can_fork_after(status):
-        gc.freeze()  # otherwise a run's first collection would copy every page
-        _Server(listener, status, after_fork).serve()
-
-
-def _await_import(
-    pid: int, status_reader: int, output_reader: int, starter: socket.socket, seconds: float
-) -> Message | None:
-    """Return the outcome of the import, or None if the client that wanted it has gone."""
-    stopwatch = clock.Stopwatch()
-    buffer = bytearray()
-    printed = wire.Tail()
-    watched = [status_reader, output_reader, starter.fileno()]
-    while (status := wire.take_answer(buffer)) is None:
-        ready, _, _ = select.select(watched, [], [], _IMPORT_POLL_SECONDS)
-        if output_reader in ready:
-            if chunk := os.read(output_reader, _READ_BYTES):
-                printed.add(chunk)
-                _show(chunk)
-            else:
-                watched.remove(output_reader)
-        if status_reader in ready:
-            buffer += os.read(status_reader, _READ_BYTES)
-            continue
-        # The status is read first, because a starter also hangs up once it has been served.
-        if starter.fileno() in ready:
-            return None
-        if stopwatch.read() > seconds:
-            reaping.kill_group(pid)
-            cause = f"was still importing after {seconds:.0f} s"
-        else:
-            exited, wait_status = os.waitpid(pid, os.WNOHANG)
-            if not exited or _is_readable(status_reader):
-                continue
-            cause = f"{reaping.describe_exit(wait_status)} during the import"
-        _show(f"\nThe process {cause}.\n".encode())
-        return {"type": "error", "error": f"{printed}\nThe process {cause}.".lstrip()}
-    if "error" in status:
-        _show(f"{status['error']}\n".encode(errors="replace"))
-    return status
-
-
-def _is_readable(descriptor: int) -> bool:
-    ready, _, _ = select.select([descriptor], [], [], 0)
-    return bool(ready)
-
-
-class _Server:
+class ForkServer:
     """Answers clients and forks their runs, until no client is left.
 
-    `load` is called in each run, and returns the program.
+    `load` is called in each run's process, and returns the program. If that takes an import, the
+    server keeps **spares**: processes that call `load` before a client has asked for them.
     """
 
     def __init__(
@@ -245,6 +68,9 @@ class _Server:
         """Each connection, with the process id of its run while that lives."""
         self._runs: dict[int, socket.socket | None] = {}
         """Each run that is not reaped yet, with its connection while that is open."""
+        self._spares: dict[int, socket.socket] = {}
+        """Each spare, oldest first, with the socket on which it waits for a run's descriptors."""
+        self._most_at_once = 0
         self._signal_reader, self._signal_writer = socket.socketpair()
         self._user_sigchld_handler = signal.getsignal(signal.SIGCHLD)
 
@@ -257,8 +83,12 @@ class _Server:
         self._selector.register(self._signal_reader, selectors.EVENT_READ, self._reap)
         self._accept(self._listener)  # the starting client is already waiting
         while self._clients:
-            for key, _ in self._selector.select():
+            ready = self._selector.select(SPARE_SECONDS if self._spares else None)
+            for key, _ in ready:
                 key.data(key.fileobj)
+            if not ready:
+                self._drop_spares()
+        self._drop_spares()
         reaping.kill_descendants()  # the supervisor does this too, unless it was killed
 
     def _accept(self, listener: socket.socket) -> None:
@@ -267,18 +97,20 @@ class _Server:
         self._selector.register(client, selectors.EVENT_READ, self._handle_request)
 
     def _handle_request(self, client: socket.socket) -> None:
-        """Grant a lease, fork a run, or kill the run of a client that has hung up."""
+        """Grant a lease, start a run, or kill the run of a client that has hung up."""
         request = b""
         with contextlib.suppress(ConnectionError):
             request, descriptors, _, _ = socket.recv_fds(client, bufsize=1, maxfds=2)
         if request == wire.LEASE:
             self._send(client, self._status)
         elif request == wire.RUN:
-            pid = _fork(lambda: self._run(*descriptors))
+            pid = self._hand_to_spare(descriptors) or fork(lambda: self._run(descriptors))
             self._clients[client] = pid
             self._runs[pid] = client
             for descriptor in descriptors:
                 os.close(descriptor)
+            if self._status.get("hazard"):
+                self._add_spares()
         else:
             if live_pid := self._clients.pop(client):
                 self._runs[live_pid] = None
@@ -286,42 +118,100 @@ class _Server:
             self._selector.unregister(client)
             client.close()
 
+    def _add_spares(self) -> None:
+        """Keep a spare for each run that has been in flight at one time, but none for just one.
+
+        An import may lock a file or a port. Only runs that overlap show that two can coexist.
+        """
+        at_once = sum(client is not None for client in self._runs.values())
+        self._most_at_once = max(self._most_at_once, at_once)
+        while self._most_at_once > 1 and len(self._spares) < min(self._most_at_once, MOST_SPARES):
+            ours, theirs = socket.socketpair()
+            with theirs:
+                self._spares[fork(functools.partial(self._wait_as_spare, ours, theirs))] = ours
+
+    def _hand_to_spare(self, descriptors: list[int]) -> int | None:
+        """Give a run to the oldest spare that is still alive, and return its process id."""
+        for pid in list(self._spares):
+            with self._spares.pop(pid) as spare, contextlib.suppress(ConnectionError):
+                socket.send_fds(spare, [wire.RUN], descriptors)
+                return pid
+        return None
+
+    def _drop_spares(self) -> None:
+        while self._spares:
+            pid, spare = self._spares.popitem()
+            reaping.kill_group(pid)
+            spare.close()
+
     def _reap(self, signal_reader: socket.socket) -> None:
         """Tell clients of the runs that have exited, and kill the processes that those left."""
-        signal_reader.recv(_READ_BYTES)
+        signal_reader.recv(_SIGNAL_BYTES)
         with contextlib.suppress(ChildProcessError):  # no child is left, so no orphan either
             while True:
                 pid, wait_status = os.waitpid(-1, os.WNOHANG)
                 if not pid:
                     break
+                if spare := self._spares.pop(pid, None):
+                    spare.close()
                 if client := self._runs.pop(pid, None):
                     self._clients[client] = None
                     with contextlib.suppress(ProcessLookupError, PermissionError):
                         os.killpg(pid, signal.SIGKILL)
                     self._send(client, {"type": "exit", "how": reaping.describe_exit(wait_status)})
-            reaping.kill_children(spare=self._runs)
+            reaping.kill_children(keep=[*self._runs, *self._spares])
 
     def _send(self, client: socket.socket, message: Message) -> None:
         with contextlib.suppress(ConnectionError):
             client.sendall(wire.encode_answer(message))
 
-    def _run(self, connection: int, output: int) -> None:
-        """Drop the server's state in a forked process, and let the program serve its client."""
+    def _run(self, descriptors: list[int]) -> None:
+        """In a forked process, load the program, and let it serve its client."""
+        self._forget_server()
+        _serve_client(self._load, *descriptors)
+
+    def _wait_as_spare(self, servers_end: socket.socket, own_end: socket.socket) -> None:
+        """In a forked process, load the program, and then wait for a client to serve."""
+        servers_end.close()
+        self._forget_server()
+        loaded: Program | BaseException
+        try:
+            loaded = self._load()
+        except BaseException as error:
+            loaded = error
+
+        def load() -> Program:
+            if isinstance(loaded, BaseException):
+                raise loaded
+            return loaded
+
+        with own_end:
+            _, descriptors, _, _ = socket.recv_fds(own_end, bufsize=1, maxfds=2)
+        if descriptors:
+            _serve_client(load, *descriptors)
+
+    def _forget_server(self) -> None:
+        """Drop the server's state in a forked process."""
         signal.set_wakeup_fd(-1)
         signal.signal(signal.SIGCHLD, self._user_sigchld_handler)
         self._selector.close()
-        for inherited in (self._listener, self._signal_reader, self._signal_writer, *self._clients):
+        own = self._listener, self._signal_reader, self._signal_writer
+        for inherited in (*own, *self._clients, *self._spares.values()):
             inherited.close()
-        _redirect_output(output)
-        os.set_inheritable(connection, False)
-        link = Link(socket.socket(fileno=connection))
-        link_owner = os.getpid()
-        try:
-            self._load().serve(link)
-        except wire.HungUp:
-            pass
-        except BaseException as error:
-            flush_output()
-            if os.getpid() == link_owner:  # a child of the run also gets here, by sys.exit()
-                with contextlib.suppress(OSError):
-                    link.send(failure_message(error))
+
+
+def _serve_client(load: Callable[[], Program], connection: int, output: int) -> None:
+    """Let the program answer a client's requests, and tell the client if it fails."""
+    redirect_output(output)
+    os.set_inheritable(connection, False)
+    link = Link(socket.socket(fileno=connection))
+    link_owner = os.getpid()
+    try:
+        load().serve(link)
+    except wire.HungUp:
+        pass
+    except BaseException as error:
+        flush_output()
+        if os.getpid() == link_owner:  # a child of the run also gets here, by sys.exit()
+            with contextlib.suppress(OSError):
+                link.send(failure_message(error))
