@@ -9,6 +9,8 @@ from __future__ import annotations
 import argparse
 import contextlib
 import dataclasses
+import inspect
+import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -108,6 +110,11 @@ class Fixture(NamedTuple):
     scope: str
     requested: Sequence[str]
     """The names of the fixtures that it takes as arguments."""
+
+
+def is_installed(function: Callable[..., Any]) -> bool:
+    """Return whether a fixture or a hook comes from an installed package, and not the project."""
+    return "site-packages" in inspect.getfile(inspect.unwrap(function)).split(os.sep)
 
 
 def fixtures_named(name: str, item: pytest.Item) -> list[Fixture]:

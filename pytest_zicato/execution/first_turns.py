@@ -95,7 +95,7 @@ class FirstTurns:
         with timeouts.untimed(item):
             run, seconds = future.result()
         if 0 < (limit := timeouts.timeout_of(item)) < seconds:  # Its timer could not see the turn.
-            pytest.fail(f"Timeout (>{limit:g}s) from pytest-timeout.")
+            pytest.fail(timeouts.timeout_message(limit))
         with self._lock:
             del self._started[key]
         return run

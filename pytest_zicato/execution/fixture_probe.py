@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import logging
 import os
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -72,6 +71,5 @@ def _per_run_fixtures(
     """
     for name in item.fixturenames:
         for fixture in _compat.fixtures_named(name, item):
-            source = inspect.getfile(inspect.unwrap(fixture.function))
             if fixture.scope not in lasting_scopes:
-                yield name, "site-packages" in source.split(os.sep)
+                yield name, _compat.is_installed(fixture.function)

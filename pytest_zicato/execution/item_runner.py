@@ -122,7 +122,7 @@ class ItemRunner:
             return self._executor.run(request, environment, console=console)
         record = self._executor.run(request, environment, console=console, seconds=limit)
         if record.status == "timeout" and record.transcript:
-            return RunRecord.of(request, "missing", f"Timeout (>{limit:g}s) from pytest-timeout.")
+            return RunRecord.of(request, "missing", timeouts.timeout_message(limit))
         return record
 
     def wait(self, item: EntryItem, early_run: Future[RunRecord]) -> RunRecord:

@@ -22,6 +22,11 @@ def timeout_of(item: pytest.Item) -> float:
     return default if marked is None else float(marked or 0)
 
 
+def timeout_message(limit: float) -> str:
+    """Return what pytest-timeout would have said, had it seen the run."""
+    return f"Timeout (>{limit:g}s) from pytest-timeout."
+
+
 @pytest.hookimpl(optionalhook=True, tryfirst=True)
 def pytest_timeout_set_timer(item: pytest.Item, settings: object) -> None:
     """Remember the timer's settings, so that `untimed` can start it again."""

@@ -57,16 +57,15 @@ def opening_of(item: pytest.Function) -> Opening | None:
 def _has_own_hooks(item: pytest.Item) -> bool:
     """Return whether the project has a hook that could skip a test, or prepare something."""
     return any(
-        not _is_installed(hook.function)
+        not _is_from_plugin(hook.function)
         for name in _HOOKS_AROUND_A_TEST
         for hook in getattr(item.ihook, name).get_hookimpls()
     )
 
 
-def _is_installed(function: Callable[..., Any]) -> bool:
-    source = inspect.getfile(inspect.unwrap(function))
-    is_ours = function.__module__.startswith("pytest_zicato.")
-    return is_ours or "site-packages" in source.split(os.sep)
+def _is_from_plugin(function: Callable[..., Any]) -> bool:
+    """Return whether a function is a plugin's. zicato's are, even in an editable install."""
+    return function.__module__.startswith("pytest_zicato.") or _compat.is_installed(function)
 
 
 def _shared_fixtures(item: pytest.Function) -> tuple[Callable[..., Any], ...] | None:
@@ -74,7 +73,9 @@ def _shared_fixtures(item: pytest.Function) -> tuple[Callable[..., Any], ...] | 
     found = []
     for name in item.fixturenames:
         for fixture in _compat.fixtures_named(name, item):
-            serves_pytest = _is_installed(fixture.function) and not name.startswith(_SET_UP_METHODS)
+            serves_pytest = _is_from_plugin(fixture.function) and not name.startswith(
+                _SET_UP_METHODS
+            )
             is_shared = serves_pytest or (fixture.scope == "session" and name != "harness")
             if name in _compat.parameters_of(item) or not is_shared:
                 return None
