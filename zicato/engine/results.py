@@ -79,6 +79,7 @@ class Spending:
                 "for_gain": self.for_gain,
             },
             "grading_errors": self.ungraded,
+            "warnings": list(self.warnings),
             "usage": {
                 "calls": self.calls,
                 "tokens": self.tokens,

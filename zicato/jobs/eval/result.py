@@ -128,8 +128,8 @@ class EvalResult(Result):
             "replicates": header.replicates,
             "variants": [variant.as_json() for variant in self.variants],
             "disagreements": self.disagreements,
-            "warnings": [*self.cautions, *self.spending.warnings],
             **super().as_json(),
+            "warnings": [*self.cautions, *self.spending.warnings],
         }
 
     @cached_property
