@@ -42,13 +42,13 @@ class EarlyRuns:
                 return work
         return None
 
-    def receive(self, key: RunKey, record: RunRecord) -> None:
+    def receive(self, record: RunRecord) -> None:
         """Keep a finished run. After an outage, it is made again if it is asked for."""
-        self.in_flight.remove(key)
+        self.in_flight.remove(record.key)
         if record.status == "outage":
             self.forbid()
         else:
-            self.finished[key] = record
+            self.finished[record.key] = record
 
     def forbid(self) -> None:
         """Start no more runs early, since the service has no room to spare."""

@@ -76,6 +76,8 @@ class _Round:
     losses: dict[RunKey, Loss] = field(default_factory=dict)
     batches: dict[RunKey, str] = field(default_factory=dict)
     grading_errors: dict[RunKey, str] = field(default_factory=dict)
+    needed: list[RunKey] = field(default_factory=list)
+    """The runs that `will_need` has named, and that nothing has tried to make yet."""
 
 
 class CachingEvaluator:
@@ -138,6 +140,18 @@ class CachingEvaluator:
     def expect(self, keys: Sequence[RunKey]) -> None:
         self._expected = keys
 
+    def will_need(self, keys: Sequence[RunKey]) -> None:
+        self._round.needed += keys
+
+    def run_needed(self) -> None:
+        """Make the runs that `will_need` has named, while a proposer is at work.
+
+        The proposer may keep a server busy that the harness uses too. So a timeout ends this, and
+        that run is made again when it is asked for.
+        """
+        if self._execution.runner.slots > 1 and (missing := self._take_needed()):
+            self._make(missing, math.inf, keep_timeouts=False)
+
     def is_old(self, key: RunKey) -> bool:
         return key not in self._made and self._store.read(key) is not None
 
@@ -161,12 +175,9 @@ class CachingEvaluator:
         spent = sum(losses[key].channels.get("runtime:", 0) for key in keys if key in losses)
         seconds_left = (math.inf if seconds is None else seconds) - spent
         if missing and seconds_left > 0:
-            self._store.save_numbers()
-            self._retire_all_but({key.generation for key in keys})
-            # Under a time budget, the order would decide which runs are made at all.
-            if seconds is None and len(missing) > self._execution.runner.slots > 1:
-                missing.sort(key=lambda key: -self._longest_ms.get(key.entry, 0))
-            self._make(sorted(missing, key=_fixture_scope), seconds_left)
+            missing = list(dict.fromkeys([*missing, *self._take_needed()]))
+            self._retire_all_but({key.generation for key in (*keys, *missing)})
+            self._make(missing, seconds_left)
         self._expected = ()
         for key in keys:
             if key in losses and self._store.draw(key.replicate).purpose == "select":
@@ -178,20 +189,35 @@ class CachingEvaluator:
 
         def accept(record: RunRecord) -> bool:
             if record.scored:
-                fresh[_key_of(record)] = record.loss
+                fresh[record.key] = record.loss
             return True
 
         self._schedule(keys, accept)
         return fresh
 
-    def _make(self, keys: Sequence[RunKey], seconds: float) -> None:
+    def _take_needed(self) -> list[RunKey]:
+        """Return the runs that `will_need` has named and that are not stored, and forget them."""
+        needed, self._round.needed = self._round.needed, []
+        return [key for key in dict.fromkeys(needed) if not self._load(key)]
+
+    def _in_starting_order(self, keys: Sequence[RunKey], *, is_timed: bool) -> list[RunKey]:
+        """Put the longest entries first, except under a time budget, where that would choose."""
+        if not is_timed and len(keys) > self._execution.runner.slots > 1:
+            keys = sorted(keys, key=lambda key: -self._longest_ms.get(key.entry, 0))
+        return sorted(keys, key=_fixture_scope)
+
+    def _make(self, keys: Sequence[RunKey], seconds: float, *, keep_timeouts: bool = True) -> None:
         """Make and store these runs, until their run times add up to `seconds`."""
+        self._store.save_numbers()
+        keys = self._in_starting_order(keys, is_timed=seconds < math.inf)
         current = self._round
         # A baseline that cannot run at all is a broken set-up, and none of that may be cached.
         failures: list[RunRecord] = []
 
         def accept(record: RunRecord) -> bool:
             nonlocal seconds
+            if record.status == "timeout" and not keep_timeouts:
+                return False
             seconds -= record.runtime_ms / 1000
             record.purpose = self._store.draw(record.replicate).purpose
             record.batch = current.batch
@@ -221,7 +247,7 @@ class CachingEvaluator:
 
         self._schedule(keys, accept)
         if failures:
-            first = min(failures, key=lambda record: keys.index(_key_of(record)))
+            first = min(failures, key=lambda record: keys.index(record.key))
             advice = self._import_advice if first.status == "import_failed" else ""
             use = "compare with" if self._is_duel else "score"
             raise Stopped(
@@ -236,7 +262,7 @@ class CachingEvaluator:
 
         def check_and_accept(record: RunRecord) -> bool:
             if record.status == "missing":
-                name = self._work(_key_of(record)).request.name
+                name = self._work(record.key).request.name
                 raise Stopped(
                     StopCode.RUN_MISSING,
                     f"{name} has no result, so there can be no verdict: "
@@ -286,13 +312,13 @@ class CachingEvaluator:
 
     def _keep(self, record: RunRecord) -> None:
         self._store.write(record, self._versions(record.generation).snapshot)
-        self._made.add(_key_of(record))
+        self._made.add(record.key)
         self._remember(record)
 
     def _remember(self, record: RunRecord) -> None:
         """Keep a run's loss, or its grading error, for the rest of the round."""
         current = self._round
-        key = _key_of(record)
+        key = record.key
         if record.scored:
             current.losses[key] = record.loss
             current.batches[key] = record.batch
@@ -331,10 +357,6 @@ class CachingEvaluator:
 
     def _digests(self, names: Iterable[str]) -> set[str]:
         return {self._versions(name).snapshot.digest for name in names}
-
-
-def _key_of(record: RunRecord) -> RunKey:
-    return RunKey(record.generation, record.entry, record.replicate)
 
 
 def _fixture_scope(key: RunKey) -> str:

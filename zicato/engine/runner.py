@@ -29,7 +29,7 @@ class Work(NamedTuple):
 
     @property
     def key(self) -> RunKey:
-        return RunKey(self.request.generation, self.request.entry, self.request.replicate)
+        return self.request.key
 
 
 class Runner(Protocol):

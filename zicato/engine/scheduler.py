@@ -195,25 +195,27 @@ class Scheduler:
 
     def _claim_early_runs(self, batch: _Batch) -> None:
         """Take the runs that were started early out of the queue, and into the batch."""
-        early, wanted = self._early, list(batch.queue)
-        early.note_asked_for(len(wanted))
-        batch.queue.clear()
-        for work in wanted:
+        early = self._early
+        early.note_asked_for(len(batch.queue))
+        finished = []
+        for _ in range(len(batch.queue)):
+            work = batch.queue.popleft()
             if work.key in early.in_flight:
                 early.in_flight.remove(work.key)
                 batch.pending[work.key] = _PendingRun(work, self._throttle.cuts, self._pauses)
-            elif work.key not in early.finished:
+            elif record := early.finished.pop(work.key, None):
+                finished.append(record)
+            else:
                 batch.queue.append(work)
         try:
-            for work in wanted:
-                if record := early.finished.pop(work.key, None):
-                    self._deliver(batch, record)
+            for record in finished:
+                self._deliver(batch, record)
         except Stopped as reason:
             batch.stopped = reason
 
     def _receive_early(self, record: RunRecord) -> None:
         self._charge(record, counts=True)
-        self._early.receive(RunKey(record.generation, record.entry, record.replicate), record)
+        self._early.receive(record)
 
     def _drain(self, batch: _Batch) -> None:
         """Make the batch's runs, until none is left or an outage has outlasted the patience."""
@@ -232,7 +234,7 @@ class Scheduler:
                     break  # the first cause says more than the interruption that followed it
                 self.raise_if_stopped()
                 continue
-            key = RunKey(record.generation, record.entry, record.replicate)
+            key = record.key
             try:
                 if key in self._early.in_flight:
                     self._receive_early(record)
@@ -303,13 +305,12 @@ class Scheduler:
 
     def _retry_alone(self, batch: _Batch, work: Work, record: RunRecord) -> None:
         """Let one run wait for its next try, or deliver its outage if its patience has run out."""
-        key = RunKey(record.generation, record.entry, record.replicate)
-        backoff = batch.backoffs.setdefault(key, Backoff(self._patience))
+        backoff = batch.backoffs.setdefault(work.key, Backoff(self._patience))
         delay = backoff.next_delay(record.retry_after) if record.retry else None
         if delay is None:
             self._deliver(batch, record)
         else:
-            batch.waiting[key] = clock.now() + delay, work
+            batch.waiting[work.key] = clock.now() + delay, work
 
     def _pause_for_retry(self, batch: _Batch, run: _PendingRun, record: RunRecord) -> bool:
         """Pause after a run that met an outage, and return whether it gets another try."""

@@ -11,6 +11,7 @@ from zicato._util.hashing import derive_seed
 from zicato.contract.settings import Settings
 from zicato.running.result import ToolCall
 from zicato.scoring.loss import Loss
+from zicato.tournament.evaluator import RunKey
 
 BASELINE_IMPORT_SECONDS = 300.0
 """The time limit of an import whose usual duration is unknown. It is meant only to end a hang."""
@@ -57,6 +58,10 @@ class RunRequest(NamedTuple):
     """How to call the generation, or None to use the project's settings."""
     replay: str = ""
     """An earlier record, as JSON. If it is given, its replies are graded, and no harness is run."""
+
+    @property
+    def key(self) -> RunKey:
+        return RunKey(self.generation, self.entry, self.replicate)
 
     @property
     def name(self) -> str:
@@ -245,6 +250,10 @@ class RunRecord(_EagerData):
             status=status,
             error=error,
         )
+
+    @property
+    def key(self) -> RunKey:
+        return RunKey(self.generation, self.entry, self.replicate)
 
     @property
     def scored(self) -> bool:

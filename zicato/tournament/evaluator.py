@@ -36,6 +36,12 @@ class Evaluator(Protocol):
         They may be started early. That changes how long a job takes, and never what it reads.
         """
 
+    def will_need(self, keys: Sequence[RunKey]) -> None:
+        """Say which runs are sure to be asked for, unless no challenger comes.
+
+        They are made while a proposer is at work, or else together with the next `run`.
+        """
+
     def grading_error(self, key: RunKey) -> str:
         """Return why a run was left out, or the empty string if it was never started."""
 

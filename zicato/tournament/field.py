@@ -132,13 +132,7 @@ class Field:
         self, generations: Sequence[str], cells: Sequence[Cell], *, seconds: float | None = None
     ) -> dict[str, dict[str, list[Loss]]]:
         """Return each generation's losses by entry, on the cells that all of them finished."""
-        if stray := {entry for entry, _ in cells}.difference(self.entries):
-            raise ValueError(f"a structure may run train entries only, not {min(stray)!r}")
-        numbers = {
-            index: self._evaluator.replicate(ReplicateKey("select", index))
-            for index in sorted({index for _, index in cells})
-        }
-        numbered = [(entry, numbers[index]) for entry, index in cells]
+        numbered = self._numbered(cells)
         if seconds is not None:  # however short the time, there must be something to rank on
             SideBySide(self._evaluator, generations, numbered[:1])
         runs = SideBySide(self._evaluator, generations, numbered, seconds=seconds)
@@ -150,6 +144,12 @@ class Field:
             if key in runs.losses and key[1:] not in unfinished:
                 losses[key.generation][key.entry].append(runs.losses[key])
         return losses
+
+    def will_need(self, generations: Sequence[str], cells: Sequence[Cell]) -> None:
+        """Count these runs as spent, and let them be made before `losses` asks for them."""
+        keys = [RunKey(name, *cell) for cell in self._numbered(cells) for name in generations]
+        self.asked.update(keys)
+        self._evaluator.will_need(keys)
 
     def score(self, generation: str, losses: Mapping[str, Sequence[Loss]]) -> float:
         """Score these runs as a generation's latest, and return the number to rank it by."""
@@ -176,3 +176,11 @@ class Field:
         scalars = self.scalars([generation for pair in pairs for generation in pair])
         orders = [self.rank({name: scalars[name] for name in pair}, stage) for pair in pairs]
         return [(winner, loser) for winner, loser in orders]
+
+    def _numbered(self, cells: Sequence[Cell]) -> list[Cell]:
+        """Return the cells with the epoch's replicate numbers in place of the field's own."""
+        if stray := {entry for entry, _ in cells}.difference(self.entries):
+            raise ValueError(f"a structure may run train entries only, not {min(stray)!r}")
+        indexes = range(max((index for _, index in cells), default=-1) + 1)
+        numbers = [self._evaluator.replicate(ReplicateKey("select", index)) for index in indexes]
+        return [(entry, numbers[index]) for entry, index in cells]

@@ -58,7 +58,7 @@ class ResultStore(NoCache):
         return earlier if earlier and earlier.has_whole_conversation else None
 
     def write(self, record: RunRecord, snapshot: Snapshot) -> None:
-        key = RunKey(record.generation, record.entry, record.replicate)
+        key = record.key
         self.on_write(record)
         if record.is_replayed:  # This job paid nothing for the replies, but the variant did.
             record = record.model_copy(update={"usage": (self._original or self).runs[key].usage})
@@ -68,7 +68,7 @@ class ResultStore(NoCache):
         return Draw(number, "eval", self.stored.header.seed)
 
     def _remember(self, record: RunRecord, offset: int) -> None:
-        self.runs[RunKey(record.generation, record.entry, record.replicate)] = RunSummary(
+        self.runs[record.key] = RunSummary(
             status=record.status,
             is_scored=record.scored,
             score=record.score,

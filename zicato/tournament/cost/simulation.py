@@ -50,6 +50,9 @@ class SimulatedEvaluator:
     def expect(self, keys: Sequence[RunKey]) -> None:
         """Do nothing, since no simulated run takes time."""
 
+    def will_need(self, keys: Sequence[RunKey]) -> None:
+        """Do nothing, for the same reason."""
+
     def grading_error(self, key: RunKey) -> str:
         raise AssertionError("no simulated run is ever left out")
 

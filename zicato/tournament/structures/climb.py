@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from zicato.scoring.loss import Loss
 from zicato.tournament.evaluator import Cell
@@ -15,6 +15,8 @@ RUNS_PER_PROPOSAL = 40
 """Under a cap, the slice is sized as if each proposal could have this many of the cap's runs."""
 SLICES_PER_PROPOSAL = 2.25
 """A proposal costs two slices for the halving, and on average a quarter for the leader's runs."""
+SLICES_PER_STAGE = 4
+"""The winner of a stage has run this many slices."""
 LEADER_RUNS = 3
 """The most runs of the leader per entry. With one, a lucky leader could hold off better ones."""
 FINAL_SHARE = 0.2
@@ -32,11 +34,18 @@ class Climb:
         known = field.losses(leaders, [(entry, 0) for entry in field.entries])[field.champion]
         for stage in itertools.count(1):
             width = _width(field, size, budget, stage)
-            children = field.fork(width, leaders[-1]) if width else []
-            if not children:
+            if not width:
                 break
-            winner, used = _halve(field, children, cells, size, f"stage {stage}")
-            if _overtakes(field, winner, leaders[-1], used, known, f"stage {stage} lead"):
+            leader = leaders[-1]
+            used = list(itertools.islice(cells, SLICES_PER_STAGE * size))
+            lacking = _cells_to_run(field, leader, used, known)
+            field.will_need([leader], lacking)
+            if not (children := field.fork(width, leader)):
+                break
+            winner = _halve(field, children, used, size, f"stage {stage}")
+            for entry, losses in field.losses([leader], lacking)[leader].items():
+                known.setdefault(entry, []).extend(losses)
+            if _overtakes(field, winner, leader, used, known, f"stage {stage} lead"):
                 leaders.append(winner)
                 known = {}  # the runs that made it leader overstate how good it is
         final_sweeps = None
@@ -75,7 +84,7 @@ def _width(field: Field, size: int, budget: int | None, stage: int) -> int:
 
     def worst_case(width: int) -> int:
         halving = sum(challengers * cells for challengers, cells in _steps(width, size))
-        leader = min(4 * size, len(field.entries))  # on all four slices that the winner ran
+        leader = min(SLICES_PER_STAGE * size, len(field.entries))
         return halving + leader
 
     left = budget - field.spent
@@ -87,17 +96,27 @@ def _steps(width: int, size: int) -> list[tuple[int, int]]:
     return [(width, size), (max(width // 2, min(width, 2)), size), (min(width, 2), 2 * size)]
 
 
-def _halve(
-    field: Field, alive: list[str], cells: Iterator[Cell], size: int, stage: str
-) -> tuple[str, list[Cell]]:
-    """Eliminate all challengers but one. Return that one, and the cells that it ran."""
-    used: list[Cell] = []
+def _halve(field: Field, alive: list[str], cells: Sequence[Cell], size: int, stage: str) -> str:
+    """Eliminate all challengers but one, which has then run all the cells, and return it."""
+    end = 0
     steps = _steps(len(alive), size)
     for step, (_, more) in enumerate(steps):
-        used += itertools.islice(cells, more)
+        end += more
         keep = steps[step + 1][0] if step + 1 < len(steps) else 1
-        alive = field.rank(field.scalars_on(alive, used), f"{stage}.{step + 1}", keep)[:keep]
-    return alive[0], used
+        if len(alive) <= steps[-1][0]:  # these all reach the last step, so its runs need not wait
+            field.will_need(alive, cells[end:])
+        scalars = field.scalars_on(alive, cells[:end])
+        alive = field.rank(scalars, f"{stage}.{step + 1}", keep)[:keep]
+    return alive[0]
+
+
+def _cells_to_run(
+    field: Field, leader: str, used: Sequence[Cell], known: dict[str, list[Loss]]
+) -> list[Cell]:
+    """Return one of a stage's cells for each entry on which the leader has too few runs."""
+    # The champion has run every entry at index 0 already.
+    cells = {e: (e, index) for e, index in used if index or leader != field.champion}
+    return [cell for entry, cell in cells.items() if len(known.get(entry, ())) < LEADER_RUNS]
 
 
 def _overtakes(
@@ -108,12 +127,7 @@ def _overtakes(
     known: dict[str, list[Loss]],
     stage: str,
 ) -> bool:
-    """Return whether a stage's winner beats the leader, whose runs are added to `known`."""
-    # The champion has run every entry at index 0 already.
-    cells = {e: (e, index) for e, index in used if index or leader != field.champion}
-    lacking = [cell for entry, cell in cells.items() if len(known.get(entry, ())) < LEADER_RUNS]
-    for entry, losses in field.losses([leader], lacking)[leader].items():
-        known.setdefault(entry, []).extend(losses)
+    """Return whether a stage's winner beats the leader, whose runs are `known`."""
     theirs = field.losses([winner], [cell for cell in used if cell[0] in known])[winner]
     scalars = {
         leader: field.score(leader, {entry: known[entry] for entry in theirs}),

@@ -186,6 +186,8 @@ class ChallengerFactory:
         if spec.capabilities.is_slow:
             setup.listener(events.ProposalsRequested(proposer=spec.name, slots=len(wanted)))
         with best_of_n.proposing(wanted):
+            if not spec.capabilities.is_free:
+                self._evaluator.run_needed()
             for index in wanted:
                 try:
                     samples, chosen = best_of_n.pick(index, setup.tried)
