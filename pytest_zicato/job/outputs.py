@@ -54,7 +54,7 @@ class Outputs:
         if isinstance(result, GateResult):
             name = "gate[verdict]"
             report = GateReport(result)
-            lines = [f"Gate {report.headline}", *report.cautions, *report.facts]
+            lines = [f"Gate {report.headline}", *result.cautions, *report.facts]
             properties.append(("verdict", result.verdict))
         elif isinstance(result, EvalResult) and result.fail_under is not None:
             name = "eval[verdict]"

@@ -73,9 +73,8 @@ def _shared_fixtures(item: pytest.Function) -> tuple[Callable[..., Any], ...] | 
     found = []
     for name in item.fixturenames:
         for fixture in _compat.fixtures_named(name, item):
-            serves_pytest = _is_from_plugin(fixture.function) and not name.startswith(
-                _SET_UP_METHODS
-            )
+            is_set_up_method = name.startswith(_SET_UP_METHODS)
+            serves_pytest = _is_from_plugin(fixture.function) and not is_set_up_method
             is_shared = serves_pytest or (fixture.scope == "session" and name != "harness")
             if name in _compat.parameters_of(item) or not is_shared:
                 return None

@@ -70,7 +70,7 @@ def test_every_flag_of_a_mode_is_a_keyword(keywords, mode):
 
 
 @pytest.mark.slow
-def test_gate_and_evolve(lab):
+def test_gate_and_evolve(lab, monkeypatch):
     lab.scoring(**NO_HOLDOUT)
     lab.propose({"level": 3})
     lab.commit()
@@ -82,6 +82,13 @@ def test_gate_and_evolve(lab):
     gated = zicato.gate("HEAD")
     assert (gated.verdict, gated.exit_status, gated.pass_rate.change) == ("worse", 1, -0.25)
     assert {row["variant"] for row in gated.rows()} == {"base", "head"}
+    assert gated.warnings == ()
+    lab.write("python", f'#!/bin/sh\nexec {sys.executable} "$@"\n').chmod(0o755)
+    lab.write(".gitignore", lab.read(".gitignore") + "python\n")
+    monkeypatch.chdir(lab.root / "agent")
+    selected = zicato.gate("HEAD", root="..", base_python="../python", pytest_args=["-k", "q1"])
+    assert "Only 1 of the board's 4 entries were selected" in selected.warnings
+    monkeypatch.chdir(lab.root)
     capped = zicato.gate("HEAD", max_runs=2)
     assert (capped.verdict, capped.exit_status) == ("undecided", 2)
     assert "too low" in capped.stopped

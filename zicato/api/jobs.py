@@ -68,6 +68,8 @@ def _run(kind: type[R], known: Any, options: Mapping[str, Any], **mode: object) 
     if not root.is_dir():
         raise ConfigError(f"root={root}: no such directory.")
     flags |= {name: os.path.abspath(flags[name]) for name in _PATHS if flags.get(name)}
+    if os.path.dirname(flags.get("base_python") or ""):  # a bare name is looked up on PATH
+        flags["base_python"] = os.path.abspath(flags["base_python"])
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "result.json")
         own = as_arguments(mode | flags | {"export": path})

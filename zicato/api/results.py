@@ -64,6 +64,8 @@ class _JobResult:
     """The status with which pytest ended."""
     stopped: str | None
     """Why the job ended early, if it did."""
+    warnings: tuple[str, ...]
+    """What to check before trusting the result."""
     usd: float | None
     """What the job is estimated to have spent, if that is known."""
     _exported: Mapping[str, Any] = field(compare=False)

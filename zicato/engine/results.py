@@ -79,7 +79,6 @@ class Spending:
                 "for_gain": self.for_gain,
             },
             "grading_errors": self.ungraded,
-            "warnings": list(self.warnings),
             "usage": {
                 "calls": self.calls,
                 "tokens": self.tokens,
@@ -108,7 +107,16 @@ class Result(ABC):
         is_bad_input = self.stop.code is StopCode.BAD_INPUT
         return ExitStatus.BAD_INPUT if is_bad_input else ExitStatus.NO_VERDICT
 
+    @property
+    def cautions(self) -> list[str]:
+        """What a reader should check before trusting the result, a sentence for each."""
+        return []
+
     @abstractmethod
     def as_json(self) -> dict[str, Any]:
         """Return the result as the public JSON of its mode. This gives the keys that all share."""
-        return {**self.spending.as_json(), "stopped": self.stop.message if self.stop else None}
+        return {
+            **self.spending.as_json(),
+            "warnings": [*self.cautions, *self.spending.warnings],
+            "stopped": self.stop.message if self.stop else None,
+        }

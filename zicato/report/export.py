@@ -72,7 +72,7 @@ def _sections(result: Result) -> Iterator[Section]:
             f"Gate {gate.headline}",
             ["version", "pass rate"],
             list(zip([result.base, "working tree"], rates, strict=True)),
-            [*(f"Check: {text}" for text in gate.cautions), *gate.facts],
+            [*(f"Check: {text}" for text in result.cautions), *gate.facts],
         )
     elif isinstance(result, EvolveResult):
         rows = [

@@ -44,20 +44,6 @@ class GateReport:
         return f"{_OUTCOMES.get(result.exit_status, 'stopped')}: {found}"
 
     @property
-    def cautions(self) -> list[str]:
-        """What a reviewer should check before trusting the verdict."""
-        result = self.result
-        cautions = [*result.contract_changes, *result.shared_settings]
-        if result.comparison:
-            cautions += result.comparison.cautions
-        if result.selection:
-            cautions.append(result.selection)
-        if result.not_compared:
-            why = "untracked, or outside the project and not named by it"
-            cautions.append(f"Not compared ({why}): {name_some(list(result.not_compared))}")
-        return cautions
-
-    @property
     def savings(self) -> list[str]:
         """Why the gate made no run, if a stored verdict or `ignore` is the reason."""
         result = self.result

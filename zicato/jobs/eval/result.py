@@ -129,7 +129,6 @@ class EvalResult(Result):
             "variants": [variant.as_json() for variant in self.variants],
             "disagreements": self.disagreements,
             **super().as_json(),
-            "warnings": [*self.cautions, *self.spending.warnings],
         }
 
     @cached_property

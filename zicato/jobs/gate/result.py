@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, field
 from datetime import datetime
 from typing import Any, Literal
 
+from zicato._util.text import name_some
 from zicato.contract.board import Entry
 from zicato.engine.results import ExitStatus, Result
 from zicato.jobs.gate.examples import Outcomes
@@ -69,6 +70,19 @@ class GateResult(Result):
             return None
         share = f"{self.selected_entries} of the board's {self.board_entries} entries"
         return f"Only {share} were selected"
+
+    @property
+    def cautions(self) -> list[str]:
+        """What a reviewer should check before trusting the verdict."""
+        cautions = [*self.contract_changes, *self.shared_settings]
+        if self.comparison:
+            cautions += self.comparison.cautions
+        if self.selection:
+            cautions.append(self.selection)
+        if self.not_compared:
+            why = "untracked, or outside the project and not named by it"
+            cautions.append(f"Not compared ({why}): {name_some(list(self.not_compared))}")
+        return cautions
 
     def as_json(self) -> dict[str, Any]:
         found = self.comparison

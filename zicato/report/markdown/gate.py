@@ -20,9 +20,9 @@ def gate_markdown(result: GateResult, board: str) -> str:
     """Return the verdict, with failing examples and a command that runs the first of them."""
     report = GateReport(result)
     parts = [f"### zicato gate {escape(report.headline)}"]
-    if report.cautions:
+    if report.result.cautions:
         quoted = "\n".join(
-            f"> - {escape(caution, limit=_LONGEST_ITEM)}" for caution in report.cautions
+            f"> - {escape(caution, limit=_LONGEST_ITEM)}" for caution in report.result.cautions
         )
         parts.append(
             "> **Check what was measured.** Both sides ran the head's board, "

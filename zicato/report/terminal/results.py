@@ -39,7 +39,7 @@ def _gate_lines(result: GateResult) -> Iterator[Line]:
     """Yield the verdict, what to check, the figures, and some failing examples."""
     report = GateReport(result)
     yield Line(f"Gate {report.headline}", "bad" if result.exit_status else "good")
-    yield from (Line(f"CHECK: {caution}", "warning") for caution in report.cautions)
+    yield from (Line(f"CHECK: {caution}", "warning") for caution in report.result.cautions)
     yield from map(Line, report.facts)
     for entry, record in result.examples[:EXAMPLES_SHOWN]:
         yield Line(f"{report.example_kind.capitalize()}: {entry.id}: {headline(entry, record)}")
