@@ -27,6 +27,8 @@ CACHED = {"cache_read": 100, "cache_write": 300, "cache_write_1h": 200}
         ("gpt-5-nano", {}, 50 + 40),
         ("GPT-5-nano-2025-08-07", {}, 50 + 40),
         ("openai/gpt-5-nano", {}, 50 + 40),
+        ("openai:gpt-5-nano", {}, 50 + 40),
+        ("anthropic:mine", {}, 2000 + 1000),
         ("gpt-5-nano", {"provider": "unheard-of", "url": "http://127.0.0.1:1/v1"}, 50 + 40),
         ("claude-haiku-4-5", {"provider": "openai"}, 1000 + 500),
         ("claude-haiku-4-5", CACHED, 600 + 10 + 125 + 400 + 500),

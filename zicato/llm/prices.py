@@ -10,7 +10,7 @@ import functools
 import json
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import UTC, date, datetime
 from typing import Any
 
@@ -39,6 +39,7 @@ class PriceList:
             return None
         if (cached := call.cache_read + call.cache_write) > call.input:
             call = call._replace(input=call.input + cached)  # its source leaves them out of input
+        call = call._replace(names=_with_bare_names(call.names))
         for name in call.names:
             if price := self._own.get(name.casefold()):
                 return _at_own_price(call, price)
@@ -89,6 +90,12 @@ def price_source() -> str:
             day = date.fromtimestamp(os.path.getmtime(str(file.locate())))
             return f"{release}, installed on {day}" if day > _FIRST_RELEASE else release
     return release
+
+
+def _with_bare_names(names: Sequence[str]) -> list[str]:
+    """Return the names, and after them the model of each that is written as `openai:MODEL`."""
+    bare = (name.partition(":")[2] for name in names if provider_of(name))
+    return [*names, *filter(None, bare)]
 
 
 def _at_own_price(call: ModelCall, price: Price) -> float:
