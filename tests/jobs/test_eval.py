@@ -98,6 +98,8 @@ def test_a_stopped_eval_has_no_pass_rate_and_resumes_past_a_torn_line(lab, calls
     resumed = lab.jobs.eval()
     assert (resumed.data["id"], resumed.data["runs"]["cached"], calls()) == ("r1", 2, 5)
     assert resumed.variants["worktree"]["pass_rate"]["estimate"] == 0.5
+    assert not stopped.data["warnings"]
+    assert "resumes a command of 20" in resumed.data["warnings"][0]
     assert lab.cli_json("results", "r1")["variants"] == resumed.data["variants"]
     assert (lab.jobs.eval().data["id"], calls()) == ("r2", 9)
 
@@ -271,6 +273,7 @@ def test_a_selection_the_reports_and_a_minimum(lab, calls):
             "--zicato-rounds has no effect with --zicato-eval",
         ),
         (["--zicato-eval", "--zicato-compare=worktree"], "--zicato-compare has no effect with"),
+        (["--zicato-eval", "--zicato-tolerance=5%"], "so use it with --zicato-compare"),
         (["--zicato-compare=,"], "name the variants"),
     ],
 )

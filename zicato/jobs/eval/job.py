@@ -87,6 +87,12 @@ class Eval(Job[EvalResult]):
             problems = list(callable_problems(project, ["auxiliary_call_llm"]))
         else:
             problems = list(callable_problems(project))
+        if options.tolerance is not None and not (options.variants or options.regrade):
+            problems.append(
+                f"{options.spell('tolerance')} compares variants with a baseline, so use it with "
+                f"{options.spell('compare')}. To require a pass rate, use "
+                f"{options.spell('fail_under')}."
+            )
         if problems:
             raise ConfigError(*problems)
         if options.regrade is not None:
@@ -199,6 +205,7 @@ class Eval(Job[EvalResult]):
                 kept = earlier.result.header.model_dump(
                     include={"id", "started_at", "price_source"}
                 )
+                kept["variant_cautions"] = [*header.variant_cautions, self._resumed(earlier.result)]
                 earlier.result.save(header.model_copy(update=kept))
                 return earlier.result
             if earlier:
@@ -210,6 +217,14 @@ class Eval(Job[EvalResult]):
             return self._results.create(header, plan, self.contract.texts.board, self.project.tests)
         except OSError as error:
             raise ConfigError(cannot_write(error)) from None
+
+    def _resumed(self, earlier: StoredResult) -> str:
+        """Return the caution for a result whose runs were made by more than one command."""
+        return (
+            f"This result resumes a command of {earlier.header.started_at[:10]}. If an environment "
+            "variable or a service has changed since then, start a new result with "
+            f"{self._options.spell('mode')}=full"
+        )
 
     def _make_runs(
         self, execution: Execution, store: ResultStore, versions: dict[str, Version]
