@@ -6,16 +6,16 @@ The descriptions in this module are sent to models, as the definitions of their 
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Literal
 
 from zicato.builder import comparing, edits, setters
-from zicato.builder.draft import Draft, Json, Rejected
+from zicato.builder.arguments import checked_arguments, nullable
+from zicato.builder.draft import Draft, Json
 from zicato.builder.editor import DraftEditor
 from zicato.contract.kinds import registry
-from zicato.contract.validation import Location
 from zicato.errors import ConfigError, cannot_write, suggest
 from zicato.report.view import NO_EPOCH, EpochView, runs_json
 
@@ -24,14 +24,6 @@ ENTRIES_LISTED = 50
 
 Effect = Literal["reads", "edits", "needs_consent"]
 """An operation needs the user's consent if it writes the project's files or spends runs."""
-
-_PYTHON_TYPES: dict[str, type] = {
-    "string": str,
-    "integer": int,
-    "boolean": bool,
-    "object": dict,
-    "array": list,
-}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,20 +49,8 @@ class Operation:
     def tool_schema(self) -> Json:
         """Return the schema for a model. A setter's allows null, which restores a default."""
         if self.is_setter:
-            return self.schema | {"properties": _nullable(self.properties)}
+            return self.schema | {"properties": nullable(self.properties)}
         return self.schema
-
-
-def _nullable(properties: Json) -> Json:
-    """Return JSON Schema properties that also allow null, at every level."""
-
-    def widened(schema: Json) -> Json:
-        inner = {"properties": _nullable(schema["properties"])} if "properties" in schema else {}
-        shape = {key: value for key, value in schema.items() if key != "description"} | inner
-        described = {key: schema[key] for key in schema.keys() & {"description"}}
-        return described | {"anyOf": [shape, {"type": "null"}]}
-
-    return {name: widened(schema) for name, schema in properties.items()}
 
 
 def _argument(kind: str, description: str, **more: Any) -> Json:
@@ -365,47 +345,9 @@ def call(editor: DraftEditor, name: str, arguments: object) -> Json:
     """
     if (operation := OPERATIONS.get(name)) is None:
         raise ConfigError(f'there is no operation "{name}". {suggest(name, OPERATIONS)}')
-    problems = list(_argument_errors(arguments, operation.schema, (), lenient=operation.is_setter))
-    if problems:
-        raise Rejected(*problems)
-    assert isinstance(arguments, dict)
+    checked = checked_arguments(arguments, operation.schema, lenient=operation.is_setter)
     try:
-        json.dumps(arguments, ensure_ascii=False, allow_nan=False).encode()
-    except ValueError:
-        raise ConfigError(
-            "the arguments hold half of a Unicode character, or a number that is not finite."
-        ) from None
-    try:
-        result = operation.run(editor, **arguments)
+        result = operation.run(editor, **checked)
         return editor.preview_apply() if result is None else result
     except OSError as error:
         raise ConfigError(cannot_write(error)) from None
-
-
-def _argument_errors(
-    value: object, schema: Json, at: Location, *, lenient: bool
-) -> Iterator[tuple[Location, str]]:
-    """Yield the location and the message of each way in which a value violates a schema.
-
-    With `lenient`, only names and nesting are checked, and null is allowed for any argument.
-    """
-    kind = schema.get("type")
-    name = ".".join(map(str, at)) or "the arguments"
-    # The holdout's `ids` are not a key of the scoring, so nothing else would check them.
-    is_structure = "properties" in schema or (kind == "array" and at == ("ids",))
-    if lenient and at and (value is None or not is_structure):
-        return
-    if kind and type(value) is not _PYTHON_TYPES[kind]:
-        yield at, f"{name}: should be {'an' if kind[0] in 'aio' else 'a'} {kind}."
-    elif isinstance(value, list) and "items" in schema:
-        for index, item in enumerate(value):
-            yield from _argument_errors(item, schema["items"], (*at, index), lenient=False)
-    elif isinstance(value, dict) and (known := schema.get("properties")) is not None:
-        for key in schema.get("required", ()):
-            if key not in value:
-                yield (*at, key), f'"{key}" is missing.'
-        for key, item in value.items():
-            if key in known:
-                yield from _argument_errors(item, known[key], (*at, key), lenient=lenient)
-            else:
-                yield at, f'unknown argument "{key}". {suggest(key, known)}'
