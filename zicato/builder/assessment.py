@@ -43,8 +43,6 @@ class Assessment:
     rolls_epoch: bool = False
     changed: list[str] = field(default_factory=list)
     """The parts of the contract that differ from the current epoch's."""
-    outdated: list[str] = field(default_factory=list)
-    """The parts in which an edit of the draft conflicts with one of the live files."""
 
     def warn(self, *messages: str, severity: str = "warn") -> None:
         self.warnings += [{"severity": severity, "message": message} for message in messages]

@@ -25,7 +25,7 @@ from zicato.builder.comparing import effective_scoring
 from zicato.builder.draft import Draft, Json, Rejected
 from zicato.contract.settings import Project
 from zicato.errors import ConfigError
-from zicato.flags import AUDIT_COMMAND
+from zicato.flags import AUDIT_COMMAND, as_arguments
 from zicato.jobs.audit.job import PROBE_SWEEPS
 from zicato.workspace import files
 
@@ -89,11 +89,10 @@ def preflight(project: Project, draft: Draft, size: PreflightSize, progress: Pro
             "command": json.dumps([AUDIT_COMMAND, job]),
             "workspace": workspace,
             "proposer": draft.proposer,
-            "max-runs": size.runs,
+            "max_runs": size.runs,
             "json": result,
         }
-        arguments = [f"--zicato-{name}={value}" for name, value in flags.items()]
-        printed = _run_pytest(arguments, project.root, Path(folder), progress)
+        printed = _run_pytest(as_arguments(flags), project.root, Path(folder), progress)
         found = json.loads(result.read_bytes()) if result.exists() else {}
     if progress.cancelled.is_set():
         raise ConfigError(f"the preflight was cancelled after {progress.done:,} runs.")

@@ -12,12 +12,10 @@ from typing import Annotated, Any, NamedTuple
 from pydantic import BaseModel, TypeAdapter
 
 from zicato.builder.draft import Draft, Json
-from zicato.contract.scoring import Scoring
+from zicato.contract.scoring import CHANNEL_SPELLINGS, Scoring
 from zicato.contract.validation import Location, as_typed
 
 _WEIGHTS = "namespace_weights"
-_WEIGHT_ALIASES = {"drift_weight": "drift:", "runtime_weight": "runtime:"}
-"""Top-level keys that a file may use in place of these channels of `namespace_weights`."""
 
 
 class Setting(NamedTuple):
@@ -191,7 +189,7 @@ def apply(draft: Draft, table: SettingTable, arguments: Json) -> Draft:
 
     def edit(data: Json) -> None:
         if any(setting.path[0] == _WEIGHTS for _, setting, _ in given):
-            for alias, channel in _WEIGHT_ALIASES.items():
+            for alias, channel in CHANNEL_SPELLINGS.items():
                 if alias in data:
                     _put(data, [_WEIGHTS, channel], data.pop(alias))
         for _, setting, value in given:

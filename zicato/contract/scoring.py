@@ -34,7 +34,7 @@ from zicato.contract.validation import (
 from zicato.errors import ConfigError
 
 _TRANSFORM_PARAMS = {"pow": {"exponent"}, "cap": {"max"}, "clip": {"lo", "hi"}}
-_CHANNEL_SPELLINGS = {"drift_weight": "drift:", "runtime_weight": "runtime:"}
+CHANNEL_SPELLINGS = {"drift_weight": "drift:", "runtime_weight": "runtime:"}
 """Keys that are another way to write one channel of `namespace_weights`."""
 _WITHOUT_EFFECT = ("telemetry_dialect", "experimental")
 _PARAMS_WITHOUT_EFFECT = ("resolver", "rating")
@@ -194,7 +194,7 @@ class Scoring(Strict):
         for key in ("drift_reducer", "scalar_fn", "drift_kind_aggregation"):
             if data.get(key) in ("", None):
                 data.pop(key, None)
-        for key, channel in _CHANNEL_SPELLINGS.items():
+        for key, channel in CHANNEL_SPELLINGS.items():
             if key in data and isinstance(weights := data.get("namespace_weights", {}), dict):
                 weight = data.pop(key)
                 if weights.get(channel, weight) != weight:
@@ -210,7 +210,7 @@ class Scoring(Strict):
 
     @classmethod
     def known_keys(cls) -> list[str]:
-        return [*cls.model_fields, *_CHANNEL_SPELLINGS]
+        return [*cls.model_fields, *CHANNEL_SPELLINGS]
 
     @field_validator("severity_weights", "namespace_weights", "namespace_monotonicity")
     @classmethod
