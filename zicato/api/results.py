@@ -5,7 +5,10 @@ from __future__ import annotations
 import copy
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
+
+from zicato.jobs.eval.scores import Verdict
+from zicato.jobs.gate.result import GateVerdict
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,7 +38,7 @@ class Difference:
     change: float
     low: float
     high: float
-    verdict: Literal["better", "worse", "not_shown"]
+    verdict: Verdict
     as_good: bool | None = None
     """Whether a fall of more than the tolerance is ruled out. It is None without a tolerance."""
 
@@ -103,7 +106,7 @@ class EvalResult(_JobResult):
 class GateResult(_JobResult):
     """The result of `zicato.gate`."""
 
-    verdict: Literal["better", "worse", "no_regression_shown", "unchanged", "undecided"]
+    verdict: GateVerdict
     pass_rate: RateChange | None
 
 
