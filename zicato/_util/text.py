@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import json
 import re
 
 _UNSAFE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 """Matches control characters, marks that override the direction of text, and half characters."""
+
+json_text = json.JSONEncoder(ensure_ascii=False).encode
+"""Returns a value as one line of JSON, without escaping what is not ASCII."""
 
 
 def shorten(text: str, limit: int) -> str:

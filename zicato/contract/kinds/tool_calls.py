@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Sequence
 from itertools import zip_longest
 from typing import Annotated, Any, Literal, Self
@@ -10,7 +9,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, StringConstraints, model_validator
 
 from zicato._util.secrets import without_secret_fields
-from zicato._util.text import count, start_of
+from zicato._util.text import count, json_text, start_of
 from zicato.contract.kinds.base import (
     CompletedRun,
     ExpectationKind,
@@ -127,9 +126,9 @@ class ToolCallsKind(ExpectationKind):
 def format_call(name: str, arguments: Any) -> str:
     """Return a call as it would be written in code, such as `refund(order=7)`."""
     if isinstance(arguments, dict):
-        inner = ", ".join(f"{key}={_json(value)}" for key, value in arguments.items())
+        inner = ", ".join(f"{key}={json_text(value)}" for key, value in arguments.items())
     else:
-        inner = "..." if arguments is None else _json(arguments)
+        inner = "..." if arguments is None else json_text(arguments)
     return f"{name}({inner})"
 
 
@@ -185,7 +184,3 @@ def _column(title: str, calls: Sequence[str]) -> list[str]:
     shown = [start_of(call, _LONGEST_CALL) for call in calls[:_CALLS_SHOWN]] or ["none"]
     more = [f"and {len(calls) - _CALLS_SHOWN} more"] if len(calls) > _CALLS_SHOWN else []
     return [title, *shown, *more]
-
-
-def _json(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False)

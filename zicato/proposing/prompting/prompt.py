@@ -7,13 +7,12 @@ higher ones tell the model more, but make every call more expensive and need a l
 from __future__ import annotations
 
 import functools
-import json
 import random
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from zicato._util.text import one_line, shorten
+from zicato._util.text import json_text, one_line, shorten
 from zicato.mutation.point import Point
 from zicato.proposing.request import EntryResult, PastExperiment, ProposalRequest
 
@@ -77,7 +76,7 @@ def task(request: ProposalRequest) -> str:
         failures=others,
         focus=focus,
         group_size=group_size,
-        exemplars=list(_take_within(map(_json, feedback.exemplars), LIST_CHARACTERS)),
+        exemplars=list(_take_within(map(json_text, feedback.exemplars), LIST_CHARACTERS)),
         memory=list(_take_within(latest_first, LIST_CHARACTERS))[::-1],
         steer=request.steer,
         error=request.error,
@@ -98,7 +97,7 @@ def experiment_line(past: PastExperiment, tasks: Mapping[str, str] | None = None
         if entries:
             outcome += f"; {verb} {len(entries)}"
             if tasks and entries[0] in tasks:
-                outcome += f", such as {_json(one_line(tasks[entries[0]], TASK_CHARACTERS))}"
+                outcome += f", such as {json_text(one_line(tasks[entries[0]], TASK_CHARACTERS))}"
     return f"{past.generation} [{points}] {one_line(past.hypothesis['core_idea'])}: {outcome}"
 
 
@@ -165,7 +164,7 @@ def _format_failure(result: EntryResult) -> str:
         "comments": "\n".join(result.comments),
     }
     shown = {name: text for name, text in parts.items() if text or name == "output"}
-    return _json({name: shorten(text, FAILURE_CHARACTERS) for name, text in shown.items()})
+    return json_text({name: shorten(text, FAILURE_CHARACTERS) for name, text in shown.items()})
 
 
 def _format_means(values: Mapping[str, float]) -> str:
@@ -195,10 +194,6 @@ def _take_within(texts: Iterable[str], characters: int) -> Iterator[str]:
         yield text
 
 
-def _json(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False)
-
-
 @functools.cache
 def _templates() -> jinja2.Environment:
     """Return the template loader. jinja2 is imported late, since a fork server may not need it."""
@@ -209,5 +204,5 @@ def _templates() -> jinja2.Environment:
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
     )
-    templates.filters["json"] = _json
+    templates.filters["json"] = json_text
     return templates

@@ -5,7 +5,6 @@ from __future__ import annotations
 import base64
 import functools
 import hashlib
-import json
 import operator
 from collections.abc import Sequence
 from importlib import resources
@@ -14,7 +13,7 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from zicato._util.text import count, format_loss, one_line, printable
+from zicato._util.text import count, format_loss, json_text, one_line, printable
 from zicato.report import money, pass_rates
 from zicato.report.terminal.rounds import duel_rates
 from zicato.report.word_diff import diff_rows
@@ -50,7 +49,7 @@ def environment() -> jinja2.Environment:
         "axis_reach": _axis_reach,
         "capitalize_first": lambda text: text[:1].upper() + text[1:],
         "plain": _plain,
-        "as_json": functools.partial(json.dumps, ensure_ascii=False),
+        "as_json": json_text,
         "as_number": lambda number: str(number).removesuffix(".0"),
     }
     templates.globals["price_note"] = money.price_note
@@ -113,4 +112,4 @@ def _plain(value: Any) -> str:
     """Return a stored value as text."""
     if isinstance(value, float):
         return f"{value:.4g}"
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return value if isinstance(value, str) else json_text(value)

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import json
 from typing import Any
 
 from zicato._util.redaction import Redactor
 from zicato._util.secrets import without_secret_fields
-from zicato._util.text import shorten
+from zicato._util.text import json_text, shorten
 from zicato.running.record import RunRecord, Step
 
 MAX_STEPS = 500
@@ -17,7 +16,6 @@ MAX_TRACE_CHARACTERS = 60_000
 NO_ROOM = "[left out, since the trace is too long]"
 _ERROR_WITHOUT_CONTENT = "failed"
 _LONGEST_NAME = 200
-_as_json = json.JSONEncoder(ensure_ascii=False).encode
 
 
 def fit_trace(record: RunRecord, redact: Redactor, *, keep_content: bool) -> None:
@@ -53,7 +51,7 @@ def fit_trace(record: RunRecord, redact: Redactor, *, keep_content: bool) -> Non
 def _is_fit(steps: list[Step], redact: Redactor) -> bool:
     """Return whether a trace can be stored as it is. Most can, and one scan of it shows that."""
     values = [v for step in steps for v in (step.input, step.output, step.error) if v is not None]
-    sizes = [len(_as_json(value)) for value in values]
+    sizes = [len(json_text(value)) for value in values]
     if (
         len(steps) > MAX_STEPS
         or sum(sizes) > MAX_TRACE_CHARACTERS
@@ -99,7 +97,7 @@ def _fit_value(value: Any, redact: Redactor) -> Any:
     value = without_secret_fields(value)
     if not isinstance(value, str):
         value = _redacted(value, redact)
-        if len(text := _as_json(value)) <= MAX_VALUE_CHARACTERS:
+        if len(text := json_text(value)) <= MAX_VALUE_CHARACTERS:
             return value
         return shorten(text, MAX_VALUE_CHARACTERS)
     return redact.shortened(value, MAX_VALUE_CHARACTERS)

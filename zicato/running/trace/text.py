@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterator
-from typing import Any
 
-from zicato._util.text import count, shorten
+from zicato._util.text import count, json_text, shorten
 from zicato.contract.kinds.tool_calls import format_call
 from zicato.running.record import RunRecord, Step
 from zicato.running.trace.storing import MAX_STEPS
@@ -49,7 +47,7 @@ def _tool_call(step: Step, limit: int) -> str:
     call = shorten(format_call(step.name, step.input), limit)
     if step.error is not None:
         return f"{call} failed: {shorten(step.error, limit)}"
-    return call if step.output is None else f"{call} -> {shorten(_json(step.output), limit)}"
+    return call if step.output is None else f"{call} -> {shorten(json_text(step.output), limit)}"
 
 
 def _model_call(step: Step, limit: int, time: str) -> str:
@@ -60,7 +58,7 @@ def _model_call(step: Step, limit: int, time: str) -> str:
     lines = [f"{step.name or 'a model'}{tokens}{time}"]
     for label, value in {"sent": step.input, "got": step.output, "failed": step.error}.items():
         if value is not None:
-            lines.append(f"{label}: {shorten(_json(value), limit)}")
+            lines.append(f"{label}: {shorten(json_text(value), limit)}")
     return "\n".join(lines)
 
 
@@ -68,7 +66,3 @@ def _time(step: Step, is_shown: bool) -> str:
     if not is_shown or step.duration_ms is None:
         return ""
     return f" [{step.duration_ms:,.0f} ms]"
-
-
-def _json(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False)
