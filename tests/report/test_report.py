@@ -8,7 +8,7 @@ import urllib.request
 import pytest
 from lab import AGENT, NO_HOLDOUT, questions, wait_until
 
-from zicato.report.html import pages
+from zicato.report.html import epoch_page, limits
 from zicato.report.view import EpochView
 from zicato.workspace.store import Workspace
 
@@ -112,15 +112,15 @@ def test_what_does_not_fit_is_left_out_and_named(lab, monkeypatch):
     lab.propose({"level": 5}, *({"level": level} for level in (0, 2, 3, 4)))
     lab.jobs.evolve(rounds=5)
     whole = lab.read(REPORT)
-    monkeypatch.setattr(pages, "MAX_BYTES", len(whole) - 8_000)
-    small = pages.epoch_report(EpochView.of(Workspace(lab.root / ".zicato")))
-    assert len(small.encode()) <= pages.MAX_BYTES
+    monkeypatch.setattr(limits, "MAX_BYTES", len(whole) - 8_000)
+    small = epoch_page.epoch_report(EpochView.of(Workspace(lab.root / ".zicato")))
+    assert len(small.encode()) <= limits.MAX_BYTES
     assert "v1 replaced v0" in small
     assert "To keep this page small, it leaves out" in small
 
 
 def test_a_report_that_cannot_be_written_changes_no_result(lab, monkeypatch):
-    monkeypatch.setattr(pages, "epoch_report", lambda *_, **options: 1 / 0)
+    monkeypatch.setattr(epoch_page, "epoch_report", lambda *_, **options: 1 / 0)
     lab.propose({"level": 3})
     result = lab.pytest("--zicato-evolve")
     assert result.ret == 0

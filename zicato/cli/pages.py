@@ -40,7 +40,7 @@ _port_option = click.option(
 @json_option
 def report(epoch: str | None, path: str | None, workspace: str | None, output: Output) -> None:
     """Write an epoch's report, as one HTML file that opens offline."""
-    from zicato.report.html.pages import epoch_report
+    from zicato.report.html.epoch_page import epoch_report
 
     view = EpochView.of(open_workspace(workspace), epoch)
     target = Path(path) if path else view.epoch.report

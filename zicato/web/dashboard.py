@@ -16,8 +16,9 @@ from zicato.errors import ConfigError, suggest
 from zicato.jobs.eval.result import EvalResult
 from zicato.report.html import templating
 from zicato.report.html.entry_table import details
+from zicato.report.html.epoch_page import EpochPage
 from zicato.report.html.eval_page import eval_values
-from zicato.report.html.pages import EpochPage, Limits
+from zicato.report.html.limits import Limits
 from zicato.report.view import EpochView
 from zicato.web.history import history_values
 from zicato.workspace.epoch import Epoch

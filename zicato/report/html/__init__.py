@@ -1,1 +1,1 @@
-"""Renders the results of an epoch or of a gate as a self-contained HTML page."""
+"""Renders an epoch, an eval or a gate as a self-contained HTML page."""

@@ -10,7 +10,7 @@ from zicato.jobs.eval.scores import cost_unit
 from zicato.report.eval import EvalReport
 from zicato.report.html import charts
 from zicato.report.html.entry_table import EntryTable, Tally
-from zicato.report.html.pages import Limits, entries_within, within_size
+from zicato.report.html.limits import Limits, entries_within, within_size
 from zicato.report.money import dollars
 
 

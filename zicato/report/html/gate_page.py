@@ -8,7 +8,7 @@ from zicato.contract.board import Board
 from zicato.jobs.gate.result import GateResult
 from zicato.report.gate import GateReport
 from zicato.report.html.entry_table import EntryTable, Tally
-from zicato.report.html.pages import Limits, entries_within, within_size
+from zicato.report.html.limits import Limits, entries_within, within_size
 
 
 def gate_report(result: GateResult, board: Board) -> str:

@@ -67,10 +67,10 @@ def _write_epoch(
     view = EpochView.of(Workspace(workspace), epoch)
     if only_if_present and not view.epoch.report.exists():
         return None
-    from zicato.report.html import pages  # with Jinja, which no run should wait for
+    from zicato.report.html import epoch_page, limits  # with Jinja, which no run should wait for
 
     is_interrupted = stop is not None and stop.code is StopCode.INTERRUPTED
-    page = pages.epoch_report(view, pages.AFTER_CTRL_C if is_interrupted else None)
+    page = epoch_page.epoch_report(view, limits.AFTER_CTRL_C if is_interrupted else None)
     files.write_text(view.epoch.report, page, durable=False)
     return view.epoch.report
 
