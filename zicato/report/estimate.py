@@ -9,6 +9,7 @@ from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
 from zicato._util.text import count
+from zicato.contract.variants import WORKTREE
 from zicato.report.money import dollars, price_note
 from zicato.running.record import RunRecord, Usage
 from zicato.tournament.cost.estimate import Cost
@@ -133,7 +134,7 @@ def _of_epoch(epoch: Epoch) -> _StoredRuns:
 def _of_result(result: StoredResult) -> _StoredRuns:
     """Return the runs of the working tree if it is among the variants, or else the baseline's."""
     variants = result.header.variants
-    variant = "worktree" if "worktree" in variants else variants[0]
+    variant = WORKTREE if WORKTREE in variants else variants[0]
     runs = (run for run in result.runs() if run.generation == variant)
     return _StoredRuns(result.header.started_at, f"{result.id}:{variant}", runs)
 

@@ -119,7 +119,7 @@ def source_name(source: str) -> str:
     return "your original source" if source == ORIGIN else source
 
 
-def saving_line(saving: Saving) -> str:
+def _saving_line(saving: Saving) -> str:
     """Return the line that says what a run spends, before and after."""
     change = change_in_words(saving.of, saving.before, saving.after)
     line = f"{NOUNS[saving.of].capitalize()} per run: {change}"
@@ -130,7 +130,7 @@ def saving_line(saving: Saving) -> str:
 
 def improvement_lines(found: Improvement) -> list[str]:
     """Return what follows `change_line` for an evolve."""
-    lines = [saving_line(found.saving)] if found.saving else []
+    lines = [_saving_line(found.saving)] if found.saving else []
     if found.quality_tolerance is not None:
         lines.append(
             f"On this board, the pass rate of {found.champion} is shown to be at most "

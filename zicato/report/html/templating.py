@@ -52,7 +52,6 @@ def environment() -> jinja2.Environment:
         "as_json": json_text,
         "as_number": lambda number: str(number).removesuffix(".0"),
     }
-    templates.globals["price_note"] = money.price_note
     templates.tests["holding"] = operator.contains
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_ascii": False}
     return templates
