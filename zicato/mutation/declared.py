@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from itertools import accumulate
-
 from zicato._util.text import one_line
 from zicato.contract.points import PointSpec
 from zicato.mutation.point import Kind, Point
-from zicato.mutation.source_text import BOM, normal_line_ends, split_lines
+from zicato.mutation.source_text import BOM, line_starts, normal_line_ends, split_lines
 
 
 def declared_point(name: str, spec: PointSpec, data: bytes) -> Point:
@@ -26,7 +24,7 @@ def declared_point(name: str, spec: PointSpec, data: bytes) -> Point:
     if spec.before is not None:
         place = f"{spec.file} below line {first}" if first else spec.file
         last = first + _lines_with(spec.before, lines[first:], place)[0]
-    starts = list(accumulate(map(len, lines), initial=int(text.startswith(BOM))))
+    starts = line_starts(text)
     extent = starts[first], starts[last]
     kind: Kind = "file" if spec.after is None and spec.before is None else "code"
     content = normal_line_ends(text[slice(*extent)])

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from zicato._util.hashing import digest
 from zicato.mutation.patches import apply_patches
-from zicato.mutation.point import Point, as_number, bounds, list_attribute
+from zicato.mutation.point import Point, as_number, bounds, is_python_code, list_attribute
 from zicato.mutation.proposal import Patch, Refused
 from zicato.mutation.source_text import is_marker_line
 from zicato.mutation.surface import Surface
@@ -22,7 +22,7 @@ def degraded(snapshot: Snapshot, surface: Surface) -> Iterator[tuple[str, Snapsh
     """
 
     def priority(point: Point) -> tuple[bool, int, str]:
-        return _is_code(point), -len(point.content), digest(point.id)
+        return is_python_code(point), -len(point.content), digest(point.id)
 
     for point in sorted(surface.patchable_points(snapshot).values(), key=priority):
         try:
@@ -30,10 +30,6 @@ def degraded(snapshot: Snapshot, surface: Surface) -> Iterator[tuple[str, Snapsh
             yield point.id, apply_patches(snapshot, [patch], surface)
         except Refused:
             continue
-
-
-def _is_code(point: Point) -> bool:
-    return point.kind != "span" and point.path.endswith(".py")
 
 
 def _worse_content(point: Point) -> str:
@@ -47,7 +43,7 @@ def _worse_content(point: Point) -> str:
         is_whole = isinstance(number, int) and farthest.is_integer()
         return point.content.replace(old, str(int(farthest) if is_whole else farthest), 1)
     lines = point.content.split("\n")
-    if _is_code(point):
+    if is_python_code(point):
         indent = next((line[: -len(line.lstrip())] for line in lines if line.strip()), "")
         return "\n".join([*filter(is_marker_line, lines), f"{indent}pass\n"])
     # Words are spelled backwards, which keeps the layout and placeholders that code relies on.

@@ -7,7 +7,7 @@ import string
 from collections import Counter
 
 from zicato._util.text import one_line
-from zicato.mutation.point import Point, list_attribute
+from zicato.mutation.point import Point, is_python_code, list_attribute
 from zicato.mutation.source_text import is_marker_line
 
 ATTRIBUTE = "required_placeholders"
@@ -43,7 +43,7 @@ def template_problem(point: Point, content: str) -> str:
     if {"examples", "enum"} & point.attributes.keys() and ATTRIBUTE not in point.attributes:
         return ""
     old, new = _without_markers(point.content), _without_markers(content)
-    is_code = point.kind != "span" and point.path.endswith(".py")
+    is_code = is_python_code(point)
     # A variable in a message for programmers is no part of a prompt.
     is_default = ATTRIBUTE not in point.attributes
     if lost := _lost(point, _LOG_LINE.sub("", old) if is_code and is_default else old, new):

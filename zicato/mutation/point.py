@@ -63,6 +63,11 @@ def list_attribute(point: Point, attribute: str) -> list[str]:
     return [item.strip() for item in point.attributes.get(attribute, "").split(",") if item.strip()]
 
 
+def is_python_code(point: Point) -> bool:
+    """Return whether the point covers lines of a Python file, and not one value."""
+    return point.kind != "span" and point.path.endswith(".py")
+
+
 def bounds(point: Point) -> tuple[float, float]:
     """Return the point's `min` and `max`. One that is not given is infinite."""
     return float(point.attributes.get("min", "-inf")), float(point.attributes.get("max", "inf"))

@@ -6,6 +6,7 @@ import ast
 import re
 import threading
 import warnings
+from itertools import accumulate
 
 PARSER_LOCK = threading.RLock()
 """Proposals are checked on threads, and CPython 3.11 can fail if two of them parse at once."""
@@ -37,6 +38,12 @@ def indent_of(line: str) -> str:
 def split_lines(text: str) -> list[str]:
     """Return the lines as Python counts them, with their ends. `str.splitlines` splits at more."""
     return re.findall(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+", text)
+
+
+def line_starts(text: str) -> list[int]:
+    """Return where each line starts, and then where the text ends. A BOM is in no line."""
+    lines = split_lines(text.removeprefix(BOM))
+    return list(accumulate(map(len, lines), initial=int(text.startswith(BOM))))
 
 
 def parse_python(text: str) -> ast.Module:

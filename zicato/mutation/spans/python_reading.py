@@ -9,12 +9,19 @@ import textwrap
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from itertools import accumulate, chain
+from itertools import chain
 from typing import TypeGuard
 
 from zicato._util.text import one_line
 from zicato.mutation.point import Form, Span
-from zicato.mutation.source_text import BOM, is_marker_line, line_before, parse_python, split_lines
+from zicato.mutation.source_text import (
+    BOM,
+    is_marker_line,
+    line_before,
+    line_starts,
+    parse_python,
+    split_lines,
+)
 from zicato.mutation.spans.python_strings import Field, Quoted, Token, as_content, parts_of, tokens
 
 _LOOKUPS = {"getenv", "get", "open", "Path", "joinpath", "with_name", "get_template", "pull"}
@@ -44,7 +51,7 @@ class PythonLiterals:
         self._text = text
         self._tree = parse_python(text)
         self._lines = split_lines(text.removeprefix(BOM))
-        self._starts = list(accumulate(map(len, self._lines), initial=int(text.startswith(BOM))))
+        self._starts = line_starts(text)
         self.tokens = list(tokens(text))
 
     def span_after(self, line: int) -> Span:

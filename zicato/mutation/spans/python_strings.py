@@ -11,11 +11,10 @@ import re
 import tokenize
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import accumulate
 from typing import Literal, NamedTuple
 
 from zicato._util.text import one_line
-from zicato.mutation.source_text import BOM, PARSER_LOCK, normal_line_ends, split_lines
+from zicato.mutation.source_text import BOM, PARSER_LOCK, line_starts, normal_line_ends
 
 _STRING = re.compile(r"""(\w*)("{3}|'{3}|["'])(.*)\2""", re.DOTALL)
 _FIELD_START = re.compile(r"\{\{|\{")
@@ -67,7 +66,7 @@ class Quoted(NamedTuple):
 def tokens(text: str) -> Iterator[Token]:
     """Yield the tokens of Python source, or raise one of the errors of `tokenize`."""
     source = text.removeprefix(BOM)
-    starts = list(accumulate(map(len, split_lines(source)), initial=len(text) - len(source)))
+    starts = line_starts(text)
     starts.append(starts[-1])
     depth = 0
     opened: list[tuple[int, int]] = []  # From Python 3.12, an f-string comes as many tokens.
