@@ -37,7 +37,7 @@ def read_board(project: Project) -> tuple[list[str], Board]:
     return lines, parse_board(source, name)
 
 
-def write_board(project: Project, lines: list[str]) -> Board:
+def _write_board(project: Project, lines: list[str]) -> Board:
     """Write the board file and return its board. If that is not valid, raise and write nothing."""
     source = "".join(f"{line}\n" for line in lines)
     result = parse_board(source, project.settings.board)
@@ -122,7 +122,7 @@ def add(
         data["expectations"] = expectations
     project = open_project(workspace)
     lines, _ = read_board(project)
-    result = write_board(project, [*lines, json.dumps(data, ensure_ascii=False)])
+    result = _write_board(project, [*lines, json.dumps(data, ensure_ascii=False)])
     size = count(len(result.entries), "entry", "entries")
     output.show(data, [f"Added. The board has {size}."])
 
@@ -154,6 +154,6 @@ def remove(ids: tuple[str, ...], workspace: str | None, output: Output) -> None:
         )
     removed = {parsed.lines[name] for name in ids}
     kept = [line for number, line in enumerate(lines, 1) if number not in removed]
-    result = write_board(project, kept)
+    result = _write_board(project, kept)
     size = count(len(result.entries), "entry", "entries")
     output.show({"removed": list(ids)}, [f"Removed {', '.join(ids)}. The board has {size}."])

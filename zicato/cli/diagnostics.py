@@ -26,8 +26,9 @@ from zicato.report.terminal.common import finding_lines
 from zicato.report.terminal.cost import cost_warnings
 from zicato.report.terminal.text import Line
 from zicato.report.view import EpochView
-from zicato.tournament.holdout import choose_holdout
+from zicato.tournament.holdout import choose_holdout, split_board
 from zicato.workspace.board_health import board_findings
+from zicato.workspace.store import Workspace
 
 if TYPE_CHECKING:
     from zicato.tournament.cost.estimate import Cost
@@ -98,7 +99,6 @@ def _gate_cost(given: InPytest, *, require: str | None) -> None:
     from zicato.contract.loading import load_contract, read_texts
     from zicato.engine.job import make_scorer
     from zicato.tournament.cost.gate import comparison_cost
-    from zicato.tournament.holdout import split_board
 
     contract = load_contract(given.project, read_texts(given.project), None)
     split = split_board(contract.board, contract.board.by_id, holdout=())
@@ -139,7 +139,6 @@ def _show_cost(
 ) -> None:
     """Print the runs that `subject` takes, and their dollars and time. `more` is for the JSON."""
     from zicato.report.estimate import estimate_json, estimate_sentences, find_basis
-    from zicato.workspace.store import Workspace
 
     project = given.project
     basis = find_basis(Workspace(project.workspace), project.settings.concurrency or 1)

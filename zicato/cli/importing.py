@@ -17,8 +17,8 @@ from zicato._util.text_files import MAX_FILE_BYTES
 from zicato.cli.board import read_board
 from zicato.cli.common import Output, combined, json_option, open_project, workspace_option
 from zicato.contract.board import Entry
-from zicato.contract.kinds.registry import kind_names
-from zicato.contract.kinds.rubric import DEFAULT_THRESHOLD
+from zicato.contract.kinds.registry import find_kind, kind_names
+from zicato.contract.kinds.rubric import rubric_spec
 from zicato.contract.settings import Project
 from zicato.errors import ConfigError, suggest
 from zicato.report.terminal.text import Line
@@ -59,7 +59,7 @@ def ask_for_columns(file: str, rows: str | None, request: str) -> ConfigError:
 def rubric_expectation(text: str) -> dict[str, Any]:
     if not text.strip():
         raise ConfigError("--rubric is empty. Say what a good reply does.")
-    return {"kind": "rubric", "spec": {"rubric": text, "threshold": DEFAULT_THRESHOLD}}
+    return {"kind": "rubric", "spec": rubric_spec(text)}
 
 
 @click.command("import")
@@ -165,8 +165,6 @@ def import_rows(
 
 
 def _known_kind(kind: str) -> str:
-    from zicato.contract.kinds.registry import find_kind
-
     name = kind.strip().lower()
     if name in ("rubric", "predicate"):
         raise ConfigError(f"--kind: use --{name} instead. Give it a right answer with --context.")

@@ -317,7 +317,7 @@ def parse_board(text: str, name: str) -> Board:
         if not line.strip():
             continue
         try:
-            item = parse_line(line, f"{name}:{number}")
+            item = _parse_line(line, f"{name}:{number}")
         except ConfigError as error:
             problems += error.problems
             continue
@@ -347,7 +347,7 @@ def _as_one_document(text: str) -> str:
     return "JSON with indented lines" if re.match(r'\s*+\{[ \t\r]*+\n\s*+"', text) else ""
 
 
-def parse_line(line: str, where: str) -> Entry | BoardMeta:
+def _parse_line(line: str, where: str) -> Entry | BoardMeta:
     """Parse one line of a board file, or raise `ConfigError` with `where` before each problem."""
     check_line_length(line, where)
     remedy = "Write one JSON object per line."
@@ -370,7 +370,7 @@ def check_line_length(line: str, where: str) -> None:
 def validate_line(
     data: dict[str, Any], where: str, *, names_entry: bool = True
 ) -> Entry | BoardMeta:
-    """Validate the JSON object of one line, or raise `ConfigError` as `parse_line` does."""
+    """Validate the JSON object of one line, or raise `ConfigError` as `_parse_line` does."""
     try:
         return (BoardMeta if "board_meta" in data else Entry).model_validate(data)
     except ValidationError as error:

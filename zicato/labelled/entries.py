@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from zicato._util.hashing import digest
 from zicato._util.strict_json import json_problem, parse_json
-from zicato._util.tables.columns import Unquoted, as_json, as_text, is_empty, opened
+from zicato._util.tables.columns import EMPTY_CELL, Unquoted, as_json, as_text, is_empty, opened
 from zicato._util.tables.reading import Row
 from zicato._util.text import one_line
 from zicato.contract.kinds.registry import find_kind
@@ -28,7 +28,6 @@ T = TypeVar("T")
 SYSTEM_KEY = "system"
 """The key of an entry's context that holds the system messages of a logged conversation."""
 _WORD = re.compile(r"[^\W_]+")
-_EMPTY = "is empty. Fill it, or drop the row."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -174,7 +173,7 @@ def read_task(cell: Any) -> ChatLog:
         return chat
     messages = _texts(cell)
     if not messages or not all(messages):
-        raise ValueError(_EMPTY)
+        raise ValueError(EMPTY_CELL)
     return ChatLog([{"user": message} for message in messages])
 
 
@@ -201,7 +200,7 @@ def _spec(cell: Any, kind: str, extract: re.Pattern[str] | None) -> Any:
         return _tool_calls(_json_in(cell))
     cell = read_reply(cell) if is_chat(cell) else cell
     if is_empty(cell) and not (kind == "json" and cell == []):
-        raise ValueError(_EMPTY)
+        raise ValueError(EMPTY_CELL)
     if typed_as == "text or list" and isinstance(cell, str):
         cell = list_in(cell)
     if (
@@ -264,7 +263,7 @@ def _tool_calls(data: Any) -> Any:
     if isinstance(data, dict) and not {"name", "function"} & data.keys():
         return data
     if data is None or data == "":
-        raise ValueError(_EMPTY)
+        raise ValueError(EMPTY_CELL)
     calls = []
     for item in data if isinstance(data, list) else [data]:
         call = item.get("function", item) if isinstance(item, dict) else {"name": item}

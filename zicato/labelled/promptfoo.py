@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from zicato._util.tables.columns import as_json, as_text
+from zicato._util.tables.columns import EMPTY_CELL, as_json, as_text
 from zicato._util.text import one_line
-from zicato.contract.kinds.rubric import DEFAULT_THRESHOLD
+from zicato.contract.kinds.rubric import rubric_spec
 
 _PREFIX = re.compile(
     r"((?:not-)?(?:i?contains(?:-\w+)?|equals|regex|starts-with|similar|javascript|python|fn|eval"
@@ -33,7 +33,7 @@ def read_assertions(cell: Any) -> list[dict[str, Any]]:
     if isinstance(cell, list) and cell and all(isinstance(one, dict) for one in cell):
         return [_expectation(as_text(one.get("type")), one.get("value")) for one in cell]
     if not (text := as_text(cell).strip()):
-        raise ValueError("is empty. Fill it, or drop the row.")
+        raise ValueError(EMPTY_CELL)
     found = _PREFIX.fullmatch(text)
     return [_expectation(found[1], found[2]) if found else _expectation("equals", text)]
 
@@ -52,7 +52,7 @@ def _expectation(name: str, value: Any) -> dict[str, Any]:
         kind, spec = "regex", "(?i)" * bool(found[1]) + pattern
     else:
         text = as_text(value).strip()
-        rubric = "rubric", {"rubric": text, "threshold": DEFAULT_THRESHOLD}
+        rubric = "rubric", rubric_spec(text)
         known: dict[str, tuple[str, Any]] = {
             "equals": ("equals", text),
             "contains": ("expected_text", text),

@@ -21,6 +21,8 @@ MISSING: Any = object()
 REPEATED: Any = object()
 """Stands for the value of a key that is given twice. Only using that key is an error."""
 WHOLE_ROW = "."
+EMPTY_CELL = "is empty. Fill it, or drop the row."
+"""Follows the name of a column in an error."""
 _COLUMNS_LISTED = 30
 _DEEPEST_LISTED = 3
 

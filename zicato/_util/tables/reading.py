@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from zicato._util.tables.columns import (
+    EMPTY_CELL,
     MISSING,
     REPEATED,
     Record,
@@ -88,7 +89,7 @@ def cell_text(row: Row, column: str, name: str) -> str:
     try:
         if text := as_text(row.cells[column]).strip():
             return text
-        raise ValueError("is empty. Fill it, or drop the row.")
+        raise ValueError(EMPTY_CELL)
     except ValueError as problem:
         raise ConfigError(f'{name}:{row.line}: "{column}" {problem}') from None
 

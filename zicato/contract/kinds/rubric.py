@@ -12,7 +12,7 @@ from zicato._util.text import shorten
 from zicato.contract.kinds.base import CompletedRun, ExpectationKind, Needs, Outcome, json_object
 from zicato.contract.validation import Strict, Text
 
-DEFAULT_THRESHOLD = 7
+_DEFAULT_THRESHOLD = 7
 """The grade out of 10 that passes a rubric which a command makes from a text."""
 MOST_CALLS_FOR_GRADER = 100
 LONGEST_VALUE_FOR_GRADER = 2_000
@@ -90,6 +90,11 @@ class RubricKind(ExpectationKind):
     @property
     def has_verdict(self) -> bool:
         return self.spec["threshold"] is not None
+
+
+def rubric_spec(text: str) -> dict[str, Any]:
+    """Return the spec for a rubric of which only the text is given."""
+    return {"rubric": text, "threshold": _DEFAULT_THRESHOLD}
 
 
 def conversation_for_grader(run: CompletedRun) -> list[dict[str, str]]:
