@@ -30,7 +30,7 @@ class EntryResult:
     input: str
     output: str
     expected: list[str]
-    """The specs of the entry's `equals` and `expected_text` expectations."""
+    """The right answers that the entry's expectations give literally."""
     passed: bool | None
     score: float | None
     comments: list[str]

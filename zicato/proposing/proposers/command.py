@@ -153,7 +153,7 @@ def _as_json(request: ProposalRequest) -> dict[str, Any]:
     """Return the public fields of a request."""
     data = dataclasses.asdict(request)
     for point in data["points"].values():
-        del point["extent"]
+        del point["extent"], point["form"]
     return data
 
 

@@ -30,7 +30,7 @@ STRONG_EVIDENCE = 3
 
 @dataclass
 class _BoardInput:
-    """Holds one user message of the board, normalized by `fold`, with its literal answers."""
+    """Holds one user message of the board, as `words_only` gives it, with its literal answers."""
 
     text: str
     is_first_turn: bool = False
