@@ -21,16 +21,18 @@ _ADK_RESPONSE = "gcp.vertex.agent.tool_response"
 _OPENINFERENCE_MESSAGE = re.compile(r"llm\.(input|output)_messages\.(\d+)\.message\.(.+)")
 
 
+def is_marked_as_tool(attributes: Attributes) -> bool:
+    """Return whether a span's attributes say that it is a tool call."""
+    is_operation = attributes.get(OPERATION) == "execute_tool"
+    return is_operation or attributes.get(OPENINFERENCE_KIND) == "TOOL"
+
+
 def tool_name(span_name: str, attributes: Attributes) -> str | None:
     """Return the tool that a span calls, or None if the span is no tool call.
 
     ADK sets its attributes only when the tool returns, so the span's name counts too.
     """
-    is_tool = (
-        attributes.get(OPERATION) == "execute_tool"
-        or attributes.get(OPENINFERENCE_KIND) == "TOOL"
-        or span_name.startswith(_TOOL_SPAN_PREFIX)
-    )
+    is_tool = is_marked_as_tool(attributes) or span_name.startswith(_TOOL_SPAN_PREFIX)
     if not is_tool or span_name == _ADK_SUMMARY:
         return None
     name = _first(attributes, "gen_ai.tool.name", "tool.name")

@@ -28,6 +28,7 @@ from zicato.running.telemetry.calls import SpanNode
 from zicato.running.telemetry.content import (
     OPENINFERENCE_KIND,
     OPERATION,
+    is_marked_as_tool,
     read_error,
     read_messages,
     read_tool_call,
@@ -110,10 +111,7 @@ class MeterSpanProcessor(SpanProcessor):
         with printing_errors():
             node = SpanNode(self._nodes.get(span.parent.span_id) if span.parent else None)
             attributes = span.attributes or {}
-            node.is_tool = (
-                attributes.get(OPERATION) == "execute_tool"
-                or attributes.get(OPENINFERENCE_KIND) == "TOOL"
-            )
+            node.is_tool = is_marked_as_tool(attributes)
             node.reported = reported_usage.get()
             self._nodes[span.get_span_context().span_id] = node
             if self.meter and (name := tool_name(span.name, attributes)) is not None:
