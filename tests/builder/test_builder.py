@@ -267,6 +267,7 @@ def test_a_conflict_blocks_the_apply_until_a_side_is_chosen(lab, do, keep, margi
     lab.scoring(promote_margin=0.5)
     [conflict] = do("set_brief", text="An edit that does not settle it")["conflicts"]
     assert (conflict["draft"], conflict["files"]) == ("0.1", "0.5")
+    assert do("preview_apply")["outdated"] == ["scoring"]
     with pytest.raises(ConfigError, match="promote_margin was changed both"):
         apply(do)
     assert not (lab.root / "brief.md").exists()

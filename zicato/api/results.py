@@ -5,10 +5,9 @@ from __future__ import annotations
 import copy
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
-from zicato.jobs.eval.scores import Verdict
-from zicato.jobs.gate.result import GateVerdict
+# The verdicts are spelled out here, since importing the jobs would double the time of an import.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,7 +37,7 @@ class Difference:
     change: float
     low: float
     high: float
-    verdict: Verdict
+    verdict: Literal["better", "worse", "not_shown"]
     as_good: bool | None = None
     """Whether a fall of more than the tolerance is ruled out. It is None without a tolerance."""
 
@@ -106,7 +105,7 @@ class EvalResult(_JobResult):
 class GateResult(_JobResult):
     """The result of `zicato.gate`."""
 
-    verdict: GateVerdict
+    verdict: Literal["better", "worse", "no_regression_shown", "unchanged", "undecided"]
     pass_rate: RateChange | None
 
 

@@ -43,6 +43,8 @@ class Assessment:
     rolls_epoch: bool = False
     changed: list[str] = field(default_factory=list)
     """The parts of the contract that differ from the current epoch's."""
+    outdated: list[str] = field(default_factory=list)
+    """The parts in which an edit of the draft conflicts with one of the live files."""
 
     def warn(self, *messages: str, severity: str = "warn") -> None:
         self.warnings += [{"severity": severity, "message": message} for message in messages]
@@ -53,7 +55,7 @@ class _DraftProject(Project):
 
     def where(self, key: str, *inner: str) -> str:
         """Return only the key for an overridden setting, since no file or command line has it."""
-        return key if key in self.flags else super().where(key)
+        return key if key in self.flags else super().where(key, *inner)
 
 
 def assess(

@@ -323,6 +323,7 @@ class DraftEditor:
         if measured and measured["texts"]["board"] == hashes(merged.draft)["board"]:
             noise = measured
         assessment = assess(self.project, merged.draft, self.structures, noise, self.max_runs)
+        assessment.outdated = list(dict.fromkeys(conflict.part for conflict in merged.conflicts))
         assessment.errors[:0] = [
             f"{conflict.name} was changed both in this draft and in your files. Choose which "
             "version to keep."

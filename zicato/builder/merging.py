@@ -22,6 +22,7 @@ class Conflict(NamedTuple):
 
     name: str
     """Such as `entry refund`, `scoring tournament.structure` or `brief`."""
+    part: str
     draft: str | None
     files: str | None
     """The two versions as text. None is a version in which the thing is removed."""
@@ -50,9 +51,11 @@ class _Merger:
 
     def __init__(self, choices: Mapping[str, Choice]) -> None:
         self._choices = choices
+        self._part = ""
         self.conflicts: list[Conflict] = []
 
     def part(self, part: str, base: str, draft: str, live: str) -> tuple[str, str]:
+        self._part = part
         # A side that is unchanged leaves the other's text exactly as it was typed.
         if draft not in (base, live) and base != live:
             try:
@@ -127,7 +130,7 @@ class _Merger:
             None if side is _ABSENT else _canonical(side) if key is _canonical else side
             for side in (draft, live)
         )
-        self.conflicts.append(Conflict(name, *shown))
+        self.conflicts.append(Conflict(name, self._part, *shown))
         return draft, base
 
 
