@@ -18,7 +18,7 @@ from pytest_zicato import hookspecs
 from zicato.flags import FLAGS
 
 if TYPE_CHECKING:
-    from pytest_zicato.marked.fixture import HarnessFixture
+    from pytest_zicato.marked.fixture import Harness, HarnessFixture
 
 
 def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
@@ -101,10 +101,12 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
 
 
 @pytest.fixture
-def harness(request: pytest.FixtureRequest) -> Iterator[HarnessFixture]:
+def harness(request: pytest.FixtureRequest) -> Iterator[Harness]:
     """Send a message to the agent under test, and get its reply. Calls form one conversation."""
+    from pytest_zicato.marked.fixture import Harness
+
     with contextlib.closing(_harness_of(request.node)) as fixture:
-        yield fixture
+        yield Harness(fixture)
 
 
 def _harness_of(item: Any) -> HarnessFixture:

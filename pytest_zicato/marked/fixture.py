@@ -56,15 +56,7 @@ class HarnessFixture:
         self._reply_type: type[str] = _AwaitableReply if is_async else str
         self._record: RunRecord | None = None
 
-    def __repr__(self) -> str:
-        return "harness"  # A failed assertion shows this.
-
-    @property
-    def tool_calls(self) -> list[ToolCall]:
-        """Return the calls that the agent has made to tools, in all turns so far."""
-        return self.run.record.tool_calls if self.run else []
-
-    def __call__(self, message: str) -> str:
+    def say(self, message: str) -> str:
         """Return the harness's reply. Fail the test if the harness crashes or times out."""
         __tracebackhide__ = True
         if not isinstance(message, str):
@@ -108,6 +100,26 @@ class HarnessFixture:
     def close(self) -> None:
         if self.run is not None:
             self.run.close()
+
+
+class Harness:
+    """Is what a test receives as `harness`. It has only the members that are public."""
+
+    def __init__(self, fixture: HarnessFixture) -> None:
+        self._fixture = fixture
+
+    def __repr__(self) -> str:
+        return "harness"  # A failed assertion shows this.
+
+    def __call__(self, message: str) -> str:
+        """Send a user message, and return the harness's reply."""
+        __tracebackhide__ = True
+        return self._fixture.say(message)
+
+    @property
+    def tool_calls(self) -> list[ToolCall]:
+        """Return the calls that the agent has made to tools, in all turns so far."""
+        return self._fixture.run.record.tool_calls if self._fixture.run else []
 
 
 HARNESS = pytest.StashKey[HarnessFixture]()

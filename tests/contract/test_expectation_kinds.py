@@ -64,3 +64,5 @@ def test_its_errors_name_the_line_and_its_source_is_part_of_the_contract(lab, pa
     before = lab.cli_json("validate")["contract_hash"]
     lab.write("site/prefixes.py", KIND.replace("startswith", "endswith"))
     assert lab.cli_json("validate")["contract_hash"] != before
+    lab.write("site/prefixes.py", f"{KIND}    tools = ['search']\n")
+    assert 'must rename its member "tools"' in lab.cli("validate", status=4).stderr

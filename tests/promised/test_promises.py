@@ -15,6 +15,7 @@ from pydantic import BaseModel
 
 import zicato
 from pytest_zicato import hookspecs
+from pytest_zicato.marked.fixture import Harness
 from zicato.api import options
 from zicato.builder.editor import DraftEditor
 from zicato.builder.operations import OPERATIONS, call
@@ -77,6 +78,7 @@ def python_names():
     for name, hook in vars(hookspecs).items():
         if name.startswith("pytest_"):
             yield signature(name, hook)
+    yield from members("fixture harness", Harness)
     for kind in (RunFinished, events.DuelDecided, events.Promoted, events.RoundFinished):
         yield from members(f"hook argument {kind.__name__}", kind)
 

@@ -33,6 +33,11 @@ BUILT_IN: dict[str, type[ExpectationKind]] = {
     "rubric": RubricKind,
     TOOL_CALLS: ToolCallsKind,
 }
+_RESERVED = sorted(
+    {"tools", "reads_conversation", *(n for n in vars(ExpectationKind) if not n.startswith("_"))}
+    - {"check", "validate", "describe", "answers"}
+)
+"""The members that a package's kind must leave alone."""
 
 
 def kind_names() -> list[str]:
@@ -62,7 +67,14 @@ def find_kind(name: str) -> type[ExpectationKind]:
         raise ValueError(f'"{spec}" must be a subclass of zicato.ExpectationKind.')
     if kind.__abstractmethods__:
         raise ValueError(f'"{spec}" must have a method "check".')
+    if taken := [name for name in _RESERVED if _redefines(kind, name)]:
+        raise ValueError(f'"{spec}" must rename its member "{taken[0]}", which zicato uses itself.')
     return kind
+
+
+def _redefines(kind: type, name: str) -> bool:
+    own = kind.__mro__[: kind.__mro__.index(ExpectationKind)]
+    return any(name in vars(base) for base in own)
 
 
 @functools.cache
