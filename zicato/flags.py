@@ -262,6 +262,11 @@ _PRIVATE = (
 FLAGS = {flag.name: flag for flag in (*_PUBLIC, *_PRIVATE)}
 
 
+def flag_for(option: str) -> str:
+    """Return the flag for an option's name, such as `max_runs`."""
+    return f"--zicato-{option.replace('_', '-')}"
+
+
 def as_arguments(values: Mapping[str, object]) -> list[str]:
     """Return pytest's arguments for values by name, such as `max_runs`.
 
@@ -269,7 +274,7 @@ def as_arguments(values: Mapping[str, object]) -> list[str]:
     """
     arguments = []
     for name, given in values.items():
-        flag = f"--zicato-{name.replace('_', '-')}"
+        flag = flag_for(name)
         for value in given if isinstance(given, tuple | list) else [given]:
             if value is not None and value is not False:
                 arguments.append(flag if value is True else f"{flag}={value}")

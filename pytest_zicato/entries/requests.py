@@ -5,6 +5,7 @@ from __future__ import annotations
 import pytest
 
 from pytest_zicato.options import seed_of
+from zicato.contract.variants import WORKTREE
 from zicato.running.record import RunRequest, run_seed
 from zicato.running.server_pool import ServerPool
 
@@ -15,7 +16,7 @@ class RequestFactory:
     def __init__(self, config: pytest.Config, pool: ServerPool) -> None:
         """Look the generation up, and add its snapshot to the pool. Raises `ConfigError`."""
         self._seed = seed_of(config)
-        self._template = RunRequest("worktree", entry="", replicate=0, seed=0)
+        self._template = RunRequest(WORKTREE, entry="", replicate=0, seed=0)
         if name := config.option.zicato_generation:
             from zicato.jobs.versions import find_version
 

@@ -158,7 +158,7 @@ def _common_options(config: pytest.Config) -> dict[str, Any]:
         usd=option.zicato_max_usd,
         seconds=option.zicato_max_seconds,
     )
-    return {"seed": seed_of(config), "caps": caps, "spell": _flag_for}
+    return {"seed": seed_of(config), "caps": caps, "spell": flags.flag_for}
 
 
 def _output_files(config: pytest.Config) -> list[Path]:
@@ -167,10 +167,6 @@ def _output_files(config: pytest.Config) -> list[Path]:
     junit = config.getoption("--junitxml", None)
     names = (option.zicato_json, option.zicato_markdown, option.zicato_report, junit)
     return [path_of(config, name) for name in names if name]
-
-
-def _flag_for(option: str) -> str:
-    return f"--zicato-{option.replace('_', '-')}"
 
 
 def _evolve_options(config: pytest.Config) -> EvolveOptions:

@@ -13,7 +13,7 @@ from zicato._util import clock
 from zicato._util.text import printable
 from zicato.engine.events import Event
 from zicato.report.terminal.status import JobStatus
-from zicato.report.terminal.text import Line
+from zicato.report.terminal.text import COLOURS, Line
 
 _SHOWN_AS = {
     "missed": "missed",
@@ -27,7 +27,6 @@ _SHOWN_AS = {
 _SECONDS_BETWEEN_REDRAWS = 0.1
 _SECONDS_BETWEEN_LOG_LINES = 30
 _ERASE_LINE = "\r\x1b[K"
-_COLOURS = {"good": "green", "warning": "yellow", "bad": "red"}
 _WIDTH_WITHOUT_TERMINAL = 80
 
 
@@ -99,6 +98,6 @@ class Terminal:
         self.end_line()
         _compat.end_progress_line(reporter)
         for text, tone in lines:
-            markup = {_COLOURS[tone]: True} if tone in _COLOURS else {}
+            markup = {COLOURS[tone]: True} if tone in COLOURS else {}
             reporter.write_line(printable(text), **markup)
         reporter.flush()

@@ -25,7 +25,7 @@ from pytest_zicato import _compat
 from pytest_zicato.board.selection import default_test_paths
 from pytest_zicato.marked.describing import Describer
 from pytest_zicato.marked.items import imported_files, is_marked, location_of, relative
-from zicato._util.text import last_line, one_line
+from zicato._util.text import last_line
 from zicato.contract.board import MarkedTest
 from zicato.contract.settings import PYPROJECT, Project
 from zicato.errors import ConfigError
@@ -35,8 +35,6 @@ from zicato.source.snapshot import files_with_marker
 logger = logging.getLogger(__name__)
 
 _DEFINES_A_TEST = re.compile(rb"^ *(async )?def test", re.MULTILINE)
-_MAX_CAUSE_LENGTH = 500
-"""How many characters of pytest's last line an error quotes. The user can see the rest."""
 
 
 def with_marked_tests(config: pytest.Config, project: Project) -> Project:
@@ -64,7 +62,7 @@ def with_marked_tests(config: pytest.Config, project: Project) -> Project:
         )
         if not result.exists():
             output = done.stderr.strip() or done.stdout.strip()
-            cause = one_line(last_line(output), _MAX_CAUSE_LENGTH)
+            cause = last_line(output)
             raise ConfigError(
                 f"pytest could not collect the marked tests: {cause} "
                 "Run `pytest --collect-only` for the details."

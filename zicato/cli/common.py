@@ -15,7 +15,7 @@ import click
 from zicato._util.text import printable
 from zicato.contract.settings import Project, load_project
 from zicato.flags import FLAGS
-from zicato.report.terminal.text import Line
+from zicato.report.terminal.text import COLOURS, Line
 from zicato.workspace.store import Workspace
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -24,7 +24,6 @@ F = TypeVar("F", bound=Callable[..., Any])
 NO_VERDICT = 2
 USAGE_ERROR = 4
 NO_EPOCH_YET = "No epoch yet. Run `pytest --zicato-evolve`."
-_COLOURS = {"good": "green", "warning": "yellow", "bad": "red"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,7 +49,7 @@ class Output:
     def say(self, line: object) -> None:
         """Print a line of progress or a warning. Beside JSON, it goes to standard error."""
         if isinstance(line, Line):
-            click.secho(printable(line.text), fg=_COLOURS.get(line.tone), err=self.as_json)
+            click.secho(printable(line.text), fg=COLOURS.get(line.tone), err=self.as_json)
 
 
 def combined(*options: Callable[[Any], Any]) -> Callable[[F], F]:

@@ -46,7 +46,7 @@ class ProposerProgram:
 
     def serve(self, link: Link) -> None:
         """Answer requests until the process is ended. Each names a method of `_Handler`."""
-        meter = self._spans.meter(link, drifts=False)
+        meter = self._spans.meter(link, is_harness=False)
         handler = _Handler(link, meter, self._propose, self._backend, self._patience)
         watch_sdk_backoff(meter.backoff)
         while True:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 
 from zicato._util.redaction import Redactor
 from zicato.contract.settings import Project
+from zicato.contract.variants import WORKTREE
 from zicato.engine.cache import RunCache
 from zicato.engine.evaluator import CachingEvaluator
 from zicato.engine.events import Listener, Notice, NoticeCode
@@ -24,7 +25,7 @@ from zicato.jobs.evolve.challengers.requests import RequestBuilder
 from zicato.jobs.evolve.change import unapplied_change
 from zicato.jobs.evolve.checks.admission import Admission
 from zicato.jobs.evolve.measurement import FinalMeasurement
-from zicato.jobs.evolve.options import WORKTREE, EvolveOptions
+from zicato.jobs.evolve.options import EvolveOptions
 from zicato.jobs.evolve.plan import Plan, Structures
 from zicato.jobs.evolve.progress import InvocationLog, RoundSpent
 from zicato.jobs.evolve.project_checks import check_pools, require_points

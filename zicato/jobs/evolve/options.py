@@ -9,9 +9,6 @@ from typing import Any
 from zicato.contract.loading import Texts
 from zicato.engine.options import Options
 
-WORKTREE = "worktree"
-"""The name of the working tree among the `candidates`."""
-
 
 @dataclass(frozen=True, kw_only=True)
 class EvolveOptions(Options):

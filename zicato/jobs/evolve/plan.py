@@ -15,6 +15,7 @@ from zicato.contract.scoring import scoring_data
 from zicato.contract.settings import Project
 from zicato.contract.tournament import Tournament, set_tournament
 from zicato.contract.validation import explain, lower_keys
+from zicato.contract.variants import WORKTREE
 from zicato.engine.cache import RunCache
 from zicato.engine.events import Listener, Notice, NoticeCode
 from zicato.engine.job import make_scorer
@@ -22,7 +23,7 @@ from zicato.errors import ConfigError, suggest
 from zicato.jobs.evolve import epochs
 from zicato.jobs.evolve.ancestry import never_trained_on, users_source
 from zicato.jobs.evolve.checks.integrity import require_intact
-from zicato.jobs.evolve.options import WORKTREE, EvolveOptions
+from zicato.jobs.evolve.options import EvolveOptions
 from zicato.jobs.evolve.project_checks import check_project
 from zicato.proposing.proposers.model import MAX_TOOL_TURNS
 from zicato.proposing.request import MAX_ATTEMPTS

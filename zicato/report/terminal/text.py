@@ -12,6 +12,7 @@ from zicato._util.text import one_line, printable, shorten
 from zicato.report.word_diff import DiffRow, diff_rows
 
 Tone = Literal["plain", "good", "warning", "bad"]
+COLOURS = {"good": "green", "warning": "yellow", "bad": "red"}
 _NARROWEST_LAST_COLUMN = 40
 """In a narrower column, a reason would wrap after every few words."""
 _LONGEST_TEXT = 400

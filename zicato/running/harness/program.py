@@ -84,7 +84,7 @@ class HarnessProgram:
         random.seed(start["seed"])
         if numpy := sys.modules.get("numpy"):
             numpy.random.seed(start["seed"])
-        meter = self._spans.meter(link, drifts=True)
+        meter = self._spans.meter(link, is_harness=True)
         patience = 0.0 if start["is_last_try"] else self._patience
         model = None
         if self._backend:

@@ -57,13 +57,13 @@ class SpanWatch:
             with printing_errors():
                 _import_sdk()
 
-    def meter(self, link: Link, *, drifts: bool) -> SpanMeter:
+    def meter(self, link: Link, *, is_harness: bool) -> SpanMeter:
         """Return the meter of this forked process. Spans are counted from now on.
 
-        `drifts` is for a harness. Its meter also reports drift, and the steps of a trace.
+        A harness's meter also reports drift, and the steps of a trace.
         """
         self._link = link
-        self._meter = SpanMeter(link, is_harness=drifts, current_span=self._current_span)
+        self._meter = SpanMeter(link, is_harness=is_harness, current_span=self._current_span)
         if self._processor:
             self._processor.meter = self._meter
         return self._meter

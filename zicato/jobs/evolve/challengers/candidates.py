@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from zicato._util.text import name_some
+from zicato.contract.variants import WORKTREE
 from zicato.engine.events import Listener, Notice, NoticeCode
 from zicato.engine.options import Spell
 from zicato.errors import ConfigError
-from zicato.jobs.evolve.options import WORKTREE
 from zicato.jobs.evolve.project_checks import CheckedProject
 from zicato.mutation.merge import merge_champion
 from zicato.source.revision import read_revision
