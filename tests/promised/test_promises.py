@@ -160,8 +160,8 @@ def test_contract_keys():
 
 
 def test_builder_operations():
-    found = {f"{name}({', '.join(sorted(op.properties))})" for name, op in OPERATIONS.items()}
-    hold("builder", found)
+    tools = {name: sorted(op.tool_schema["properties"]) for name, op in OPERATIONS.items()}
+    hold("builder", {f"{name}({', '.join(arguments)})" for name, arguments in tools.items()})
 
 
 @pytest.mark.slow

@@ -48,9 +48,8 @@ class Operation:
     @property
     def tool_schema(self) -> Json:
         """Return the schema for a model. A setter's allows null, which restores a default."""
-        if self.is_setter:
-            return self.schema | {"properties": nullable(self.properties)}
-        return self.schema
+        offered = {name: kind for name, kind in self.properties.items() if kind is not _BASED_ON}
+        return self.schema | {"properties": nullable(offered) if self.is_setter else offered}
 
 
 def _argument(kind: str, description: str, **more: Any) -> Json:
@@ -164,7 +163,8 @@ _PARAMS = (
     "field_size, replicates; rounds_n (swiss); eta, board_fraction, rung0_board_size (racing); "
     "stages, slice_size (climb); promote_confidence_threshold, promote_confidence_replicates"
 )
-_BASED_ON = _string("Leave this out. A form gives it, to notice edits that it has not shown")
+_BASED_ON = _string("The version that a form shows, so that it overwrites no later edit")
+"""Only the forms use this argument. Models are not offered it."""
 _DRAFT_NAME = _string('A draft, "session" for the working one, or "live"')
 _EPOCH = _string("The current one if left out")
 
