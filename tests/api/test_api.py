@@ -87,7 +87,7 @@ def test_gate_and_evolve(lab, monkeypatch):
     lab.write(".gitignore", lab.read(".gitignore") + "python\n")
     monkeypatch.chdir(lab.root / "agent")
     selected = zicato.gate("HEAD", root="..", base_python="../python", pytest_args=["-k", "q1"])
-    assert "Only 1 of the board's 4 entries were selected" in selected.warnings
+    assert "The selection has only 1 of the board's 4 entries" in selected.warnings
     monkeypatch.chdir(lab.root)
     capped = zicato.gate("HEAD", max_runs=2)
     assert (capped.verdict, capped.exit_status) == ("undecided", 2)

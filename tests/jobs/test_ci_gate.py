@@ -198,7 +198,7 @@ def test_the_base_can_run_in_another_environment(repo, tmp_path):
 @pytest.mark.slow_variants
 def test_a_selection_is_allowed_and_said(repo, selection):
     repo.agent(PLAIN.format(2))
-    assert "Only 2 of the board's 6 entries" in gate(repo, *selection).text
+    assert "only 2 of the board's 6 entries" in gate(repo, *selection).text
     assert "nothing to compare" in gate(repo, "-k", "none", status=4).text
 
 

@@ -91,7 +91,7 @@ def test_a_harness_that_never_completes_gets_no_score(lab, calls):
 def test_a_stopped_eval_has_no_pass_rate_and_resumes_past_a_torn_line(lab, calls):
     stopped = lab.jobs.eval(max_runs=3, status=2)
     assert stopped.variants["worktree"]["pass_rate"] is None
-    assert "No pass rate yet: 3 of 4 runs have a score" in stopped.text
+    assert "No pass rate yet: there is a score for 3 of 4 runs" in stopped.text
     assert "unfinished" in lab.cli("results").stdout
     runs = lab.root / ".zicato/results/r1/runs.jsonl"
     runs.write_bytes(runs.read_bytes()[:-20])
@@ -251,7 +251,7 @@ def test_a_selection_the_reports_and_a_minimum(lab, calls):
     files = ["--zicato-markdown=out.md", "--zicato-report=out.html", "--junitxml=out.xml"]
     result = lab.job("--zicato-eval", "-k", "not q4", "--zicato-fail-under=51%", *files, status=1)
     assert "Failed: the pass rate is below the minimum of 51%." in result.text
-    assert "Only 4 of the board's 5 entries were selected" in result.data["warnings"]
+    assert "The selection has only 4 of the board's 5 entries" in result.data["warnings"]
     cases = ElementTree.parse(lab.root / "out.xml").findall(".//testcase")
     assert [case.get("name") for case in cases if len(case.findall("failure"))] == ["eval[verdict]"]
     assert len(cases) == 5

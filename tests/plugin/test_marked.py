@@ -374,7 +374,7 @@ def test_the_gate_runs_marked_tests_and_names_those_that_changed(marked):
     assert "pytest 'tests/test_agent.py::test_answers[3]'" in marked.read("../gate.md")
 
     result = marked.job("--zicato-gate=HEAD", "tests/test_agent.py::test_answers[1]")
-    assert result.data["selection"] == "Only 1 of the board's 3 entries were selected"
+    assert result.data["selection"] == "The selection has only 1 of the board's 3 entries"
     assert "whole board" in marked.refused("-k", "1")
 
 

@@ -46,9 +46,8 @@ class EvalReport:
         baseline, *others = result.variants
         if not result.is_complete:
             scored = sum(run.is_scored for run in result.store.runs.values())
-            return (
-                f"No pass rate yet: {scored:,} of {count(result.planned_runs, 'run')} have a score"
-            )
+            planned = count(result.planned_runs, "run")
+            return f"No pass rate yet: there is a score for {scored:,} of {planned}"
         if baseline.pass_rate is None:
             return "No pass rate, since no entry has an expectation that can pass or fail"
         entries = count(len(baseline.entry_scores), "entry", "entries")

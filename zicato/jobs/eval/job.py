@@ -172,7 +172,7 @@ class Eval(Job[EvalResult]):
         )
         if len(entries) < len(board.entries):
             share = f"{len(entries):,} of the board's {len(board.entries):,} entries"
-            header.entry_cautions.append(f"Only {share} were selected")
+            header.entry_cautions.append(f"The selection has only {share}")
         if self._original is None:
             header.identical = dict(identical_pairs(self.project, self._variants))
             header.variant_cautions = self._source_cautions(entries)

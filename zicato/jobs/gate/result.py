@@ -69,7 +69,7 @@ class GateResult(Result):
         if self.selected_entries == self.board_entries:
             return None
         share = f"{self.selected_entries} of the board's {self.board_entries} entries"
-        return f"Only {share} were selected"
+        return f"The selection has only {share}"
 
     @property
     def cautions(self) -> list[str]:
