@@ -132,4 +132,6 @@ def test_show_puts_a_passing_run_beside_a_failing_one(lab):
         False,
         True,
     ]
+    alone = lab.cli("show", "q2", "--generation=v0").stdout.splitlines()
+    assert {"failing: v0-r0", "actual:    no"} < set(alone)
     assert 'Did you mean "q' in lab.cli("show", "qq2", status=4).stderr

@@ -44,7 +44,10 @@ def pass_rate(passed: int, runs: int) -> str:
 
 
 def side_by_side(entry: Entry, records: Sequence[RunRecord], width: int) -> Iterator[Line]:
-    """Yield each generation's pass count, then the latest passing and failing runs in columns."""
+    """Yield each generation's pass count, then the latest passing and failing runs in columns.
+
+    If all runs passed or all failed, the latest takes the whole width.
+    """
     if not records:
         yield Line(f"No run of {entry.id} is stored. Eval and evolve store runs; tests do not.")
         return
@@ -54,21 +57,22 @@ def side_by_side(entry: Entry, records: Sequence[RunRecord], width: int) -> Iter
         counts.append((generation, f"{sum(passes)}/{len(passes)}"))
     yield from table(["version", "passed"], counts)
     yield Line()
+    latest = {record.succeeded: record for record in records}
+    if len(latest) == 1:
+        yield from map(Line, _column(entry, records[-1], max(width, _NARROWEST_COLUMN)))
+        return
     column_width = max((width - len(_SEPARATOR)) // 2, _NARROWEST_COLUMN)
-    passing = _column("passing", entry, [r for r in records if r.succeeded], column_width)
-    failing = _column("failing", entry, [r for r in records if not r.succeeded], column_width)
+    passing, failing = (_column(entry, latest[passed], column_width) for passed in (True, False))
     for left, right in zip_longest(passing, failing, fillvalue=""):
         yield Line(f"{left:<{column_width}}{_SEPARATOR}{right}".rstrip())
 
 
-def _column(title: str, entry: Entry, records: Sequence[RunRecord], width: int) -> list[str]:
-    """Return the lines of a column that shows the last of `records`."""
-    if not records:
-        return [f"no {title} run", "-" * width]
-    latest = records[-1]
-    printed = f"\nprinted:   {latest.printed.rstrip()}" if latest.printed else ""
-    body = describe_run(entry, latest) + printable(shorten(printed, _CHARACTERS_SHOWN))
-    lines = [f"{title}: {latest.generation}-r{latest.replicate}", "-" * width]
+def _column(entry: Entry, record: RunRecord, width: int) -> list[str]:
+    """Return the lines of a column that shows a run."""
+    printed = f"\nprinted:   {record.printed.rstrip()}" if record.printed else ""
+    body = describe_run(entry, record) + printable(shorten(printed, _CHARACTERS_SHOWN))
+    title = "passing" if record.succeeded else "failing"
+    lines = [f"{title}: {record.generation}-r{record.replicate}", "-" * width]
     for line in body.split("\n"):
         lines += textwrap.wrap(line, width, subsequent_indent=" " * _LABEL_WIDTH)
     return lines
