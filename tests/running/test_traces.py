@@ -47,6 +47,16 @@ def test_a_miss_shows_the_expected_calls_beside_the_actual_ones(lab):
     )
 
 
+@pytest.mark.parametrize("record_content", [True, False])
+def test_eval_says_what_a_tool_was_called_with_if_that_is_stored(lab, record_content):
+    lab.agent(AGENT)
+    lab.configure(record_content=record_content)
+    lab.board(entry("q1", expected=REFUND_7, kind="tool_calls"))
+    words = " ".join(lab.jobs.eval().stdout.str().split())
+    assert "refund was called with a wrong or missing argument: order" in words
+    assert ('got lookup(name="Ann"), refund(order=8' in words) == record_content
+
+
 def test_evolve_fixes_an_argument_and_show_and_the_report_have_the_trace(lab):
     lab.agent(AGENT)
     lab.board(entry("q1", expected=REFUND_7, kind="tool_calls"))

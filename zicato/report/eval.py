@@ -201,7 +201,8 @@ class EvalReport:
             runs = list(result.records(result.variants[0].name, [entry]))
             failed = [run for run in runs if not run.succeeded]
             tally = [f"{len(runs) - len(failed)} of {len(runs)}"] if is_repeated else []
-            rows.append([_name(entry), *tally, headline(result.board.by_id[entry], failed[0])])
+            reason = headline(result.board.by_id[entry], failed[0], shows_arguments=True)
+            rows.append([_name(entry), *tally, reason])
         why = f"why {result.variants[0].name} failed" if self.is_comparison else "why"
         headers = ["entry", *(["passed"] if is_repeated else []), why]
         return Section(f"{title}: {len(entries):,}", headers, rows, self._more(entries))
