@@ -243,6 +243,19 @@ TOOLS = {
         [("a", {"x": 1}, None, "still running when the harness replied")],
     ),
     "unnamed_argument": ("call(output__messages=ASKS); inferred('1').end()", [A1]),
+    "smolagents": (
+        "wrapped(args=[], sanitize_inputs_outputs=True, kwargs={'x': 1}); wrapped(args=[2])",
+        [A1, A2],
+    ),
+    "llama_index": ("wrapped({'type': 'object', 'properties': {'x': {}}}, args=[1])", [A1]),
+    "dspy": ("wrapped(None, 'a.__call__', kwargs={'x': 1})", [A1]),
+    "parameter_named_args": ("wrapped({'args': {}}, args=[1])", [("a", {"args": [1]}, None, None)]),
+    "unknown_parameters": ("wrapped(None, args=[1])", [("a", {"args": [1]}, None, None)]),
+    "strands": (
+        """with tool('a') as s: s.add_event('gen_ai.tool.message', {'content': '{"x": 1}'}); """
+        "s.add_event('gen_ai.choice', {'message': 'ok'})",
+        [A1_OK],
+    ),
     "openinference_has_no_drift": (
         "for _ in 'abc': inferred('1', **{'error.type': 'E'}).end()",
         [("a", "1", None, "E")] * 3,
@@ -254,6 +267,12 @@ import json
 def inferred(arguments, result=None, **more):
     given = {"openinference.span.kind": "TOOL", "input.value": arguments, **more}
     return sdk.start_span("a", attributes=given | ({"output.value": result} if result else {}))
+
+def wrapped(parameters={"x": {"type": "integer"}}, name="a", /, **given):
+    declared = {"tool.parameters": json.dumps(parameters)} if parameters else {}
+    span = inferred(json.dumps(given), **declared)
+    span.update_name(name)
+    span.end()
 
 def adk(name, arguments, result):
     with sdk.start_as_current_span(f"execute_tool {name}") as span:
@@ -302,6 +321,11 @@ MODELS = {
     "reply_in_parts": (
         "call(output__messages=json.dumps([*said(assistant='Wait.'), ASK, ASK]))",
         [(None, {"content": "Wait.", "tool_calls": ASKED["tool_calls"] * 2}, None)],
+    ),
+    "llama_index_prepares": (
+        "only_kind = {'openinference.span.kind': 'LLM'}\n"
+        "sdk.start_span('OpenAI._prepare_chat_with_tools', attributes=only_kind).end()",
+        [],
     ),
     "nonsense": ("call(input__messages='[1, {}]', output__messages='{')", [(None, None, None)]),
     "swallowed": (

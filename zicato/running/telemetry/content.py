@@ -18,6 +18,10 @@ _TOOL_SPAN_PREFIX = "execute_tool "
 _ADK_SUMMARY = "execute_tool (merged)"
 """ADK adds this span after parallel calls, each of which has a span of its own."""
 _ADK_RESPONSE = "gcp.vertex.agent.tool_response"
+_WRAPPER_PARAMETERS = {"args", "kwargs", "sanitize_inputs_outputs"}
+"""The parameters of the methods through which DSPy, LlamaIndex and smolagents call a tool."""
+_DSPY_METHOD = re.compile(r"\.(__call__|acall)$")
+"""DSPy's tools are named only in their spans' names, before one of these."""
 _OPENINFERENCE_MESSAGE = re.compile(r"llm\.(input|output)_messages\.(\d+)\.message\.(.+)")
 
 
@@ -36,14 +40,17 @@ def tool_name(span_name: str, attributes: Attributes) -> str | None:
     if not is_tool or span_name == _ADK_SUMMARY:
         return None
     name = _first(attributes, "gen_ai.tool.name", "tool.name")
-    return str(name or span_name.removeprefix(_TOOL_SPAN_PREFIX))
+    return str(name or _DSPY_METHOD.sub("", span_name.removeprefix(_TOOL_SPAN_PREFIX)))
 
 
 def read_tool_call(attributes: Attributes) -> dict[str, Any]:
-    """Return the `input`, `output` and `call_id` of a tool's span. What it lacks is None."""
-    # After the conventions come the names of older versions of pydantic-ai and ADK.
-    arguments = ["gen_ai.tool.call.arguments", "tool_arguments"]
-    results = ["gen_ai.tool.call.result", "tool_response"]
+    """Return the `input`, `output` and `call_id` of a tool's span. What it lacks is None.
+
+    The attributes of the span's events may be included, each with its event's name in front.
+    """
+    # After the conventions come the names of older versions of pydantic-ai, and Strands' events.
+    arguments = ["gen_ai.tool.call.arguments", "tool_arguments", "gen_ai.tool.message.content"]
+    results = ["gen_ai.tool.call.result", "tool_response", "gen_ai.choice.message"]
     if attributes.get(_ADK_RESPONSE) != "{}":  # which ADK writes for both if content is off
         arguments.append("gcp.vertex.agent.tool_call_args")
         results.append(_ADK_RESPONSE)
@@ -52,8 +59,9 @@ def read_tool_call(attributes: Attributes) -> dict[str, Any]:
         # OpenInference records LangChain's whole message.
         data = result["data"]
         result = parsed_json(data.get("content")) if isinstance(data, dict) else data
+    given = parsed_json(_first(attributes, *arguments))
     return {
-        "input": parsed_json(_first(attributes, *arguments, "input.value")),
+        "input": _openinference_arguments(attributes) if given is None else given,
         "output": result,
         "call_id": _first(attributes, "gen_ai.tool.call.id", "tool.id"),
     }
@@ -79,6 +87,20 @@ def read_messages(attributes: Attributes) -> tuple[list[Message], Message | None
         sent[:0] = _from_parts("system", parsed_json(instructions))
     replies = [reply for reply in _joined(replies) if reply.get("content") or "tool_calls" in reply]
     return _joined(sent), replies[-1] if replies else None
+
+
+def _openinference_arguments(attributes: Attributes) -> Any:
+    """Return a tool's own arguments, also if the span has those of the framework's wrapper."""
+    given = parsed_json(attributes.get("input.value"))
+    if not isinstance(given, dict) or given.keys() - _WRAPPER_PARAMETERS:
+        return given
+    schema = parsed_json(attributes.get("tool.parameters"))
+    declared = schema.get("properties", schema) if isinstance(schema, dict) else {}
+    positional, named = given.get("args", []), given.get("kwargs", {})
+    has_shape = isinstance(positional, list) and isinstance(named, dict)
+    if not has_shape or len(positional) > len(declared) or any(name in declared for name in given):
+        return given
+    return dict(zip(declared, positional, strict=False)) | named
 
 
 def _joined(messages: list[Message]) -> list[Message]:

@@ -153,7 +153,7 @@ class MeterSpanProcessor(SpanProcessor):
                 is_running=False,
                 seconds=clock.now() - node.started,
                 error=error,
-                **read_tool_call(attributes),
+                **read_tool_call({**_event_attributes(span), **attributes}),
             )
         if attributes.get(OPERATION) == "execute_tool":
             name = str(attributes.get("gen_ai.tool.name", "without a name"))
@@ -161,7 +161,7 @@ class MeterSpanProcessor(SpanProcessor):
             if library in self._opted_in:  # Keeping a trace must not change a run's loss.
                 arguments = None
             meter.tool_span(node, name, arguments, failed=error is not None)
-        elif _is_model_call(attributes):
+        elif _is_model_call(span.name, attributes):
             # Some libraries, such as litellm, make the span afterwards, with the call's times.
             seconds = max((span.end_time or 0) - (span.start_time or 0), 0) / 1e9
             started = min(node.started, clock.now() - seconds)
@@ -182,12 +182,22 @@ class MeterSpanProcessor(SpanProcessor):
         provider.add_span_processor(self)
 
 
-def _is_model_call(attributes: Mapping[str, Any]) -> bool:
+def _is_model_call(name: str, attributes: Mapping[str, Any]) -> bool:
     """Return whether a span describes a model call, by any convention that we know."""
     if OPENINFERENCE_KIND in attributes:
-        return bool(attributes[OPENINFERENCE_KIND] == "LLM")
+        # LlamaIndex's span for building a request has this kind too.
+        return attributes[OPENINFERENCE_KIND] == "LLM" and "._prepare_" not in name
     # Instrumentations that predate the operation's name have only the request's type.
     return attributes.get(OPERATION, attributes.get("llm.request.type")) in _MODEL_OPERATIONS
+
+
+def _event_attributes(span: ReadableSpan) -> dict[str, Any]:
+    """Return the attributes of a span's events, each with its event's name in front."""
+    return {
+        f"{event.name}.{name}": value
+        for event in span.events
+        for name, value in (event.attributes or {}).items()
+    }
 
 
 def _library(span: ReadableSpan) -> str:
