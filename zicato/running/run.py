@@ -20,7 +20,7 @@ from zicato.running.harness.replay import Replay
 from zicato.running.record import GradingError, RunRecord, RunRequest
 from zicato.running.result import RunResult
 from zicato.running.server_pool import ServerPool
-from zicato.running.telemetry.missing_arguments import warn_if_arguments_are_missing
+from zicato.running.telemetry.score_warnings import score_warnings
 from zicato.running.trace.storing import fit_trace
 from zicato.scoring.loss import drift_context, run_loss
 
@@ -134,7 +134,7 @@ class Run(contextlib.ExitStack):
             if checkout:
                 checkout.ignored_files.check(record)
             if self.can_continue and not record.grading_errors:
-                warn_if_arguments_are_missing(self._entry, record)
+                record.warnings += score_warnings(self._entry, record)
                 self._grading.grade(self._result())
         with self.recording_outages():
             if record.scored and record.grading_errors:
