@@ -53,7 +53,7 @@ def test_eval_says_what_a_tool_was_called_with_if_that_is_stored(lab, record_con
     lab.configure(record_content=record_content)
     lab.board(entry("q1", expected=REFUND_7, kind="tool_calls"))
     words = " ".join(lab.jobs.eval().stdout.str().split())
-    assert "refund was called with a wrong or missing argument: order" in words
+    assert ("refund was called with a wrong or missing argument: order" in words) != record_content
     assert ('got lookup(name="Ann"), refund(order=8' in words) == record_content
 
 

@@ -8,6 +8,9 @@ from zicato.contract.kinds.base import Needs
 from zicato.contract.kinds.tool_calls import TOOL_CALLS, format_call
 from zicato.running.record import RunRecord
 
+_LONGEST_CALLS = 200
+"""If the expected and the actual calls are longer, the grader's own sentence says more."""
+
 
 def headline(entry: Entry, record: RunRecord, *, shows_arguments: bool = False) -> str:
     """Return one line that says why a run failed, or "passed".
@@ -24,8 +27,8 @@ def headline(entry: Entry, record: RunRecord, *, shows_arguments: bool = False) 
             is_of_tools = shows_arguments and expectation.kind == TOOL_CALLS
             if is_of_tools and any(call.arguments for call in record.tool_calls):
                 calls = ", ".join(format_call(c.name, c.arguments) for c in record.tool_calls)
-                wanted = one_line(expectation.describe(), 80)
-                return f"expected {wanted}, got {one_line(calls, 80)}: {problem}"
+                both = f"expected {expectation.describe()}, got {calls}"
+                return one_line(both) if len(both) <= _LONGEST_CALLS else problem
             return problem
         if check.score == 0:
             wanted = one_line(expectation.describe(), 80)
