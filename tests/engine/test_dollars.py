@@ -210,6 +210,16 @@ def test_a_cap_alone_makes_evolve_go_on_and_counts_the_proposer(lab):
     assert "proposer $0.20" in page
 
 
+@pytest.mark.parametrize(
+    ("caps", "is_told"),
+    [({"max_usd": 1}, True), ({"max_usd": 1, "max_runs": 99}, False), ({}, False)],
+)
+def test_a_cap_that_starts_no_climb_says_so(lab, caps, is_told):
+    lab.agent(reporting("usd=0.01"))
+    lab.scoring(tournament={"structure": "climb_if_capped"})
+    assert ("each round tries one challenger" in lab.jobs.evolve(rounds=1, **caps).text) == is_told
+
+
 def test_a_free_model_cannot_keep_evolve_going_for_ever(lab):
     lab.agent(reporting("usd=0"))
     result = lab.jobs.evolve(max_usd=1)

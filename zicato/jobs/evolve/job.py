@@ -215,6 +215,14 @@ class _Invocation:
             max_runs=plan.options.caps.runs,
         )
         self._execution.listener(started)
+        caps = plan.options.caps
+        may_climb = plan.contract.scoring.tournament.structure == "climb_if_capped"
+        if may_climb and caps and caps.runs is None:
+            text = (
+                "each round tries one challenger, since the cap does not say how many runs there "
+                f"will be. To try more for the same cost, add {plan.options.spell('max_runs')}."
+            )
+            self._execution.listener(Notice(NoticeCode.INPUT, text))
 
     def _play_rounds(self, setup: ChallengerSetup, measurement: FinalMeasurement) -> None:
         """Play the rounds that are due. Raises `Stopped` if they end before that."""
