@@ -28,7 +28,12 @@ from zicato.jobs.evolve import events
 from zicato.tournament.structures import STRUCTURES
 
 PROMISED = Path(__file__).parent
-RELEASED = {"released-1.txt": "df907f41b44ed5ea", "format-1.json": "35e5eb73e933fa0e"}
+RELEASED = {
+    "released-1.txt": "df907f41b44ed5ea",
+    "format-1.json": "35e5eb73e933fa0e",
+    "released-2.txt": "e49ba65be6d92049",
+    "workspace-0.2.0.json": "9ff92227ac070427",
+}
 MODULES = ["zicato", "zicato.scoring.api", "zicato.scoring.transforms", "zicato.tournament.gate"]
 PRIVATE = {"Point.extent", "Point.form", "Point.where", "Outcome.is_source"}
 PRIVATE |= {
@@ -201,12 +206,17 @@ def test_json_keys(lab):
     hold("json", found)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("bundle", sorted(PROMISED.glob("format-*.json")), ids=lambda p: p.stem)
-def test_a_stored_workspace_opens_whole_and_resumes(lab, bundle):
-    stored = json.loads(bundle.read_bytes())
+def unpack(lab, bundle):
+    """Write a stored project and its workspace, and return the text of each file by name."""
+    stored = json.loads((PROMISED / bundle).read_bytes())
     for name, text in stored.items():
         lab.write(name, text.encode())
+    return stored
+
+
+@pytest.mark.slow
+def test_a_workspace_of_the_first_release_opens_whole_and_resumes(lab):
+    stored = unpack(lab, "format-1.json")
 
     assert [(e["id"], e["champion"], e["goal"]) for e in lab.cli_json("epoch", "list")] == [
         ("e0", "v1", "Answer more"),
@@ -230,3 +240,37 @@ def test_a_stored_workspace_opens_whole_and_resumes(lab, bundle):
             assert lab.read(name) == text
     lab.cli("apply")
     assert lab.read("agent/core.py") == AGENT.replace("LEVEL = 1", "LEVEL = 4")
+
+
+@pytest.mark.slow
+def test_a_workspace_of_the_second_release_opens_whole_and_resumes(lab):
+    stored = unpack(lab, "workspace-0.2.0.json")
+
+    compared = lab.cli_json("results", "r1")
+    assert [(v["name"], v["pass_rate"]["estimate"]) for v in compared["variants"]] == [
+        ("worktree", 0.25),
+        ("higher", 0.75),
+    ]
+    assert compared["usage"]["usd"] == 0.00096
+    assert "there is a score for 3 of 8 runs" in lab.cli("results", "r2").stdout
+    for where in ("--result=r1", "--generation=v1"):
+        assert 'look_up(number=2) -> {"found": true}' in lab.cli("show", "q2", where).stdout
+    regraded = lab.job("--zicato-eval", "--zicato-regrade=r1").data
+    assert regraded["variants"] == compared["variants"]
+    assert "+LEVEL = 3" in lab.cli("diff").stdout
+    lab.cli("report", "--output=old.html")
+    assert "look_up" in lab.read("old.html")
+    session = DraftEditor(load_project(lab.root), STRUCTURES)
+    draft = call(session, "get_draft", {})
+    assert (draft["brief"], "q4" in json.dumps(draft["entries"])) == ("Be brief.", False)
+    call(session, "undo", {})
+    assert "q4" in json.dumps(call(session, "get_draft", {})["entries"])
+
+    result = lab.evolve()
+    assert "round 1, resumed" in result.text
+    assert (result.data["epoch"], result.decisions) == ("e0", ["promoted", "rejected"])
+    for name, text in stored.items():
+        if "/runs/" in name or "/results/" in name:
+            assert lab.read(name) == text
+    lab.cli("apply")
+    assert "LEVEL = 5" in lab.read("agent/core.py")
