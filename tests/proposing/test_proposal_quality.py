@@ -174,9 +174,11 @@ def test_a_later_stage_knows_what_an_earlier_one_tried(lab):
     assert lab.jobs.evolve().data["champion"] == "v2"
 
 
-def test_growth_is_shown_beside_the_gain(lab):
+@pytest.mark.parametrize(("size", "share"), [(4, " (+300%)"), (40, "")])
+def test_growth_is_shown_beside_the_gain(lab, size, share):
     lab.agent(SWITCHES.replace('A = ""', 'A = "1"'))
-    lab.propose({"a": "1234"})
+    lab.propose({"a": "1234".ljust(size, "x")})
     result = lab.jobs.evolve()
-    assert "Prompt growth: 1 -> 4 characters in the mutation points (+300%)" in result.text
-    assert result.data["prompt_growth"] == {"before": 1, "after": 4}
+    line = f"Prompt growth: 1 -> {size} characters in the mutation points{share}"
+    assert line in result.text.splitlines()
+    assert result.data["prompt_growth"] == {"before": 1, "after": size}

@@ -87,7 +87,8 @@ def measured_lines(result: EvolveResult) -> Iterator[Line]:
         yield Line(f"Gain: {missing}", "warning")
     if result.growth and any(result.growth):
         before, after = result.growth
-        share = f" ({after / before - 1:+.0%})" if before else ""
+        # A point that starts almost empty would show a growth of many thousand percent.
+        share = f" ({after / before - 1:+.0%})" if after < 10 * before else ""
         yield Line(
             f"Prompt growth: {before:,} -> {after:,} characters in the mutation points{share}"
         )
