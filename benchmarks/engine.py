@@ -86,13 +86,17 @@ import os, sys, tempfile
 from pathlib import Path
 from zicato.contract.loading import load_contract, read_texts
 from zicato.contract.settings import load_project
-from zicato.running.executor import Executor, Host, Order
+from zicato.running.executor import Executor
+from zicato.running.record import RunRequest
+from zicato.running.server_pool import ServerPool
 project = load_project(Path.cwd())
 contract = load_contract(project, read_texts(project), None)
 with tempfile.TemporaryDirectory() as folder:
-    executor = Executor(Host(project, Path(folder)), contract.board, contract.scoring)
+    pool = ServerPool(project, Path(folder))
+    executor = Executor(pool, contract.board, contract.scoring)
     for _ in range(int(sys.argv[1])):
-        assert executor.run(Order("v0", "e0", 0, 0), dict(os.environ)).passed
+        assert executor.run(RunRequest("v0", "e0", 0, 0), dict(os.environ)).passed
+    pool.close()
 """
 
 
