@@ -1,8 +1,10 @@
 """The builder's operations, through the one call that the forms, the copilot and MCP share."""
 
+import gc
 import json
 import os
 import re
+import sys
 
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -234,6 +236,29 @@ def test_apply_refuses_an_old_hash_and_an_invalid_draft(lab, do):
     lab.write("graders.py", "def later(result): return True")
     assert do("validate")["valid"]
     assert live(lab) == before
+
+
+def test_a_grader_added_to_an_imported_file_is_found(lab, do):
+    lab.write("growing_graders.py", "def first(result): return True")
+    do("edit_board_entry", entry=entry("q1", "1", "growing_graders:second", "predicate"))
+    assert not do("validate")["valid"]
+    lab.write("growing_graders.py", "def second(result): return True")
+    assert do("validate")["valid"]
+
+
+def test_a_draft_is_validated_while_another_thread_imports(do, monkeypatch):
+    finders = {f"/imported/{number}": object() for number in range(5_000)}
+    monkeypatch.setattr(sys, "path_importer_cache", finders)
+
+    def import_a_package(phase, info):
+        """Stands for the thread, which can get its turn during any garbage collection."""
+        finders[f"/imported/{len(finders)}"] = object()
+
+    gc.callbacks.append(import_a_package)
+    try:
+        assert do("validate")["valid"]
+    finally:
+        gc.callbacks.remove(import_a_package)
 
 
 def test_edits_in_a_draft_and_in_the_files_are_both_kept(lab, do):

@@ -162,6 +162,29 @@ def test_the_copilot_shows_its_spend_and_outlasts_an_outage_a_refusal_and_a_hang
         assert "Too late" not in parts["purpose"]
 
 
+SLOW_CLIENT = """
+import pathlib, time
+
+pathlib.Path("importing").touch()
+while not pathlib.Path("previewed").exists():
+    time.sleep(0.01)
+"""
+
+
+@pytest.mark.slow
+def test_a_preview_does_not_break_an_import_of_the_copilots_model(lab):
+    lab.configure(auxiliary_call_llm="models:chat", proposer="search")
+    lab.write("slow_client.py", SLOW_CLIENT)
+    lab.write("models.py", "def chat(*args):\n    import slow_client\n    return 'Fine'\n")
+    with lab.serving("builder") as url:
+        post(f"{url}chat", {"message": "Hello"})
+        wait_until((lab.root / "importing").exists)
+        assert "data-busy" in drawn(url)["chat"]
+        lab.write("previewed", "")
+        wait_until(lambda: "data-busy" not in drawn(url)["chat"])
+        assert "Fine" in drawn(url)["chat"]
+
+
 @pytest.mark.parametrize("provider", ["openai", "anthropic"])
 @pytest.mark.slow
 def test_the_spend_on_a_page_is_that_of_the_calls_that_were_answered(lab, server, provider):

@@ -5,15 +5,14 @@ The answers come from the same planning code that evolve uses, so the two cannot
 
 from __future__ import annotations
 
-import importlib
 import math
-import sys
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from pydantic import ValidationError
 
 from zicato._util.hashing import digest
+from zicato.builder import project_modules
 from zicato.builder.draft import Draft, Json, Rejected
 from zicato.builder.preflight import FULL_SWEEPS
 from zicato.contract.settings import Project, Settings
@@ -69,7 +68,7 @@ def assess(
 
     `preflight` is what was measured for its board. If None, the current epoch's noise is used.
     """
-    _forget_imports(project)
+    project_modules.unload(project.root)  # Graders may have been written since the last import.
     try:
         project = _with_proposer(project, draft.proposer)
         plan = Plan(project, EvolveOptions(draft=draft.texts, caps=Caps(runs=max_runs)), structures)
@@ -146,13 +145,3 @@ def _with_proposer(project: Project, proposer: str) -> Project:
     except ValidationError as error:
         raise Rejected.invalid(error) from None
     return _DraftProject(**vars(project.reloaded(proposer=proposer)))
-
-
-def _forget_imports(project: Project) -> None:
-    """Unload the project's modules, so that graders written since the last import are found."""
-    for name, module in sys.modules.copy().items():  # The copilot's thread may be importing.
-        file = str(vars(module).get("__file__")) if type(module) is type(sys) else ""
-        is_ours = name.partition(".")[0] in ("zicato", "pytest_zicato", "__main__")
-        if file.startswith(f"{project.root}/") and "site-packages" not in file and not is_ours:
-            del sys.modules[name]
-    importlib.invalidate_caches()

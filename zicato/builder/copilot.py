@@ -5,6 +5,7 @@ The model cannot run an operation that needs consent. If it calls one, the user 
 
 from __future__ import annotations
 
+import contextlib
 import json
 import logging
 import os
@@ -15,7 +16,7 @@ from importlib import resources
 from zicato._util.redaction import Redactor
 from zicato._util.strict_json import parse_json
 from zicato._util.text import one_line, shorten
-from zicato.builder import operations
+from zicato.builder import operations, project_modules
 from zicato.builder.editor import DraftEditor
 from zicato.builder.operations import OPERATIONS
 from zicato.contract.loading import make_importable
@@ -115,8 +116,11 @@ class Copilot:
 
     def _converse(self, editor: DraftEditor, spec: str, turn: ChatTurn) -> str:
         """Call the model and run its tools until it answers in text, and return that answer."""
-        model = Model(load_backend(spec), _PATIENCE_SECONDS, BillMeter(turn.bill))
         has_native_tools = bool(provider_of(spec))
+        # Only a function of the user's imports the project's modules.
+        using_model = contextlib.nullcontext if has_native_tools else project_modules.in_use
+        with using_model():
+            model = Model(load_backend(spec), _PATIENCE_SECONDS, BillMeter(turn.bill))
         history = [
             {"role": role, "content": text}
             for past in self.turns
@@ -126,11 +130,12 @@ class Copilot:
         steps: list[Step] = []
         user = turn.question
         for _ in range(MAX_STEPS):
-            if has_native_tools:
-                reply = model.chat(Chat(guide(), user, steps, _TOOLS, history=history))
-            else:
-                reply = model.chat(Chat(guide() + _TEXT_TOOL_PROTOCOL, user, history=history))
-                reply = _with_call_from_text(reply)
+            with using_model():
+                if has_native_tools:
+                    reply = model.chat(Chat(guide(), user, steps, _TOOLS, history=history))
+                else:
+                    reply = model.chat(Chat(guide() + _TEXT_TOOL_PROTOCOL, user, history=history))
+                    reply = _with_call_from_text(reply)
             if not reply.calls:
                 answer = f"{reply.text.strip()}\n{reply.warning}".strip()
                 return shorten(answer, MAX_MESSAGE_CHARACTERS) or "(no answer)"

@@ -34,7 +34,7 @@ def paths_used(
 def _modules_imported_here(root: Path) -> Iterator[str]:
     """Yield the repository's files that this process has imported, such as fixtures' helpers."""
     top = repository_top(root)
-    for name, module in list(sys.modules.items()):
+    for name, module in sys.modules.copy().items():
         # A lazily loaded module must not be made to load. The main one is a script of the venv.
         if type(module) is ModuleType and name not in ("__main__", "__mp_main__"):
             file = vars(module).get("__file__")

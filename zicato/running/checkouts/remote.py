@@ -142,7 +142,7 @@ class RemoteCheckout:
     def leave(self) -> None:
         """Forget the modules that came from the checkout, and remove it if no worker is left."""
         # A socket gateway's process lives on, and its next invocation must not find these modules.
-        for name, module in list(sys.modules.items()):
+        for name, module in sys.modules.copy().items():
             if module and str(vars(module).get("__file__")).startswith(str(self.top)):
                 del sys.modules[name]
         shared_lock.release(self.lock_descriptor, remove_if_last=self.folder)
