@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import tempfile
+from unittest import mock
 
 import preloading
 import pytest
@@ -66,13 +67,15 @@ def warm(request, templates, monkeypatch):
 
 @pytest.fixture
 def clean_environment(monkeypatch):
-    """Clear the keys and the settings of whoever runs the tests."""
+    """Clear the keys and the settings of whoever runs the tests, and undo what a test sets."""
     monkeypatch.setenv("PYTEST_ADDOPTS", " ".join(preloading.WITHOUT_OTHER_PLUGINS))
     monkeypatch.setenv("COLUMNS", "200")
     for name in ("PYTEST_XDIST_WORKER", "OPENAI_API_KEY", "ANTHROPIC_API_KEY", "OPENAI_BASE_URL"):
         monkeypatch.delenv(name, raising=False)
     for name in [name for name in os.environ if name.startswith("OTEL_")]:
         monkeypatch.delenv(name)
+    with mock.patch.dict(os.environ):  # A project's own tests may run in this process.
+        yield
 
 
 @pytest.fixture
