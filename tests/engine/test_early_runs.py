@@ -1,7 +1,9 @@
 """The gate starts likely runs in idle slots, which changes no verdict and costs little."""
 
+import shutil
+
 import pytest
-from lab import questions
+from lab import AGENT, questions
 
 NOISY = """
 import random, time
@@ -52,3 +54,29 @@ def test_the_entries_that_took_longest_start_first(lab):
     lab.job("--zicato-gate=HEAD", "--zicato-concurrency=2", status=1)
     order = log.read_text().split()
     assert order[24:26] == ["12", "12"]
+
+
+SLOW_ON_ONE_ENTRY = f"""{AGENT}
+import os, time
+
+quick_answer = answer
+
+def answer(message, ctx):
+    time.sleep(0.2 * (f"q{{message}}" == os.environ.get("SLOW_ENTRY")))
+    return quick_answer(message, ctx)
+"""
+
+
+def test_run_times_do_not_decide_which_runs_fit_under_a_cap(lab, monkeypatch):
+    lab.agent(SLOW_ON_ONE_ENTRY)
+    lab.propose({"level": 3})
+
+    def entry_left_out(concurrency):
+        lab.evolve("--zicato-max-runs=7", f"--zicato-concurrency={concurrency}")
+        (entry,) = {"q1", "q2", "q3", "q4"} - {run.parent.name for run in lab.stored_runs("v1")}
+        shutil.rmtree(lab.root / ".zicato")
+        return entry
+
+    last = entry_left_out(concurrency=1)
+    monkeypatch.setenv("SLOW_ENTRY", last)
+    assert entry_left_out(concurrency=2) == last

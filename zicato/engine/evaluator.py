@@ -201,8 +201,12 @@ class CachingEvaluator:
         return [key for key in dict.fromkeys(needed) if not self._load(key)]
 
     def _in_starting_order(self, keys: Sequence[RunKey], *, is_timed: bool) -> list[RunKey]:
-        """Put the longest entries first, except under a time budget, where that would choose."""
-        if not is_timed and len(keys) > self._execution.runner.slots > 1:
+        """Put the longest entries first, unless a limit may leave some of these runs unmade.
+
+        Run times vary, so they must not decide which runs are made.
+        """
+        may_be_cut = is_timed or self._execution.budget.limit_exceeded_by(later=len(keys))
+        if not may_be_cut and len(keys) > self._execution.runner.slots > 1:
             keys = sorted(keys, key=lambda key: -self._longest_ms.get(key.entry, 0))
         return sorted(keys, key=_fixture_scope)
 
