@@ -118,8 +118,7 @@ class Copilot:
         """Call the model and run its tools until it answers in text, and return that answer."""
         has_native_tools = bool(provider_of(spec))
         # Only a function of the user's imports the project's modules.
-        using_model = contextlib.nullcontext if has_native_tools else project_modules.in_use
-        with using_model():
+        with contextlib.nullcontext() if has_native_tools else project_modules.in_use():
             model = Model(load_backend(spec), _PATIENCE_SECONDS, BillMeter(turn.bill))
         history = [
             {"role": role, "content": text}
@@ -130,12 +129,12 @@ class Copilot:
         steps: list[Step] = []
         user = turn.question
         for _ in range(MAX_STEPS):
-            with using_model():
-                if has_native_tools:
-                    reply = model.chat(Chat(guide(), user, steps, _TOOLS, history=history))
-                else:
+            if has_native_tools:
+                reply = model.chat(Chat(guide(), user, steps, _TOOLS, history=history))
+            else:
+                with project_modules.in_use():
                     reply = model.chat(Chat(guide() + _TEXT_TOOL_PROTOCOL, user, history=history))
-                    reply = _with_call_from_text(reply)
+                reply = _with_call_from_text(reply)
             if not reply.calls:
                 answer = f"{reply.text.strip()}\n{reply.warning}".strip()
                 return shorten(answer, MAX_MESSAGE_CHARACTERS) or "(no answer)"

@@ -1,6 +1,7 @@
 """Unloads the project's modules, so that a builder that runs for long sees the user's edits.
 
-The copilot's thread may be importing at any time, so no table of the import system is iterated.
+The copilot's thread may be importing at any time. So the import system's dictionaries are copied or
+cleared in one step, and never iterated in place.
 """
 
 from __future__ import annotations
